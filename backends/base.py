@@ -1,0 +1,83 @@
+"""The interface of a back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from numpy.typing import NDArray
+
+from gputensor.core.device import Device
+from gputensor.core.dtypes import DType
+from gputensor.core.layout import Shape, contiguous
+from gputensor.core.storage import TensorStorage, View, new_storage
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Backend(ABC):
+    """Memory on one device. What can be done with that memory is a `Primitive`."""
+
+    device: Device
+    #: The bytes of kernel arguments that one formula may take up.
+    argument_bytes: int
+
+    @abstractmethod
+    def allocate(self, storage: TensorStorage) -> None:
+        """Give a storage memory here, with undefined contents."""
+
+    @abstractmethod
+    def check_size(self, nbytes: int) -> None:
+        """Raise MemoryError if one storage here could never be this large."""
+
+    @abstractmethod
+    def upload(self, target: View, data: NDArray[Any]) -> None:
+        """Fill the run that starts at `target`'s offset with flat, contiguous `data`, as it is now."""
+
+    @abstractmethod
+    def download(self, source: View, data: NDArray[Any]) -> None:
+        """Fill flat, contiguous `data` from the run that starts at `source`'s offset, and wait for it."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Wait for all that has been started."""
+
+    @abstractmethod
+    def implementation(self, primitive: "Primitive[P, R]") -> Callable[Concatenate[Any, P], R]:
+        """This back end's way to run a primitive."""
+
+    def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
+        """Whether a reduction of rows like these can share a kernel with what uses its result."""
+        return False
+
+    def owns(self, context: object) -> bool:
+        """Whether its memory lives in this OpenCL context."""
+        return False
+
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        """A new C-contiguous view with undefined contents."""
+        layout = contiguous(shape)
+        storage = new_storage(layout.size, dtype, self.device, None, None)
+        self.allocate(storage)
+        return View(storage, dtype, layout)
+
+
+class Primitive(Generic[P, R]):
+    """An algorithm that every back end runs, as `primitive(backend, ...)`.
+
+    It decorates the NumPy implementation, which is both the contract and what the host runs. A launcher
+    in `backends/opencl/launchers/` registers the kernels with `@primitive.opencl`.
+    """
+
+    launcher: Callable[Concatenate[Any, P], R]
+
+    def __init__(self, reference: Callable[Concatenate[Backend, P], R]) -> None:
+        self.reference = reference
+        self.__doc__ = reference.__doc__
+
+    def opencl(self, launcher: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+        self.launcher = launcher
+        return launcher
+
+    def __call__(self, backend: Backend, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return backend.implementation(self)(backend, *args, **kwargs)

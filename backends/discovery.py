@@ -1,0 +1,120 @@
+"""Finding devices by name. OpenCL starts here, and only when a name needs it."""
+
+import os
+import threading
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from gputensor.backends.base import Backend
+from gputensor.backends.host import HOST
+from gputensor.core.device import Device
+from gputensor.core.errors import DeviceError
+
+DRIVER_ADVICE = (
+    "For a GPU, install its vendor's OpenCL driver. For an x86-64 processor, install gputensor with its "
+    "[cpu] extra; for any other, install PoCL (on Debian and Ubuntu, `apt install pocl-opencl-icd`)."
+)
+
+
+@dataclass
+class Candidate:
+    """An OpenCL device that a driver lists, which is not yet a reason to trust it."""
+
+    id: str
+    kind: str
+    name: str
+    driver: str
+    handle: Any = field(repr=False)
+
+    @cached_property
+    def outcome(self) -> Device | str:
+        """The device once it has built and run a probe kernel, or why it could not."""
+        from gputensor.backends.opencl import drivers
+
+        return drivers.start(self.id, self.kind, self.handle)
+
+
+class _State:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.candidates: list[Candidate] | None = None
+        self.found: dict[str | None, Device] = {}
+        #: True in a child forked after OpenCL started, where any call to a driver may hang.
+        self.forked = False
+
+
+_state = _State()
+
+
+def _after_fork() -> None:
+    _state.lock = threading.RLock()
+    if _state.candidates is not None:
+        _state.forked = True
+        _state.found = {}
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def forked() -> bool:
+    """Whether this process was forked after OpenCL started."""
+    return _state.forked
+
+
+def candidates() -> list[Candidate]:
+    """Every device that a driver lists, best first."""
+    with _state.lock:
+        if _state.candidates is None:
+            from gputensor.backends.opencl import drivers
+
+            listed = enumerate(drivers.list_devices())
+            _state.candidates = [Candidate(f"opencl:{number}", *fields) for number, fields in listed]
+        return [] if _state.forked else _state.candidates
+
+
+def devices() -> list[Device]:
+    """Every usable device, best first. The host is always last."""
+    with _state.lock:
+        outcomes = [candidate.outcome for candidate in candidates()]
+    return [*(outcome for outcome in outcomes if isinstance(outcome, Device)), HOST.device]
+
+
+def started() -> list[Backend]:
+    """The back ends that may have work in flight."""
+    outcomes = [] if _state.forked else [vars(each).get("outcome") for each in _state.candidates or []]
+    return [outcome._backend for outcome in outcomes if isinstance(outcome, Device)]
+
+
+def find(name: str | None) -> Device:
+    """The device for a well-formed name. None is the best one."""
+    if name in ("host", "cpu") or _state.forked:
+        return HOST.device
+    if name not in _state.found:
+        with _state.lock:
+            if name not in _state.found:
+                _state.found[name] = _search(name)
+    return _state.found[name]
+
+
+def _search(name: str | None) -> Device:
+    problems = []
+    for candidate in candidates():
+        aliases = (None, "opencl", candidate.id, f"opencl:{candidate.kind}", candidate.kind)
+        if name in aliases:
+            if isinstance(candidate.outcome, Device):
+                if problems and name is None:
+                    warnings.warn(
+                        f"{' '.join(problems)} Using {candidate.name}.", RuntimeWarning, stacklevel=2
+                    )
+                return candidate.outcome
+            problems.append(f"{candidate.id} ({candidate.name}) is unusable: {candidate.outcome}.")
+    reason = " ".join(problems) or "No OpenCL driver lists such a device."
+    if name is not None:
+        raise DeviceError(f"cannot use device {name!r}. {reason} {DRIVER_ADVICE}")
+    warnings.warn(
+        f"gputensor is running on the host, in NumPy. {reason} {DRIVER_ADVICE}", RuntimeWarning, stacklevel=2
+    )
+    return HOST.device

@@ -1,0 +1,84 @@
+"""The host back end: NumPy, at once, with no driver."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Concatenate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.backends.base import Backend, P, Primitive, R
+from gputensor.core.device import Device
+from gputensor.core.dtypes import DType
+from gputensor.core.formula import Formula
+from gputensor.core.operation import Loop, Reduction
+from gputensor.core.storage import TensorStorage, View, host_memory
+
+
+class HostBackend(Backend):
+    argument_bytes = 1 << 20
+
+    def __init__(self) -> None:
+        self.device = Device("host", "NumPy", "host", self)
+
+    def allocate(self, storage: TensorStorage) -> None:
+        storage.host = np.empty(storage.size, storage.dtype)
+
+    def check_size(self, nbytes: int) -> None:
+        """NumPy refuses for itself, since nothing here is deferred."""
+
+    def upload(self, target: View, data: NDArray[Any]) -> None:
+        target.strided((data.size,), (1,)).array()[...] = data
+
+    def download(self, source: View, data: NDArray[Any]) -> None:
+        data[...] = source.strided((data.size,), (1,)).array()
+
+    def finish(self) -> None:
+        """Nothing is ever left running."""
+
+    def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
+        return primitive.reference
+
+
+HOST = HostBackend()
+
+
+def _cast(value: Any, dtype: DType) -> Any:
+    if value.dtype.kind == "c" and dtype.kind not in "bc":
+        value = value.real  # whoever asked for the cast has given the ComplexWarning
+    return value.astype(dtype, copy=False)
+
+
+def apply(loop: Loop, operands: list[Any]) -> NDArray[Any]:
+    """Run a loop on ndarrays and NumPy scalars. The result may be one of the operands."""
+    cast = [_cast(value, dtype) for value, dtype in zip(operands, loop.inputs, strict=True)]
+    return np.asarray(loop.op.numpy(*cast), loop.dtype)
+
+
+def gather(table: View, distances: Any) -> NDArray[Any]:
+    """The elements that lie these distances past the first of `table`."""
+    memory = host_memory(table.storage).view(np.uint8)
+    whole = memory[: memory.size - memory.size % table.dtype.itemsize].view(table.dtype)
+    return np.asarray(whole[np.add(distances, table.offset, dtype=np.int64)])
+
+
+def reduce(reduction: Reduction, values: NDArray[Any], row_rank: int, divisor: Any) -> NDArray[Any]:
+    """Reduce the last `row_rank` axes."""
+    kept = values.shape[: values.ndim - row_rank]
+    rows = _cast(values, reduction.operand).reshape(*kept, np.prod(values.shape[len(kept) :], dtype=int))
+    if reduction.kind in ("argmin", "argmax"):
+        return np.asarray(getattr(rows, reduction.kind)(axis=-1))
+    if reduction.kind == "fold":
+        ufunc: Any = reduction.op and reduction.op.numpy
+        return np.asarray(ufunc.reduce(rows, axis=-1, dtype=reduction.dtype))
+    with warnings.catch_warnings(action="ignore"):
+        if reduction.kind == "variance":
+            rows = (rows - rows.mean(axis=-1, keepdims=True)) ** 2
+        return np.asarray(rows.sum(axis=-1) / divisor, reduction.dtype)
+
+
+def evaluate(formula: Formula) -> NDArray[Any]:
+    """A formula's values. The host computes at once, so the formulas that it is handed just read a view."""
+    view = formula.view
+    assert view is not None
+    return view.array()

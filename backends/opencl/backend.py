@@ -1,0 +1,152 @@
+"""One OpenCL device: its context, queue, memory and kernels."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any, Concatenate
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from gputensor.backends import discovery
+from gputensor.backends.base import Backend, P, Primitive, R
+from gputensor.backends.opencl import reduce_plan
+from gputensor.backends.opencl.pool import Pool
+from gputensor.backends.opencl.programs import Kernel, Programs
+from gputensor.backends.opencl.source import Parts, assemble
+from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.transfer import Transfers
+from gputensor.core import profiling
+from gputensor.core.device import Device
+from gputensor.core.dtypes import DType
+from gputensor.core.errors import DeviceError
+from gputensor.core.storage import TensorStorage, View
+
+_MAX_KERNELS = 1024
+# Kernel arguments kept back from a formula, for its targets and the algorithm's own.
+_RESERVED_ARGUMENT_BYTES = 256
+
+
+def _seconds(event: Any) -> float:
+    event.wait()
+    return float(event.profile.end - event.profile.start) * 1e-9
+
+
+class OpenCLBackend(Backend):
+    def __init__(self, id: str, kind: str, handle: Any, traits: Traits) -> None:
+        self.device = Device(id, handle.name.strip(), kind, self)
+        self.traits = traits
+        self.argument_bytes = traits.parameter_bytes - _RESERVED_ARGUMENT_BYTES
+        self.context = cl.Context([handle])
+        self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self.pool = Pool(self.context, self.queue, traits)
+        self._transfers = Transfers(self.context, self.queue, traits)
+        options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
+        self._programs = Programs(self.context, handle, options)
+        self._kernels = lru_cache(_MAX_KERNELS)(self._build)
+
+    def _check_process(self) -> None:
+        if discovery.forked():
+            raise DeviceError(
+                f"this array is on {self.device}, which a forked child cannot use. Start processes with "
+                "multiprocessing.get_context('spawn'), or pass np.asarray(x) to the child."
+            )
+
+    def allocate(self, storage: TensorStorage) -> None:
+        self._check_process()
+        storage.lease = self.pool.lease(storage.nbytes)
+        storage.mem = storage.lease.mem
+        storage.backend = self
+
+    def check_size(self, nbytes: int) -> None:
+        self.pool.check_size(nbytes)
+
+    def upload(self, target: View, data: NDArray[Any]) -> None:
+        self._check_process()
+        if data.size:
+            self._transfers.upload(
+                target.storage.mem, target.offset * target.dtype.itemsize, data.view(np.uint8)
+            )
+            profiling.count_transfer(to_device=data.nbytes)
+
+    def download(self, source: View, data: NDArray[Any]) -> None:
+        self._check_process()
+        if data.size:
+            self._transfers.download(
+                source.storage.mem, source.offset * source.dtype.itemsize, data.view(np.uint8)
+            )
+            profiling.count_transfer(to_host=data.nbytes)
+
+    def finish(self) -> None:
+        self._check_process()
+        self.queue.finish()
+
+    def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
+        self._check_process()
+        return primitive.launcher
+
+    def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
+        return reduce_plan.plan(self.traits, rows, length, interleaved, dtype).fusable
+
+    def owns(self, context: object) -> bool:
+        return isinstance(context, cl.Context) and context == self.context
+
+    def constant(self, values: NDArray[Any]) -> View:
+        """A table for a launch plan to keep, such as twiddle factors."""
+        view = self.empty(values.shape, values.dtype)
+        self.upload(view, np.ascontiguousarray(values).ravel())
+        return view
+
+    def kernel(
+        self, file: str, name: str, parts: Parts = (), /, *, wide: bool = False, **defines: object
+    ) -> Kernel:
+        """The kernel `name` from a file in `kernels_cl/`, compiled at most once.
+
+        Its source is `common.cl`, then `parts` (each once), then `defines`, then the file. `wide` makes
+        `idx_t` 64 bits. Kernels that differ only in `name` share one compilation.
+        """
+        return self._kernels(file, name, parts, wide or self.traits.always_wide, tuple(defines.items()))
+
+    def _build(
+        self, file: str, name: str, parts: Parts, wide: bool, defines: tuple[tuple[str, object], ...]
+    ) -> Kernel:
+        device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
+        program = self._programs.get(assemble(device, parts, dict(defines), file))
+        return Kernel(cl.Kernel(program, name), name, wide)
+
+    def launch(
+        self, kernel: Kernel, groups: int | tuple[int, ...], group_size: int | tuple[int, ...], *args: Any
+    ) -> None:
+        """Enqueue `groups` work-groups.
+
+        An argument is a buffer (`view.storage.mem`), a Python int for an `idx_t`, or a NumPy scalar.
+        """
+        if not kernel.typed:
+            kernel.declare(args)
+        if isinstance(groups, int):
+            groups, group_size = (groups,), (group_size,)  # type: ignore[assignment]
+        if 0 not in groups:
+            event = kernel.handle(self.queue, groups, group_size, *args, g_times_l=True)
+            if profiling.active_profiles():
+                profiling.count_launch(kernel.label, partial(_seconds, event))
+
+    @contextmanager
+    def mapped(self, label: str, views: Sequence[View]) -> Iterator[list[NDArray[Any]]]:
+        """The views as ndarrays over their own buffers, for a device that shares host memory.
+
+        NumPy's BLAS or sort is then the kernel: the block counts as one launch, called `label`.
+        """
+        flags = cl.map_flags.READ | cl.map_flags.WRITE
+        storages = {id(view.storage): view.storage for view in views}
+        maps = {key: self._transfers.map(s.mem, 0, max(s.nbytes, 1), flags) for key, s in storages.items()}
+        started = time.perf_counter()
+        try:
+            with np.errstate(all="ignore"):
+                yield [view.over(maps[id(view.storage)]) for view in views]
+        finally:
+            seconds = time.perf_counter() - started
+            for memory in maps.values():
+                memory.base.release(self.queue)
+        profiling.count_launch(label, lambda: seconds)

@@ -1,0 +1,67 @@
+"""Listing what the installed drivers offer, and proving that a device works."""
+
+import os
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from gputensor.backends.opencl import launchers
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.traits import Traits, device_kind
+from gputensor.core.device import Device
+
+_INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
+
+
+def _register_cpu_extra() -> None:
+    """Tell the loader about the `[cpu]` extra's driver, whose own .icd file holds a wrong path."""
+    try:
+        files = metadata.files("intel-opencl-rt") or []
+    except metadata.PackageNotFoundError:
+        return
+    known = [path for path in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
+    found = [os.path.realpath(str(file.locate())) for file in files if file.name in _INTEL_LIBRARIES]
+    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known + found))
+
+
+def _merit(device: Any) -> tuple[bool, ...]:
+    # Oclgrind claims every type, and is a simulator. Among CPU drivers, Intel's compiles and runs fastest.
+    return (
+        "Oclgrind" not in device.platform.name,
+        device_kind(device) == "gpu",
+        not device.host_unified_memory,
+        device_kind(device) == "cpu" and "Intel" in device.platform.name,
+        device.max_compute_units,
+    )
+
+
+def list_devices() -> list[tuple[str, str, str, Any]]:
+    """The kind, name, driver and pyopencl handle of each device, best first."""
+    _register_cpu_extra()
+    found = []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # how the loader says that there is no driver
+        platforms = []
+    for platform in platforms:
+        try:
+            found += platform.get_devices()
+        except cl.Error:  # how a driver says that it has no device
+            continue
+    found.sort(key=_merit, reverse=True)
+    return [(device_kind(d), d.name.strip(), f"{d.platform.name} {d.driver_version}", d) for d in found]
+
+
+def start(id: str, kind: str, handle: Any, traits: Traits | None = None) -> Device | str:
+    """The device, or why it is unusable. Some drivers list a device, then cannot build any kernel."""
+    launchers.register()
+    try:
+        backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle))
+        answer, result = backend.empty((1,), np.dtype(np.int32)), np.zeros(1, np.int32)
+        backend.launch(backend.kernel("probe.cl", "probe"), 1, 1, answer.storage.mem, 6)
+        backend.download(answer, result)
+    except (cl.Error, RuntimeError, MemoryError) as error:
+        return f"it failed to run a probe kernel ({' '.join(str(error).split())[:300]})"
+    return backend.device if result[0] == 42 else "it gave a wrong answer in a probe kernel"

@@ -1,0 +1,43 @@
+"""Launches `map.cl`: an elementwise formula, walked in the order of its target."""
+
+from collections.abc import Callable, Sequence
+
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.core.dtypes import DType
+from gputensor.core.formula import GATHER, LOAD, Formula, Structure
+from gputensor.core.layout import Layout
+from gputensor.core.storage import View
+
+Targets = tuple[tuple[DType, Layout], ...]
+Launch = Callable[[Formula, Sequence[View]], None]
+
+# The widest load that a GPU thread can issue.
+_GPU_VECTOR_BYTES = 16
+_GPU_GROUP_SIZE = 256
+# Two AVX2 registers of floats: enough independent work to hide the latency of a long formula.
+_CPU_WIDTH = 16
+# Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
+_CPU_RUN = 1 << 14
+
+
+def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
+    layout = targets[0][1]
+    stored = [step[1] for step in structure.steps if step[0] in (LOAD, GATHER)] + [
+        dtype for dtype, _ in targets
+    ]
+    itemsize = max(dtype.itemsize for dtype in stored)
+    if backend.traits.gpu_shaped:
+        width, group_size = _GPU_VECTOR_BYTES // itemsize, min(_GPU_GROUP_SIZE, backend.traits.max_group_size)
+        run = width
+    else:
+        width, group_size, run = _CPU_WIDTH if itemsize <= 4 else _CPU_WIDTH // 2, 1, _CPU_RUN
+    groups = (layout.order or tuple(range(len(layout.shape))),)
+    reader, writer = Reader(structure, groups, width), Writer(targets, groups, width)
+    kernel = backend.kernel("map.cl", "map", reader.parts + writer.parts, wide=wide, WIDTH=width, RUN=run)
+    count, size = -(-layout.size // (run * group_size)), layout.size
+
+    def launch(formula: Formula, views: Sequence[View]) -> None:
+        backend.launch(kernel, count, group_size, *reader.args(formula), *writer.args(*views), size)
+
+    return launch

@@ -1,0 +1,98 @@
+"""Building kernels, with a cache in memory for each context and one on disk for all processes."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import warnings
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import pyopencl as cl
+
+from gputensor.core import profiling
+
+# A program takes a few hundred kilobytes in a driver, and some tens on disk.
+_MAX_PROGRAMS = 1024
+_MAX_FILES = 16384
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+class Kernel:
+    """A built kernel. Setting arguments is not thread-safe, so launches need the graph's lock."""
+
+    __slots__ = ("handle", "index_type", "label", "typed")
+
+    def __init__(self, handle: Any, label: str, wide: bool) -> None:
+        self.handle = handle
+        self.label = label
+        self.index_type = np.int64 if wide else np.int32
+        self.typed = False
+
+    def declare(self, arguments: tuple[Any, ...]) -> None:
+        """Learn the argument types from the first launch, which makes each launch several times cheaper."""
+        self.handle.set_scalar_arg_dtypes([self._type_of(argument) for argument in arguments])
+        self.typed = True
+
+    def _type_of(self, argument: Any) -> Any:
+        if isinstance(argument, np.generic):
+            return np.dtype((np.void, argument.itemsize))  # passed as its bytes
+        return self.index_type if isinstance(argument, int) else None
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GPUTENSOR_CACHE_DIR") or platformdirs.user_cache_dir("gputensor"))
+
+
+class Programs:
+    """The programs of one context."""
+
+    def __init__(self, context: Any, device: Any, options: list[str]) -> None:
+        self._context, self._device, self._options = context, device, options
+        self._identity = "\n".join([device.platform.version, device.name, device.driver_version, *options])
+        self._built: OrderedDict[str, Any] = OrderedDict()
+
+    def get(self, source: str) -> Any:
+        """The built program for this source."""
+        program = self._built.get(source)
+        if program is None:
+            path = cache_folder() / f"{hashlib.sha256((self._identity + source).encode()).hexdigest()}.bin"
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                program = self._load(path) or self._compile(source, path)
+            self._built[source] = program
+            if len(self._built) > _MAX_PROGRAMS:
+                self._built.popitem(last=False)
+        return program
+
+    def _load(self, path: Path) -> Any:
+        try:
+            content = path.read_bytes()
+            digest, binary = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if hashlib.sha256(binary).digest() == digest:  # a damaged binary can crash a driver
+                return cl.Program(self._context, [self._device], [binary]).build(self._options)
+        except (OSError, cl.Error):
+            pass
+        return None
+
+    def _compile(self, source: str, path: Path) -> Any:
+        program = cl.Program(self._context, source).build(self._options)
+        profiling.count_compile()
+        # PoCL caches for itself, and compiles everything a second time if asked for a binary.
+        if "Portable" not in self._device.platform.name:
+            with contextlib.suppress(OSError):
+                _save(path, bytes(program.binaries[0]))
+        return program
+
+
+def _save(path: Path, binary: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".bin", delete=False) as file:
+        file.write(hashlib.sha256(binary).digest() + binary)
+    os.replace(file.name, path)
+    if path.name.startswith("00"):  # one save in 256 looks at the folder's size
+        files = sorted(path.parent.glob("*.bin"), key=lambda each: each.stat().st_mtime)
+        for old in files[:-_MAX_FILES]:
+            old.unlink()

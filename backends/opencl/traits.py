@@ -1,0 +1,52 @@
+"""What launchers need to know about a device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyopencl as cl
+
+
+def device_kind(device: Any) -> str:
+    if device.type & cl.device_type.GPU:
+        return "gpu"
+    return "cpu" if device.type & cl.device_type.CPU else "accelerator"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """A device's limits and habits. Tests replace fields, to run one device as if it were another."""
+
+    #: True for many work-items that each do little, in cooperating groups. False for the CPU's shape:
+    #: a few work-items, one to a group, each walking a long contiguous run with explicit vectors.
+    gpu_shaped: bool
+    #: Whether buffers are host memory, so that mapping one copies nothing.
+    shares_host_memory: bool
+    #: Whether kernels may use inline PTX. They see this as the define NVIDIA.
+    nvidia: bool
+    has_float64: bool
+    exact_division: bool
+    compute_units: int
+    max_group_size: int
+    local_bytes: int
+    parameter_bytes: int
+    max_buffer_bytes: int
+    memory_bytes: int
+    #: Use 64-bit addresses even where 32 bits would do, so that small tests cover them.
+    always_wide: bool = False
+
+    @classmethod
+    def of(cls, device: Any) -> "Traits":
+        cpu = device_kind(device) == "cpu"
+        return cls(
+            gpu_shaped=not cpu,
+            shares_host_memory=cpu,
+            nvidia="NVIDIA" in device.platform.name,
+            has_float64=bool(device.double_fp_config),
+            exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+            compute_units=device.max_compute_units,
+            max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
+            local_bytes=device.local_mem_size,
+            parameter_bytes=device.max_parameter_size,
+            max_buffer_bytes=device.max_mem_alloc_size,
+            memory_bytes=device.global_mem_size,
+        )

@@ -1,0 +1,92 @@
+"""Copying between host memory and a device."""
+
+import threading
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from gputensor.backends.opencl.traits import Traits
+
+Bytes = NDArray[np.uint8]
+
+# Up to this size an upload takes a snapshot and does not wait for the queue.
+_SNAPSHOT_BYTES = 1 << 20
+_MAX_SNAPSHOTS = 64
+# From this size on, pinned staging repays its set-up.
+_STAGED_BYTES = 1 << 23
+# One core copies at 5 to 10 GB/s and the bus takes 50, so several lanes each fill their own chunk.
+_CHUNK_BYTES = 1 << 22
+_LANES = 8
+
+
+class Transfers:
+    def __init__(self, context: Any, queue: Any, traits: Traits) -> None:
+        self._context, self._queue, self._traits = context, queue, traits
+        self._lock = threading.Lock()
+        # Dropping the event of an unfinished copy blocks while holding the GIL, so they are kept.
+        self._snapshots: deque[Any] = deque()
+
+    def map(self, mem: Any, start: int, nbytes: int, flags: int) -> Any:
+        """Wait for the queue, and return part of a buffer as bytes. `bytes.base.release()` ends the mapping."""
+        return cl.enqueue_map_buffer(self._queue, mem, flags, start, (nbytes,), np.uint8)[0]
+
+    def upload(self, mem: Any, start: int, data: Bytes) -> None:
+        if data.size <= _SNAPSHOT_BYTES:
+            self._snapshots.append(
+                cl.enqueue_copy(self._queue, mem, data.copy(), dst_offset=start, is_blocking=False)
+            )
+            if len(self._snapshots) > _MAX_SNAPSHOTS:
+                self._snapshots.popleft().wait()
+        elif self._traits.shares_host_memory or data.size < _STAGED_BYTES:
+            cl.enqueue_copy(self._queue, mem, data, dst_offset=start)
+        else:
+            self._staged(self._upload_lane, mem, start, data)
+
+    def download(self, mem: Any, start: int, data: Bytes) -> None:
+        if self._traits.shares_host_memory or data.size < _STAGED_BYTES:
+            cl.enqueue_copy(self._queue, data, mem, src_offset=start)
+        else:
+            self._staged(self._download_lane, mem, start, data)
+
+    @cached_property
+    def _lanes(self) -> list[Bytes]:
+        """A chunk of pinned memory for each lane."""
+        lanes = []
+        for _ in range(_LANES):
+            pinned = cl.Buffer(
+                self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, _CHUNK_BYTES
+            )
+            lanes.append(self.map(pinned, 0, _CHUNK_BYTES, cl.map_flags.READ | cl.map_flags.WRITE))
+        return lanes
+
+    def _staged(self, lane_job: Any, mem: Any, start: int, data: Bytes) -> None:
+        # Each lane takes one long run, so that no two fault on the same huge page.
+        share = -(-data.size // (_LANES * _CHUNK_BYTES)) * _CHUNK_BYTES
+        with self._lock, ThreadPoolExecutor(_LANES) as threads:
+            jobs = [
+                threads.submit(lane_job, chunk, mem, start + at, data[at : at + share])
+                for chunk, at in zip(self._lanes, range(0, data.size, share), strict=False)
+            ]
+            for job in jobs:
+                job.result()
+
+    def _upload_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:
+        for at in range(0, data.size, _CHUNK_BYTES):
+            piece = data[at : at + _CHUNK_BYTES]
+            chunk[: piece.size] = piece
+            cl.enqueue_copy(
+                self._queue, mem, chunk[: piece.size], dst_offset=start + at, is_blocking=False
+            ).wait()
+
+    def _download_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:
+        for at in range(0, data.size, _CHUNK_BYTES):
+            piece = data[at : at + _CHUNK_BYTES]
+            cl.enqueue_copy(
+                self._queue, chunk[: piece.size], mem, src_offset=start + at, is_blocking=False
+            ).wait()
+            piece[:] = chunk[: piece.size]

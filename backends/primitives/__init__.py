@@ -1,0 +1,1 @@
+"""One module an algorithm: its contract, as the NumPy implementation that the host runs."""

@@ -1,0 +1,61 @@
+"""Settings. Each starts from the environment variable GPUTENSOR_<NAME>, and is checked when set."""
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if value not in choices:
+            raise ValueError("expected " + " or ".join(map(repr, choices)))
+        return str(value)
+
+    return parse
+
+
+def _count(value: Any) -> int:
+    number = int(value) if isinstance(value, str) else operator.index(value)
+    if number < 0:
+        raise ValueError("expected a number of elements, 0 or more")
+    return number
+
+
+_SETTINGS: dict[str, tuple[Callable[[Any], Any], Any]] = {
+    "fallback": (_one_of("allow", "warn", "raise"), "warn"),
+    "min_device_size": (_count, 1 << 15),
+    "scalars": (_one_of("device", "numpy"), "device"),
+}
+
+
+class Config:
+    """The type of `gt.config`."""
+
+    __slots__ = tuple(_SETTINGS)
+
+    fallback: Literal["allow", "warn", "raise"]
+    """What a call without a kernel does, besides being recorded."""
+    min_device_size: int
+    """Work on fewer elements than this, all in host memory, runs in NumPy."""
+    scalars: Literal["device", "numpy"]
+    """Whether a scalar result stays on the device, or is read at once as NumPy's own scalar."""
+
+    def __init__(self) -> None:
+        for name, (_, default) in _SETTINGS.items():
+            setattr(self, name, os.environ.get(f"GPUTENSOR_{name.upper()}") or default)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _SETTINGS:
+            raise AttributeError(f"there is no setting {name!r}; the settings are {', '.join(_SETTINGS)}")
+        try:
+            parsed = _SETTINGS[name][0](value)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} (GPUTENSOR_{name.upper()}) cannot be {value!r}: {error}") from None
+        object.__setattr__(self, name, parsed)
+
+    def __repr__(self) -> str:
+        return f"Config({', '.join(f'{name}={getattr(self, name)!r}' for name in _SETTINGS)})"
+
+
+config = Config()

@@ -1,0 +1,90 @@
+"""Devices, their names, and which one is the default."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from gputensor.core.errors import DeviceError
+
+_NAME = re.compile(r"host|cpu|gpu|opencl(:(\d+|cpu|gpu))?")
+
+
+class Device:
+    """A place where arrays live and kernels run. `str(device)` is a name that selects it."""
+
+    __slots__ = ("_backend", "_id", "kind", "name")
+
+    def __init__(self, id: str, name: str, kind: str, backend: Any) -> None:
+        self._id = id
+        self._backend = backend
+        #: What the hardware calls itself.
+        self.name = name
+        #: "host", or the type of OpenCL device: "gpu", "cpu" or "accelerator".
+        self.kind = kind
+
+    def __str__(self) -> str:
+        return self._id
+
+    def __repr__(self) -> str:
+        return f"Device({self._id!r}, name={self.name!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, str) and other == self._id)
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+
+DeviceLike = Device | str | None
+
+#: As an argument, the best device even inside `use_device`, without looking for it yet. Not public.
+BEST = "the best device"
+
+_chosen: ContextVar[Device | None] = ContextVar("device", default=None)
+_finder: Callable[[str | None], Device]
+
+
+def set_finder(finder: Callable[[str | None], Device]) -> None:
+    """Let the back ends, which sit above this module, say which device a name means."""
+    global _finder
+    _finder = finder
+
+
+def resolve(device: DeviceLike) -> Device:
+    """The device with this name. None is the best one, whatever `use_device` says."""
+    if isinstance(device, Device):
+        return device
+    if device is not None and not (isinstance(device, str) and _NAME.fullmatch(device)):
+        raise DeviceError(
+            f"unknown device {device!r}; expected a Device, 'host', 'cpu', 'gpu', 'opencl', 'opencl:cpu' "
+            "or 'opencl:<number>'. Run `python -m gputensor --info` to list the devices."
+        )
+    return _finder(device)
+
+
+def requested(device: DeviceLike = None) -> Device | None:
+    """The device for a new array, or None for the best one, which is not looked for until it is needed."""
+    if device is BEST:
+        return None
+    if device is None:
+        device = _chosen.get() or os.environ.get("GPUTENSOR_DEVICE") or None
+    return None if device is None else resolve(device)
+
+
+def default_device() -> Device:
+    """The device that new arrays use: the best GPU, else an OpenCL CPU, else the host."""
+    return resolve(requested())
+
+
+@contextmanager
+def use_device(device: Device | str) -> Iterator[Device]:
+    """Make new arrays on this device, within the block and this thread."""
+    resolved = resolve(device)
+    token = _chosen.set(resolved)
+    try:
+        yield resolved
+    finally:
+        _chosen.reset(token)

@@ -1,0 +1,40 @@
+"""The recipe of a pending storage."""
+
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.layout import Layout
+from gputensor.core.operation import Loop, Reduction
+from gputensor.core.storage import View
+
+Operand = View | np.generic
+
+
+class Source(Enum):
+    """Values that come from an address, not from arithmetic."""
+
+    POSITION = "each element is its own flat index; there are no inputs"
+    GATHER = "the inputs are a table's first element, and how far past it each element lies"
+
+
+class Node:
+    """An operation whose result will fill a storage, in the C-contiguous `layout`.
+
+    The inputs of an elementwise node are scalars, and views of that same shape. A reduction has a view
+    with the reduced axes appended to that shape, and perhaps a scalar divisor.
+    """
+
+    __slots__ = ("inputs", "layout", "op", "uses", "weight")
+
+    def __init__(
+        self, op: Loop | Reduction | Source, inputs: tuple[Any, ...], layout: Layout, weight: int
+    ) -> None:
+        self.op = op
+        self.inputs = inputs
+        self.layout = layout
+        #: An upper bound on the pending operations that it takes in, its own included.
+        self.weight = weight
+        #: How many kernels have worked it out without storing it.
+        self.uses = 0

@@ -1,0 +1,70 @@
+"""What an elementwise operation and a reduction are. `ops.py` declares the operations themselves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+from gputensor.core.dtypes import INT64, DType
+
+
+class Lanes(str):
+    """An expression written for one element. Vectors run it a lane at a time, so it may branch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """An elementwise operation with one result: its NumPy function, and its OpenCL C.
+
+    `code` maps dtype kinds ("b", "i", "u", "f", "c", or several at once) to an expression in the
+    operands `a`, `b`, `c` and so on, chosen by the kind of operand number `typed_by`. For a loop whose
+    operands differ in kind, a key such as "i,u" names each. Unless it is `Lanes`, the expression must
+    hold for scalars and vectors alike; `kernels_cl/common.cl` lists the macros that help.
+    """
+
+    name: str
+    numpy: Callable[..., Any]
+    code: dict[str, str]
+    #: Kinds, as in `code`, to a file in `kernels_cl/` that their expression calls into.
+    library: dict[str, str] = field(default_factory=dict)
+    typed_by: int = 0
+    #: Whether it costs much more than a load, so that repeating it along a broadcast is a waste.
+    costly: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """An operation at fixed dtypes. Operands of other dtypes are cast first. Make one with `loop_of`."""
+
+    op: Op
+    inputs: tuple[DType, ...]
+    dtype: DType
+
+
+@cache
+def loop_of(op: Op, inputs: tuple[DType, ...], dtype: DType) -> Loop:
+    """The interned loop."""
+    return Loop(op, inputs, dtype)
+
+
+ReductionKind = Literal["fold", "mean", "variance", "argmin", "argmax"]
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """How the values along some axes become one. Make one with `reduction_of`.
+
+    "fold" combines them with `op`, in any order. "mean" is their sum, and "variance" the sum of their
+    squared deviations, over a divisor. The values are first cast to `operand`.
+    """
+
+    kind: ReductionKind
+    op: Op | None
+    operand: DType
+    dtype: DType
+
+
+@cache
+def reduction_of(kind: ReductionKind, op: Op | None, operand: DType) -> Reduction:
+    """The interned reduction."""
+    return Reduction(kind, op, operand, INT64 if kind in ("argmin", "argmax") else operand)

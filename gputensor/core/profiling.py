@@ -1,0 +1,87 @@
+"""Counting launches, compiles, transfers and fallbacks."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+# Timings wait here until they are printed. Beyond this many, the oldest, long finished, are read.
+_MAX_UNREAD = 4096
+
+
+class Timing(Protocol):
+    def __call__(self) -> float:
+        """Wait for a launch, and return its seconds on the device."""
+
+
+class Profile:
+    """What ran inside a `with gt.profile()` block. Printing it gives a table of kernels."""
+
+    def __init__(self) -> None:
+        self.launches = 0
+        self.compiles = 0
+        self.bytes_to_host = 0
+        self.bytes_to_device = 0
+        self.fallbacks: list[str] = []
+        self._calls: Counter[str] = Counter()
+        self._seconds: dict[str, float] = {}
+        self._unread: deque[tuple[str, Timing]] = deque()
+
+    def _read_timings(self, leave: int = 0) -> None:
+        while len(self._unread) > leave:
+            name, timing = self._unread.popleft()
+            self._seconds[name] = self._seconds.get(name, 0.0) + timing()
+
+    def __str__(self) -> str:
+        self._read_timings()
+        width = max(map(len, ["kernel", *self._calls]))
+        lines = [f"{'kernel':<{width}}  launches  device ms"]
+        for name, seconds in sorted(self._seconds.items(), key=lambda row: -row[1]):
+            lines.append(f"{name:<{width}}  {self._calls[name]:>8}  {seconds * 1e3:>9.3f}")
+        lines.append(f"{'total':<{width}}  {self.launches:>8}  {sum(self._seconds.values()) * 1e3:>9.3f}")
+        fallbacks = ", ".join(f"{name} ({count})" for name, count in Counter(self.fallbacks).items())
+        lines.append(
+            f"compiles: {self.compiles}; bytes to device: {self.bytes_to_device:,}; "
+            f"bytes to host: {self.bytes_to_host:,}; fallbacks: {fallbacks or 'none'}"
+        )
+        return "\n".join(lines)
+
+
+_active: ContextVar[tuple[Profile, ...]] = ContextVar("profiles", default=())
+active_profiles = _active.get
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Count what this thread runs within the block. A pending value counts where it is computed."""
+    new = Profile()
+    token = _active.set((*_active.get(), new))
+    try:
+        yield new
+    finally:
+        _active.reset(token)
+
+
+def count_launch(name: str, timing: Timing) -> None:
+    for each in _active.get():
+        each.launches += 1
+        each._calls[name] += 1
+        each._unread.append((name, timing))
+        each._read_timings(leave=_MAX_UNREAD)
+
+
+def count_compile() -> None:
+    for each in _active.get():
+        each.compiles += 1
+
+
+def count_transfer(to_host: int = 0, to_device: int = 0) -> None:
+    for each in _active.get():
+        each.bytes_to_host += to_host
+        each.bytes_to_device += to_device
+
+
+def count_fallback(name: str) -> None:
+    for each in _active.get():
+        each.fallbacks.append(name)

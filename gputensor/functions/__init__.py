@@ -1,0 +1,8 @@
+"""NumPy's functions on TensorBuffers, a module for each chapter of its reference."""
+
+import importlib
+import pkgutil
+
+# A chapter registers its functions as it is imported, so adding one is adding a file.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

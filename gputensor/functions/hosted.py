@@ -1,0 +1,178 @@
+"""Running NumPy's own function on TensorBuffers: for small operands, and as the recorded fallback."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core import profiling
+from gputensor.core.config import config
+from gputensor.core.device import Device
+from gputensor.core.dtypes import SUPPORTED, is_supported
+from gputensor.core.errors import FallbackError, FallbackWarning
+from gputensor.core.layout import layout_of
+from gputensor.core.storage import View, host_memory
+from gputensor.functions.operands import own, scalar_if_0d
+from gputensor.lazy import placement, writes
+from gputensor.lazy.placement import HOST_DEVICE
+from gputensor.tensor.buffer import TensorBuffer
+
+# A fallback on fewer elements than this takes about a millisecond, which is not worth a warning.
+_WARNING_SIZE = 1 << 16
+_warned: set[str] = set()
+
+
+def arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, (TensorBuffer, np.ndarray)):
+        yield value
+    elif isinstance(value, (list, tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            if not isinstance(item, (int, float)):
+                yield from arrays_in(item)
+
+
+def is_small(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether the operands are all in host memory, and either small or on the host device."""
+    largest, on_host = 0, True
+    for array in arrays_in((args, kwargs) if kwargs else args):
+        if isinstance(array, TensorBuffer):
+            storage = array._view.storage
+            if storage.backend is not None:
+                return False
+            on_host &= storage.home is HOST_DEVICE
+        largest = max(largest, array.size)
+    return on_host or largest < config.min_device_size
+
+
+def _rebuild(container: Any, items: list[Any]) -> Any:
+    return type(container)(*items) if hasattr(container, "_fields") else type(container)(items)
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    return array.ravel("K").view(np.uint8)
+
+
+class _Call:
+    """One call's operands as ndarrays, and the way back from its results."""
+
+    def __init__(self, home: Device | None) -> None:
+        self.home = home
+        #: By the id of each array argument: that argument, and what NumPy was given for it.
+        self.given: dict[int, tuple[Any, Any]] = {}
+        #: Downloads that NumPy could change, each with its original values.
+        self.watched: list[tuple[TensorBuffer, NDArray[Any], NDArray[Any]]] = []
+
+    def lower(self, value: Any) -> Any:
+        if isinstance(value, TensorBuffer):
+            if id(value) not in self.given:
+                self.given[id(value)] = value, self._array(value)
+            return self.given[id(value)][1]
+        if isinstance(value, np.ndarray):
+            self.given[id(value)] = value, value
+        elif isinstance(value, (list, tuple)) and next(arrays_in(value), None) is not None:
+            return _rebuild(value, [self.lower(item) for item in value])
+        elif type(value) is dict:
+            return {key: self.lower(item) for key, item in value.items()}
+        return value
+
+    def _array(self, tensor: TensorBuffer) -> Any:
+        view = tensor._view
+        self.home = placement.joint_home(self.home, view.storage.home)
+        array = view.array() if view.storage.backend is None else tensor.download()
+        if tensor._scalar:
+            return array[()]
+        if not tensor._writeable:
+            array.flags.writeable = False
+        elif view.storage.backend is not None:
+            self.watched.append((tensor, array, array.copy("K")))
+        return array
+
+    def write_back(self) -> None:
+        for tensor, array, original in self.watched:
+            if not np.array_equal(_bits(array), _bits(original)):
+                writes.store(tensor._view, placement.borrow(array))
+
+    def lift(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            if value.dtype not in SUPPORTED or config.scalars == "numpy":
+                return value
+            return scalar_if_0d(own(placement.settle(np.array(value), self.home, copy=False)))
+        if isinstance(value, np.ndarray):
+            return self._lift_array(value)
+        if isinstance(value, (list, tuple)):
+            return _rebuild(value, [self.lift(item) for item in value])
+        return value
+
+    def _lift_array(self, array: NDArray[Any]) -> Any:
+        for argument, given in self.given.values():
+            if array is given:
+                return argument
+        if type(array) is not np.ndarray or not is_supported(array.dtype):
+            return array
+        borrowed = False
+        for argument, given in self.given.values() if array.base is not None else ():
+            if np.may_share_memory(array, given):
+                borrowed = True
+                if isinstance(argument, TensorBuffer) and (view := _locate(array, argument._view)):
+                    result = argument._derive(view)
+                    result._writeable = array.flags.writeable
+                    return result
+        return own(placement.settle(array, self.home, copy=borrowed))
+
+
+def _locate(array: NDArray[Any], parent: View) -> View | None:
+    """The view for an ndarray that NumPy made over a storage's host memory, if whole elements describe it."""
+    if parent.storage.backend is not None or array.dtype not in SUPPORTED:
+        return None
+    distances = (array.ctypes.data - host_memory(parent.storage).ctypes.data, *array.strides)
+    if any(distance % array.itemsize for distance in distances):
+        return None
+    offset, *strides = (distance // array.itemsize for distance in distances)
+    return View(parent.storage, array.dtype, layout_of(array.shape, tuple(strides)), offset)
+
+
+def run(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    home: Device | None = HOST_DEVICE,
+) -> Any:
+    """Call a NumPy function on the host. Arrays come back as TensorBuffers, and changed operands are updated."""
+    call = _Call(home)
+    result = function(*map(call.lower, args), **call.lower(kwargs))
+    call.write_back()
+    return call.lift(result)
+
+
+def fall_back(
+    name: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    home: Device | None = HOST_DEVICE,
+) -> Any:
+    """`run` a call that has no kernel, record it, and warn or raise as `config.fallback` says."""
+    if config.fallback == "raise":
+        raise FallbackError(
+            f"{name} has no kernel for these arguments, and config.fallback is 'raise'. Set it to 'allow' to "
+            "run such calls in NumPy, or call it on np.asarray(x)."
+        )
+    profiling.count_fallback(name)
+    if config.fallback == "warn" and name not in _warned:
+        tensors = [each for each in arrays_in((args, kwargs)) if isinstance(each, TensorBuffer)]
+        if any(each.size >= _WARNING_SIZE and each._view.storage.backend is not None for each in tensors):
+            _warned.add(name)
+            message = f"{name} has no kernel for these arguments, so it ran in NumPy, with a copy to the host and back"
+            warnings.warn(message, FallbackWarning, stacklevel=_caller_level())
+    return run(function, args, kwargs, home)
+
+
+def _caller_level() -> int:
+    """The `stacklevel`, from the function that asks, of the first frame outside gputensor."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gputensor."):
+        frame, level = frame.f_back, level + 1
+    return level

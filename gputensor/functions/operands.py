@@ -1,0 +1,149 @@
+"""What every function does with its arguments and its result."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from gputensor.core.config import config
+from gputensor.core.device import BEST, Device, DeviceLike
+from gputensor.core.dtypes import DType, as_dtype, is_supported
+from gputensor.core.layout import Shape, describe
+from gputensor.core.node import Operand
+from gputensor.core.operation import Op, loop_of
+from gputensor.core.storage import View
+from gputensor.functions.registry import NoKernel
+from gputensor.lazy import evaluate, placement, record, writes
+from gputensor.tensor.buffer import TensorBuffer
+
+#: A TensorBuffer, an ndarray, a scalar or nested sequences.
+ArrayLike = Any
+Axes = int | Sequence[int] | None
+#: A TensorBuffer or an ndarray to write the result to, or None.
+Out = Any
+#: NumPy's own marker for an argument that was left out.
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+
+own = TensorBuffer._own
+
+
+def device_dtype(dtype: Any) -> DType:
+    """A `dtype` argument as a storage dtype. Any other makes the call a fallback."""
+    resolved = np.dtype(dtype)
+    if not is_supported(resolved):
+        raise NoKernel
+    return as_dtype(resolved)
+
+
+def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
+    """An operand as a TensorBuffer, cast to `dtype`.
+
+    Anything else is wrapped, on the host and perhaps without a copy, so it is only for reading during
+    the call. What a TensorBuffer cannot stand for, such as text or a masked array, makes the call a fallback.
+    """
+    if isinstance(value, TensorBuffer):
+        return value if dtype is None or value.dtype == dtype else own(cast(value._view, device_dtype(dtype)))
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        raise NoKernel
+    array = np.asarray(value, dtype)
+    device_dtype(array.dtype)
+    return own(placement.borrow(array))
+
+
+def home_of(*tensors: TensorBuffer) -> Device | None:
+    """The device that a result of these operands belongs to. None is the best one, not yet looked for."""
+    return placement.place([tensor._view for tensor in tensors], 0)[1]
+
+
+def device_of(*tensors: TensorBuffer) -> DeviceLike:
+    """The same as a `device=` argument, for a temporary that goes with these operands."""
+    return home_of(*tensors) or BEST
+
+
+def warn_if_discarding(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+
+
+def cast(view: View, dtype: DType, order: record.Order = "K") -> View:
+    """`astype` on a view: always a new storage."""
+    warn_if_discarding(view.dtype, dtype)
+    return record.copy(view, dtype, order)
+
+
+def apply(op: Op, inputs: Sequence[Any], dtype: Any, *operands: ArrayLike) -> TensorBuffer:
+    """An operation that is no ufunc, on operands cast to the dtypes `inputs`. It fuses like any other."""
+    loop = loop_of(op, tuple(map(np.dtype, inputs)), np.dtype(dtype))
+    values: list[Operand] = [
+        kind.type(value) if np.isscalar(value) else as_tensor(value)._view
+        for value, kind in zip(operands, loop.inputs, strict=True)
+    ]
+    return own(record.elementwise(loop, values))
+
+
+def positions(shape: Shape, like: TensorBuffer) -> TensorBuffer:
+    """`np.arange(size).reshape(shape)` on `like`'s device. In a formula it takes no memory."""
+    return own(record.positions(shape, home_of(like)))
+
+
+def gather(table: TensorBuffer, distances: TensorBuffer) -> TensorBuffer:
+    """The elements that lie `distances` past the first of `table`: sums of indices times its strides.
+
+    It fuses like an elementwise operation, and checks nothing: every distance must be in range.
+    """
+    return own(record.gather(table._view, distances._view))
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """An `axis` argument as distinct, non-negative axes. None is all of them."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)  # type: ignore[arg-type]
+
+
+def scalar_if_0d(result: TensorBuffer) -> Any:
+    """A new result as NumPy would return it: without axes, it is a scalar."""
+    if result._view.layout.shape:
+        return result
+    if config.scalars == "numpy":
+        return result.download()[()]
+    if result._base is not None:
+        result = own(record.copy(result._view))
+    result._scalar, result._writeable = True, False
+    return result
+
+
+def check_writeable(target: Any, what: str = "assignment destination") -> None:
+    if not (target._writeable if isinstance(target, TensorBuffer) else target.flags.writeable):
+        raise ValueError(f"{what} is read-only")
+
+
+def write(target: Any, value: Operand) -> None:
+    """Broadcast, cast and write a value to a TensorBuffer or an ndarray."""
+    check_writeable(target)
+    if isinstance(target, TensorBuffer):
+        warn_if_discarding(value.dtype, target.dtype)
+        writes.store(target._view, value)
+    else:
+        target[...] = evaluate.read(value) if isinstance(value, View) else value
+
+
+def deliver(result: TensorBuffer, out: Out = None, casting: Any = "same_kind") -> Any:
+    """Return a new result, or write it to `out` and return that."""
+    if isinstance(out, tuple):
+        (out,) = out
+    if out is None:
+        return scalar_if_0d(result)
+    if not isinstance(out, (TensorBuffer, np.ndarray)):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    if out.shape != result.shape:
+        raise ValueError(
+            f"out has shape {describe(out.shape)}, but the result has shape {describe(result.shape)}"
+        )
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(
+            f"Cannot cast the result from {result.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
+        )
+    write(out, result._view)
+    return out

@@ -1,0 +1,40 @@
+"""Which NumPy calls run on the device, and by what function."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class NoKernel(Exception):
+    """Raised by an implementation, before it writes anything, to have NumPy run this call as a fallback."""
+
+
+class Entry(NamedTuple):
+    function: Callable[..., Any]
+    shortcut: bool
+    creates: bool
+
+
+#: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
+FUNCTIONS: dict[Any, Entry] = {}
+#: Keyed by a ufunc method's name. Each takes the ufunc first, and `out` as NumPy passes it: a tuple.
+UFUNC_METHODS: dict[str, Entry] = {}
+
+
+def implements(*keys: Any, shortcut: bool = True, creates: bool = False) -> Callable[[F], F]:
+    """Register a function with NumPy's signature as the implementation of these keys.
+
+    When every operand is small and in host memory, or on the host device, NumPy's own function runs in its
+    place. Set `shortcut=False` where that is wrong or slow: a function that only makes a view, or whose
+    result can be far larger than its operands. `creates` marks one that takes `like=` and `device=`.
+    """
+
+    def register(function: F) -> F:
+        for key in keys:
+            table = UFUNC_METHODS if isinstance(key, str) else FUNCTIONS
+            assert key not in table, f"{key} is implemented twice"
+            table[key] = Entry(function, shortcut and not creates, creates)
+        return function
+
+    return register

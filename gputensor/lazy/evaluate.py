@@ -1,0 +1,176 @@
+"""Computing pending values, and reading values back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.backends import discovery
+from gputensor.backends.base import Backend
+from gputensor.backends.primitives.compute import compute as run_formula
+from gputensor.core.formula import Formula
+from gputensor.core.layout import contiguous
+from gputensor.core.node import Node
+from gputensor.core.operation import Loop, Reduction
+from gputensor.core.ops import COPY
+from gputensor.core.storage import TensorStorage, View
+from gputensor.lazy import pending
+from gputensor.lazy.fusion import Fusion, row_geometry
+from gputensor.lazy.pending import lock
+
+# Each result of a kernel is another stream of writes, and more registers.
+MAX_RESULTS = 4
+# A strided view is downloaded with its gaps, and picked out on the host, up to this many wasted bytes.
+_CHEAP_GAP_BYTES = 1 << 16
+
+
+def whole(storage: TensorStorage, node: Node) -> View:
+    """A pending storage in its node's own shape."""
+    return View(storage, storage.dtype, node.layout)
+
+
+def fusable(backend: Backend, node: Node) -> bool:
+    """Whether a reduction's kernel can also hold other reductions of the same rows, and their users."""
+    source = node.inputs[0].layout
+    geometry = row_geometry(source, len(source.shape) - len(node.layout.shape))
+    return backend.fuses_rows(*geometry, node.op.operand)  # type: ignore[union-attr]
+
+
+def _fusion(outputs: Sequence[tuple[TensorStorage, Node]]) -> Fusion:
+    storage, node = outputs[0]
+    if type(node.op) is Reduction:
+        fusion = Fusion(node.inputs[0].shape, (storage,), rows=fusable(storage.backend, node))
+        fusion.add_reduction(node)
+    else:
+        fusion = Fusion(node.layout.shape, [storage for storage, _ in outputs], rows=True)
+        for storage, node in outputs:
+            fusion.add(whole(storage, node), storage.dtype)
+    return fusion
+
+
+def launch(backend: Backend, formula: Formula, targets: Sequence[View]) -> None:
+    """Run a formula. A pending target gets its memory, and counts as computed only once the launch stands."""
+    for view in targets:
+        if view.storage.mem is None:
+            backend.allocate(view.storage)
+    run_formula(backend, formula, targets)
+    for view in targets:
+        view.storage.node = None
+
+
+def compute(*storages: TensorStorage) -> None:
+    """Compute those that are pending, in one kernel if they fit: they must have one shape. Needs the lock."""
+    stack = [storages]
+    while stack:
+        outputs = [(storage, storage.node) for storage in stack[-1] if storage.node is not None]
+        if not outputs:
+            stack.pop()
+            continue
+        backend, fusion = outputs[0][0].backend, _fusion(outputs)
+        formula = fusion.formula(backend.argument_bytes)
+        if formula is None:
+            stack += [(blocker,) for blocker in fusion.blockers]
+        else:
+            launch(backend, formula, [whole(storage, node) for storage, node in outputs])
+
+
+def compute_all(storages: Sequence[TensorStorage]) -> None:
+    """Compute any storages. Those of one shape that share an input share a kernel. Needs the lock."""
+    waiting = {storage: storage.node for storage in storages if storage.node is not None}
+    if len(waiting) == 1:
+        return compute(*waiting)
+    groups: list[tuple[Node, list[TensorStorage], set[TensorStorage]]] = []
+    for storage, node in waiting.items():
+        reads = {storage, *pending.reach(node.inputs)} if type(node.op) is not Reduction else set()
+        for first, members, inputs in groups:
+            if first.layout is node.layout and len(members) < MAX_RESULTS and not inputs.isdisjoint(reads):
+                members.append(storage)
+                inputs |= reads
+                break
+        else:
+            groups.append((node, [storage], reads))
+    for _, members, _ in groups:
+        compute(*members)
+
+
+def prepare(backend: Backend, attempt: Callable[[], Fusion]) -> Formula:
+    """The formula of a fusion, once all that it cannot absorb is computed. Needs the lock."""
+    while True:
+        fusion = attempt()
+        formula = fusion.formula(backend.argument_bytes)
+        if formula is not None:
+            return formula
+        for blocker in fusion.blockers:
+            compute(blocker)
+
+
+def formula_of(view: View, backend: Backend, rows: bool = False) -> Formula:
+    """The formula for a view's values. Needs the lock, and is good until that is released."""
+    if view.storage.node is None:
+        return Formula.of(view)
+
+    def attempt() -> Fusion:
+        fusion = Fusion(view.shape, rows=rows)
+        fusion.add(view, view.dtype)
+        return fusion
+
+    return prepare(backend, attempt)
+
+
+def snapshot(view: View, backend: Backend, order: tuple[int, ...] | None = None) -> View:
+    """A view's values, computed now into new, gapless memory in `order`. Needs the lock."""
+    copy = View(backend.empty((view.size,), view.dtype).storage, view.dtype, contiguous(view.shape, order))
+    if view.size:
+        run_formula(backend, formula_of(view, backend), [copy])
+    return copy
+
+
+def synchronize(views: Sequence[View] | None) -> None:
+    """Compute these views, or all that is pending, and wait for their devices."""
+    with lock:
+        if views is None:
+            backends = discovery.started()
+            compute_all([storage for storage in pending.live() if storage.backend in backends])
+        else:
+            backends = list({view.storage.backend for view in views} - {None})
+            compute_all([view.storage for view in views])
+    for backend in backends:
+        backend.finish()
+
+
+def _original(view: View) -> View:
+    """For a single pending copy of an element, such as `a[3]`, that element: reading it needs no kernel."""
+    node = view.storage.node
+    if node and node.layout.size == 1 and type(node.op) is Loop and node.op.op is COPY:
+        (source,) = node.inputs
+        if (
+            type(source) is View
+            and source.dtype == view.dtype == node.op.dtype
+            and source.storage.node is None
+        ):
+            return View(source.storage, view.dtype, view.layout, source.offset)
+    return view
+
+
+def read(view: View) -> NDArray[Any]:
+    """A view's values as an ndarray of its own, with its axes stored in the same order."""
+    if view.storage.backend is None:
+        return view.array().copy("K")
+    if not view.size:
+        return np.empty(view.shape, view.dtype)
+    with lock:
+        view = _original(view)
+        backend, layout = view.storage.backend, view.layout
+        compute(view.storage)
+        if (layout.high - layout.low - 2 * layout.size) * view.dtype.itemsize > _CHEAP_GAP_BYTES:
+            view = snapshot(view, backend, layout.order)
+            layout = view.layout
+    if layout.contiguous:
+        result = np.empty(layout.shape, view.dtype)
+        backend.download(view, result.reshape(-1))
+        return result
+    span = np.empty(layout.high - layout.low + 1, view.dtype)
+    backend.download(view.strided((), (), layout.low), span)
+    result = view.over(span, view.offset + layout.low)
+    return result if layout.dense and not layout.low else result.copy("K")

@@ -1,0 +1,223 @@
+"""Recording operations as pending values. In host memory they run at once instead."""
+
+import math
+import weakref
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputensor.backends import host
+from gputensor.backends.base import Backend
+from gputensor.backends.host import HOST
+from gputensor.core import layout as layouts
+from gputensor.core.device import Device
+from gputensor.core.dtypes import INT64, DType
+from gputensor.core.layout import CACHE_SIZE, Layout, Shape
+from gputensor.core.node import Node, Operand, Source
+from gputensor.core.operation import Loop, Reduction, loop_of
+from gputensor.core.ops import COPY
+from gputensor.core.storage import TensorStorage, View, adopt, new_storage
+from gputensor.lazy import pending
+from gputensor.lazy.evaluate import compute, fusable
+from gputensor.lazy.pending import Owner, claims, lock
+from gputensor.lazy.placement import HOST_DEVICE, allocate, localize, place
+
+# The bound on one kernel. An operation weighs 1 and an array that it reads 2, so this is about 30
+# operations on 15 arrays, or 60 on one. Beyond it, compile time and registers cost more than a pass saves.
+MAX_WEIGHT = 64
+_LEAF_WEIGHT = 2
+# Each live pending value keeps its inputs alive, and adds to the cost of a write.
+MAX_PENDING = 128
+
+#: How a result's axes are stored: "K" to follow the operands, None for C order, or slowest axis first.
+Order = str | tuple[int, ...] | None
+
+
+def claim(owner: Owner) -> None:
+    """Note that the user can reach a new storage through `owner`."""
+    node = owner._view.storage.node
+    if node is not None:
+        with lock:
+            claims.append(weakref.ref(owner))
+            if len(claims) > 2 * MAX_PENDING:
+                for oldest in pending.live()[:-MAX_PENDING]:
+                    compute(oldest)
+
+
+class _Geometry(NamedTuple):
+    result: Layout
+    #: The result and the operands with their axes in the result's order of storage.
+    node: Layout
+    inputs: tuple[Layout, ...]
+
+
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+@lru_cache(CACHE_SIZE)
+def _geometry(operands: tuple[Layout, ...], shape: Shape | None, order: Order) -> _Geometry:
+    shape = layouts.broadcast_shapes(*(x.shape for x in operands)) if shape is None else shape
+    inputs = [x if x.shape == shape else layouts.broadcast(x, shape) for x in operands]
+    axes = (layouts.memory_order(inputs) if inputs else None) if isinstance(order, str) else order
+    result = layouts.contiguous(shape, axes)
+    if axes is None:
+        return _Geometry(result, result, tuple(inputs))
+    return _Geometry(
+        result, layouts.transposed(result, axes), tuple(layouts.transposed(x, axes) for x in inputs)
+    )
+
+
+def _weight(inputs: Sequence[Operand]) -> int:
+    """The exact weight of a new node, once enough of its history is computed to bring that within the bound."""
+    while True:
+        reached = pending.reach(inputs)
+        weight = 1 + sum(1 if storage.node else _LEAF_WEIGHT for storage in reached)
+        if weight <= MAX_WEIGHT:
+            return weight
+        # Cutting at the oldest value still in use makes each round of a loop the same kernel.
+        direct = [each.storage for each in inputs if type(each) is View and each.storage.node]
+        compute(next((storage for storage in pending.live() if storage in reached), None) or direct[0])
+
+
+def _pend(
+    op: Any, inputs: tuple[Operand, ...], layout: Layout, dtype: DType, backend: Backend
+) -> TensorStorage:
+    weight, shared = 1, False
+    with lock:
+        for operand in inputs:
+            if type(operand) is View:
+                source = operand.storage
+                source.has_readers = True
+                weight += source.node.weight if source.node else _LEAF_WEIGHT
+                shared |= source.shared
+        node = Node(op, inputs, layout, weight if weight <= MAX_WEIGHT else _weight(inputs))
+        storage = new_storage(layout.size, dtype, backend.device, backend, node)
+        if shared:  # another library may write to it at any time, unseen
+            compute(storage)
+    return storage
+
+
+def _inputs(operands: Sequence[Operand], geometry: _Geometry, backend: Backend) -> tuple[Operand, ...]:
+    inputs, layouts_left = [], iter(geometry.inputs)
+    for operand in operands:
+        if type(operand) is View:
+            layout = next(layouts_left)
+            if operand.layout is not layout:
+                operand = View(operand.storage, operand.dtype, layout, operand.offset)
+            if operand.storage.backend is None:
+                # One value in host memory travels as a kernel argument.
+                single = layout.low == layout.high
+                operand = operand.strided((), ()).array()[()] if single else localize(operand, backend)
+        inputs.append(operand)
+    return tuple(inputs)
+
+
+def _from_host(values: Any, layout: Layout, home: Device | None) -> View:
+    """NumPy's result as a new storage in this layout."""
+    if values.base is None and values.shape == layout.shape:
+        view = adopt(values, home)
+        if view.layout.canonical is layout.canonical:
+            return view
+    view = allocate(layout, values.dtype, HOST, home)
+    view.array()[...] = values
+    return view
+
+
+def elementwise(
+    loop: Loop,
+    operands: Sequence[Operand],
+    *,
+    shape: Shape | None = None,
+    order: Order = "K",
+    home: Device | None = HOST_DEVICE,
+) -> View:
+    """A loop over operands that broadcast together, or to `shape`. `home` is as if another operand's device."""
+    views = [operand for operand in operands if type(operand) is View]
+    geometry = _geometry(tuple([view.layout for view in views]), shape, order)
+    result = geometry.result
+    backend, home = place(views, result.size, home)
+    if not result.size:
+        return allocate(result, loop.dtype, HOST, home)
+    if backend is HOST:
+        values = host.apply(
+            loop, [operand.array() if type(operand) is View else operand for operand in operands]
+        )
+        return _from_host(values, result, home)
+    storage = _pend(loop, _inputs(operands, geometry, backend), geometry.node, loop.dtype, backend)
+    return View(storage, loop.dtype, result)
+
+
+def copy(
+    view: View, dtype: DType | None = None, order: Order = "K", home: Device | None = HOST_DEVICE
+) -> View:
+    """A view's values in a new storage, cast to `dtype`."""
+    dtype = view.dtype if dtype is None else dtype
+    return elementwise(loop_of(COPY, (dtype,), dtype), (view,), order=order, home=home)
+
+
+def fill(value: np.generic, shape: Shape, home: Device | None, order: Order = None) -> View:
+    """A new storage that holds one value throughout."""
+    size = math.prod(shape)
+    place((), size, home)[0].check_size(size * value.itemsize)
+    return elementwise(
+        loop_of(COPY, (value.dtype,), value.dtype), (value,), shape=shape, order=order, home=home
+    )
+
+
+def positions(shape: Shape, home: Device | None) -> View:
+    """The int64 flat index of each element of a shape. It and its views cost a kernel no memory access."""
+    layout = layouts.contiguous(shape)
+    backend, home = place((), layout.size, home)
+    if backend is HOST or not layout.size:
+        return adopt(np.arange(layout.size, dtype=INT64).reshape(shape), home)
+    return View(_pend(Source.POSITION, (), layout, INT64, backend), INT64, layout)
+
+
+def gather(table: View, distances: View) -> View:
+    """The elements that lie `distances` past the first of `table`, in its storage. They are not checked."""
+    layout = layouts.contiguous(distances.shape)
+    backend, home = place((table, distances), layout.size)
+    if not layout.size:
+        return allocate(layout, table.dtype, HOST, home)
+    if backend is HOST:
+        return _from_host(host.gather(table, distances.array()), layout, home)
+    # Distances count from the table's own strides, so all of its storage goes along.
+    everything = table.strided((table.storage.nbytes // table.dtype.itemsize,), (1,), -table.offset)
+    first = localize(everything, backend).strided(layout.shape, (0,) * len(layout.shape), table.offset)
+    storage = _pend(Source.GATHER, (first, localize(distances, backend)), layout, table.dtype, backend)
+    return View(storage, table.dtype, layout)
+
+
+@lru_cache(CACHE_SIZE)
+def _reduction_geometry(
+    layout: Layout, axes: tuple[int, ...], ordered: bool
+) -> tuple[tuple[int, ...], Layout, Layout]:
+    """The order of axes that puts the reduced ones last, and the result as it is stored and as it is seen."""
+    slowest_first = layout.order or range(len(layout.shape))
+    kept = tuple(axis for axis in slowest_first if axis not in axes)
+    reduced = axes if ordered else tuple(axis for axis in slowest_first if axis in axes)
+    stored = layouts.contiguous(tuple(layout.shape[axis] for axis in kept))
+    return kept + reduced, stored, layouts.transposed(stored, _inverse(kept))
+
+
+def reduce(
+    reduction: Reduction, view: View, axes: tuple[int, ...], divisor: np.generic | None = None
+) -> View:
+    """Reduce a view that is not empty over some axes. An index counts through them in the order given."""
+    order, stored, seen = _reduction_geometry(view.layout, axes, reduction.kind in ("argmin", "argmax"))
+    backend, home = place((view,), 0)
+    source = localize(view, backend).transpose(order)
+    if backend is HOST:
+        storage = _from_host(host.reduce(reduction, source.array(), len(axes), divisor), stored, home).storage
+    else:
+        storage = _pend(
+            reduction, (source,) if divisor is None else (source, divisor), stored, reduction.dtype, backend
+        )
+        with lock:
+            # Waiting would only keep its input alive, unless what uses it could join its kernel.
+            if storage.node and not fusable(backend, storage.node):
+                compute(storage)
+    return View(storage, reduction.dtype, seen)

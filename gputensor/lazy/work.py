@@ -1,0 +1,75 @@
+"""Running a primitive that is not recorded, such as an FFT or a sort."""
+
+from types import TracebackType
+
+from gputensor.core.device import Device
+from gputensor.core.dtypes import DType
+from gputensor.core.formula import Formula
+from gputensor.core.layout import Shape, contiguous
+from gputensor.core.storage import TensorStorage, View
+from gputensor.lazy.evaluate import compute, formula_of, snapshot
+from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import HOST_DEVICE, allocate, localize, place
+from gputensor.lazy.writes import before_write
+
+
+class Work:
+    """Chooses the back end for some operands and `size` results, and holds the lock while they are used.
+
+        with Work(view, size=n) as work:
+            result = work.empty(shape, dtype)
+            primitive(work.backend, work.fused(view), result)
+
+    Its methods take the operands, or other views of their storages. Read nothing back inside the block.
+    """
+
+    def __init__(self, *operands: View, size: int = 0, home: Device | None = HOST_DEVICE) -> None:
+        self.backend, self._home = place(operands, size, home)
+        self._written: list[TensorStorage] = []
+
+    def __enter__(self) -> "Work":
+        lock.acquire()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        lock.release()
+
+    def empty(self, shape: Shape, dtype: DType, order: tuple[int, ...] | None = None) -> View:
+        """A result with undefined contents, its axes stored in `order`, by default C order."""
+        return allocate(contiguous(shape, order), dtype, self.backend, self._home)
+
+    def target(self, view: View) -> View:
+        """An operand that the primitive will change. Ask for it first: inputs in its storage are then copied.
+
+        It must not belong to the host unless the back end is the host's.
+        """
+        assert view.storage.home is not HOST_DEVICE or self.backend.device is HOST_DEVICE
+        localize(view, self.backend)
+        before_write(view.storage)
+        compute(view.storage)
+        self._written.append(view.storage)
+        return view
+
+    def fused(self, view: View) -> Formula:
+        """An input as a formula, for a kernel that works pending values out as it loads them."""
+        view = localize(view, self.backend)
+        formula = formula_of(view, self.backend)
+        if any(leaf.storage in self._written for leaf in formula.leaves):
+            return Formula.of(snapshot(view, self.backend))
+        return formula
+
+    def computed(self, view: View) -> View:
+        """An input in memory, with whatever strides it has."""
+        view = localize(view, self.backend)
+        compute(view.storage)
+        return snapshot(view, self.backend) if view.storage in self._written else view
+
+    def contiguous(self, view: View) -> View:
+        """An input in memory, in C order."""
+        return (
+            self.computed(view)
+            if view.layout.contiguous
+            else snapshot(localize(view, self.backend), self.backend)
+        )

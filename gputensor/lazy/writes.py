@@ -1,0 +1,168 @@
+"""Writes happen at once, after every live pending value that reads their memory has been computed."""
+
+from typing import Any
+
+from gputensor.backends import host
+from gputensor.backends.base import Backend
+from gputensor.backends.host import HOST
+from gputensor.core.device import resolve
+from gputensor.core.formula import GATHER, LOAD, Formula
+from gputensor.core.layout import contiguous
+from gputensor.core.node import Node, Operand
+from gputensor.core.operation import Reduction, loop_of
+from gputensor.core.ops import COPY
+from gputensor.core.overlap import coincide, may_repeat, overlaps
+from gputensor.core.storage import TensorStorage, View, host_memory
+from gputensor.lazy import pending
+from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, launch, prepare, read, snapshot, whole
+from gputensor.lazy.fusion import Fusion
+from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import HOST_DEVICE, localize, place
+
+
+def before_write(storage: TensorStorage, value: Operand | None = None) -> list[TensorStorage]:
+    """Compute the live pending values that read a storage, which is about to change. Needs the lock.
+
+    Given the `value` that will be written, it returns, still pending, the few that this is made from
+    and that have its shape. The caller must compute those in the same kernel as the write, or before.
+    """
+    readers, riders = pending.live_readers(storage), []
+    if readers and type(value) is View:
+        parts = pending.reach((value,))
+        for reader in readers:
+            node = reader.node
+            if (
+                reader in parts
+                and node
+                and type(node.op) is not Reduction
+                and node.layout.shape == value.shape
+            ):
+                riders.append(reader)
+        del riders[: 1 - MAX_RESULTS]
+    compute_all([reader for reader in readers if reader not in riders])
+    storage.has_readers = bool(riders)
+    return riders
+
+
+def _conflicts(formula: Formula, target: View, repeats: bool) -> bool:
+    """Whether a kernel could read an element of the target that another work-item has already written."""
+    for step in formula.structure.steps:
+        if step[0] in (LOAD, GATHER) and (leaf := formula.leaves[step[2]]).storage is target.storage:
+            if step[0] == GATHER or ((repeats or not coincide(leaf, target)) and overlaps(leaf, target)):
+                return True
+    return False
+
+
+def _last_writers(target: View, value: Operand) -> tuple[View, Operand]:
+    """Along an axis of stride zero every index is one element, and the last value written stays."""
+    shape = tuple(n if stride else 1 for n, stride in zip(target.shape, target.layout.strides, strict=True))
+    if type(value) is View:
+        strides = value.layout.strides
+        shift = sum((n - kept) * stride for n, kept, stride in zip(target.shape, shape, strides, strict=True))
+        value = value.strided(shape, strides, shift)
+    return target.strided(shape, target.layout.strides), value
+
+
+def _store_on_device(backend: Backend, target: View, value: Operand) -> None:
+    repeats = may_repeat(target.layout)
+    if repeats:
+        target, value = _last_writers(target, value)
+    if (order := target.layout.order) is not None:
+        target, value = target.transpose(order), value.transpose(order) if type(value) is View else value
+    storage = target.storage
+    riders = before_write(storage, value)
+    if not target.covers_storage:
+        compute(storage)
+    # In `x[:] = f(x)` the right-hand side is live too, but needs no memory: it becomes a copy of the target.
+    echo = None
+    if type(value) is View and value.storage in riders and value.dtype == target.dtype and not repeats:
+        node = value.storage.node
+        if node and value.dtype == value.storage.dtype and coincide(value, whole(value.storage, node)):
+            echo = value.storage
+            riders.remove(echo)
+
+    def extras() -> list[View]:
+        return [whole(rider, rider.node) for rider in riders if rider.node]
+
+    def attempt() -> Fusion:
+        fusion = Fusion(target.shape, [view.storage for view in extras()], rows=True)
+        fusion.add(value, target.dtype)
+        for view in extras():
+            fusion.add(view, view.dtype)
+        return fusion
+
+    formula = prepare(backend, attempt)
+    if _conflicts(formula, target, repeats):
+        compute(*riders, *([echo] if echo else []))
+        formula = prepare(backend, attempt)
+    if type(value) is View and _conflicts(formula, target, repeats):
+        value = snapshot(value, backend)
+        formula = prepare(backend, attempt)
+    launch(backend, formula, [target, *extras()])
+    storage.has_readers = False
+    if echo and echo.node:
+        echo.node = Node(loop_of(COPY, (echo.dtype,), echo.dtype), (target,), echo.node.layout, 3)
+        storage.has_readers = True
+
+
+def store(target: View, value: Operand) -> None:
+    """Write a value, broadcast and cast, through a view. It may overlap the target in any way."""
+    view = value.broadcast_to(target.shape) if type(value) is View else None
+    backend, _ = place((target,) if view is None else (target, view), 0)
+    if not target.size or (view is not None and view.dtype == target.dtype and coincide(view, target)):
+        return
+    if backend is HOST or target.storage.home is HOST_DEVICE:
+        target.array()[...] = _on_host(value, target)
+        return
+    localize(target, backend)
+    from_host = type(value) is not View or value.storage.backend is None
+    if from_host and target.layout.contiguous and value.size == target.size:
+        data = _on_host(value, target).ravel()
+        with lock:
+            before_write(target.storage)
+            if target.storage.node and target.covers_storage:
+                fresh = backend.empty((target.storage.size,), target.storage.dtype).storage
+                backend.upload(View(fresh, target.dtype, target.layout), data)
+                target.storage.mem, target.storage.lease, target.storage.node = fresh.mem, fresh.lease, None
+                return
+            compute(target.storage)
+        backend.upload(target, data)
+        return
+    if view is not None:
+        single = from_host and view.layout.low == view.layout.high
+        value = view.strided((), ()).array()[()] if single else localize(view, backend)
+    with lock:
+        _store_on_device(backend, target, value)
+
+
+def _on_host(value: Operand, target: View) -> Any:
+    values: Any = value
+    if type(value) is View:
+        values = value.array() if value.storage.backend is None else read(value)
+    return host.apply(loop_of(COPY, (target.dtype,), target.dtype), [values])
+
+
+def free(storage: TensorStorage) -> None:
+    """Release a storage's memory. What was computed from it earlier stays right."""
+    with lock:
+        before_write(storage)
+        storage.node = storage.backend = storage.host = storage.mem = storage.lease = None
+
+
+def share(storage: TensorStorage) -> Any:
+    """The raw memory, up to date, for another library to use from now on: an OpenCL buffer or an ndarray."""
+    if storage.backend is None:
+        memory = host_memory(storage)
+        storage.home = resolve(storage.home)
+        if storage.home is HOST_DEVICE:
+            storage.shared = True
+            return memory
+    backend = storage.device._backend
+    with lock:
+        localize(View(storage, storage.dtype, contiguous((storage.size,))), backend)
+        before_write(storage)
+        compute(storage)
+        storage.shared = True
+        storage.lease.reusable = False
+    backend.finish()
+    return storage.mem

@@ -1,0 +1,1 @@
+"""OpenCL C: one algorithm a file, specialised by defines."""

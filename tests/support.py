@@ -1,0 +1,164 @@
+"""What the tests share: devices, NumPy as the oracle, and Hypothesis strategies."""
+
+import dataclasses
+import math
+import warnings
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+import gputensor as gt
+from gputensor.backends.opencl import drivers
+from gputensor.core.dtypes import DTYPES
+
+# How each variant of the default OpenCL device departs from its real traits.
+VARIANTS = {
+    "gpu-shaped": {
+        "gpu_shaped": True,
+        "shares_host_memory": False,
+        "max_group_size": 1024,
+        "local_bytes": 48 << 10,
+    },
+    "small-gpu": {
+        "gpu_shaped": True,
+        "shares_host_memory": False,
+        "nvidia": False,
+        "max_group_size": 256,
+        "local_bytes": 32 << 10,
+        "parameter_bytes": 1024,
+    },
+    "wide": {"always_wide": True},
+    "wide-gpu": {
+        "always_wide": True,
+        "gpu_shaped": True,
+        "shares_host_memory": False,
+        "local_bytes": 48 << 10,
+    },
+}
+
+
+@cache
+def make_device(variant):
+    """The host, the default OpenCL device ("native"), or that device under one of `VARIANTS`."""
+    if variant == "host":
+        return gt.devices()[-1]
+    real = gt.default_device()
+    assert real.kind != "host", "the tests need an OpenCL driver; `make test` installs one"
+    if variant == "native":
+        return real
+    changes = dict(VARIANTS[variant])
+    traits = real._backend.traits
+    for limit in ("max_group_size", "local_bytes", "parameter_bytes"):
+        changes[limit] = min(changes.get(limit, math.inf), getattr(traits, limit))
+    device = drivers.start(
+        f"{real} as {variant}",
+        real.kind,
+        real._backend.context.devices[0],
+        dataclasses.replace(traits, **changes),
+    )
+    assert isinstance(device, gt.Device), device
+    return device
+
+
+def put(array, device=None):
+    """An ndarray on a device with the very same strides, gaps and all. Anything else passes through."""
+    if isinstance(array, (list, tuple)):
+        return type(array)(put(item, device) for item in array)
+    if not isinstance(array, np.ndarray):
+        return array
+    if array.size == 0 or array.flags.c_contiguous:
+        return gt.asarray(array, device=device)
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    reaches = [(n - 1) * stride for n, stride in zip(array.shape, strides, strict=True)]
+    first = -sum(reach for reach in reaches if reach < 0)
+    memory = np.full(sum(map(abs, reaches)) + 1, 77).astype(array.dtype)
+    np.ndarray(array.shape, array.dtype, memory, first * array.itemsize, array.strides)[...] = array
+    whole = gt.asarray(memory, device=device)
+    return whole._derive(whole._view.strided(array.shape, strides, first))
+
+
+def assert_equal(got, want, rtol=0.0, atol=0.0):
+    """Values, shapes and dtypes agree, NaN equalling NaN; an ndarray has become a TensorBuffer."""
+    if isinstance(want, (tuple, list)):
+        assert type(got).__name__ == type(want).__name__
+        assert len(got) == len(want)
+        for mine, theirs in zip(got, want, strict=True):
+            assert_equal(mine, theirs, rtol, atol)
+    elif isinstance(want, (np.ndarray, np.generic)) and want.dtype.kind in "biufc":
+        if isinstance(want, np.ndarray) or isinstance(got, gt.TensorBuffer):
+            assert isinstance(got, gt.TensorBuffer), type(got)
+            assert got._scalar == isinstance(want, np.generic), "a scalar and a 0-d array are mixed up"
+        values = np.asarray(got)
+        assert (values.shape, values.dtype) == (want.shape, want.dtype.newbyteorder("="))
+        if want.dtype.kind in "fc" and (rtol or atol):
+            np.testing.assert_allclose(values, want, rtol=rtol, atol=atol)
+        else:
+            np.testing.assert_array_equal(values, want)
+    else:
+        np.testing.assert_equal(np.asarray(got)[()] if isinstance(got, gt.TensorBuffer) else got, want)
+
+
+def assert_same_as_numpy(function, *args, device=None, rtol=0.0, atol=0.0):
+    """Run one body on copies of ndarrays and on the device: results, exception types and operands agree.
+
+    Returns the profile of the run on the device, including the reading of its results.
+    """
+    ours = put(args, device)
+    theirs = [arg.copy("K") if isinstance(arg, np.ndarray) else arg for arg in args]
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), gt.profile() as profile:
+        try:
+            want = function(*theirs)
+        except Exception as error:
+            public = next(
+                kind for kind in type(error).__mro__ if not kind.__module__.startswith("numpy._core")
+            )
+            with pytest.raises(public):
+                function(*ours)
+        else:
+            assert_equal(function(*ours), want, rtol, atol)
+        for mine, original in zip(ours, theirs, strict=True):
+            if isinstance(original, np.ndarray):
+                assert_equal(mine, original, rtol, atol)
+    return profile
+
+
+def kernels_run(profile):
+    """The names of the kernels that a profile saw."""
+    return set(profile._calls)
+
+
+def sample(shape, dtype=np.float32, seed=0):
+    """Reproducible values of a moderate size, of both signs where the dtype has them."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        return np.asarray(rng.integers(0 if dtype.kind == "u" else -100, 100, shape), dtype)
+    values = rng.standard_normal(shape) + (1j * rng.standard_normal(shape) if dtype.kind == "c" else 0)
+    return np.asarray(values, dtype)
+
+
+def dtypes(kinds="biufc"):
+    return st.sampled_from([dtype for dtype in DTYPES if dtype.kind in kinds])
+
+
+def shapes(min_dims=0, max_dims=4, min_side=0, max_side=9):
+    return st.lists(st.integers(min_side, max_side), min_size=min_dims, max_size=max_dims).map(tuple)
+
+
+@st.composite
+def strided_arrays(draw, dtype=None, shape=None):
+    """Arrays with their axes stored in any order, stepped and reversed. Each argument is a value or a strategy."""
+    dtype, shape = (dtypes() if dtype is None else dtype), (shapes() if shape is None else shape)
+    dtype, shape = (draw(x) if isinstance(x, st.SearchStrategy) else x for x in (dtype, shape))
+    order = draw(st.permutations(range(len(shape))))
+    steps = [draw(st.sampled_from([1, 1, 1, 2, -1])) for _ in shape]
+    stored = sample([shape[axis] * abs(steps[axis]) for axis in order], dtype, draw(st.integers(0, 99)))
+    return stored.transpose(np.argsort(order).tolist())[(*(slice(None, None, step) for step in steps), ...)]
+
+
+def axes_of(array):
+    """One valid axis of an array, counted from either end."""
+    return st.integers(-array.ndim, array.ndim - 1) if array.ndim else st.none()
