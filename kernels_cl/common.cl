@@ -76,6 +76,16 @@ typedef CAT(IDX, 16) idx16_t;
 // A comparison as a stored bool, and a stored bool as the condition of a ?: between values of T.
 #define BOOL(condition) (CONVERT(uchar, condition) & (uchar)1)
 #define MASK(flag) (CONVERT(SIGNED, flag) != (SIGNED)0)
+// Whether a comparison holds in any lane.
+#define ANY(condition) any((T_MASK)(condition) != (SIGNED)0 ? (T_MASK)-1 : (T_MASK)0)
+// A decimal constant, rounded once to S. A device without doubles never sees one.
+#define REAL(digits) CAT(REAL, BITS)(digits)
+#define REAL32(digits) digits##f
+#define REAL64(digits) digits
+#define REAL_PI REAL(3.14159265358979323846)
+#define REAL_LN2 REAL(0.69314718055994530942)
+#define REAL_LOG2E REAL(1.44269504088896340736)
+#define REAL_LOG10E REAL(0.43429448190325182765)
 // Integer + - * that wraps around. Signed overflow is undefined in OpenCL C.
 #define WRAP(a, operator, b) F(from_unsigned)(F(to_unsigned)(a) operator F(to_unsigned)(b))
 #define HALF_LOAD(p) VECTOR(vload_half)(0, p)

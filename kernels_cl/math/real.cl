@@ -1,0 +1,66 @@
+// Real functions that OpenCL C lacks, or defines otherwise than NumPy. Generic source: see common.cl.
+//
+// Division follows Python's rules for divmod: the remainder is exact and has the sign of the divisor,
+// and the quotient is derived from it, so that the two agree.
+
+INLINE T F(remainder)(T a, T b) {
+    T rest = fmod(a, b);
+    return rest == (S)0 ? copysign((T)0, b) : (b < (S)0) != (rest < (S)0) ? rest + b : rest;
+}
+
+INLINE T F(floor_divide)(T a, T b) {
+    T rest = fmod(a, b), ratio = a / b;
+    T quotient = (a - rest) / b;
+    quotient = rest != (S)0 && (b < (S)0) != (rest < (S)0) ? quotient - (S)1 : quotient;
+    T whole = floor(quotient);
+    whole = quotient - whole > (S)0.5f ? whole + (S)1 : whole;
+    return b == (S)0 ? ratio : quotient == (S)0 ? copysign((T)0, ratio) : whole;
+}
+
+INLINE T F(logaddexp)(T a, T b) {
+    return a == b ? a + REAL_LN2 : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+INLINE T F(logaddexp2)(T a, T b) {
+    return a == b ? a + (S)1 : (a > b ? a : b) + REAL_LOG2E * log1p(exp2(-fabs(a - b)));
+}
+
+INLINE T F(fraction)(T a) { return copysign(isinf(a) ? (T)0 : a - trunc(a), a); }
+
+INLINE T F(mantissa)(T a) {
+    VECTOR(int) exponent;
+    return isfinite(a) && a != (S)0 ? frexp(a, &exponent) : a;
+}
+
+INLINE VECTOR(int) F(exponent)(T a) {
+    VECTOR(int) exponent;
+    frexp(isfinite(a) ? a : (T)0, &exponent);
+    return exponent;
+}
+
+// Beyond this exponent every result is zero or infinite, and a driver's own sums might overflow.
+INLINE T F(ldexp)(T a, VECTOR(int) exponent) { return ldexp(a, clamp(exponent, -4096, 4096)); }
+
+// The neighbour of a, other than zero, that is farther from zero (step 1) or nearer to it (step -1).
+INLINE T F(neighbour)(T a, T_MASK step) {
+#if IS_HALF
+    ushort bits[WIDTH];
+    HALF_STORE(a, (half *)bits);
+    EACH_LANE(l) bits[l] += ((int *)&step)[l];
+    return HALF_LOAD((half *)bits);
+#else
+    return AS(S, AS(SIGNED, a) + step);
+#endif
+}
+
+INLINE T F(nextafter)(T a, T b) {
+    T smallest = F(neighbour)((T)0, (T_MASK)1);
+    T next = F(neighbour)(a, (a < b) == (a > (S)0) ? (T_MASK)1 : (T_MASK)-1);
+    return isunordered(a, b) ? a + b : a == b ? (IS_HALF ? a : b) : a == (S)0 ? copysign(smallest, b) : next;
+}
+
+// NumPy steps away from zero, except in float16, where it steps upwards.
+INLINE T F(spacing)(T a) {
+    T towards = IS_HALF ? (T)INFINITY : a < (S)0 ? (T)-INFINITY : (T)INFINITY;
+    return isinf(a) ? (T)NAN : F(nextafter)(a, towards) - a;
+}
