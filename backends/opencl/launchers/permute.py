@@ -1,10 +1,244 @@
-"""Tiled kernels for a formula whose leaves run along another axis than its target."""
+"""Tiled kernels for a formula whose leaves run along another axis than its target.
 
+The array is seen as a batch of matrices. The target runs along their columns, and the crossing leaves
+down their rows. Only those leaves are transposed, in local memory or in registers; the formula runs in
+the target's order.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
-from gputensor.core.formula import Structure
+from gputensor.backends.opencl.source import generic_parts, type_name
+from gputensor.backends.opencl.traits import Traits
+from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
+from gputensor.core.layout import Layout, Shape, layout_of
+from gputensor.core.storage import View
+
+Axes = tuple[int, ...]
+
+# A smaller array stays in the nearest cache however it is walked.
+_MIN_SIZE = 1 << 12
+# A smaller matrix would leave most of a tile or block idle, and the plain map finds it in the cache.
+_MIN_GPU_MATRIX, _MIN_CPU_MATRIX = 1 << 10, 1 << 7
+# Each crossing leaf takes a tile or a block of registers. Any more are read in the target's order.
+_MAX_CROSSING = 8
+# A shared last axis that is shorter than a GPU's memory sector wastes the rest of it.
+_SECTOR_BYTES, _MAX_INNER = 32, 4
+
+_GPU_GROUP_SIZE = 256
+# Bytes of leaves that a GPU thread has in flight: enough to cover the memory's latency, and few registers.
+_GPU_THREAD_BYTES = 64
+_GPU_VECTOR_BYTES = 16
+_BANK_BYTES = 4
+
+# A CPU's block spans whole cache lines, so that no line has to survive until a later block.
+_CPU_VECTOR_BYTES, _MAX_WIDTH = 64, 16
+# A tile of this many elements repays its work-item's dispatch, and stays in the second cache and the TLB.
+_CPU_TILE, _CPU_TILE_ROWS = 1 << 16, 256
+# Up to this many rows or columns have shuffles of their own. More fill a square block well enough.
+_MAX_FEW = 7
+
+
+class _Axes(NamedTuple):
+    """Each is listed slowest first."""
+
+    batch: Axes
+    rows: Axes
+    columns: Axes
+    #: A short last axis that both sides share.
+    inner: Axes
+
+
+class _Tiling(NamedTuple):
+    kernel: str
+    width: int
+    #: The tile of one work-item ("blocks") or of one group ("tiles").
+    rows: int
+    columns: int
+    group_size: int
+    defines: dict[str, int]
+
+
+def _fastest_first(layout: Layout) -> list[int]:
+    moving = [axis for axis, stride in enumerate(layout.canonical.strides) if stride]
+    return sorted(moving, key=lambda axis: abs(layout.strides[axis]))
+
+
+def _length(shape: Shape, axes: Sequence[int]) -> int:
+    return math.prod(shape[axis] for axis in axes)
+
+
+def _split_axes(target: Layout, leaf: Layout, max_inner: int) -> _Axes | None:
+    """The axes as matrices that the leaf crosses, if it does."""
+    shape, written, read = target.shape, _fastest_first(target), _fastest_first(leaf)
+    inner: Axes = ()
+    if written and written[:1] == read[:1] and shape[written[0]] <= max_inner:
+        inner, written, read = (written[0],), written[1:], read[1:]
+    if not written or written[0] not in read[1:] or read[0] not in written:
+        return None
+    # The shorter side takes its next fastest axis, until each meets one that the other has.
+    rows, columns = [read.pop(0)], [written.pop(0)]
+    while growing := [
+        (side, rest)
+        for side, rest in ((columns, written), (rows, read))
+        if rest and rest[0] not in rows + columns
+    ]:
+        side, rest = min(growing, key=lambda pair: _length(shape, pair[0]))
+        side.append(rest.pop(0))
+    taken = (*rows, *columns, *inner)
+    batch = tuple(axis for axis in target.order or range(len(shape)) if axis not in taken)
+    return _Axes(batch, tuple(rows[::-1]), tuple(columns[::-1]), inner)
+
+
+def _crosses(leaf: Layout, axes: _Axes) -> bool:
+    return 0 < abs(leaf.strides[axes.rows[-1]]) < abs(leaf.strides[axes.columns[-1]])
+
+
+def _ceiling(n: int) -> int:
+    """The least power of two that is at least `n`."""
+    return 1 << (n - 1).bit_length()
+
+
+def _blocks(traits: Traits, rows: int, columns: int, itemsize: int, repeatable: bool) -> _Tiling:
+    width = min((_GPU_VECTOR_BYTES if traits.gpu_shaped else _CPU_VECTOR_BYTES) // itemsize, _MAX_WIDTH)
+    few = min(width - 1, _MAX_FEW)
+    few_rows = rows if rows <= few else 0
+    few_columns = columns if columns <= few and not few_rows else 0
+    while width > min(side for side in (rows, columns) if side > few):
+        width //= 2
+    if traits.gpu_shaped:
+        tile, group_size = (width, width), min(_GPU_GROUP_SIZE, traits.max_group_size)
+    else:
+        down = width if few_rows else _CPU_TILE // width if few_columns else _CPU_TILE_ROWS
+        tile, group_size = (down, _CPU_TILE // down), 1
+    defines = {
+        "FEW_ROWS": few_rows,
+        "FEW_COLUMNS": few_columns,
+        "OVERLAP": repeatable and not traits.gpu_shaped,
+    }
+    return _Tiling("blocks", width, *tile, group_size, defines)
+
+
+def _tiles(traits: Traits, rows: int, columns: int, inner: int, itemsizes: list[int]) -> _Tiling | None:
+    """`itemsizes` has the widest crossing leaf's first, and then those of all the other leaves."""
+    itemsize, group_size = itemsizes[0], min(_GPU_GROUP_SIZE, traits.max_group_size)
+    width = max(_BANK_BYTES // max(itemsizes), 1)
+    each = max(_GPU_THREAD_BYTES // _ceiling(sum(itemsizes)) // _ceiling(inner), width)
+    size = group_size * min(each, 16 * width)
+    # As square as can be, unless a side is too short for that.
+    down = min(
+        max(_ceiling(rows), width), max(_ceiling(math.isqrt(size)), size // max(_ceiling(columns), width))
+    )
+    across = size // down
+    # An odd number of banks from one column to the next puts a row's elements in different banks.
+    pitch = down * inner + max(_BANK_BYTES // itemsize, inner)
+    if across * pitch * sum(itemsizes) > traits.local_bytes or group_size & (group_size - 1):
+        return None
+    defines = {"INNER": inner, "PITCH": pitch, "GROUP": group_size}
+    return _Tiling("tiles", width, down, across, group_size, defines)
+
+
+def _tiling(
+    traits: Traits, shape: Shape, axes: _Axes, crossing: list[int], others: list[int]
+) -> _Tiling | None:
+    """The kernel for these matrices, given the item sizes of the crossing leaves and of the others."""
+    rows, columns, inner = (_length(shape, each) for each in axes[1:])
+    if rows * columns < (_MIN_GPU_MATRIX if traits.gpu_shaped else _MIN_CPU_MATRIX):
+        return None
+    itemsize = max(crossing + others)
+    # A GPU's tile would move the short side of an image a byte at a time.
+    narrow = inner == 1 and itemsize < _BANK_BYTES and min(rows, columns) <= _MAX_FEW
+    if narrow or not traits.gpu_shaped:
+        # Any other leaf may be the target itself, which must then be written only once.
+        return _blocks(traits, rows, columns, itemsize, repeatable=not others)
+    return _tiles(traits, rows, columns, inner, sorted(crossing, reverse=True) + others)
+
+
+def _groups(axes: _Axes, tiling: _Tiling) -> tuple[Groups, Groups]:
+    """The coordinates of the crossing leaves, and those of the formula and its targets."""
+    batch, rows, columns, inner = axes
+    return (
+        (batch, columns + rows) if tiling.defines.get("FEW_ROWS") else (batch, columns, rows + inner),
+        (batch, rows + columns) if tiling.defines.get("FEW_COLUMNS") else (batch, rows, columns + inner),
+    )
+
+
+def _argument_bytes(structure: Structure, more_views: int, wide: bool) -> int:
+    """A bound: a pointer, an offset and strides for each view, and each axis's divisor for three accesses."""
+    index, rank = 8 if wide else 4, len(structure.shape)
+    scalars = sum(max(step[1].itemsize, 8) for step in structure.steps if step[0] == SCALAR)
+    return (len(structure.layouts) + more_views) * (8 + index * (1 + rank)) + 9 * index * (rank + 1) + scalars
 
 
 def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch | None:
     """The tiled launch, or None where the plain map is as fast."""
-    return None
+    traits, shape, layouts, target = backend.traits, structure.shape, structure.layouts, targets[0][1]
+    if target.size < _MIN_SIZE:
+        return None
+    loads = [(number, step[1], step[2]) for number, step in enumerate(structure.steps) if step[0] == LOAD]
+    # The leaf that covers most memory has the first say.
+    loads.sort(key=lambda load: (layouts[load[2]].low - layouts[load[2]].high) * load[1].itemsize)
+    for _, dtype, leaf in loads:
+        max_inner = min((_SECTOR_BYTES - 1) // dtype.itemsize, _MAX_INNER) if traits.gpu_shaped else 0
+        if axes := _split_axes(target, layouts[leaf], max_inner):
+            break
+    else:
+        return None
+    crossing = sorted([load for load in loads if _crosses(layouts[load[2]], axes)][:_MAX_CROSSING])
+    others = [load[1].itemsize for load in loads if load not in crossing]
+    tiling = crossing and _tiling(traits, shape, axes, [dtype.itemsize for _, dtype, _ in crossing], others)
+    if not tiling:
+        return None
+
+    leaves = [leaf for _, _, leaf in crossing]
+    across = structure._replace(
+        steps=tuple((LOAD, dtype, k) for k, (_, dtype, _) in enumerate(crossing)),
+        results=(0,),
+        layouts=tuple(layouts[leaf] for leaf in leaves),
+    )
+    # The formula's own reads of the crossing leaves go unused, so they get the cheapest layout.
+    still = layout_of(shape, (0,) * len(shape))
+    along = structure._replace(layouts=tuple(still if k in leaves else x for k, x in enumerate(layouts)))
+    read, written = _groups(axes, tiling)
+    width = tiling.width
+    cross, reader = Reader(across, read, width, "CROSS"), Reader(along, written, width)
+    writer = Writer(targets, written, width)
+    if _argument_bytes(structure, len(leaves) + len(targets), wide) > traits.parameter_bytes:
+        return None
+
+    parts = cross.parts + reader.parts + writer.parts
+    batches, rows, columns = (_length(shape, each) for each in axes[:3])
+    count = batches * -(-rows // tiling.rows) * -(-columns // tiling.columns)
+    sizes = [rows, columns]
+    if tiling.kernel == "blocks":
+        parts += tuple(
+            part for _, dtype, _ in crossing for part in generic_parts("permute/lanes.cl", dtype, width)
+        )
+        count, sizes = -(-count // tiling.group_size), [rows, columns, batches]
+    listed = " ".join(
+        f"X({k}, {number}, {type_name(dtype, width)}, {type_name(dtype)})"
+        for k, (number, dtype, _) in enumerate(crossing)
+    )
+    defines = {
+        "CROSSING(X)": listed,
+        "WIDTH": width,
+        "ROWS": tiling.rows,
+        "COLUMNS": tiling.columns,
+        **tiling.defines,
+    }
+    kernel = backend.kernel(
+        f"permute/{tiling.kernel}.cl", f"permute_{tiling.kernel}", parts, wide=wide, **defines
+    )
+    group_size = tiling.group_size
+
+    def launch(formula: Formula, views: Sequence[View]) -> None:
+        crossed = Formula(across, [formula.leaves[leaf] for leaf in leaves], [])
+        arguments = *cross.args(crossed), *reader.args(formula), *writer.args(*views), *sizes
+        backend.launch(kernel, count, group_size, *arguments)
+
+    return launch
