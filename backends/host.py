@@ -11,7 +11,8 @@ from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula
-from gputensor.core.operation import Loop, Reduction
+from gputensor.core.operation import Loop
+from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 
 
@@ -69,7 +70,7 @@ def reduce(reduction: Reduction, values: NDArray[Any], row_rank: int, divisor: A
     if reduction.kind in ("argmin", "argmax"):
         return np.asarray(getattr(rows, reduction.kind)(axis=-1))
     if reduction.kind == "fold":
-        ufunc: Any = reduction.op and reduction.op.numpy
+        ufunc: Any = reduction.op.numpy
         return np.asarray(ufunc.reduce(rows, axis=-1, dtype=reduction.dtype))
     with warnings.catch_warnings(action="ignore"):
         if reduction.kind == "variance":

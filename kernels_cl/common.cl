@@ -67,6 +67,8 @@ typedef CAT(IDX, 16) idx16_t;
 #define VECTOR(type) CAT(type, SUFFIX)
 #define T_REAL VECTOR(S)
 #define T_MASK VECTOR(SIGNED)
+#define T_INDEX CAT(CAT(idx, WIDTH), _t)
+#define T_LANES CAT(LANES, WIDTH)
 // A function of this type: F(sqrt) is c64x4_sqrt, and F1(sqrt) is c64x1_sqrt.
 #define F(name) CAT(T, _##name)
 #define F1(name) CAT(T1, _##name)

@@ -22,7 +22,6 @@ typedef T_REAL T;
 #else
 #define STORED T1
 #endif
-#define ADDRESSES CAT(CAT(idx, WIDTH), _t)
 
 #if IS_COMPLEX
 INLINE T F(make)(T_REAL re, T_REAL im) { T v; v.x = re; v.y = im; return v; }
@@ -81,7 +80,7 @@ INLINE T F(fold)(T v, int k) { return v; }
 #else
 #define TWICE 16
 #endif
-#define FOLD(v) shuffle(v, CONVERT(CAT(u, SIGNED), CAT(LANES, WIDTH) ^ (idx_t)k))
+#define FOLD(v) shuffle(v, CONVERT(CAT(u, SIGNED), T_LANES ^ (idx_t)k))
 
 #if IS_COMPLEX
 
@@ -118,7 +117,7 @@ INLINE void F(unpack)(T v, T1 *lanes) {
     UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = (T1)(re[l], im[l]);
 }
 INLINE T1 F(first)(T v) { return (T1)(v.x.s0, v.y.s0); }
-INLINE T F(select)(ADDRESSES condition, T a, T b) {
+INLINE T F(select)(T_INDEX condition, T a, T b) {
     return COMPLEX(CONVERT(SIGNED, condition) ? a.x : b.x, CONVERT(SIGNED, condition) ? a.y : b.y);
 }
 INLINE T F(fold)(T v, int k) { return COMPLEX(FOLD(v.x), FOLD(v.y)); }
@@ -136,19 +135,19 @@ INLINE T F(splat)(S v) { return (T)v; }
 INLINE T F(pack)(const S *lanes) { return VECTOR(vload)(0, lanes); }
 INLINE void F(unpack)(T v, S *lanes) { VECTOR(vstore)(v, 0, lanes); }
 INLINE S F(first)(T v) { return v.s0; }
-INLINE T F(select)(ADDRESSES condition, T a, T b) { return CONVERT(SIGNED, condition) ? a : b; }
+INLINE T F(select)(T_INDEX condition, T a, T b) { return CONVERT(SIGNED, condition) ? a : b; }
 INLINE T F(fold)(T v, int k) { return FOLD(v); }
 
 #endif
 
-INLINE T F(gather)(__global const STORED *p, ADDRESSES at) {
+INLINE T F(gather)(__global const STORED *p, T_INDEX at) {
     idx_t addresses[WIDTH];
     T1 lanes[WIDTH];
     VECTOR(vstore)(at, 0, addresses);
     UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = F1(load)(p + addresses[l]);
     return F(pack)(lanes);
 }
-INLINE void F(scatter)(__global STORED *p, ADDRESSES at, T v, idx_t count) {
+INLINE void F(scatter)(__global STORED *p, T_INDEX at, T v, idx_t count) {
     idx_t addresses[WIDTH];
     T1 lanes[WIDTH];
     VECTOR(vstore)(at, 0, addresses);
@@ -163,4 +162,3 @@ INLINE void F(scatter)(__global STORED *p, ADDRESSES at, T v, idx_t count) {
 #endif
 
 #undef STORED
-#undef ADDRESSES

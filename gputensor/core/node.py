@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.layout import Layout
-from gputensor.core.operation import Loop, Reduction
+from gputensor.core.operation import Loop
+from gputensor.core.reduction import Reduction
 from gputensor.core.storage import View
 
 Operand = View | np.generic

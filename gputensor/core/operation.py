@@ -1,11 +1,11 @@
-"""What an elementwise operation and a reduction are. `ops.py` declares the operations themselves."""
+"""What an elementwise operation is. `ops.py` declares the operations themselves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
-from gputensor.core.dtypes import INT64, DType
+from gputensor.core.dtypes import DType
 
 
 class Lanes(str):
@@ -45,26 +45,3 @@ class Loop:
 def loop_of(op: Op, inputs: tuple[DType, ...], dtype: DType) -> Loop:
     """The interned loop."""
     return Loop(op, inputs, dtype)
-
-
-ReductionKind = Literal["fold", "mean", "variance", "argmin", "argmax"]
-
-
-@dataclass(frozen=True, eq=False)
-class Reduction:
-    """How the values along some axes become one. Make one with `reduction_of`.
-
-    "fold" combines them with `op`, in any order. "mean" is their sum, and "variance" the sum of their
-    squared deviations, over a divisor. The values are first cast to `operand`.
-    """
-
-    kind: ReductionKind
-    op: Op | None
-    operand: DType
-    dtype: DType
-
-
-@cache
-def reduction_of(kind: ReductionKind, op: Op | None, operand: DType) -> Reduction:
-    """The interned reduction."""
-    return Reduction(kind, op, operand, INT64 if kind in ("argmin", "argmax") else operand)

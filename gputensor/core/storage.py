@@ -25,7 +25,20 @@ class TensorStorage:
     `device` are public; the other attributes are the library's own.
     """
 
-    __slots__ = ("backend", "dtype", "has_readers", "home", "host", "lease", "mem", "node", "shared", "size")
+    __slots__ = (
+        "__weakref__",
+        "backend",
+        "dtype",
+        "facts",
+        "has_readers",
+        "home",
+        "host",
+        "lease",
+        "mem",
+        "node",
+        "shared",
+        "size",
+    )
 
     size: int
     dtype: DType
@@ -44,6 +57,8 @@ class TensorStorage:
     has_readers: bool
     #: Whether another library can reach the memory. It is then never moved, pooled or read lazily.
     shared: bool
+    #: What has been worked out about the values, such as a mask's count. Any write drops it.
+    facts: dict[Any, Any] | None
 
     def __new__(cls, size: int, dtype: DTypeLike = np.float32, *, device: DeviceLike = None) -> TensorStorage:
         return host_storage(np.zeros(operator.index(size), as_dtype(dtype)), requested(device))
@@ -76,7 +91,7 @@ def new_storage(
     storage.home = home
     storage.backend = backend
     storage.node = node
-    storage.host = storage.mem = storage.lease = None
+    storage.host = storage.mem = storage.lease = storage.facts = None
     storage.has_readers = storage.shared = False
     return storage
 

@@ -52,6 +52,16 @@ def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
     return own(placement.borrow(array))
 
 
+def as_mask(where: ArrayLike, shape: Shape) -> TensorBuffer:
+    """A `where=` argument, broadcast to `shape`. An array must be boolean already."""
+    mask = as_tensor(where, None if isinstance(where, (TensorBuffer, np.ndarray)) else bool)
+    if mask.dtype != bool:
+        raise TypeError(
+            f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'"
+        )
+    return mask._derive(mask._view.broadcast_to(shape))
+
+
 def home_of(*tensors: TensorBuffer) -> Device | None:
     """The device that a result of these operands belongs to. None is the best one, not yet looked for."""
     return placement.place([tensor._view for tensor in tensors], 0)[1]

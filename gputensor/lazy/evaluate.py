@@ -12,7 +12,8 @@ from gputensor.backends.primitives.compute import compute as run_formula
 from gputensor.core.formula import Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.node import Node
-from gputensor.core.operation import Loop, Reduction
+from gputensor.core.operation import Loop
+from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy import pending

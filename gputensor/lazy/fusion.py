@@ -25,7 +25,8 @@ from gputensor.core.formula import (
 )
 from gputensor.core.layout import CACHE_SIZE, Layout, Shape
 from gputensor.core.node import Node, Operand, Source
-from gputensor.core.operation import Loop, Reduction, loop_of
+from gputensor.core.operation import Loop, loop_of
+from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy.pending import reach
@@ -93,6 +94,8 @@ class Fusion:
         self._size = math.prod(shape)
         self._reductions_left = MAX_ROW_REDUCTIONS if rows else 0
         self._row_rank, self._interleaved = 0, 1
+        # A reduction's order of arithmetic follows from its dtype, and a kernel has only one order.
+        self._row_dtype: DType | None = None
         # What only an output uses has been worked out as often as that output, and needs no storing.
         self._uses_allowed = MAX_USES
         for storage in outputs:
@@ -114,6 +117,7 @@ class Fusion:
     def add_reduction(self, node: Node) -> None:
         """Make a reduction, whose input has the kernel's shape, the result."""
         self._row_rank = len(self._shape) - len(node.layout.shape)
+        self._row_dtype = node.op.operand  # type: ignore[union-attr]
         self._interleaved = row_geometry(node.inputs[0].layout, self._row_rank)[2]
         self._run([(None, (REDUCE, node.op), len(node.inputs)), *reversed(node.inputs)])
 
@@ -192,9 +196,10 @@ class Fusion:
         rank = _row_rank(view.layout, rows, length) if self._reductions_left else None
         if rank is None or (self._row_rank and math.prod(self._shape[-self._row_rank :]) != length):
             return None
-        aligned = source.reshape(self._shape)
-        if aligned is None:
+        aligned, dtype = source.reshape(self._shape), node.op.operand  # type: ignore[union-attr]
+        if aligned is None or (self._row_rank and dtype != self._row_dtype):
             return None
+        self._row_dtype = dtype
         self._reductions_left -= 1
         self._row_rank = self._row_rank or rank
         return (aligned, *node.inputs[1:])

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,11 +17,13 @@ from gputensor.core.device import Device
 from gputensor.core.dtypes import INT64, DType
 from gputensor.core.layout import CACHE_SIZE, Layout, Shape
 from gputensor.core.node import Node, Operand, Source
-from gputensor.core.operation import Loop, Reduction, loop_of
+from gputensor.core.operation import Loop, loop_of
+from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
 from gputensor.core.storage import TensorStorage, View, adopt, new_storage
 from gputensor.lazy import pending
 from gputensor.lazy.evaluate import compute, fusable
+from gputensor.lazy.fusion import MAX_ROW_REDUCTIONS
 from gputensor.lazy.pending import Owner, claims, lock
 from gputensor.lazy.placement import HOST_DEVICE, allocate, localize, place
 
@@ -30,6 +33,8 @@ MAX_WEIGHT = 64
 _LEAF_WEIGHT = 2
 # Each live pending value keeps its inputs alive, and adds to the cost of a write.
 MAX_PENDING = 128
+# The latest reductions. Older ones are computed, since each keeps a far larger input alive.
+_row_reductions: deque[weakref.ref[TensorStorage]] = deque()
 
 #: How a result's axes are stored: "K" to follow the operands, None for C order, or slowest axis first.
 Order = str | tuple[int, ...] | None
@@ -220,4 +225,7 @@ def reduce(
             # Waiting would only keep its input alive, unless what uses it could join its kernel.
             if storage.node and not fusable(backend, storage.node):
                 compute(storage)
+            _row_reductions.append(weakref.ref(storage))
+            if len(_row_reductions) > MAX_ROW_REDUCTIONS and (oldest := _row_reductions.popleft()()):
+                compute(oldest)
     return View(storage, reduction.dtype, seen)

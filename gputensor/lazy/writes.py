@@ -9,7 +9,8 @@ from gputensor.core.device import resolve
 from gputensor.core.formula import GATHER, LOAD, Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.node import Node, Operand
-from gputensor.core.operation import Reduction, loop_of
+from gputensor.core.operation import loop_of
+from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
 from gputensor.core.overlap import coincide, may_repeat, overlaps
 from gputensor.core.storage import TensorStorage, View, host_memory
@@ -26,6 +27,7 @@ def before_write(storage: TensorStorage, value: Operand | None = None) -> list[T
     Given the `value` that will be written, it returns, still pending, the few that this is made from
     and that have its shape. The caller must compute those in the same kernel as the write, or before.
     """
+    storage.facts = None
     readers, riders = pending.live_readers(storage), []
     if readers and type(value) is View:
         parts = pending.reach((value,))

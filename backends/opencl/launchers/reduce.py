@@ -1,1 +1,147 @@
+"""Launches the kernels of `kernels_cl/reduce/`: a formula that has reductions in it."""
 
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from gputensor.backends.opencl import reduce_plan
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.functions import loop_function
+from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan, ceil_div, power_above
+from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
+from gputensor.core.formula import REDUCE, Formula, Structure
+from gputensor.core.operation import loop_of
+from gputensor.core.reduction import Reduction, identity
+from gputensor.core.storage import View
+
+_BYTE = np.dtype(np.uint8)
+_FILES = {"fold": "fold", "mean": "fold", "variance": "variance", "argmin": "extreme", "argmax": "extreme"}
+
+
+def _name(reduction: Reduction, width: int) -> str:
+    return f"{reduction.kind}_{reduction.op.name}_{type_name(reduction.operand, width)}"
+
+
+def _literal(value: np.generic) -> str:
+    if value.dtype.kind == "c":
+        return f"(T1)({_literal(value.real)}, {_literal(value.imag)})"
+    if value.dtype.kind == "f":
+        return "(S)" + str(value).replace("inf", "INFINITY").replace("nan", "NAN").removesuffix(".0")
+    return f"(S){int(value.item()) % (1 << 64):#x}UL"  # type: ignore[arg-type]
+
+
+def _defines(reduction: Reduction, width: int) -> dict[str, object]:
+    names = {"R(name)": f"{_name(reduction, width)}_##name", "R1(name)": f"{_name(reduction, 1)}_##name"}
+    return type_defines(reduction.operand, width) | names
+
+
+@cache
+def _reducer(reduction: Reduction, width: int) -> Parts:
+    """The reducer's source at width 1 and at this width."""
+    op, dtype = reduction.op, reduction.operand
+    combine = loop_function(loop_of(op, (dtype, dtype), dtype), width)
+    defines = _defines(reduction, width) | {
+        "COMBINE": combine.name,
+        "IDENTITY": _literal(identity(op, dtype)),
+        "COMPENSATED": op.numpy is np.add and dtype.kind in "fc",
+        "DIVIDED": reduction.kind == "mean",
+        "BEYOND": ">" if reduction.kind == "argmax" else "<",
+    }
+    narrow = _reducer(reduction, 1) if width > 1 else ()
+    own = scoped(read(f"reduce/{_FILES[reduction.kind]}.cl"), defines)
+    return (*narrow, *type_parts(dtype, width), *combine.parts, own)
+
+
+def _divisor(structure: Structure, number: int) -> str:
+    divisors = structure.steps[number][3:]
+    return f"IN_scalar{structure.steps[divisors[0]][2]}" if divisors else "0"
+
+
+def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan) -> Launch:
+    axes = tuple(range(len(structure.shape)))
+    kept, reduced = axes[: -structure.row_rank], axes[-structure.row_rank :]
+    per_element = targets[0][1].shape == structure.shape
+    reader = Reader(structure, (kept, reduced), plan.width)
+    writer = Writer(targets, (kept, reduced), plan.width) if per_element else Writer(targets, (kept,))
+    parts = reader.parts + writer.parts
+    stages = [(number, step[1]) for number, step in enumerate(structure.steps) if step[0] == REDUCE]
+    for number, reduction in stages:
+        own = {"PASS": f"pass{number}", "OPERAND": f"IN_operand{number}", "BLOCK": plan.block}
+        parts += _reducer(reduction, 1 if backend.traits.gpu_shaped else plan.width)
+        parts += (scoped(read("reduce/row_team.cl"), _defines(reduction, 1)),)
+        parts += (scoped(read("reduce/row_pass.cl"), _defines(reduction, plan.width) | own),)
+    last: dict[str, object] = {}
+    if not per_element:
+        number, reduction = stages.pop()
+        last = {"LAST": _name(reduction, 1), "LAST_PASS": f"pass{number}", "LAST_DIVISOR": _divisor(structure, number)}
+    defines = last | {
+        "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
+        "PER_ELEMENT": per_element,
+        "GROUP_SIZE": plan.group_size,
+        "SCRATCH_BYTES": SUMMARY_BYTES * (32 if backend.traits.nvidia else plan.group_size),
+        "WIDTH": plan.width,
+        "BLOCK": plan.block,
+    }
+    kernel = backend.kernel("reduce/rows.cl", "reduce_rows", parts, wide=wide, **defines)
+    merge = backend.kernel("reduce/rows.cl", "reduce_merge", parts, wide=wide, **defines) if plan.chunks > 1 else None
+    count, length = reader.lengths
+    groups = ceil_div(count * plan.chunks, plan.across)
+    sizes = (count, length, plan.chunks, min(plan.span, length), plan.team.bit_length() - 1, plan.across)
+
+    def launch(formula: Formula, views: Sequence[View]) -> None:
+        partials = backend.empty((count * plan.chunks * SUMMARY_BYTES,), _BYTE) if merge else views[0]
+        args = (*reader.args(formula), *writer.args(*views), partials.storage.mem)
+        backend.launch(kernel, groups, plan.group_size, *args, *sizes)
+        if merge:
+            backend.launch(merge, count, plan.group_size, *args, plan.chunks)
+
+    return launch
+
+
+def _columns(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan) -> Launch:
+    axes = tuple(range(len(structure.shape)))
+    kept, reduced = axes[: -structure.row_rank], axes[-structure.row_rank :]
+    (number,) = structure.results
+    reduction = structure.steps[number][1]
+    reader, writer = Reader(structure, (reduced, kept), plan.width), Writer(targets, (kept,), plan.width)
+    parts = reader.parts + writer.parts + _reducer(reduction, plan.width)
+    defines: dict[str, object] = {
+        "R(name)": f"{_name(reduction, plan.width)}_##name",
+        "OPERAND": f"IN_operand{number}",
+        "DIVISOR": _divisor(structure, number),
+        "STRIP": CPU_STRIP,
+        "GROUP_SIZE": plan.group_size,
+        "WIDTH": plan.width,
+        "BLOCK": plan.block,
+    }
+    kernel = backend.kernel("reduce/columns.cl", "reduce_columns", parts, wide=wide, **defines)
+    merge = backend.kernel("reduce/columns.cl", "reduce_merge", parts, wide=wide, **defines) if plan.chunks > 1 else None
+    length, count = reader.lengths
+    vectors = ceil_div(count, plan.width)
+    groups = (ceil_div(vectors, plan.across), plan.chunks)
+    sizes = (vectors, length, plan.chunks, min(plan.span, length), plan.across, plan.team)
+    merge_team = min(power_above(plan.chunks), plan.group_size)
+    merge_across = plan.group_size // merge_team
+
+    def launch(formula: Formula, views: Sequence[View]) -> None:
+        nbytes = vectors * plan.width * plan.chunks * SUMMARY_BYTES
+        partials = backend.empty((nbytes,), _BYTE) if merge else views[0]
+        args = (*reader.args(formula), *writer.args(*views), partials.storage.mem)
+        backend.launch(kernel, groups, (plan.group_size, 1), *args, *sizes)
+        if merge:
+            merge_sizes = (vectors, plan.chunks, merge_across, merge_team)
+            backend.launch(merge, ceil_div(vectors, merge_across), plan.group_size, *args, *merge_sizes)
+
+    return launch
+
+
+def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
+    rows, length = math.prod(structure.shape[: -structure.row_rank]), math.prod(structure.shape[-structure.row_rank :])
+    # Reductions that share a kernel have one dtype, and so one plan.
+    dtype = next(step[1].operand for step in structure.steps if step[0] == REDUCE)
+    chosen = reduce_plan.plan(backend.traits, rows, length, structure.interleaved, dtype)
+    return (_rows if chosen.along_rows else _columns)(backend, structure, targets, wide, chosen)

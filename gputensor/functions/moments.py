@@ -1,0 +1,128 @@
+"""Means, variances and standard deviations."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType, real_dtype
+from gputensor.functions import reductions
+from gputensor.functions.operands import (
+    NO_VALUE,
+    ArrayLike,
+    Axes,
+    Out,
+    as_mask,
+    as_tensor,
+    axes_of,
+    deliver,
+    device_dtype,
+)
+from gputensor.functions.reductions import run_reduction
+from gputensor.functions.registry import implements
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def _dtypes(a: TensorBuffer, dtype: Any) -> tuple[DType, DType]:
+    """The dtype of the result, and the one that it is worked out in."""
+    result = device_dtype(dtype) if dtype is not None else a.dtype if a.dtype.kind in "fc" else FLOAT64
+    return result, FLOAT32 if result.char == "e" else result
+
+
+def _axes(axis: Axes, a: TensorBuffer) -> tuple[int, ...]:
+    return axes_of(reductions.reduced_axes(axis, a) if a.ndim else axis, a.ndim)
+
+
+def _count(a: TensorBuffer, axes: tuple[int, ...], keepdims: Any, where: ArrayLike) -> Any:
+    if where is True or where is NO_VALUE:
+        return math.prod(a.shape[axis] for axis in axes)
+    return reductions.sum(as_mask(where, a.shape), axes, INT64, keepdims=keepdims)
+
+
+def _share(total: Any, count: Any, dtype: DType) -> TensorBuffer:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return as_tensor(as_tensor(np.divide(total, count)), dtype)
+
+
+@implements(np.mean)
+def mean(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Out = None,
+    keepdims: Any = False,
+    *,
+    where: ArrayLike = True,
+) -> Any:
+    """Arithmetic mean along axes."""
+    a = as_tensor(a)
+    axes, (dtype, working) = _axes(axis, a), _dtypes(a, dtype)
+    count = _count(a, axes, keepdims, where)
+    if type(count) is int and a.size and working.kind in "fc":
+        result = run_reduction("mean", np.add, a, axes, keepdims, working, real_dtype(working).type(count))
+        return deliver(as_tensor(result, dtype), out, "unsafe")
+    if type(count) is int and not count:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+    return deliver(
+        _share(reductions.sum(a, axes, working, keepdims=keepdims, where=where), count, dtype), out, "unsafe"
+    )
+
+
+def degrees_lost(ddof: Any, correction: Any) -> Any:
+    """`correction` is the Array API's name for `ddof`."""
+    if correction is not NO_VALUE and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    return ddof if correction is NO_VALUE else correction
+
+
+_mean = mean
+
+
+@implements(np.var)
+def var(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Out = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike = NO_VALUE,
+    correction: Any = NO_VALUE,
+) -> Any:
+    """Variance along axes. Real data with no mask is read once."""
+    a, ddof = as_tensor(a), degrees_lost(ddof, correction)
+    axes, (result_dtype, working) = _axes(axis, a), _dtypes(a, dtype)
+    if dtype is None:
+        result_dtype = real_dtype(result_dtype)
+    count, has_mean = _count(a, axes, keepdims, where), mean is not NO_VALUE and mean is not None
+    freedom = max(count - ddof, 0) if type(count) is int else np.maximum(count - ddof, 0)
+    if type(count) is int:
+        if not freedom:
+            warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+        if a.size and not has_mean and working.kind == "f" and a.dtype.kind != "c":
+            result = run_reduction("variance", np.add, a, axes, keepdims, working, working.type(freedom))
+            return deliver(as_tensor(result, result_dtype), out, "unsafe")
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        deviation = a - (mean if has_mean else _mean(a, axes, working, keepdims=True, where=where))
+    if deviation.dtype.kind == "c":
+        squares = np.square(np.real(deviation)) + np.square(np.imag(deviation))
+    else:
+        squares = np.square(deviation)
+    total = reductions.sum(squares, axes, None if dtype is None else working, keepdims=keepdims, where=where)
+    return deliver(_share(total, freedom, total.dtype if has_mean else result_dtype), out, "unsafe")
+
+
+def root(variance: Any, out: Out) -> Any:
+    """A standard deviation from its variance."""
+    return deliver(as_tensor(as_tensor(np.sqrt(variance)), variance.dtype), out)
+
+
+@implements(np.std)
+def std(
+    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Out = None, *args: Any, **kwargs: Any
+) -> Any:
+    """Standard deviation along axes. The other arguments are those of `var`."""
+    return root(var(a, axis, dtype, None, *args, **kwargs), out)
