@@ -76,7 +76,9 @@ def _cut(length: int, chunks: int, unit: int) -> tuple[int, int]:
 def _gpu_rows(traits: Traits, rows: int, length: int, width: int) -> Plan:
     usual = power_below(min(_GPU_GROUP_SIZE, traits.max_group_size))
     largest = power_below(min(traits.max_group_size, traits.local_bytes // SUMMARY_BYTES))
-    whole = rows > 1 and (length <= _WHOLE_ROW or (rows >= 2 * traits.compute_units and length <= 4 * _WHOLE_ROW))
+    whole = rows > 1 and (
+        length <= _WHOLE_ROW or (rows >= 2 * traits.compute_units and length <= 4 * _WHOLE_ROW)
+    )
     # Enough threads to hold the row in registers; and for a short one, a few, so that they share sectors.
     team = max(power_above(ceil_div(length, width * _GPU_BLOCK)), min(4, power_above(length // (2 * width))))
     team = min(team, largest if whole else usual)
@@ -108,7 +110,9 @@ def _cpu(traits: Traits, rows: int, length: int, interleaved: int, width: int) -
     if rows == 1 or (interleaved < width and length >= width):
         whole = rows > 1 and interleaved == 1 and (length <= _WHOLE_ROW or rows >= tasks)
         # Interleaved rows take turns on short chunks, which stay in the cache.
-        wanted = length // (_CPU_RUN // 4) if interleaved > 1 else min(ceil_div(tasks, rows), length // _CPU_RUN)
+        wanted = (
+            length // (_CPU_RUN // 4) if interleaved > 1 else min(ceil_div(tasks, rows), length // _CPU_RUN)
+        )
         chunks, span = _cut(length, 1 if whole else wanted, width * _CPU_ROW_BLOCK)
         each = max(_CPU_RUN // (min(span, length) * interleaved), 1) * interleaved
         return Plan(True, width, _CPU_ROW_BLOCK, 1, 1, each, chunks, span, fusable=whole)

@@ -77,7 +77,11 @@ def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
     last: dict[str, object] = {}
     if not per_element:
         number, reduction = stages.pop()
-        last = {"LAST": _name(reduction, 1), "LAST_PASS": f"pass{number}", "LAST_DIVISOR": _divisor(structure, number)}
+        last = {
+            "LAST": _name(reduction, 1),
+            "LAST_PASS": f"pass{number}",
+            "LAST_DIVISOR": _divisor(structure, number),
+        }
     defines = last | {
         "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
         "PER_ELEMENT": per_element,
@@ -87,7 +91,11 @@ def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
         "BLOCK": plan.block,
     }
     kernel = backend.kernel("reduce/rows.cl", "reduce_rows", parts, wide=wide, **defines)
-    merge = backend.kernel("reduce/rows.cl", "reduce_merge", parts, wide=wide, **defines) if plan.chunks > 1 else None
+    merge = (
+        backend.kernel("reduce/rows.cl", "reduce_merge", parts, wide=wide, **defines)
+        if plan.chunks > 1
+        else None
+    )
     count, length = reader.lengths
     groups = ceil_div(count * plan.chunks, plan.across)
     sizes = (count, length, plan.chunks, min(plan.span, length), plan.team.bit_length() - 1, plan.across)
@@ -102,7 +110,9 @@ def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
     return launch
 
 
-def _columns(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan) -> Launch:
+def _columns(
+    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan
+) -> Launch:
     axes = tuple(range(len(structure.shape)))
     kept, reduced = axes[: -structure.row_rank], axes[-structure.row_rank :]
     (number,) = structure.results
@@ -119,7 +129,11 @@ def _columns(backend: OpenCLBackend, structure: Structure, targets: Targets, wid
         "BLOCK": plan.block,
     }
     kernel = backend.kernel("reduce/columns.cl", "reduce_columns", parts, wide=wide, **defines)
-    merge = backend.kernel("reduce/columns.cl", "reduce_merge", parts, wide=wide, **defines) if plan.chunks > 1 else None
+    merge = (
+        backend.kernel("reduce/columns.cl", "reduce_merge", parts, wide=wide, **defines)
+        if plan.chunks > 1
+        else None
+    )
     length, count = reader.lengths
     vectors = ceil_div(count, plan.width)
     groups = (ceil_div(vectors, plan.across), plan.chunks)
@@ -140,7 +154,10 @@ def _columns(backend: OpenCLBackend, structure: Structure, targets: Targets, wid
 
 
 def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
-    rows, length = math.prod(structure.shape[: -structure.row_rank]), math.prod(structure.shape[-structure.row_rank :])
+    rows, length = (
+        math.prod(structure.shape[: -structure.row_rank]),
+        math.prod(structure.shape[-structure.row_rank :]),
+    )
     # Reductions that share a kernel have one dtype, and so one plan.
     dtype = next(step[1].operand for step in structure.steps if step[0] == REDUCE)
     chosen = reduce_plan.plan(backend.traits, rows, length, structure.interleaved, dtype)

@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks.kernels --help`, and likewise for the other modules here."""

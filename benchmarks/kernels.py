@@ -1,0 +1,108 @@
+"""Times each row of `benchmarks/rows/` beside the peers: NumPy on a CPU; CuPy, PyTorch and JAX on a GPU."""
+
+import argparse
+import importlib
+import json
+import pkgutil
+import re
+import statistics
+from pathlib import Path
+from typing import Any
+
+import gputensor as gt
+from benchmarks import rows
+from benchmarks.libraries import PEERS, Gputensor, Library, check, flatten
+from benchmarks.row import Row, normal
+
+
+def all_rows() -> list[tuple[str, Row]]:
+    names = [module.name for module in pkgutil.iter_modules(rows.__path__)]
+    return [(name, row) for name in names for row in importlib.import_module(f"{rows.__name__}.{name}").ROWS]
+
+
+def copy_rate(ours: Gputensor, size: int) -> float:
+    """Bytes read and written each second by a plain copy."""
+    x = ours.place(normal(size))
+    ours.once(x.copy)
+    return 2 * x.nbytes / ours.seconds(x.copy)
+
+
+def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: float) -> dict[str, Any]:
+    inputs = row.inputs(size)
+    arguments = ours.placed(inputs)
+    call = ours.bind(row.special.get(ours.name) or row.body, arguments)
+    first, result = ours.once(call)
+    got = [ours.fetch(each) for each in flatten(result)]
+    moved = sum(getattr(each, "nbytes", 0) for each in (*inputs, *got))
+    del result
+    seconds = ours.seconds(call)
+    with gt.profile() as profile:
+        peak = ours.peak_bytes(call)
+    record: dict[str, Any] = {
+        "ms": seconds * 1e3,
+        "first_ms": first * 1e3,
+        "peak_mb": peak / 1e6,
+        "peers": {},
+    }
+    record |= {"of_copy": moved / seconds / rate, "launches": profile.launches, "profile": str(profile)}
+    del call, arguments
+    for peer in peers:
+        if body := row.special.get(peer.name, row.body):
+            call = peer.bind(body, peer.placed(inputs))
+            result = peer.once(call)[1]
+            if not record["peers"]:
+                check(got, [peer.fetch(each) for each in flatten(result)], row.rtol)
+            del result
+            record["peers"][peer.name] = peer.seconds(call) * 1e3
+            del call
+            peer.release()
+    record["ratio"] = min(record["peers"].values(), default=float("nan")) / record["ms"]
+    return record
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a regular expression for 'family: row name'")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, help="the first that can run a row checks it")
+    parser.add_argument("--bits", type=int, help="log2 of the size: 27 on a GPU and 23 on a CPU by default")
+    parser.add_argument("--profile", action="store_true", help="print the kernels of each row")
+    parser.add_argument("--json", type=Path, help="write the measurements here")
+    options = parser.parse_args()
+    device = gt.default_device()
+    size = 1 << (options.bits or (27 if device.kind == "gpu" else 23))
+    usual = ["cupy", "torch", "jax"] if device.kind == "gpu" else ["numpy"]
+    ours, peers = Gputensor(), [PEERS[name]() for name in (usual if options.peers is None else options.peers)]
+    gt.config.fallback = "raise"
+    rate = copy_rate(ours, size)
+    print(f"{device.name}: {size:,} elements; a copy moves {rate / 1e9:,.0f} GB/s")
+    records, failed = [], False
+    for family, row in all_rows():
+        label = f"{family}: {row.name}"
+        if not re.search(options.only, label):
+            continue
+        try:
+            record = {"family": family, "name": row.name} | measure(row, size, ours, peers, rate)
+        except Exception as error:  # one bad row should not cost the rest of a long run
+            print(f"{label:<52} FAILED: {error!r:.2000}", flush=True)
+            failed = True
+            continue
+        times = " ".join(f"{name} {ms:.3f}" for name, ms in record["peers"].items())
+        print(
+            f"{label:<52} {record['ms']:8.3f} ms {record['ratio']:5.2f}x {record['of_copy']:4.0%} of copy, "
+            f"{record['peak_mb']:.0f} MB, first {record['first_ms']:.0f} ms | {times}",
+            flush=True,
+        )
+        profile = record.pop("profile")
+        if options.profile:
+            print("\n".join(f"      {line}" for line in profile.splitlines()[1:-2]))
+        records.append(record)
+        if options.json:
+            run = {"device": device.name, "size": size, "copy_gb_s": rate / 1e9, "rows": records}
+            options.json.write_text(json.dumps(run, indent=1) + "\n")
+    if peers and records:
+        print(f"geometric mean {statistics.geometric_mean(each['ratio'] for each in records):.2f}x")
+    raise SystemExit(failed)
+
+
+if __name__ == "__main__":
+    main()

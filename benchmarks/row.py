@@ -1,0 +1,45 @@
+"""What a benchmark row is, and the data that rows run on."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Body = Callable[..., Any]
+
+
+@dataclass
+class Row:
+    """One piece of work. `inputs(n)` makes its arguments, about `n` elements; ndarrays among them are placed.
+
+    `body(xp, *arguments)` is plain NumPy code, which serves every library: `xp` is `numpy` (for gputensor
+    too), `cupy`, `torch` or `jax.numpy`. `special` gives a library its own body, or None if it has no way.
+    """
+
+    name: str
+    inputs: Callable[[int], tuple[Any, ...]]
+    body: Body
+    special: dict[str, Body | None] = field(default_factory=dict)
+    #: Bounds max|got - want| / max|want| for each result.
+    rtol: float = 1e-5
+
+
+@cache
+def _noise(count: int, dtype: str) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(count, dtype=np.dtype(dtype))
+
+
+def normal(shape: int | tuple[int, ...], dtype: Any = "float32", skip: int = 0) -> np.ndarray:
+    """Normal samples, cut from one shared stream. Give a second operand another `skip`, up to 4,096."""
+    dtype, size = np.dtype(dtype), math.prod(np.atleast_1d(shape).tolist())
+    parts = 2 if dtype.kind == "c" else 1
+    count = (1 << (size * parts - 1).bit_length()) + 4096
+    return _noise(count, f"f{dtype.itemsize // parts}")[skip : skip + size * parts].view(dtype).reshape(shape)
+
+
+def side(n: int, rank: int = 2) -> int:
+    """The side of a square or cube of about `n` elements, as a multiple of 64."""
+    return max(round(n ** (1 / rank) / 64), 1) * 64

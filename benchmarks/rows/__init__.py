@@ -1,0 +1,1 @@
+"""One module for each family of kernels, with a list `ROWS`."""
