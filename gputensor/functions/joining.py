@@ -1,0 +1,227 @@
+"""Joining arrays. Each piece is written straight into the result, a pending one as it is computed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from gputensor.core.config import config
+from gputensor.core.dtypes import DType
+from gputensor.core.layout import Shape, contiguous, layout_of, memory_order
+from gputensor.core.storage import View
+from gputensor.functions.operands import (
+    ArrayLike,
+    Out,
+    as_tensor,
+    deliver,
+    device_dtype,
+    own,
+    warn_if_discarding,
+)
+from gputensor.functions.positional import replaced, with_rank
+from gputensor.functions.registry import implements
+from gputensor.lazy import placement, writes
+from gputensor.lazy.work import Work
+from gputensor.tensor.buffer import TensorBuffer
+
+#: A view, and the index in the result of its first element.
+Piece = tuple[Shape, View]
+
+
+def blank(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None = None) -> TensorBuffer:
+    """A result with undefined contents, in the place where an operation on these operands runs."""
+    with Work(*operands, size=contiguous(shape).size) as work:
+        return own(work.empty(shape, dtype, order))
+
+
+def paste(result: TensorBuffer, pieces: Iterable[Piece]) -> TensorBuffer:
+    """Write pieces into a new array, and return it."""
+    whole = result._view
+    strides = whole.layout.strides
+    for corner, view in pieces:
+        shift = sum(index * stride for index, stride in zip(corner, strides, strict=True))
+        writes.store(whole.strided(view.shape, strides, shift), view)
+    return result
+
+
+def _check_shapes(views: Sequence[View], axis: int) -> None:
+    first = views[0].shape
+    for number, shape in enumerate(view.shape for view in views):
+        if len(shape) != len(first):
+            raise ValueError(
+                "all the input arrays must have same number of dimensions, but the array at index 0 has "
+                f"{len(first)} dimension(s) and the array at index {number} has {len(shape)} dimension(s)"
+            )
+        for other, (expected, length) in enumerate(zip(first, shape, strict=True)):
+            if length != expected and other != axis:
+                raise ValueError(
+                    "all the input array dimensions except for the concatenation axis must match exactly, "
+                    f"but along dimension {other}, the array at index 0 has size {expected} and the array "
+                    f"at index {number} has size {length}"
+                )
+
+
+def _result_dtype(views: Sequence[View], out: Out, dtype: Any, casting: Any) -> DType:
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
+    if out is not None and not isinstance(out, (TensorBuffer, np.ndarray)):
+        raise TypeError("'out' must be an array")
+    given = {view.dtype for view in views}
+    chosen = device_dtype(out.dtype if out is not None else np.result_type(*given) if dtype is None else dtype)
+    for each in given:
+        if not np.can_cast(each, chosen, casting):
+            raise TypeError(
+                f"Cannot cast array data from {each!r} to {chosen!r} according to the rule {casting!r}"
+            )
+        warn_if_discarding(each, chosen)
+    return chosen
+
+
+def _is_small_on_host(view: View) -> bool:
+    return view.storage.backend is None and view.size < config.min_device_size
+
+
+def _pieces(views: Sequence[View], axis: int) -> Iterator[Piece]:
+    """Views laid end to end. Small neighbours in host memory are joined there, to travel as one."""
+    start, origin = 0, (0,) * len(views[0].shape)
+    for (small, _), group in groupby(views, lambda view: (_is_small_on_host(view), view.dtype)):
+        run = list(group)
+        if small and len(run) > 1:
+            run = [placement.borrow(np.concatenate([view.array() for view in run], axis))]
+        for view in run:
+            yield replaced(origin, axis, start), view
+            start += view.shape[axis]
+
+
+def join(
+    views: Sequence[View], axis: int, out: Out = None, dtype: Any = None, casting: Any = "same_kind"
+) -> TensorBuffer:
+    """`np.concatenate` on views."""
+    if not views:
+        raise ValueError("need at least one array to concatenate")
+    if not views[0].shape:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = normalize_axis_index(axis, len(views[0].shape))
+    _check_shapes(views, axis)
+    shape = replaced(views[0].shape, axis, sum(view.shape[axis] for view in views))
+    order = memory_order([layout_of(shape, each) for each in {v.layout.canonical.strides for v in views}])
+    result = blank(shape, _result_dtype(views, out, dtype, casting), views, order)
+    return deliver(paste(result, _pieces(views, axis)), out)
+
+
+def _tensors(arrays: Any) -> list[TensorBuffer]:
+    if not hasattr(arrays, "__getitem__"):
+        raise TypeError('arrays to join must be passed as a "sequence" type such as list or tuple.')
+    return [as_tensor(array) for array in arrays]
+
+
+def _with_axis(view: View, axis: int) -> View:
+    shape, strides = view.shape, view.layout.strides
+    return view.strided((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))
+
+
+def _flat(array: ArrayLike, dtype: DType | None = None) -> View:
+    tensor = as_tensor(array, dtype)
+    return tensor._view.reshape((tensor.size,)) or tensor.reshape(-1)._view
+
+
+@implements(np.concatenate)
+def concatenate(
+    arrays: Any, /, axis: int | None = 0, out: Out = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> TensorBuffer:
+    """Join arrays along an axis that they have, or flattened."""
+    tensors = _tensors(arrays)
+    if axis is not None:
+        return join([tensor._view for tensor in tensors], axis, out, dtype, casting)
+    # Python's own numbers take the dtype of the arrays beside them (NEP 50).
+    weak = [type(array) in (int, float, complex) for array in arrays]
+    common = np.result_type(*(a if w else t.dtype for a, t, w in zip(arrays, tensors, weak, strict=True)))
+    views = [_flat(t, common if w else None) for t, w in zip(tensors, weak, strict=True)]
+    return join(views, 0, out, dtype, casting)
+
+
+@implements(np.stack)
+def stack(
+    arrays: Any, axis: int = 0, out: Out = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> TensorBuffer:
+    """Join arrays of one shape along a new axis."""
+    tensors = _tensors(arrays)
+    if len({tensor.shape for tensor in tensors}) != 1:
+        raise ValueError("all input arrays must have the same shape" if tensors else "need an array to stack")
+    axis = normalize_axis_index(axis, tensors[0].ndim + 1)
+    return join([_with_axis(tensor._view, axis) for tensor in tensors], axis, out, dtype, casting)
+
+
+@implements(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> TensorBuffer:
+    """Join vectors end to end, and other arrays along their second axis."""
+    views = [with_rank(tensor._view, 1) for tensor in _tensors(tup)]
+    return join(views, 0 if views and len(views[0].shape) == 1 else 1, None, dtype, casting)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> TensorBuffer:
+    """Join arrays along their first axis, vectors as rows."""
+    return join([with_rank(tensor._view, 2) for tensor in _tensors(tup)], 0, None, dtype, casting)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> TensorBuffer:
+    """Join arrays along their third axis."""
+    views = [with_rank(tensor._view, 2) for tensor in _tensors(tup)]
+    return join([_with_axis(view, 2) if len(view.shape) == 2 else view for view in views], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> TensorBuffer:
+    """Join arrays along their second axis, vectors as columns."""
+    views = [with_rank(tensor._view, 1) for tensor in _tensors(tup)]
+    return join([_with_axis(view, 1) if len(view.shape) == 1 else view for view in views], 1)
+
+
+@implements(np.append)
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> TensorBuffer:
+    """An array with values at its end."""
+    return concatenate((as_tensor(arr), as_tensor(values)), axis)
+
+
+def _blocks(arrays: Any, views: list[View]) -> tuple[Any, int]:
+    """Nested lists with views for their arrays, which are also added to `views`, and how deep they are."""
+    if isinstance(arrays, tuple):
+        raise TypeError("np.block arranges blocks with lists only, and does not convert a tuple to an array")
+    if not isinstance(arrays, list):
+        views.append(as_tensor(arrays)._view)
+        return views[-1], 0
+    if not arrays:
+        raise ValueError("a list of blocks cannot be empty")
+    nested, depths = zip(*(_blocks(item, views) for item in arrays), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError(f"List depths are mismatched: blocks lie at depths {sorted(set(depths))} of one list")
+    return nested, depths[0] + 1
+
+
+def _arrange(nested: Any, axis: int, ndim: int) -> tuple[Shape, list[Piece]]:
+    """The shape and the pieces of nested blocks, the outermost of which lie along `axis`."""
+    if axis == ndim:
+        view = with_rank(nested, ndim)
+        return view.shape, [((0,) * ndim, view)]
+    parts = [_arrange(item, axis + 1, ndim) for item in nested]
+    if len({replaced(shape, axis, 0) for shape, _ in parts}) > 1:
+        raise ValueError(f"Mismatched array shapes in block along axis {axis}: {[s for s, _ in parts]}")
+    start, pieces = 0, []
+    for shape, inner in parts:
+        pieces += [(replaced(corner, axis, start), view) for corner, view in inner]
+        start += shape[axis]
+    return replaced(parts[0][0], axis, start), pieces
+
+
+@implements(np.block)
+def block(arrays: Any) -> TensorBuffer:
+    """Assemble an array from nested lists of blocks."""
+    views: list[View] = []
+    nested, depth = _blocks(arrays, views)
+    ndim = max(depth, *(len(view.shape) for view in views))
+    shape, pieces = _arrange(nested, ndim - depth, ndim)
+    return paste(blank(shape, np.result_type(*{view.dtype for view in views}), views), pieces)
