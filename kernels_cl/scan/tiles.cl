@@ -1,0 +1,159 @@
+// A GPU's scan along rows, a tile at a time in local memory. It follows state.cl.
+//
+// Each work-item scans ITEMS neighbours, and the team of work-items that share a row scan their totals
+// (Hillis and Steele, "Data parallel algorithms", 1986). A tile holds several short rows, or a piece of a
+// long one. A group walks a span of tiles, and learns what precedes that in one of three ways, by CARRY:
+//   NONE       nothing does.
+//   TOTALS     reduce-then-scan: scan_tile_totals, then scan_carries, then scan_tiles.
+//   LOOK_BACK  it waits for earlier groups, as in Merrill and Garland, "Single-pass parallel prefix scan
+//              with decoupled look-back" (2016). Here they publish the nodes of a fixed tree, so timing
+//              cannot change a rounding. Only NVIDIA is known to keep earlier groups running.
+//
+// GROUP  work-items in a group.
+// ITEMS  elements for each of them. It is odd, so that they use different banks of local memory.
+// IN and OUT have one flat coordinate, which runs through the rows.
+
+#define NONE 0
+#define TOTALS 1
+#define LOOK_BACK 2
+#define TILE (GROUP * ITEMS)
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+
+#if CARRY == LOOK_BACK
+
+#define WORDS ((sizeof(State) + 3) / 4)
+typedef union { State state; uint words[WORDS]; } Words;
+// A node is stored as one ulong for each word, whose high half says that it is there. So no fence is needed.
+typedef volatile __global ulong *Nodes;
+
+INLINE void publish(Nodes nodes, idx_t node, State state) {
+    Words value = {state};
+    UNROLL for (int w = 0; w < WORDS; w++) nodes[node * WORDS + w] = upsample(1u, value.words[w]);
+}
+
+INLINE State await(Nodes nodes, idx_t node) {
+    Words value;
+    for (bool ready = false; !ready;) {
+        ready = true;
+        UNROLL for (int w = 0; w < WORDS; w++) {
+            ulong word = nodes[node * WORDS + w];
+            value.words[w] = word;
+            ready &= word >> 32 != 0;
+        }
+    }
+    return value.state;
+}
+
+INLINE State shuffle_down(State state, int distance) {
+    Words value = {state};
+    UNROLL for (int w = 0; w < WORDS; w++)
+        asm volatile("shfl.sync.down.b32 %0, %0, %1, 31, -1;" : "+r"(value.words[w]) : "r"(distance));
+    return value.state;
+}
+
+// The total of the tiles before `tile`. Node k of level l covers 32^l tiles; warp l combines the earlier
+// siblings of this tile's ancestor on level l, and the last tile under a node publishes it.
+INLINE State look_back(Nodes nodes, idx_t tile, idx_t tiles, State total, __local State *levels) {
+    int level = get_local_id(0) / 32, lane = get_local_id(0) % 32;
+    idx_t ancestor = tile, start = 0;
+    for (idx_t l = 0, count = tiles; l < level; l++) start += count, count /= 32, ancestor /= 32;
+    int siblings = ancestor % 32;
+    if (get_local_id(0) == 0) publish(nodes, tile, total);
+    if (siblings) {
+        State sum = await(nodes, start + ancestor - siblings + min(lane, siblings - 1));
+        UNROLL for (int distance = 1; distance < 32; distance *= 2) {
+            State later = shuffle_down(sum, distance);
+            if (lane + distance < siblings) sum = combine(sum, later);
+        }
+        if (lane == 0) levels[level] = sum;
+        // Published before the barrier, or each of these nodes would wait for the one before.
+        if (get_local_id(0) == 0 && siblings == 31) publish(nodes, tiles + tile / 32, combine(sum, total));
+    }
+    SYNC();
+    State before = total;
+    bool any = false, last = get_local_id(0) == 0;
+    start = 0;
+    for (idx_t l = 0, count = tiles; tile; l++, tile /= 32, count /= 32) {
+        if (tile % 32) before = any ? combine(levels[l], before) : levels[l], any = true;
+        start += count;
+        last &= tile % 32 == 31;
+        if (last && l) publish(nodes, start + tile / 32, combine(before, total));
+    }
+    return before;
+}
+
+#endif
+
+#define TILE_PARAMS \
+    IN_PARAMS, OUT_PARAMS, __global State *totals, idx_t rows, idx_t length, idx_t span, idx_t spans
+#define TILE_ARGS IN_ARGS, OUT_ARGS, totals, rows, length, span, spans
+
+INLINE void scan_span(TILE_PARAMS, __local IN_T1 *tile, __local State *sums, const bool store) {
+    int id = get_local_id(0), piece = min(length, (idx_t)TILE);
+    int team = (piece + ITEMS - 1) / ITEMS, teams = GROUP / team, rank = id % team;
+    int own = id / team * piece + rank * ITEMS, own_count = id / team < teams ? piece - rank * ITEMS : 0;
+    // Rows vary fastest, so that rows which are interleaved in memory are in the cache together.
+    idx_t bundles = (rows + teams - 1) / teams, group = get_group_id(0);
+    idx_t row = group % bundles * teams, part = group / bundles;
+    idx_t first = row * length + part * span;
+    idx_t end = first + (teams > 1 ? min((idx_t)teams, rows - row) * length : min(span, length - part * span));
+
+    State carry;
+    bool carried = CARRY == TOTALS && store && part;
+    if (carried) carry = totals[row * spans + part - 1];
+    for (idx_t at = first; at < end; at += TILE) {
+        int count = min(end - at, (idx_t)TILE);
+        IN_Leaves leaves[ITEMS];
+        UNROLL for (int k = 0; k < ITEMS; k++) leaves[k] = IN_LOAD(at + min(k * GROUP + id, count - 1));
+        UNROLL for (int k = 0; k < ITEMS; k++) tile[k * GROUP + id] = IN_EVAL(leaves[k]).v0;
+        SYNC();
+
+        // What lies past the end of a row is scanned too, but nothing before it depends on that.
+        State prefixes[ITEMS];
+        int from = own_count > 0 ? own : 0;
+        prefixes[0] = lift(tile[from]);
+        UNROLL for (int k = 1; k < ITEMS; k++) prefixes[k] = combine(prefixes[k - 1], lift(tile[from + k]));
+        State sum = prefixes[ITEMS - 1];
+        int side = 0;
+        sums[id] = sum;
+        SYNC();
+        for (int distance = 1; distance < team; distance *= 4) {
+            __local State *earlier = sums + side + id;
+            UNROLL for (int k = 1; k < 4; k++) if (rank >= k * distance) sum = combine(earlier[-k * distance], sum);
+            side = GROUP - side;
+            sums[side + id] = sum;
+            SYNC();
+        }
+        State total = sums[side + GROUP - 1];
+#if CARRY == LOOK_BACK
+        idx_t row_nodes = spans + spans / 16;
+        carry = look_back((Nodes)totals + row * row_nodes * WORDS, part, spans, total, sums + GROUP - side);
+        carried = part;
+#endif
+        if (store) {
+            State before = rank ? sums[side + id - 1] : carry;
+            if (rank && carried) before = combine(carry, before);
+            UNROLL for (int k = 0; k < ITEMS; k++)
+                if (k < own_count) tile[own + k] = lower(rank || carried ? combine(before, prefixes[k]) : prefixes[k]);
+            SYNC();
+            UNROLL for (int k = 0; k < ITEMS; k++)
+                if (k * GROUP + id < count) OUT_WRITE(tile[k * GROUP + id], at + k * GROUP + id);
+        }
+        carry = carried ? combine(carry, total) : total;
+        carried = true;
+        if (CARRY == LOOK_BACK) break;
+    }
+    if (!store && id == 0) totals[row * spans + part] = carry;
+}
+
+#define SCAN_KERNEL(name, store) \
+    KERNEL __attribute__((reqd_work_group_size(GROUP, 1, 1))) void name(TILE_PARAMS) { \
+        __local IN_T1 tile[TILE]; \
+        __local State sums[2 * GROUP]; \
+        scan_span(TILE_ARGS, tile, sums, store); \
+    }
+
+SCAN_KERNEL(scan_tiles, true)
+#if CARRY == TOTALS
+SCAN_KERNEL(scan_tile_totals, false)
+#endif
