@@ -12,9 +12,14 @@ from gputensor.core.errors import (
 )
 from gputensor.core.profiling import Profile, profile
 from gputensor.core.storage import TensorStorage
-from gputensor.functions.conversion import asarray
+from gputensor.functions.conversion import array, asanyarray, asarray, asarray_chkfinite, ascontiguousarray, asfortranarray, astype, copy, require
+from gputensor.functions.creation import empty, empty_like, eye, fromfunction, full, full_like, identity, indices, ones, ones_like, tri, zeros, zeros_like
+from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
+from gputensor.functions.ranges import arange, geomspace, linspace, logspace
 from gputensor.functions.runtime import synchronize
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.buffer import _unpickle as _unpickle  # pickles name it here
+from gputensor.tensor.formats import compute_strides
 
 __all__ = [
     "BufferSizeError",
@@ -26,7 +31,40 @@ __all__ = [
     "Profile",
     "TensorBuffer",
     "TensorStorage",
+    "array",
+    "asanyarray",
     "asarray",
+    "asarray_chkfinite",
+    "ascontiguousarray",
+    "asfortranarray",
+    "astype",
+    "copy",
+    "require",
+    "empty",
+    "empty_like",
+    "eye",
+    "fromfunction",
+    "full",
+    "full_like",
+    "identity",
+    "indices",
+    "ones",
+    "ones_like",
+    "tri",
+    "zeros",
+    "zeros_like",
+    "frombuffer",
+    "fromfile",
+    "fromiter",
+    "fromstring",
+    "genfromtxt",
+    "load",
+    "loadtxt",
+    "arange",
+    "geomspace",
+    "linspace",
+    "logspace",
+    "compute_strides",
     "config",
     "default_device",
     "devices",

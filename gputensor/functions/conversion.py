@@ -1,21 +1,236 @@
-"""Making a TensorBuffer from other data, and changing its dtype or its device."""
+"""Making a TensorBuffer from other data, copying it, and changing its dtype or its device."""
 
-from typing import Any
+import operator
+from typing import Any, Unpack
 
 import numpy as np
 
-from gputensor.core.device import DeviceLike, requested
-from gputensor.functions.operands import ArrayLike, cast, device_dtype, own
-from gputensor.functions.registry import implements
-from gputensor.lazy import placement
+from gputensor.core.device import resolve
+from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
+from gputensor.core.layout import contiguous
+from gputensor.core.ops import WHERE
+from gputensor.core.storage import View
+from gputensor.functions.basic_indexing import assigned_value
+from gputensor.functions.destination import Destination, Extras, creation
+from gputensor.functions.operands import ArrayLike, apply, as_mask, as_tensor, cast, check_writeable, own, scalar_if_0d, write
+from gputensor.functions.registry import NoKernel, implements
+from gputensor.lazy import evaluate, record
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
 
 
-@implements(np.asarray, creates=True)
-def asarray(a: ArrayLike, dtype: Any = None, *, device: DeviceLike = None) -> Any:
-    return own(placement.settle(np.asarray(a, dtype), requested(device), copy=True))
+def _refuse_copy(reason: str) -> ValueError:
+    return ValueError(f"Unable to avoid copy while creating an array as requested: {reason}. Use copy=None.")
 
 
-@implements(np.ndarray.astype)
-def astype(a: TensorBuffer, dtype: Any) -> TensorBuffer:
-    return own(cast(a._view, device_dtype(dtype)))
+def _is_in_order(a: TensorBuffer, letter: str) -> bool:
+    return letter == "K" or (a.is_contiguous if letter == "C" else is_fortran(a._view.layout))
+
+
+def _with_leading_axes(a: TensorBuffer, ndmin: int) -> TensorBuffer:
+    return a if a.ndim >= ndmin else a.reshape((1,) * (ndmin - a.ndim) + a.shape)
+
+
+def _from_tensor(a: TensorBuffer, dtype: DType, copy: bool | None, order: Any, to: Destination) -> Any:
+    letter = order_letter(order, "K", a._view.layout)
+    stays = a._lives_on(to.home)
+    if not copy and stays and dtype == a.dtype and not a._scalar and not to.reorders(a):
+        if order in ("A", "a") or _is_in_order(a, letter):
+            return to.reuse(a)
+    if copy is False:
+        raise _refuse_copy("the dtype, order or device differs, or it is a scalar")
+    axes = storage_order(letter, a._view.layout)
+    if not stays:
+        a = a.to_device(resolve(to.home))
+    return to.finish(own(cast(a._view, dtype, axes)))
+
+
+def _first_item(value: Any) -> Any:
+    while isinstance(value, (list, tuple)) and value and value[0] is not value:
+        value = value[0]
+    return value
+
+
+def _convert(
+    value: Any, dtype: Any, copy: bool | None, order: Any, extras: Extras, ndmin: int = 0, **options: Any
+) -> Any:
+    """What `array` and its relatives do. `options` are other keywords of `np.array`."""
+    if copy is not None:
+        if isinstance(copy, str):
+            raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
+        copy = bool(copy)
+    first = _first_item(value)
+    to = Destination(first, **extras)
+    if isinstance(first, TensorBuffer) and (dtype is None or np.dtype(dtype) in SUPPORTED):
+        if first is not value and first.ndim and copy is not False:
+            # Arrays are joined where they are. Scalars are gathered faster on the host.
+            parts = [_convert(item, dtype, None, None, {"like": first}) for item in value]
+            if all(isinstance(part, TensorBuffer) for part in parts):
+                value, copy, order = np.stack(parts), None, order if order in ("F", "f") else "C"
+        if isinstance(value, TensorBuffer):
+            wanted = value.dtype if dtype is None else np.dtype(dtype)
+            if ndmin > value.ndim and not (value._scalar and copy is False):
+                value = _with_leading_axes(value, ndmin)
+            return _from_tensor(value, wanted, copy, order, to)
+    # What will stay NumPy's own is copied as NumPy copies it. The rest is copied once, on its way in.
+    array = np.array(value, dtype, copy=None if copy else copy, order=order, ndmin=ndmin, **options)
+    is_new = array is not value and array.base is None and isinstance(value, (list, tuple, int, float))
+    result = array
+    if copy is not False:
+        result = to.adopt(array, copy=not is_new, dtype=dtype)
+    elif type(array) is np.ndarray and is_supported(array.dtype):
+        raise _refuse_copy("a TensorBuffer never shares memory with the data that it is made from")
+    if result is array and copy and not is_new:
+        return np.array(array, order=order, subok=True)
+    return result
+
+
+@creation(np.array)
+def array(
+    object: ArrayLike,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    ndmax: int = 0,
+    **extras: Unpack[Extras],
+) -> Any:
+    """A new array from any data. Text, objects, dates and records stay in an ndarray."""
+    limit = {"ndmax": ndmax} if ndmax else {}
+    return _convert(object, dtype, copy, order, extras, operator.index(ndmin), subok=subok, **limit)
+
+
+@creation(np.asarray)
+def asarray(
+    a: ArrayLike, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **extras: Unpack[Extras]
+) -> Any:
+    """The data as a TensorBuffer. One that already fits is returned as it is, and anything else is copied."""
+    if type(a) is TensorBuffer and dtype is order is copy is None and not extras and not a._scalar:
+        return a
+    return _convert(a, dtype, copy, order, extras)
+
+
+@creation(np.asanyarray)
+def asanyarray(
+    a: ArrayLike, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **extras: Unpack[Extras]
+) -> Any:
+    """As `asarray`, but a subclass of ndarray, such as a masked array, stays what it is."""
+    return _convert(a, dtype, copy, order, extras, subok=True)
+
+
+@creation(np.ascontiguousarray)
+def ascontiguousarray(a: ArrayLike, dtype: Any = None, **extras: Unpack[Extras]) -> Any:
+    """The data in C order, with at least one axis."""
+    return _convert(a, dtype, None, "C", extras, 1)
+
+
+@creation(np.asfortranarray)
+def asfortranarray(a: ArrayLike, dtype: Any = None, **extras: Unpack[Extras]) -> Any:
+    """The data in Fortran order, with at least one axis."""
+    return _convert(a, dtype, None, "F", extras, 1)
+
+
+@creation()
+def asarray_chkfinite(a: ArrayLike, dtype: Any = None, order: Any = None, **extras: Unpack[Extras]) -> Any:
+    """As `asarray`, but NaN and infinity raise ValueError."""
+    a = _convert(a, dtype, None, order, extras)
+    if a.dtype.kind in "fc" and not np.isfinite(a).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+@creation(np.require)
+def require(a: ArrayLike, dtype: Any = None, requirements: Any = None, **extras: Unpack[Extras]) -> Any:
+    """The data as an array that has these flags, copied only if it lacks one."""
+    np.require(np.empty(0), None, requirements)
+    wanted = {name.upper() for name in requirements or ()}
+    letters = {"C" if name == "CONTIGUOUS" else name[0] for name in wanted}
+    order = "F" if "F" in letters else "C" if "C" in letters else "A"
+    a = _convert(a, dtype, None, order, extras, subok="E" not in letters)
+    if all(a.flags[letter] for letter in letters - {"E"}):
+        return a
+    return _convert(a, None, True, order, extras, subok=True)
+
+
+@creation(np.copy)
+def copy(a: ArrayLike, order: Any = "K", subok: bool = False, **extras: Unpack[Extras]) -> Any:
+    """A copy, by default with its axes stored in the same order."""
+    return _convert(a, None, True, order, extras, subok=subok)
+
+
+@implements(np.ndarray.astype, shortcut=False)
+def _astype_method(
+    a: TensorBuffer, /, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
+    """`a.astype(...)`."""
+    dtype = np.dtype(dtype)
+    if dtype not in SUPPORTED:
+        return a._in_numpy().astype(dtype, order, casting)
+    if casting == "same_value":
+        raise NoKernel
+    if casting != "unsafe" and not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError(f"Cannot cast array data from {a.dtype!r} to {dtype!r} according to the rule {casting!r}")
+    letter = order_letter(order, "K", a._view.layout)
+    if not copy and dtype == a.dtype and _is_in_order(a, letter):
+        return a
+    result = own(cast(a._view, dtype, storage_order(letter, a._view.layout)))
+    if a._axis_layout != "NCHW":
+        result._axis_layout = a._axis_layout
+    return scalar_if_0d(result) if a._scalar else result
+
+
+@creation(np.astype)
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, **extras: Unpack[Extras]) -> Any:
+    """The values cast to a dtype."""
+    if not isinstance(x, (TensorBuffer, np.ndarray, np.generic)):
+        raise TypeError(f"astype takes an array or a NumPy scalar, not {type(x).__name__}; use asarray")
+    is_scalar = isinstance(x, np.generic) or (isinstance(x, TensorBuffer) and x._scalar)
+    result = _convert(x, np.dtype(dtype), True if copy else None, "K", extras, subok=True)
+    if not is_scalar:
+        return result
+    return scalar_if_0d(result) if isinstance(result, TensorBuffer) else result[()]
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
+    """Write values, broadcast and cast, into an array, wherever a mask allows."""
+    if not isinstance(dst, TensorBuffer) or dst._scalar:
+        dst, src, where = (x._in_numpy() if isinstance(x, TensorBuffer) else x for x in (dst, src, where))
+        np.copyto(dst, src, casting, where)
+        return
+    check_writeable(dst)
+    if type(src) in (int, float, complex):
+        number, src = src, np.empty((), dst.dtype)
+        np.copyto(src, number, casting)
+    src = as_tensor(src)
+    if not np.can_cast(src.dtype, dst.dtype, casting):
+        raise TypeError(
+            f"Cannot cast array data from {src.dtype!r} to {dst.dtype!r} according to the rule {casting!r}"
+        )
+    value: Any = assigned_value(src, dst, dst.ndim)
+    if where is not True:
+        mask = as_mask(where, dst.shape)
+        chosen = as_tensor(src._derive(value), dst.dtype)
+        value = apply(WHERE, (BOOL, dst.dtype, dst.dtype), dst.dtype, mask, chosen, dst)._view
+    write(dst, value)
+
+
+@implements(np.ndarray.resize, shortcut=False)
+def _resize_method(a: TensorBuffer, shape: Any) -> None:
+    """`a.resize(shape)`."""
+    shape = as_shape(shape)
+    if not a.flags.forc:
+        raise ValueError("resize only works on single-segment arrays")
+    layout = contiguous(shape, None if a.is_contiguous else fortran_order(len(shape)))
+    old = a._view
+    if layout.size == a.size and not a._scalar:
+        a._view = View(old.storage, old.dtype, layout, old.offset)
+        return
+    if not a.owns_buffer or a._scalar:
+        raise ValueError("cannot resize this array: it does not own its data")
+    line = own(record.fill(a.dtype.type(0), (layout.size,), old.storage.home))
+    line[: a.size] = a.ravel("A")[: layout.size]
+    evaluate.synchronize([old, line._view])  # `a` keeps only one storage live, and older views need theirs
+    a._view = View(line._view.storage, old.dtype, layout)

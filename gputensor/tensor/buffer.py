@@ -1,17 +1,54 @@
-"""TensorBuffer itself: its parts put together, and NumPy's two protocols."""
+"""TensorBuffer itself: its parts put together, NumPy's two protocols, and Python's."""
 
 import operator
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from types import GenericAlias
+from typing import Any, Self
 
 import numpy as np
 
+from gputensor.core.device import requested
+from gputensor.core.errors import BufferSizeError
+from gputensor.core.layout import layout_of
+from gputensor.core.storage import TensorStorage, View, host_memory
+from gputensor.lazy import placement
 from gputensor.tensor import hooks
+from gputensor.tensor.axes import AxisMethods
+from gputensor.tensor.formats import MemoryFormat, as_shape, compute_strides
+from gputensor.tensor.iteration import elements
+from gputensor.tensor.memory import Memory
+from gputensor.tensor.methods import Methods
 from gputensor.tensor.operators import Operators
+from gputensor.tensor.printing import Printing
+
+_PICKLE_VERSION = 1
 
 
-class TensorBuffer(Operators):
-    """An array on an OpenCL device or the host, which NumPy's own functions accept."""
+class TensorBuffer(Operators, Methods, Printing, AxisMethods, Memory):
+    """An array on an OpenCL device or the host, which NumPy's own functions accept.
+
+    Make one with `gt.asarray` or another creation function. The constructor makes a view of an existing
+    storage: its strides and offset count elements, and the strides default to those of `memory_format`.
+    """
+
+    def __init__(
+        self,
+        storage: TensorStorage,
+        shape: int | Sequence[int],
+        element_strides: Sequence[int] | None = None,
+        storage_offset: int = 0,
+        memory_format: MemoryFormat = "contiguous",
+    ) -> None:
+        if not isinstance(storage, TensorStorage):
+            raise TypeError(
+                f"TensorBuffer takes a TensorStorage, not {type(storage).__name__}; to convert data, use gt.asarray"
+            )
+        gapless = compute_strides(shape, memory_format)
+        strides = gapless if element_strides is None else element_strides
+        self._view = checked_view(storage, storage.dtype, shape, strides, storage_offset)
+        self._borrowed = True
+
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return hooks.ufunc(ufunc, method, inputs, kwargs)
@@ -19,8 +56,9 @@ class TensorBuffer(Operators):
     def __array_function__(
         self, func: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        if not all(issubclass(each, (TensorBuffer, np.ndarray)) for each in types):
-            return NotImplemented
+        for each in types:
+            if not issubclass(each, (TensorBuffer, np.ndarray)):
+                return NotImplemented
         return hooks.create(self, func, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
@@ -29,32 +67,65 @@ class TensorBuffer(Operators):
     def __setitem__(self, key: Any, value: Any) -> None:
         hooks.function(operator.setitem, (self, key, value), {})
 
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements; np.delete returns a copy without them")
+
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
-    def __bool__(self) -> bool:
-        return bool(self.download())
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return elements(self) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
 
-    def __int__(self) -> int:
-        return int(self.download())
+    def __reversed__(self) -> Iterator[Any]:
+        return iter(self[::-1] if self.ndim else self)
 
-    def __float__(self) -> float:
-        return float(self.download())
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
 
-    def __index__(self) -> int:
-        return operator.index(self.download())
+    def __copy__(self) -> Self:
+        return self.clone()
 
-    def __repr__(self) -> str:
-        return repr(self.download())
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.clone()
 
-    def astype(self, *args: Any, **kwargs: Any) -> Any:
-        return hooks.function(np.ndarray.astype, (self, *args), kwargs)
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"values": self._in_numpy(), "label": self.label, "layout": self.layout}
+        return _unpickle, (_PICKLE_VERSION, state)
 
-    def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    @property
-    def T(self) -> Any:
-        return np.transpose(self)
+def _unpickle(version: int, state: dict[str, Any]) -> TensorBuffer:
+    """Open a pickle of this release or any earlier one, on the default device."""
+    if version > _PICKLE_VERSION:
+        raise ValueError(
+            f"this array was pickled in format {version}, and this gputensor reads up to {_PICKLE_VERSION}. "
+            "Upgrade gputensor."
+        )
+    values = state["values"]
+    tensor = TensorBuffer._own(placement.settle(np.asarray(values), requested(), copy=True))
+    tensor.label, tensor.layout = state["label"], state["layout"]
+    return tensor._frozen() if isinstance(values, np.generic) else tensor
+
+
+# Pickles name it as `gputensor._unpickle`, which must stay importable wherever the code moves.
+_unpickle.__module__ = "gputensor"
+
+
+def checked_view(storage: TensorStorage, dtype: Any, shape: Any, strides: Sequence[int], offset: int) -> View:
+    """A view from a user's geometry, in elements, which must lie within the storage."""
+    shape, strides, offset = as_shape(shape), tuple(map(operator.index, strides)), operator.index(offset)
+    if len(strides) != len(shape):
+        raise ValueError(f"shape {shape} needs {len(shape)} strides, but {len(strides)} were given")
+    if storage.backend is None:
+        host_memory(storage)
+    layout, capacity = layout_of(shape, strides), storage.nbytes // dtype.itemsize
+    first, end = offset + layout.low, offset + layout.high + bool(layout.size)
+    if first < 0 or end > capacity:
+        raise BufferSizeError(
+            f"a view of shape {shape} with element strides {strides} and offset {offset} reaches from element "
+            f"{first} up to {end}, outside its storage of {capacity} elements"
+        )
+    return View(storage, dtype, layout, offset)

@@ -1,5 +1,6 @@
 """The state of a TensorBuffer, and the attributes that describe it."""
 
+import itertools
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,15 @@ from numpy.typing import NDArray
 
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
-from gputensor.core.layout import Shape
-from gputensor.core.storage import View
+from gputensor.core.layout import Shape, Strides
+from gputensor.core.storage import View, host_memory
 from gputensor.lazy import evaluate, record
+from gputensor.tensor import hooks
+from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, as_numbers, format_of
 
 _allocate = object.__new__
+_ids = itertools.count(1)
+_ZERO = bytes(np.dtype(np.complex128).itemsize)
 
 
 class Handle:
@@ -23,6 +28,9 @@ class Handle:
     _writeable = True
     #: Whether it stands for a NumPy scalar: 0-d, immutable and hashable.
     _scalar = False
+    _axis_layout: AxisLayout = "NCHW"
+    #: A name of the user's choosing. Copies made by `clone`, `copy.copy` and pickle keep it.
+    label: str | None = None
 
     @classmethod
     def _own(cls, view: View) -> Self:
@@ -37,20 +45,52 @@ class Handle:
         """An array over another view of this one's storage. As in NumPy, a scalar's views are copies."""
         if self._scalar:
             return self._own(record.copy(view))
+        if view.storage.backend is None:
+            host_memory(view.storage)
         tensor = _allocate(type(self))
         tensor._view = view
         tensor._base = self if self._base is None else self._base
         if not self._writeable:
             tensor._writeable = False
+        if self._axis_layout != "NCHW" and tensor.ndim == self.ndim:
+            tensor._axis_layout = self._axis_layout
         return tensor
+
+    def _frozen(self) -> Self:
+        """Turn a new 0-d array into a scalar."""
+        self._scalar, self._writeable = True, False
+        return self
+
+    def _named_after(self, source: "Handle") -> Self:
+        """Give a new copy of `source` that array's label and layout, and make it a scalar if that is one."""
+        self.label, self._axis_layout = source.label, source._axis_layout
+        return self._frozen() if source._scalar else self
+
+    def _stand_in(self) -> NDArray[Any]:
+        """Zeros of this shape and dtype that take no memory, for NumPy to check arguments against."""
+        return np.ndarray(self.shape, self.dtype, _ZERO, 0, (0,) * self.ndim)
 
     @property
     def shape(self) -> Shape:
         return self._view.layout.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        view = self._view.reshape(self._stand_in().reshape(as_numbers(shape)).shape)
+        if view is None or self._scalar:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+        self._view = view
+
     @property
     def dtype(self) -> DType:
         return self._view.dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        other = hooks.function(np.ndarray.view, (self, dtype), {})
+        if not isinstance(other, Handle) or other._view.storage is not self._view.storage:
+            raise AttributeError(f"this array cannot become {np.dtype(dtype)} in place. Use `.view(dtype)`.")
+        self._view = other._view
 
     @property
     def ndim(self) -> int:
@@ -59,6 +99,8 @@ class Handle:
     @property
     def size(self) -> int:
         return self._view.layout.size
+
+    rank, numel = ndim, size
 
     @property
     def itemsize(self) -> int:
@@ -69,9 +111,47 @@ class Handle:
         return self.size * self.itemsize
 
     @property
-    def strides(self) -> tuple[int, ...]:
+    def strides(self) -> Strides:
         """The strides in bytes, as in NumPy."""
         return tuple(stride * self.itemsize for stride in self._view.layout.strides)
+
+    @property
+    def element_strides(self) -> Strides:
+        return self._view.layout.strides
+
+    @property
+    def storage_offset(self) -> int:
+        """How many elements into its storage the first element lies."""
+        return self._view.offset
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether it is in C order, with no gaps."""
+        return self._view.layout.contiguous
+
+    @property
+    def is_viewable(self) -> bool:
+        """Whether it covers one gapless run of its storage, in any order."""
+        return self._view.layout.dense
+
+    @property
+    def memory_format(self) -> MemoryFormat:
+        """For an NCHW shape stored in NHWC order "channels_last", and for any other "contiguous"."""
+        return format_of(self._view.layout)
+
+    @property
+    def layout(self) -> AxisLayout:
+        """What the axes of an image batch mean: "NCHW" or "NHWC". Setting it moves no data."""
+        return self._axis_layout
+
+    @layout.setter
+    def layout(self, layout: AxisLayout) -> None:
+        self._axis_layout = as_axis_layout(layout)
+
+    @property
+    def id(self) -> int:
+        """A number that no other array in this process has had."""
+        return vars(self).get("_id") or vars(self).setdefault("_id", next(_ids))
 
     @property
     def base(self) -> Any:
@@ -84,8 +164,3 @@ class Handle:
     def download(self) -> NDArray[Any]:
         """The values, as an ndarray of their own."""
         return evaluate.read(self._view)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("a TensorBuffer cannot become an ndarray without a copy; leave out copy=False")
-        return np.asarray(self.download(), dtype)

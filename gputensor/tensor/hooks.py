@@ -13,3 +13,5 @@ create: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 ufunc: Callable[[np.ufunc, str, tuple[Any, ...], dict[str, Any]], Any]
 #: `operate(ufunc, inputs)` is a plain call with no keywords, which is what an operator makes.
 operate: Callable[[np.ufunc, tuple[Any, ...]], Any]
+#: `gt.topk`.
+topk: Callable[..., Any]

@@ -1,0 +1,150 @@
+"""The keywords that every creation function takes beyond NumPy's own.
+
+    @creation(np.identity)
+    def identity(n, dtype=None, **extras: Unpack[Extras]):
+        to = Destination(**extras)
+        return to.finish(own(...something on to.home...))
+
+A new keyword goes in `Extras` and `Destination`, and nowhere else.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import numpy as np
+
+from gputensor.backends.host import HOST
+from gputensor.core.device import BEST, Device, DeviceLike, requested
+from gputensor.core.dtypes import SUPPORTED, DType, is_supported
+from gputensor.core.layout import contiguous
+from gputensor.core.storage import View
+from gputensor.functions.operands import own
+from gputensor.functions.registry import F, implements
+from gputensor.lazy import placement, record
+from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, format_order
+
+
+class Extras(TypedDict, total=False):
+    #: Where the array lives. By default that is with `like`, or with the array that it is made from.
+    device: DeviceLike
+    like: Any
+    label: str | None
+    #: What its axes mean. It moves no data.
+    layout: AxisLayout | None
+    #: How its axes are stored. It overrides `order`.
+    memory_format: MemoryFormat | None
+
+
+def creation(*keys: Any) -> Callable[[F], F]:
+    """Register a function that takes `**extras`, and spell those out in the signature that `help` shows."""
+
+    def register(function: F) -> F:
+        signature = inspect.signature(function)
+        named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        others = [each for each in signature.parameters.values() if each not in named and each.name != "extras"]
+        extras = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in Extras.__annotations__.items()
+        ]
+        function.__signature__ = signature.replace(parameters=[*named, *extras, *others])  # type: ignore[attr-defined]
+        return implements(*keys, creates=True)(function)
+
+    return register
+
+
+def split_extras(keywords: dict[str, Any]) -> Any:
+    """Take the extras out of keywords that also hold others."""
+    return {name: keywords.pop(name) for name in Extras.__annotations__ if name in keywords}
+
+
+class Destination:
+    """Where a new array goes, and what it is called. `source` is what it is made from, if anything."""
+
+    __slots__ = ("home", "label", "layout", "memory_format", "source")
+
+    home: Device | None
+
+    def __init__(
+        self,
+        source: Any = None,
+        /,
+        *,
+        device: DeviceLike = None,
+        like: Any = None,
+        label: str | None = None,
+        layout: AxisLayout | None = None,
+        memory_format: MemoryFormat | None = None,
+    ) -> None:
+        if like is not None and not hasattr(like, "__array_function__"):
+            raise TypeError(f"like must be an array, not {type(like).__name__}")
+        self.source = source if isinstance(source, TensorBuffer) else None
+        model = like if isinstance(like, TensorBuffer) else self.source
+        self.home = model._view.storage.home if device is None and model is not None else requested(device)
+        self.label, self.memory_format = label, memory_format
+        self.layout = None if layout is None else as_axis_layout(layout)
+
+    @property
+    def device(self) -> DeviceLike:
+        """The home as a `device=` argument, for a temporary."""
+        return self.home or BEST
+
+    def check_fits(self, size: int, dtype: DType) -> None:
+        """Raise MemoryError now for an array that could never fit, although it would be computed later."""
+        placement.place((), size, self.home)[0].check_size(size * dtype.itemsize)
+
+    def leaves_to_numpy(self, size: int, dtype: DType) -> bool:
+        """Whether NumPy should make the array: it is small, for the host, or of a dtype that stays NumPy's.
+
+        It also does what `check_fits` does.
+        """
+        if dtype not in SUPPORTED or not size:
+            return True
+        backend, _ = placement.place((), size, self.home)
+        backend.check_size(size * dtype.itemsize)
+        return backend is HOST
+
+    def adopt(self, array: Any, *, copy: bool = False, dtype: Any = None) -> Any:
+        """Finish what NumPy made. What a TensorBuffer cannot stand for stays NumPy's own.
+
+        So does an array whose `dtype` argument asked for a foreign byte order, since its bytes matter.
+        """
+        if type(array) is not np.ndarray or not is_supported(array.dtype):
+            return array
+        if dtype is not None and not array.dtype.isnative:
+            return array
+        return self.finish(own(placement.settle(array, self.home, copy=copy)))
+
+    def finish(self, tensor: TensorBuffer) -> TensorBuffer:
+        """Give a new array, which no one else holds yet, its memory format, label and layout."""
+        if self.memory_format is not None:
+            tensor = self._formatted(tensor, self.memory_format)
+        if self.label is not None:
+            tensor.label = self.label
+        if self.layout is not None:
+            tensor._axis_layout = self.layout
+        elif (source := self.source) is not None and source.layout != "NCHW" and source.ndim == tensor.ndim:
+            tensor._axis_layout = source.layout
+        return tensor
+
+    def reuse(self, tensor: TensorBuffer) -> TensorBuffer:
+        """Finish with an existing array. If anything about it must change, a view or a copy takes the change."""
+        if self.label is None and self.layout is None and not self.reorders(tensor):
+            return tensor
+        return self.finish(tensor._derive(tensor._view))
+
+    def reorders(self, tensor: TensorBuffer) -> bool:
+        """Whether giving an array the memory format would take a copy."""
+        if self.memory_format is None or not tensor.size:
+            return False
+        wanted = contiguous(tensor.shape, format_order(self.memory_format, tensor.shape))
+        return wanted.canonical.strides != tensor._view.layout.canonical.strides
+
+    def _formatted(self, tensor: TensorBuffer, memory_format: MemoryFormat) -> TensorBuffer:
+        order = format_order(memory_format, tensor.shape)
+        if self.reorders(tensor):
+            tensor = own(record.copy(tensor._view, order=order))
+        view = tensor._view
+        tensor._view = View(view.storage, view.dtype, contiguous(view.shape, order), view.offset)
+        return tensor

@@ -1,0 +1,141 @@
+"""Evenly spaced values, equal to NumPy's to the bit. On a device the linear ones are pending formulas."""
+
+import math
+import operator
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED
+from gputensor.core.ops import WHERE
+from gputensor.functions import hosted
+from gputensor.functions.destination import Destination, Extras, creation
+from gputensor.functions.operands import NO_VALUE, ArrayLike, apply, own
+from gputensor.lazy import record
+from gputensor.tensor.buffer import TensorBuffer
+
+_REAL = (int, float, np.integer, np.floating)
+
+
+def _on_host(*values: Any) -> list[Any]:
+    return [value._in_numpy() if isinstance(value, TensorBuffer) else value for value in values]
+
+
+def _first_tensor(*values: Any) -> TensorBuffer | None:
+    return next((value for value in values if isinstance(value, TensorBuffer)), None)
+
+
+def _replace(values: TensorBuffer, where: Any, value: Any) -> TensorBuffer:
+    return apply(WHERE, (BOOL, values.dtype, values.dtype), values.dtype, where, value, values)
+
+
+def _progression(head: NDArray[Any], length: int, to: Destination) -> TensorBuffer:
+    """Go on from the first two values as NumPy does: `first + i * (second - first)`, in their own dtype."""
+    dtype, index = head.dtype, own(record.positions((length,), to.home))
+    if dtype == INT64 and head.tolist() == [0, 1]:
+        return index
+    working = head.astype(FLOAT32) if dtype == FLOAT16 else head
+    with np.errstate(all="ignore"):
+        first, (delta,) = working[0], np.diff(working)
+        formula = (first + np.arange(2, dtype=working.dtype) * delta).astype(dtype)
+    values = (first + index.astype(working.dtype) * delta).astype(dtype, copy=False)
+    if formula.tobytes() != head.tobytes():  # as with -0.0, or a difference that was rounded
+        values = _replace(_replace(values, index == 0, head[0]), index == 1, head[1])
+    return values
+
+
+@creation(np.arange)
+def arange(
+    start: Any = NO_VALUE, stop: Any = None, step: Any = None, dtype: Any = None, **extras: Unpack[Extras]
+) -> Any:
+    """The values from `start` up to `stop`, `step` apart. A single argument is the stop."""
+    to = Destination(_first_tensor(start, stop, step), **extras)
+    if start is NO_VALUE and stop is None:
+        raise TypeError("arange() requires stop to be specified.")
+    given = _on_host(*((stop, None, step) if start is NO_VALUE else (start, stop, step)))
+    start, stop, step = (0, given[0], given[2]) if given[1] is None else given
+    step = 1 if step is None else step
+    if isinstance(start, _REAL) and isinstance(stop, _REAL) and isinstance(step, _REAL) and step:
+        count = (stop - start) / step
+        bounds = [np.asarray(each).dtype for each in given if each is not None] if dtype is None else []
+        kind = np.result_type(np.intp, *bounds) if dtype is None else np.dtype(dtype)
+        if 2 < count < np.iinfo(np.intp).max and kind.kind in "iuf":
+            if not to.leaves_to_numpy(math.ceil(count), kind):
+                head = np.empty(2, kind)
+                head[0], head[1] = start, start + step
+                return to.finish(_progression(head, math.ceil(count), to))
+    return to.adopt(np.arange(*given, dtype=dtype), dtype=dtype)
+
+
+@creation(np.linspace)
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`."""
+    to, num = Destination(_first_tensor(start, stop), **extras), operator.index(num)
+    start, stop = _on_host(start, stop)
+    # With no values to make, NumPy still checks the ends, and finds their common shape and dtype.
+    none = np.linspace(start, stop, 0)
+    kind = none.dtype if dtype is None else np.dtype(dtype)
+    is_plain = num > 1 and type(none) is np.ndarray and none.dtype in SUPPORTED
+    if not is_plain or to.leaves_to_numpy(num * math.prod(none.shape[1:]), kind):
+        made, step = np.linspace(start, stop, num, endpoint, True, dtype, axis)
+        result = to.adopt(made, dtype=dtype)
+    else:
+        start, stop = np.asarray(start, none.dtype), np.asarray(stop, none.dtype)
+        intervals = num - 1 if endpoint else num
+        step = (stop - start) / intervals
+        index = own(record.positions((num,) + (1,) * (none.ndim - 1), to.home))
+        values = index.astype(none.dtype)
+        # A step that underflows to zero would lose the whole range.
+        values = (values / intervals * (stop - start) if (step == 0).any() else values * step) + start
+        if endpoint:
+            values = _replace(values, index == num - 1, stop)
+        if kind.kind in "iu":
+            values = np.floor(values)
+        result = to.finish(np.moveaxis(values, 0, axis).astype(kind))
+    return (result, hosted.run(lambda: step, (), {}, to.home)) if retstep else result
+
+
+# The next two are made by NumPy and uploaded: a device's `pow` could turn an exact 1000 into 999.99...
+
+
+@creation(np.logspace)
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`base` to evenly spaced powers."""
+    to = Destination(_first_tensor(start, stop, base), **extras)
+    start, stop, base = _on_host(start, stop, base)
+    return to.adopt(np.logspace(start, stop, operator.index(num), endpoint, base, dtype, axis), dtype=dtype)
+
+
+@creation(np.geomspace)
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`num` values from `start` to `stop`, each a constant multiple of the last."""
+    to = Destination(_first_tensor(start, stop), **extras)
+    start, stop = _on_host(start, stop)
+    return to.adopt(np.geomspace(start, stop, operator.index(num), endpoint, dtype, axis), dtype=dtype)

@@ -1,0 +1,123 @@
+"""Walking over the elements of an array, and `x.flat`."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core.config import config
+from gputensor.core.storage import adopt
+from gputensor.lazy import evaluate
+from gputensor.lazy.pending import lock
+
+# A download this long takes far less time than Python does to walk over it.
+_MAX_CHUNK = 1 << 16
+_FIRST_CHUNK = 256
+
+
+def elements(array: Any) -> Iterator[Any]:
+    """The elements as scalars, in C order. They come in chunks, yet each is current when its turn comes."""
+    view = array._view.reshape((array.size,))
+    if view is None:
+        for row in array:
+            yield from elements(row)
+        return
+    storage, (stride,) = view.storage, view.layout.strides
+    done, chunk = 0, _FIRST_CHUNK
+    while done < view.size:
+        # A write drops a storage's facts, unless NumPy or another library makes it.
+        with lock:
+            facts = storage.facts = {} if storage.facts is None else storage.facts
+        count = 1 if storage.backend is None or storage.shared else min(chunk, view.size - done)
+        chunk = min(4 * chunk, _MAX_CHUNK)
+        for value in evaluate.read(view.strided((count,), (stride,), done * stride)):
+            yield value if config.scalars == "numpy" else _scalar(array, value)
+            done += 1
+            if storage.facts is not facts:
+                chunk = 1
+                break
+
+
+def _scalar(array: Any, value: np.generic) -> Any:
+    scalar = array._own(adopt(np.array(value), array._view.storage.home))._frozen()
+    scalar._known = value
+    return scalar
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: compare(self.base.ravel(), other)
+
+
+class FlatIterator:
+    """`x.flat`: an iterator over the elements in C order, which can also be indexed and assigned to."""
+
+    def __init__(self, base: Any) -> None:
+        self.base = base
+        #: The flat index of the next element.
+        self.index = 0
+        self._elements = elements(base)
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """The index of the next element along each axis."""
+        rest, coords = self.index, []
+        for length in self.base.shape[:0:-1]:
+            rest, coord = divmod(rest, length or 1)
+            coords.append(coord)
+        return (rest, *coords[::-1])[: self.base.ndim]
+
+    def __iter__(self) -> "FlatIterator":
+        return self
+
+    def __next__(self) -> Any:
+        value = next(self._elements)
+        self.index += 1
+        return value
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.base.__array__(dtype, copy).ravel()
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+    def _one_index(self, key: Any) -> tuple[Any, ...] | None:
+        """The index along each axis, if the key is a single integer."""
+        try:
+            index = operator.index(key)
+        except TypeError:
+            return None
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is out of bounds for size {len(self)}")
+        return np.unravel_index(index % len(self), self.base.shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        if (index := self._one_index(key)) is not None:
+            return self.base[index]
+        picked = self.base.reshape(-1)[key]
+        return picked if picked.owns_buffer else picked.copy()
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        """As in NumPy, too few values are repeated, and any left over are ignored."""
+        base = self.base
+        if not base._writeable:
+            raise ValueError("underlying array is read-only")
+        if (index := self._one_index(key)) is not None:
+            base[index] = values
+            return
+        line = base._view.reshape((base.size,))
+        if key is ... or (type(key) is slice and (line is not None or key == slice(None))):
+            target = base if line is None else base._derive(line)[key]
+            values = np.asarray(values, base.dtype, like=base)
+            if values.size in (1, target.size):
+                target[...] = values.reshape(target.shape if values.size > 1 else ())
+                return
+        np.put(base, np.arange(base.size, like=base)[key], values)
+
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)

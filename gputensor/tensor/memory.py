@@ -1,0 +1,73 @@
+"""The memory under an array: filling it, handing it out, moving it and releasing it."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from gputensor.core.device import Device, requested, resolve
+from gputensor.core.errors import BufferSizeError
+from gputensor.core.storage import TensorStorage
+from gputensor.lazy import evaluate, placement, writes
+from gputensor.lazy.pending import lock
+from gputensor.tensor.handle import Handle
+
+
+class Memory(Handle):
+    #: Whether it was built over a storage that already existed.
+    _borrowed = False
+
+    @property
+    def storage(self) -> TensorStorage:
+        # Its holder could read it after every array over it has died, which is too late to compute it.
+        with lock:
+            evaluate.compute(self._view.storage)
+        return self._view.storage
+
+    @property
+    def owns_buffer(self) -> bool:
+        """False for a view."""
+        return self._base is None and not self._borrowed
+
+    @property
+    def buffer(self) -> Any:
+        """The raw memory of its whole storage: a `pyopencl.Buffer`, or on the host a flat ndarray.
+
+        The memory is shared from then on, so whatever reads it runs at once and is not fused.
+        """
+        return writes.share(self._view.storage)
+
+    def uses_context(self, context: object) -> bool:
+        """Whether it lives in this OpenCL context."""
+        return self.device._backend.owns(context)
+
+    def upload(self, data: Any) -> None:
+        """Overwrite the values with as many others, taken in C order and cast, or with their raw bytes."""
+        if isinstance(data, (bytes, bytearray)):
+            if len(data) != self.nbytes:
+                raise BufferSizeError(f"cannot upload {len(data):,} bytes to an array of {self.nbytes:,} bytes")
+            data = np.frombuffer(data, self.dtype)
+        elif not isinstance(data, (Handle, np.ndarray)):
+            data = np.asarray(data, self.dtype)
+        if data.size != self.size:
+            raise BufferSizeError(
+                f"cannot upload {data.size:,} values to an array of shape {self.shape}, which holds {self.size:,}"
+            )
+        self[...] = data.reshape(self.shape)  # type: ignore[index]
+
+    def free(self) -> None:
+        """Release the memory now. On a view it does nothing. Values already computed from it stay right."""
+        if self.owns_buffer:
+            writes.free(self._view.storage)
+
+    def _lives_on(self, home: Device | None) -> bool:
+        mine = self._view.storage.home
+        return mine is home or resolve(mine) is resolve(home)
+
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:
+        """A copy on another device, or this array if it is already there."""
+        if stream is not None:
+            raise ValueError("to_device takes no stream: each device has one queue")
+        home = requested(device)
+        if self._lives_on(home):
+            return self
+        return self._own(placement.settle(self.download(), home, copy=False))._named_after(self)

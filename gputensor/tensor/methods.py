@@ -1,0 +1,211 @@
+"""ndarray's own attributes and methods. Nearly all are NumPy's function of the same name."""
+
+import operator
+import os
+import pickle
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from gputensor.tensor import hooks
+from gputensor.tensor.flags import Flags
+from gputensor.tensor.formats import order_letter
+from gputensor.tensor.iteration import FlatIterator
+from gputensor.tensor.scalars import Scalars
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    """The method for a NumPy function, or an unbound ndarray method, that takes the same arguments."""
+
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return hooks.function(function, (self, *args), kwargs)
+
+    method.__name__ = function.__name__
+    method.__qualname__ = f"TensorBuffer.{function.__name__}"
+    method.__doc__ = f"As `numpy.ndarray.{function.__name__}`."
+    return method
+
+
+def _spread(values: tuple[Any, ...]) -> Any:
+    """A sequence that was given either as one argument or as several."""
+    return values[0] if len(values) == 1 else values
+
+
+class Methods(Scalars):
+    def _assign(self, value: Any) -> None:
+        hooks.function(operator.setitem, (self, ..., value), {})
+
+    # Flags and flat access.
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
+        """Make it read-only or writeable. It is always aligned."""
+        if uic:
+            raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
+        if write is not None and not self._scalar:
+            self.flags.writeable = write
+
+    @property
+    def flat(self) -> FlatIterator:
+        return FlatIterator(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        FlatIterator(self)[...] = values
+
+    # Views and copies.
+
+    @property
+    def T(self) -> Self:
+        return hooks.function(np.transpose, (self,), {})
+
+    @property
+    def mT(self) -> Self:
+        return hooks.function(np.matrix_transpose, (self,), {})
+
+    @property
+    def real(self) -> Self:
+        return hooks.function(np.real, (self,), {})
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real._assign(value)
+
+    @property
+    def imag(self) -> Self:
+        return hooks.function(np.imag, (self,), {})
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag._assign(value)
+
+    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> Self:
+        """The same values under another shape: a view, wherever strides allow."""
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
+        return hooks.function(np.reshape, (self, _spread(shape), order), {"copy": copy})
+
+    def transpose(self, *axes: Any) -> Self:
+        """The view with its axes permuted, by default reversed."""
+        return hooks.function(np.transpose, (self, _spread(axes) if axes else None), {})
+
+    def copy(self, order: Any = "C") -> Self:
+        """A copy, by default in C order."""
+        copy = hooks.function(np.copy, (self, order or "C"), {})
+        return copy._frozen() if self._scalar else copy
+
+    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+        """Change its shape and size in place, padding with zeros. Older views keep the old memory."""
+        if new_shape and new_shape[0] is not None:
+            hooks.function(np.ndarray.resize, (self, _spread(new_shape)), {})
+
+    astype, view = _method(np.ndarray.astype), _method(np.ndarray.view)
+    byteswap, getfield = _method(np.ndarray.byteswap), _method(np.ndarray.getfield)
+    ravel, flatten = _method(np.ravel), _method(np.ndarray.flatten)
+    squeeze, swapaxes, diagonal = _method(np.squeeze), _method(np.swapaxes), _method(np.diagonal)
+
+    # Writes in place.
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        if not isinstance(value, Scalars) or value.ndim:
+            cell = np.empty((), self.dtype)
+            cell.fill(value)
+            value = cell[()]
+        self._assign(value)
+
+    def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
+        """Write to the bytes that `getfield` reads."""
+        self.getfield(dtype, offset)[...] = val
+
+    def put(self, indices: Any, values: Any, /, mode: Any = "raise") -> None:
+        """Set the elements at these flat indices."""
+        hooks.function(np.put, (self, indices, values, mode), {})
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Sort in place, with the arguments of `np.sort`."""
+        self._assign(hooks.function(np.sort, (self, operator.index(axis), *args), kwargs))
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Partition in place, with the arguments of `np.partition`."""
+        self._assign(hooks.function(np.partition, (self, kth, operator.index(axis), *args), kwargs))
+
+    # Calculations.
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+        """The values, limited to an interval."""
+        return hooks.function(np.clip, (self, min, max, out), kwargs)
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+        """The slices along an axis where a condition holds."""
+        return hooks.function(np.compress, (condition, self, axis, out), {})
+
+    def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+        """For each element, the value from the array that it names."""
+        return hooks.function(np.choose, (self, _spread(choices), out, mode), {})
+
+    def conjugate(self, out: Any = None, /) -> Any:
+        """The complex conjugate. As in NumPy, a real array is its own."""
+        return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out=out)
+
+    conj = conjugate
+    sum, prod, min, max = _method(np.sum), _method(np.prod), _method(np.min), _method(np.max)
+    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
+    any, all, argmin, argmax = _method(np.any), _method(np.all), _method(np.argmin), _method(np.argmax)
+    cumsum, cumprod, round = _method(np.cumsum), _method(np.cumprod), _method(np.round)
+    argsort, argpartition = _method(np.argsort), _method(np.argpartition)
+    searchsorted, nonzero = _method(np.searchsorted), _method(np.nonzero)
+    take, repeat, dot, trace = _method(np.take), _method(np.repeat), _method(np.dot), _method(np.trace)
+
+    # Reading on the host.
+
+    def item(self, *args: Any) -> Any:
+        """One element, as a Python number: the only one, or that at a flat or a full index."""
+        if self.size == 1:
+            return self._in_numpy().item(*args)
+        self._stand_in().item(*args)
+        index = args[0] if isinstance(args[0], tuple) else args
+        if len(index) == 1:
+            return self.flat[index[0]].item()
+        return hooks.function(operator.getitem, (self, tuple(map(operator.index, index))), {}).item()
+
+    def tolist(self) -> Any:
+        """The values as nested lists of Python numbers."""
+        return self._in_numpy().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The raw bytes of the values."""
+        return self.download().tobytes("F" if order_letter(order, "C", self._view.layout) == "F" else "C")
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the values to a file, in C order."""
+        self.download().tofile(fid, sep, format)
+
+    def dumps(self) -> bytes:
+        """Its pickle."""
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        """Write its pickle to a path or an open file."""
+        if isinstance(file, (str, os.PathLike)):
+            with open(file, "wb") as opened:
+                pickle.dump(self, opened)
+        else:
+            pickle.dump(self, file)
+
+    @property
+    def data(self) -> memoryview:
+        """A read-only copy of the values as they are now. `buffer` is the memory itself."""
+        return self.download().data.toreadonly()
+
+    @property
+    def ctypes(self) -> Any:
+        raise AttributeError(
+            "a TensorBuffer has no address on the host; use np.asarray(x).ctypes for a copy, or x.buffer"
+        )

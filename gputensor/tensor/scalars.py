@@ -1,0 +1,78 @@
+"""A TensorBuffer where Python wants a number: conversions, rounding and hashing."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core.storage import host_memory
+from gputensor.tensor.handle import Handle
+
+
+def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    # NumPy refuses any other size without looking at the values, so those are not downloaded.
+    return lambda self: convert(self._in_numpy() if self.size == 1 else self._stand_in())
+
+
+def _scalar_attribute(name: str) -> Any:
+    """An attribute that only some of NumPy's scalar types have."""
+
+    def get(self: "Scalars") -> Any:
+        if not (self._scalar and hasattr(self.dtype.type, name)):
+            kind = "scalar" if self._scalar else "array"
+            raise AttributeError(f"a {self.dtype} {kind} has no attribute {name!r}")
+        return getattr(self._in_numpy(), name)
+
+    return property(get)
+
+
+class Scalars(Handle):
+    #: A scalar's value, once it has been read.
+    _known: Any = None
+
+    def _in_numpy(self) -> Any:
+        """What NumPy would have in its place: a NumPy scalar, or an ndarray of its own."""
+        if not self._scalar:
+            return self.download()
+        if self._known is None:
+            self._known = self.download()[()]
+        elif self._view.storage.backend is None:
+            host_memory(self._view.storage)
+        return self._known
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a TensorBuffer cannot become an ndarray without a copy; leave out copy=False")
+        return np.asarray(self._in_numpy(), dtype)
+
+    __bool__, __int__, __float__ = _conversion(bool), _conversion(int), _conversion(float)
+    __complex__, __trunc__ = _conversion(complex), _conversion(math.trunc)
+    __floor__, __ceil__ = _conversion(math.floor), _conversion(math.ceil)
+
+    def __index__(self) -> int:
+        # Libraries try this on anything, to find out whether it is an integer.
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"a {self.dtype} TensorBuffer of shape {self.shape} cannot be interpreted as an integer"
+            )
+        return operator.index(self._in_numpy())
+
+    def __round__(self, ndigits: Any = None) -> Any:
+        if not (self._scalar and hasattr(self.dtype.type, "__round__")):
+            raise TypeError("round() takes a real scalar; for anything else use np.round")
+        return round(self._in_numpy()) if ndigits is None else np.round(self, ndigits)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError("unhashable type: 'TensorBuffer' (only a scalar, such as x[0], has a hash)")
+        return hash(self._in_numpy())
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._in_numpy())
+
+    is_integer, as_integer_ratio = _scalar_attribute("is_integer"), _scalar_attribute("as_integer_ratio")
+    numerator, denominator = _scalar_attribute("numerator"), _scalar_attribute("denominator")
+    bit_count, hex = _scalar_attribute("bit_count"), _scalar_attribute("hex")
