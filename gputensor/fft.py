@@ -1,0 +1,68 @@
+"""`gputensor.fft`: everything in `numpy.fft`, and plans."""
+
+import operator
+from typing import Any
+
+from numpy.fft import (
+    fft,
+    fft2,
+    fftn,
+    fftshift,
+    hfft,
+    ifft,
+    ifft2,
+    ifftn,
+    ifftshift,
+    ihfft,
+    irfft,
+    irfft2,
+    irfftn,
+    rfft,
+    rfft2,
+    rfftn,
+)
+
+from gputensor.functions.conversion import asarray
+from gputensor.functions.fft import fftfreq, rfftfreq, transform
+from gputensor.functions.operands import ArrayLike
+from gputensor.tensor.buffer import TensorBuffer
+
+__all__ = [
+    "Fft1dPlan", "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
+    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]
+
+
+class Fft1dPlan:
+    """The `rfft` of real frames of `n` samples.
+
+    Every transform caches its kernels and twiddles, within a bound. A plan keeps its own for as long as it
+    lives, whatever else runs between its calls.
+    """
+
+    def __init__(self, n: int) -> None:
+        self.n = operator.index(n)
+        if self.n < 1:
+            raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
+        self._kept: dict[Any, object] = {}
+
+    def __call__(self, frames: ArrayLike) -> TensorBuffer:
+        """The spectra of frames that run along the last axis: `n // 2 + 1` bins for each."""
+        x = frames if isinstance(frames, TensorBuffer) else asarray(frames)
+        if not isinstance(x, TensorBuffer):
+            raise TypeError(f"frames must be a plain array of real numbers, not {type(frames).__name__}")
+        if x.shape[-1:] != (self.n,):
+            raise ValueError(
+                f"this plan takes frames of {self.n} samples along the last axis, but got shape {x.shape}. "
+                f"To pad or crop them, use rfft(x, {self.n})."
+            )
+        spectra, kept = transform("rfft", x, self.n, -1, None)
+        if kept is not None:
+            self._kept[x.device, spectra.dtype] = kept
+        return spectra
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.n,)
+
+    def __repr__(self) -> str:
+        return f"Fft1dPlan({self.n})"

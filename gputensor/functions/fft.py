@@ -1,0 +1,244 @@
+"""Discrete Fourier transforms: `np.fft`."""
+
+import operator
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from gputensor.backends.primitives import fft as primitive
+from gputensor.backends.primitives.fft import Kind, Transform
+from gputensor.core.device import DeviceLike, requested
+from gputensor.core.dtypes import FLOAT32, DType, real_dtype
+from gputensor.core.layout import Shape
+from gputensor.functions.operands import ArrayLike, Axes, Out, as_tensor, deliver, home_of, own
+from gputensor.functions.registry import implements
+from gputensor.lazy import record
+from gputensor.lazy.work import Work
+from gputensor.tensor.buffer import TensorBuffer
+
+Norm = str | None
+Sizes = Sequence[int] | None
+
+_SWAPPED = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+def _swapped(norm: Norm) -> str:
+    """The normalisation that does for a forward transform what `norm` does for an inverse one."""
+    if norm not in _SWAPPED:
+        raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
+    return _SWAPPED[norm]
+
+
+@lru_cache(1024)
+def _types(kind: Kind, given: DType, n: int, norm: Norm) -> tuple[DType, DType, DType, float]:
+    """The dtypes that a transform reads, writes and returns, and its scale, rounded as NumPy rounds it."""
+    if kind == "rfft" and given.kind == "c":
+        raise TypeError(f"a real FFT takes real input, not {given}; use fft, or pass the real part")
+    real = np.result_type(real_dtype(given), 1.0)
+    working, complex_ = np.result_type(real, FLOAT32), np.result_type(real, 1j)
+    norm = _swapped(norm if kind[0] == "i" else _swapped(norm))
+    scale = 1 if norm == "backward" else np.reciprocal(np.sqrt(n, dtype=real) if norm == "ortho" else n, dtype=real)
+    if kind == "irfft":
+        return complex_, working, real, float(scale)
+    return complex_ if given.kind == "c" else working, complex_, complex_, float(scale)
+
+
+def transform(
+    kind: Kind, a: TensorBuffer, n: Any, axis: int, norm: Norm, *, spent: bool = False
+) -> tuple[TensorBuffer, object]:
+    """One transform along one axis, and an object that keeps its kernels and tables.
+
+    A `spent` operand is an earlier result that nothing else holds, which this one may overwrite.
+    """
+    if n is None:
+        n = 2 * (a.shape[axis] - 1) if kind == "irfft" else a.shape[axis]
+    if n < 1:
+        raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
+    reads, writes, returns, scale = _types(kind, a.dtype, operator.index(n), norm)
+    axis = normalize_axis_index(axis, a.ndim)
+    step = Transform(kind, operator.index(n), axis)
+    shape, order = (*a.shape[:axis], step.outputs, *a.shape[axis + 1 :]), a._view.layout.order
+    if not a.size:
+        return own(record.fill(returns.type(0), shape, home_of(a), order)), None
+    source = as_tensor(a, reads)._view
+    with Work(source, size=a.size // a.shape[axis] * step.outputs) as work:
+        formula = work.fused(source)
+        reusable = spent and (a.shape, a.dtype) == (shape, writes) and a._view.storage.node is None
+        target = source if reusable else work.empty(shape, writes, order)
+        plan = primitive.fft(work.backend, formula, target, step, scale)
+    return as_tensor(own(target), returns), plan
+
+
+def _deliver(result: TensorBuffer, out: Out, axis: int) -> Any:
+    """As `deliver`, but like NumPy's transforms it broadcasts along the other axes."""
+    if isinstance(out, (TensorBuffer, np.ndarray)) and out.shape != result.shape:
+        if out.ndim != result.ndim or out.shape[axis] != result.shape[axis]:
+            raise ValueError("output array has wrong shape.")
+        result = result._derive(result._view.broadcast_to(out.shape))
+    return deliver(result, out)
+
+
+def _along(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: Norm, out: Out) -> Any:
+    return _deliver(transform(kind, as_tensor(a), n, axis, norm)[0], out, axis)
+
+
+@implements(np.fft.fft)
+def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
+    """The discrete Fourier transform along an axis."""
+    return _along("fft", a, n, axis, norm, out)
+
+
+@implements(np.fft.ifft)
+def ifft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `fft`."""
+    return _along("ifft", a, n, axis, norm, out)
+
+
+@implements(np.fft.rfft)
+def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
+    """The non-negative frequencies of real input, along an axis."""
+    return _along("rfft", a, n, axis, norm, out)
+
+
+@implements(np.fft.irfft)
+def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `rfft`."""
+    return _along("irfft", a, n, axis, norm, out)
+
+
+@implements(np.fft.hfft)
+def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
+    """The real spectrum of a Hermitian signal, given its first half."""
+    a = as_tensor(a)
+    return irfft(np.conjugate(a) if a.dtype.kind == "c" else a, n, axis, _swapped(norm), out)
+
+
+@implements(np.fft.ihfft)
+def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `hfft`."""
+    spectrum: Any = np.conjugate(rfft(a, n, axis, _swapped(norm)))
+    return _deliver(spectrum, out, axis)
+
+
+def _sizes(shape: Shape, s: Any, axes: Any, half: bool = False) -> list[tuple[Any, int]]:
+    """Each length with its axis. With `half`, the last axis holds half of a Hermitian spectrum."""
+    if axes is None:
+        if s is not None:
+            message = "`axes` should not be `None` if `s` is not `None` (Deprecated in NumPy 2.0)"
+            warnings.warn(message, DeprecationWarning, stacklevel=2)
+        axes = range(-len(shape if s is None else list(s)), 0)
+    sizes = [shape[axis] for axis in axes] if s is None else list(s)
+    if len(sizes) != len(axes):
+        raise ValueError("Shape and axes have different lengths.")
+    if half and s is None:
+        sizes[-1] = 2 * (sizes[-1] - 1)
+    if None in sizes:
+        message = "Passing an array containing `None` values to `s` is deprecated in NumPy 2.0"
+        warnings.warn(message, DeprecationWarning, stacklevel=2)
+    return [(shape[axis] if n == -1 else n, axis) for n, axis in zip(sizes, axes, strict=True)]
+
+
+def _in_turn(a: TensorBuffer, steps: list[tuple[Kind, tuple[Any, int]]], norm: Norm, out: Out) -> Any:
+    if not steps:
+        return a
+    for number, (kind, (n, axis)) in enumerate(steps):
+        a, _ = transform(kind, a, n, axis, norm, spent=number > 0)
+    return _deliver(a, out, axis)
+
+
+@implements(np.fft.fftn)
+def fftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
+    """The discrete Fourier transform along several axes, by default all."""
+    a = as_tensor(a)
+    return _in_turn(a, [("fft", each) for each in _sizes(a.shape, s, axes)[::-1]], norm, out)
+
+
+@implements(np.fft.ifftn)
+def ifftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `fftn`."""
+    a = as_tensor(a)
+    return _in_turn(a, [("ifft", each) for each in _sizes(a.shape, s, axes)[::-1]], norm, out)
+
+
+@implements(np.fft.rfftn)
+def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
+    """`fftn` of real input, with only the non-negative frequencies of the last of the axes."""
+    a = as_tensor(a)
+    sizes = _sizes(a.shape, s, axes)
+    return _in_turn(a, [("rfft", sizes[-1]), *(("fft", each) for each in sizes[-2::-1])], norm, out)
+
+
+@implements(np.fft.irfftn)
+def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `rfftn`."""
+    a = as_tensor(a)
+    sizes = _sizes(a.shape, s, axes, half=True)
+    return _in_turn(a, [*(("ifft", each) for each in sizes[:-1]), ("irfft", sizes[-1])], norm, out)
+
+
+@implements(np.fft.fft2)
+def fft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
+    """`fftn`, by default along the last two axes."""
+    return fftn(a, s, axes, norm, out)
+
+
+@implements(np.fft.ifft2)
+def ifft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `fft2`."""
+    return ifftn(a, s, axes, norm, out)
+
+
+@implements(np.fft.rfft2)
+def rfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
+    """`rfftn`, by default along the last two axes."""
+    return rfftn(a, s, axes, norm, out)
+
+
+@implements(np.fft.irfft2)
+def irfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
+    """The inverse of `rfft2`."""
+    return irfftn(a, s, axes, norm, out)
+
+
+def _roll_by_half(x: ArrayLike, axes: Any, direction: int) -> Any:
+    x = as_tensor(x)
+    axes = range(x.ndim) if axes is None else [axes] if isinstance(axes, (int, np.integer)) else axes
+    return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], tuple(axes))
+
+
+@implements(np.fft.fftshift)
+def fftshift(x: ArrayLike, axes: Axes = None) -> Any:
+    """Move the zero frequency to the middle."""
+    return _roll_by_half(x, axes, 1)
+
+
+@implements(np.fft.ifftshift)
+def ifftshift(x: ArrayLike, axes: Axes = None) -> Any:
+    """The inverse of `fftshift`."""
+    return _roll_by_half(x, axes, -1)
+
+
+def _bins(n: Any, d: Any, device: DeviceLike, half: bool) -> tuple[Any, Any]:
+    """The numbers of the frequency bins, counted from 0, and their spacing."""
+    if not (isinstance(n, (int, np.integer)) or (isinstance(n, TensorBuffer) and n.dtype.kind in "iu")):
+        raise ValueError("n should be an integer")
+    spacing, count = 1.0 / (n * d), operator.index(n)
+    if count < 0 and not half:
+        raise ValueError("negative dimensions are not allowed")
+    return own(record.positions((max(count // 2 + 1, 0) if half else count,), requested(device))), spacing
+
+
+def fftfreq(n: int, d: Any = 1.0, device: DeviceLike = None) -> Any:
+    """The frequency of each bin of `fft`, for `n` samples that lie `d` apart."""
+    bins, spacing = _bins(n, d, device, half=False)
+    return np.where(bins <= (len(bins) - 1) // 2, bins, bins - len(bins)) * spacing
+
+
+def rfftfreq(n: int, d: Any = 1.0, device: DeviceLike = None) -> Any:
+    """The frequency of each bin of `rfft`, for `n` samples that lie `d` apart."""
+    bins, spacing = _bins(n, d, device, half=True)
+    return bins * spacing
