@@ -12,6 +12,12 @@ def device_kind(device: Any) -> str:
     return "cpu" if device.type & cl.device_type.CPU else "accelerator"
 
 
+def _compute_capability(device: Any) -> int:
+    if "cl_nv_device_attribute_query" not in device.extensions:
+        return 0
+    return int(10 * device.compute_capability_major_nv + device.compute_capability_minor_nv)
+
+
 @dataclass(frozen=True)
 class Traits:
     """A device's limits and habits. Tests replace fields, to run one device as if it were another."""
@@ -33,6 +39,8 @@ class Traits:
     memory_bytes: int
     #: Use 64-bit addresses even where 32 bits would do, so that small tests cover them.
     always_wide: bool = False
+    #: NVIDIA's version of the architecture, such as 90 for 9.0, which says what PTX it has. Otherwise 0.
+    compute_capability: int = 0
 
     @classmethod
     def of(cls, device: Any) -> "Traits":
@@ -49,4 +57,5 @@ class Traits:
             parameter_bytes=device.max_parameter_size,
             max_buffer_bytes=device.max_mem_alloc_size,
             memory_bytes=device.global_mem_size,
+            compute_capability=_compute_capability(device),
         )

@@ -1,0 +1,332 @@
+"""Launches the kernels of `kernels_cl/matmul/`, or BLAS where that is faster."""
+
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputensor.backends.opencl import matmul_plan as plans
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.matmul_plan import Sizes
+from gputensor.backends.opencl.programs import Kernel
+from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
+from gputensor.backends.primitives.matmul import matmul
+from gputensor.core import layout as layouts
+from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
+from gputensor.core.formula import LOAD, Formula, Structure, is_wide
+from gputensor.core.layout import Layout, contiguous, layout_of
+from gputensor.core.storage import View
+
+_CACHE_SIZE = 1024
+# Sixteen bytes that are only moved, never computed with.
+_WORD = np.dtype(np.complex128)
+# BLAS wins on one matrix from about these sizes on. Below them it cannot repay the wait for the queue, and
+# its threads, which spin after each call, take the cores from the kernels that follow.
+_BLAS_SIDE = 256
+_BLAS_WORK = 1 << 29
+
+Axes = tuple[int, ...]
+Launch = Callable[[Formula, Formula, View], None]
+Arguments = Callable[[Formula], list[Any]]
+
+
+class _Operand(NamedTuple):
+    structure: Structure
+    batch: Axes
+    free: Axes
+    inner: Axes
+    #: Whether its offset is a whole number of words.
+    aligned: bool
+
+    def length(self, axes: Axes) -> int:
+        return math.prod(self.structure.shape[axis] for axis in axes)
+
+    @property
+    def along_inner(self) -> bool:
+        """Whether its largest array runs along the inner dimension, and not along the rows or columns."""
+        largest = max(self.structure.layouts, key=lambda layout: layout.high - layout.low, default=None)
+        strides = largest.canonical.strides if largest else (0,) * len(self.structure.shape)
+        inner, free = (
+            min((abs(strides[axis]) for axis in axes if strides[axis]), default=math.inf)
+            for axes in (self.inner, self.free)
+        )
+        return inner <= free
+
+    def groups(self, along_inner: bool) -> tuple[Axes, ...]:
+        return (self.batch, self.free, self.inner) if along_inner else (self.batch, self.inner, self.free)
+
+    def reader(self, name: str, along_inner: bool, width: int) -> Reader:
+        return Reader(self.structure, self.groups(along_inner), width, name)
+
+    def in_words(self) -> Structure | None:
+        """The operand as aligned words that run the way its memory does, if it is an array that can be."""
+        structure, axes = self.structure, self.groups(self.along_inner)[-1]
+        pack = plans.WORD_BYTES // structure.dtype.itemsize
+        if (
+            structure.steps != ((LOAD, structure.dtype, 0),)
+            or pack not in (2, 4)
+            or not (axes and self.aligned)
+        ):
+            return None
+        shape, strides = list(structure.shape), list(structure.layouts[0].canonical.strides)
+        if strides[axes[-1]] != 1:
+            return None
+        strides[axes[-1]] = pack
+        if any(each % pack for each in (shape[axes[-1]], *strides)):
+            return None
+        shape[axes[-1]] //= pack
+        layout = layout_of(tuple(shape), tuple(stride // pack for stride in strides))
+        return structure._replace(shape=layout.shape, steps=((LOAD, _WORD, 0),), layouts=(layout,))
+
+
+@cache
+def _arithmetic(dtype: DType, width: int) -> Parts:
+    defines = {**type_defines(dtype, width), "BOOLEAN": dtype.kind == "b"}
+    own = (*type_parts(dtype, width), scoped(read("matmul/arithmetic.cl"), defines))
+    return own if width == 1 else (*_arithmetic(dtype, 1), *own)
+
+
+def _sum_shared(dtype: DType, sharers: int, stride: int) -> Parts:
+    defines = {"VALUE": type_name(dtype), "SHARERS": sharers, "STRIDE": stride}
+    return (*_arithmetic(dtype, 1), scoped(read("matmul/sum_shared.cl"), defines))
+
+
+class _Product:
+    """One product's structure. Each of `tiled`, `blocked` and `dots` makes a launch for it."""
+
+    def __init__(self, backend: OpenCLBackend, a: _Operand, b: _Operand, out: Layout, wide: bool) -> None:
+        self.backend, self.a, self.b, self.out, self.wide = backend, a, b, out, wide
+        self.sizes = Sizes(a.length(a.batch), a.length(a.free), b.length(b.free), a.length(a.inner))
+        self.dtype = a.structure.dtype
+        self.summed = FLOAT32 if self.dtype == FLOAT16 else self.dtype
+        #: The result's batch, row and column axes.
+        self.groups = (a.batch, a.free, tuple(axis + len(a.free) for axis in b.free))
+
+    def transposed(self) -> "_Product":
+        """The same product with the roles of the operands exchanged."""
+        batch, rows, columns = self.groups
+        order = (*batch, *columns, *rows)
+        out = layout_of(tuple(self.out.shape[i] for i in order), tuple(self.out.strides[i] for i in order))
+        return _Product(self.backend, self.b, self.a, out, self.wide)
+
+    def _kernel(self, name: str, parts: Parts, **defines: object) -> Kernel:
+        return self.backend.kernel(
+            f"matmul/{name}.cl",
+            f"matmul_{name}",
+            parts,
+            wide=self.wide,
+            VALUE=type_name(self.summed),
+            **defines,
+        )
+
+    def _writer(self, span: int, width: int) -> Writer:
+        """The writer of the result or, where the inner dimension is shared out, of the partial results."""
+        if span >= self.sizes.inner:
+            return Writer([(self.dtype, self.out)], self.groups, width)
+        partial = contiguous((plans.pieces(self.sizes.inner, span) * self.sizes.batches, *self.sizes[1:3]))
+        return Writer([(self.summed, partial)], ((0,), (1,), (2,)), width)
+
+    def _launch(
+        self,
+        kernel: Kernel,
+        groups: int,
+        threads: int,
+        a: Arguments,
+        b: Arguments,
+        out: Writer,
+        span: int,
+        *rest: int,
+    ) -> Launch:
+        backend, fixed, shares = (
+            self.backend,
+            (*self.sizes, span, *rest),
+            plans.pieces(self.sizes.inner, span),
+        )
+
+        def launch(left: Formula, right: Formula, target: View) -> None:
+            backend.launch(kernel, groups, threads, *a(left), *b(right), *out.args(target), *fixed)
+
+        if shares == 1:
+            return launch
+        size, summed = self.out.size, self.summed
+        group_size = min(plans.GROUP_SIZE, backend.traits.max_group_size) if backend.traits.gpu_shaped else 64
+        sharers = 16 if backend.traits.gpu_shaped and shares >= 32 else 1
+        stride = group_size // sharers
+        total = Writer([(self.dtype, self.out)], (tuple(range(len(self.out.shape))),))
+        parts = (*total.parts, *_sum_shared(summed, sharers, stride))
+        add = self._kernel("shares", parts, SHARERS=sharers, STRIDE=stride)
+
+        def launch_shares(left: Formula, right: Formula, target: View) -> None:
+            partial = backend.empty((shares * size,), summed)
+            launch(left, right, partial)
+            arguments = (partial.storage.mem, *total.args(target), size, shares)
+            backend.launch(add, plans.pieces(size, stride), stride * sharers, *arguments)
+
+        return launch_shares
+
+    def _slab(self, name: str, operand: _Operand, side: int, tile: plans.Tile) -> tuple[Parts, Arguments]:
+        """The source that moves an operand's slabs for `tiled.cl`, and its launch arguments."""
+        along_inner, pack = operand.along_inner, 1
+        words = operand.in_words() if self.backend.traits.has_float64 else None
+        reader = (operand._replace(structure=words) if words else operand).reader(name, along_inner, 1)
+        arguments: Arguments = reader.args
+        if words:
+            pack = plans.WORD_BYTES // self.dtype.itemsize
+
+            def arguments(formula: Formula) -> list[Any]:
+                (view,) = formula.leaves
+                return reader.args(
+                    Formula(words, [View(view.storage, _WORD, words.layouts[0], view.offset // pack)], [])
+                )
+
+        defines = {
+            "X": name,
+            "SIDE": side,
+            "PITCH": plans.pitch(side),
+            "DEPTH": tile.depth,
+            "THREADS": tile.threads,
+            "ALONG_INNER": along_inner,
+            "PACK": pack,
+            "VALUE": type_name(self.summed),
+        }
+        return (*reader.parts, scoped(read("matmul/operand.cl"), defines)), arguments
+
+    def tiled(self, tile: plans.Tile) -> Launch:
+        summed, tiles = self.summed, plans.count(self.sizes, tile.rows, tile.columns)
+        span = plans.span(self.backend.traits, self.sizes.inner, tiles, tile.threads, 8 * tile.depth)
+        longest = 1 if summed.kind == "c" else min(plans.WORD_BYTES // summed.itemsize, 4)
+        row_run, column_run = min(tile.own_rows, longest), min(tile.own_columns, longest)
+        (a_parts, a), (b_parts, b) = (
+            self._slab("A", self.a, tile.rows, tile),
+            self._slab("B", self.b, tile.columns, tile),
+        )
+        writer = self._writer(span, column_run)
+        types = (*_arithmetic(summed, 1), *type_parts(summed, row_run), *type_parts(summed, column_run))
+        kernel = self._kernel(
+            "tiled",
+            (*types, *a_parts, *b_parts, *writer.parts),
+            **{name.upper(): value for name, value in tile._asdict().items()},
+            THREADS=tile.threads,
+            A_PITCH=plans.pitch(tile.rows),
+            B_PITCH=plans.pitch(tile.columns),
+            ROW_RUN=row_run,
+            COLUMN_RUN=column_run,
+            ROW_VECTOR=type_name(summed, row_run),
+            COLUMN_VECTOR=type_name(summed, column_run),
+        )
+        return self._launch(
+            kernel, tiles * plans.pieces(self.sizes.inner, span), tile.threads, a, b, writer, span
+        )
+
+    def blocked(self, block: plans.Block) -> Launch:
+        extents = plans.block_extents(block, self.sizes)
+        blocks = plans.count(self.sizes, *extents)
+        span = plans.span(self.backend.traits, self.sizes.inner, blocks, 1, 2 * block.depth)
+        a, b = self.a.reader("A", self.a.along_inner, block.width), self.b.reader("B", False, block.width)
+        writer = self._writer(span, block.width)
+        kernel = self._kernel(
+            "blocked",
+            (*_arithmetic(self.summed, block.width), *a.parts, *b.parts, *writer.parts),
+            **{name.upper(): value for name, value in block._asdict().items()},
+            VECTORS=type_name(self.summed, block.width),
+            A_ALONG_INNER=self.a.along_inner,
+            B_ALONG_INNER=self.b.along_inner,
+        )
+        groups = blocks * plans.pieces(self.sizes.inner, span)
+        return self._launch(kernel, groups, 1, a.args, b.args, writer, span, *extents)
+
+    def dots(self, patch: plans.Patch) -> Launch:
+        traits, patches = self.backend.traits, plans.count(self.sizes, patch.rows, patch.columns)
+        span = plans.span(traits, self.sizes.inner, patches, patch.sharers, max(16 * patch.sharers, 1024))
+        patches *= plans.pieces(self.sizes.inner, span)
+        run = plans.run(traits, patch, min(span, self.sizes.inner))
+        threads = min(plans.GROUP_SIZE, traits.max_group_size) if traits.gpu_shaped else 1
+        a, b = self.a.reader("A", True, patch.width), self.b.reader("B", True, patch.width)
+        writer = self._writer(span, 1)
+        sums = (*_arithmetic(self.summed, patch.width), *_sum_shared(self.summed, patch.sharers, 1))
+        kernel = self._kernel(
+            "dots",
+            (*sums, *a.parts, *b.parts, *writer.parts),
+            **{name.upper(): value for name, value in patch._asdict().items()},
+            VECTORS=type_name(self.summed, patch.width),
+            THREADS=threads,
+        )
+        groups = plans.pieces(patches, run * threads // patch.sharers)
+        return self._launch(kernel, groups, threads, a.args, b.args, writer, span, patches, run)
+
+    def blas(self) -> Launch | None:
+        """NumPy's product in place on the buffers, if it is the faster and can read them as they are."""
+        _, rows, columns, inner = self.sizes
+        if not (self.backend.traits.shares_host_memory and self.dtype.char in "fdFD"):
+            return None
+        if min(rows, columns, inner) < _BLAS_SIDE or rows * columns * inner < _BLAS_WORK:
+            return None
+        batch = self.out.shape[: len(self.a.batch)]
+        shapes = ((*batch, rows, inner), (*batch, columns, inner), (*batch, rows, columns))
+        if any(each.structure.steps != ((LOAD, self.dtype, 0),) for each in (self.a, self.b)):
+            return None
+        given = (self.a.structure.layouts[0], self.b.structure.layouts[0], self.out)
+        stacks = [layouts.reshaped(layout, shape) for layout, shape in zip(given, shapes, strict=True)]
+        if not all(stack and _suits_blas(stack) for stack in stacks):
+            return None
+
+        def launch(left: Formula, right: Formula, target: View) -> None:
+            views = (left.leaves[0], right.leaves[0], target)
+            matrices = [view.strided(x.shape, x.strides) for view, x in zip(views, stacks, strict=True) if x]
+            with self.backend.mapped("matmul_blas", matrices) as (a, b, out):
+                np.matmul(a, b.mT, out=out)
+
+        return launch
+
+
+def _suits_blas(stack: Layout) -> bool:
+    (rows, columns), (down, across) = stack.shape[-2:], stack.strides[-2:]
+    return (across == 1 and down >= columns) or (down == 1 and across >= rows)
+
+
+@lru_cache(_CACHE_SIZE)
+def _plan(
+    backend: OpenCLBackend,
+    structures: tuple[Structure, Structure],
+    aligned: tuple[bool, bool],
+    out: Layout,
+    batch_rank: int,
+    inner_rank: int,
+    wide: bool,
+) -> Launch:
+    operands = []
+    for structure, whole_words in zip(structures, aligned, strict=True):
+        axes, split = tuple(range(len(structure.shape))), len(structure.shape) - inner_rank
+        operands.append(
+            _Operand(structure, axes[:batch_rank], axes[batch_rank:split], axes[split:], whole_words)
+        )
+    a, b = operands
+    product = _Product(backend, a, b, out, wide or any(each.wide for each in structures))
+    traits, sizes, summed = backend.traits, product.sizes, product.summed
+    larger = a if sizes.rows >= sizes.columns else b
+    if patch := plans.patch(traits, sizes, summed, larger.along_inner):
+        return product.dots(patch)
+    if traits.gpu_shaped:
+        return product.tiled(plans.tile(traits, sizes, summed))
+    block = plans.block(summed)
+    if sizes.columns < 2 * block.width and larger is a and not a.along_inner:
+        # Vectors run along the columns, so those had better be the long side.
+        launch = product.transposed().blocked(block)
+        return lambda left, right, target: launch(right, left, target)
+    return product.blas() or product.blocked(block)
+
+
+def _is_aligned(formula: Formula) -> bool:
+    view = formula.view
+    return view is not None and view.offset * view.dtype.itemsize % plans.WORD_BYTES == 0
+
+
+@matmul.opencl
+def _matmul(
+    backend: OpenCLBackend, a: Formula, b: Formula, out: View, batch_rank: int, inner_rank: int
+) -> None:
+    structures, aligned = (a.structure, b.structure), (_is_aligned(a), _is_aligned(b))
+    _plan(backend, structures, aligned, out.layout, batch_rank, inner_rank, is_wide(out))(a, b, out)

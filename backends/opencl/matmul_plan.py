@@ -1,0 +1,168 @@
+"""How a matrix product is cut up: which kernel, what tile, and how the inner dimension is shared out."""
+
+from typing import NamedTuple
+
+from gputensor.backends.opencl.traits import Traits
+from gputensor.core.dtypes import FLOAT64, DType
+
+#: The widest load that a GPU thread can issue.
+WORD_BYTES = 16
+#: Work-items in a group of the kernels that need no particular number.
+GROUP_SIZE = 256
+# Compute capabilities whose float64 tensor cores are faster than their ordinary units.
+_TENSOR_CORES = (80, 90, 100)
+# Work-items that keep a GPU's compute unit busy.
+_THREADS_PER_UNIT = 512
+# Blocks for each CPU core, so that one which is held up delays the rest little.
+_BLOCKS_PER_CORE = 4
+# Multiply-adds that repay the dispatch of a CPU work-item.
+_CPU_TASK = 1 << 17
+# A vector of sums is two AVX2 registers, so six rows and their operands just fill the 16.
+_CPU_VECTOR_BYTES = 64
+_CPU_STRIP = 6
+
+
+class Sizes(NamedTuple):
+    batches: int
+    rows: int
+    columns: int
+    inner: int
+
+
+class Tile(NamedTuple):
+    """The shape of `tiled.cl`."""
+
+    rows: int
+    columns: int
+    depth: int
+    own_rows: int
+    own_columns: int
+    mma: int
+
+    @property
+    def threads(self) -> int:
+        return self.rows * self.columns // (self.own_rows * self.own_columns) * (32 if self.mma else 1)
+
+
+class Block(NamedTuple):
+    """The shape of `blocked.cl`."""
+
+    rows: int
+    columns: int
+    depth: int
+    strip: int
+    width: int
+
+
+class Patch(NamedTuple):
+    """The shape of `dots.cl`."""
+
+    rows: int
+    columns: int
+    sharers: int
+    width: int
+
+
+def pieces(length: int, piece: int) -> int:
+    return -(-length // piece)
+
+
+def count(sizes: Sizes, rows: int, columns: int) -> int:
+    """How many parts of this shape cover the result."""
+    return sizes.batches * pieces(sizes.rows, rows) * pieces(sizes.columns, columns)
+
+
+def pitch(side: int) -> int:
+    """The length of a slab's line: padded, so that lines start in different banks and stay aligned."""
+    return side + 4
+
+
+def _side(length: int, smallest: int, largest: int) -> int:
+    side = min(max(1 << (length - 1).bit_length(), smallest), largest)
+    # Halving a side costs about a fifth in speed, so it must save more than that in padding.
+    saves = side > 64 and 5 * pieces(length, side // 2) < 8 * pieces(length, side)
+    return side // 2 if saves else side
+
+
+def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
+    """The largest tile that fits the registers and that the result fills."""
+    mma = traits.compute_capability if traits.nvidia and dtype == FLOAT64 else 0
+    mma = mma if mma in _TENSOR_CORES else 0
+    largest = 128 if mma or dtype.itemsize <= 4 else 64
+    rows, columns = _side(sizes.rows, 16, largest), _side(sizes.columns, 8, largest)
+    # Too few tiles, and too short an inner dimension to make up for it.
+    while (
+        min(rows, columns) > 32
+        and count(sizes, rows, columns) * pieces(sizes.inner, 256) < traits.compute_units
+    ):
+        rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
+    if mma and rows == columns == 128:
+        columns = 64  # two groups then fit a compute unit, and each works while the other waits
+    area = rows * columns
+    threads = 32 if area <= 256 else 64 if area <= 512 else 256 if area == largest**2 else 128
+    threads = min(threads, 1 << traits.max_group_size.bit_length() - 1)
+    own_rows, own_columns = rows, columns
+    for _ in range((threads // 32 if mma else threads).bit_length() - 1):
+        if own_rows > own_columns and not (mma and own_rows == 16):
+            own_rows //= 2
+        else:
+            own_columns //= 2
+    depth = 16 if area < 128 * 64 else 8
+    while 2 * depth * (pitch(rows) + pitch(columns)) * dtype.itemsize > traits.local_bytes:
+        depth //= 2
+    return Tile(rows, columns, depth, own_rows, own_columns, mma)
+
+
+def block(dtype: DType) -> Block:
+    """A block whose two slabs and sums take about 300 KB, which a core's L2 cache holds."""
+    itemsize = max(dtype.itemsize, 4)
+    strip = 4 if dtype.kind == "c" else _CPU_STRIP
+    return Block(96, 128 if itemsize <= 8 else 64, 1024 // itemsize, strip, _CPU_VECTOR_BYTES // itemsize)
+
+
+def block_extents(shape: Block, sizes: Sizes) -> tuple[int, int]:
+    """The rows and columns of the equal blocks that cover the result."""
+    rows = pieces(sizes.rows, pieces(sizes.rows, shape.rows) * shape.strip) * shape.strip
+    columns = pieces(sizes.columns, pieces(sizes.columns, shape.columns) * shape.width) * shape.width
+    return rows, columns
+
+
+def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patch | None:
+    """The patch for a product that is best done as dot products. `along_inner` is of the larger operand."""
+    _, rows, columns, inner = sizes
+    narrow, broad = sorted((rows, columns))
+    if traits.gpu_shaped:
+        if (broad <= 8 and inner <= 32) or (narrow <= 8 and inner <= 4):
+            return Patch(1, 1, 1, 1)
+        if broad <= 8 or (narrow == 1 and along_inner and inner >= 128):
+            sharers = min(GROUP_SIZE if inner >= 8192 else 32, traits.max_group_size)
+            return Patch(_even(rows, 4), _even(columns, 4), sharers, 1)
+        return None
+    width = max(_CPU_VECTOR_BYTES // 2 // max(dtype.itemsize, 4), 2)
+    if broad <= 8 or (narrow <= 4 and inner <= 4):
+        if inner < 2 * width:
+            return Patch(_even(rows, 4), _even(columns, 4), 1, 1)
+    elif not (along_inner and narrow < 2 * width and inner >= 8 * width):
+        return None
+    short = _even(narrow, 6 if dtype.kind != "c" else 3)
+    long = _even(broad, min(12 // short, 4) if dtype.kind != "c" else 2)
+    return Patch(*((short, long) if rows < columns else (long, short)), 1, width)
+
+
+def _even(length: int, most: int) -> int:
+    """The length of the fewest equal pieces, of at most `most`, that cover `length`."""
+    return pieces(length, pieces(length, most))
+
+
+def span(traits: Traits, inner: int, parts: int, threads: int, least: int) -> int:
+    """The length of a share of the inner dimension, a multiple of `least`, given `parts` groups for each."""
+    if traits.gpu_shaped:
+        shares = traits.compute_units * _THREADS_PER_UNIT // threads // parts
+    else:
+        shares = traits.compute_units * _BLOCKS_PER_CORE // parts
+    return pieces(inner, max(shares, 1) * least) * least
+
+
+def run(traits: Traits, shape: Patch, span: int) -> int:
+    """How many patches one work-item takes."""
+    return 1 if traits.gpu_shaped else pieces(_CPU_TASK, shape.rows * shape.columns * span)

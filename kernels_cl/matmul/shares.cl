@@ -1,0 +1,15 @@
+// Adds up the partial results of a product whose inner dimension was shared out, in a fixed order.
+//
+// VALUE    the type of the partial results, which lie one whole result after another.
+// SHARERS  work-items that add up one element, STRIDE apart in their group.
+
+KERNEL void matmul_shares(__global const VALUE *partial, OUT_PARAMS, idx_t size, idx_t shares) {
+    __local VALUE shared[SHARERS > 1 ? SHARERS * STRIDE : 1];
+    const int lane = (uint)get_local_id(0) / STRIDE;
+    const idx_t i = (idx_t)get_group_id(0) * STRIDE + (idx_t)((uint)get_local_id(0) % STRIDE);
+    VALUE sum = (VALUE)0;
+    if (i < size) _Pragma("unroll 4") for (idx_t share = lane; share < shares; share += SHARERS)
+        sum = CAT(VALUE, _plus)(sum, partial[share * size + i]);
+    sum = sum_shared(sum, lane, shared);
+    if (lane == 0 && i < size) OUT_WRITE(sum, i);
+}

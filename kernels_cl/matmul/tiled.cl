@@ -1,0 +1,135 @@
+// A matrix product on a GPU. Each group owns a tile of the result, held in registers, and walks the inner
+// dimension a slab at a time: while it multiplies one slab out of local memory, the loads of the next are in
+// flight. The blocking is that of Volkov and Demmel, "Benchmarking GPUs to tune dense linear algebra" (2008),
+// with the double buffering and the ragged first slab of NVIDIA's CUTLASS.
+//
+// A, B, OUT           readers of (batch, row, inner) and (batch, column, inner), and the writer.
+// VALUE               the type that sums are held in.
+// ROWS, COLUMNS       the tile. DEPTH is a slab's extent along the inner dimension.
+// A_PITCH, B_PITCH    the distance between a slab's lines in local memory.
+// THREADS             work-items in a group.
+// OWN_ROWS, OWN_COLUMNS   the share of the tile of a work-item or, with MMA, of a warp.
+// ROW_RUN, COLUMN_RUN     how many of a work-item's rows and columns are adjacent, and move as one vector.
+// MMA                 0, or the compute capability whose float64 tensor cores do the multiplying.
+
+// Tiles are taken in bands of this many rows, so that the groups in flight share operands in the L2 cache.
+#define BAND 8
+
+#if NVIDIA && MMA
+
+// A warp multiplies 16 x 8 x 8 blocks, whose fragments are laid out as the PTX manual says for mma.m16n8k8.
+#define SUM_ROWS (OWN_ROWS / 8)
+#define SUM_COLUMNS (OWN_COLUMNS / 4)
+#define FIRST_ROW (thread / 32 / (COLUMNS / OWN_COLUMNS) * OWN_ROWS + thread % 32 / 4)
+#define WARP_COLUMN (thread / 32 % (COLUMNS / OWN_COLUMNS) * OWN_COLUMNS)
+#define ROW_OF(i) (FIRST_ROW + (i) * 8)
+#define COLUMN_OF(j) (WARP_COLUMN + thread % 4 * 2 + (j) * 4)
+
+INLINE void multiply_block(double *upper, double *lower, const double *a, const double *b) {
+#if MMA >= 90
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
+        : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+#else
+    UNROLL for (int part = 0; part < 4; part++) {
+        double *sums = part % 2 ? lower : upper;
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+            : "+d"(sums[0]), "+d"(sums[1]) : "d"(a[part]), "d"(b[part / 2]));
+    }
+#endif
+}
+
+INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *left, __local const VALUE *right) {
+    const uint thread = get_local_id(0);
+    left += thread % 4 * A_PITCH + FIRST_ROW;
+    right += thread % 4 * B_PITCH + WARP_COLUMN + thread % 32 / 4;
+    UNROLL for (int k = 0; k < DEPTH; k += 8) {
+        double b[OWN_COLUMNS / 8][2];
+        UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++)
+            UNROLL for (int part = 0; part < 2; part++) b[j][part] = right[(k + part * 4) * B_PITCH + j * 8];
+        UNROLL for (int i = 0; i < SUM_ROWS; i += 2) {
+            double a[4];
+            UNROLL for (int part = 0; part < 4; part++) a[part] = left[(k + part / 2 * 4) * A_PITCH + (i + part % 2) * 8];
+            UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++) multiply_block(sums[i] + 2 * j, sums[i + 1] + 2 * j, a, b[j]);
+        }
+    }
+}
+
+#else
+
+// Neighbouring work-items form patches up to 8 wide, so that a warp reads few distinct words of either slab.
+#define SUM_ROWS OWN_ROWS
+#define SUM_COLUMNS OWN_COLUMNS
+#define DOWN (ROWS / OWN_ROWS)
+#define ACROSS (COLUMNS / OWN_COLUMNS)
+#define PATCH (ACROSS < 8 ? ACROSS : 8)
+// Unrolled, this loop takes some compilers ten seconds.
+#if NVIDIA
+#define EACH_LINE(k) UNROLL for (int k = 0; k < DEPTH; k++)
+#else
+#define EACH_LINE(k) _Pragma("unroll 1") for (int k = 0; k < DEPTH; k++)
+#endif
+#define ROW_OF(i) ((thread / PATCH % DOWN + (i) / ROW_RUN * DOWN) * ROW_RUN + (i) % ROW_RUN)
+#define COLUMN_OF(j) ((thread % PATCH + thread / (PATCH * DOWN) * PATCH) * COLUMN_RUN + (j) * ACROSS)
+
+INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *left, __local const VALUE *right) {
+    const uint thread = get_local_id(0);
+    left += ROW_OF(0);
+    right += COLUMN_OF(0);
+    EACH_LINE(k) {
+        VALUE a[OWN_ROWS], b[OWN_COLUMNS];
+        UNROLL for (int i = 0; i < OWN_ROWS; i += ROW_RUN)
+            CAT(ROW_VECTOR, _unpack)(*(__local const ROW_VECTOR *)(left + k * A_PITCH + i * DOWN), a + i);
+        UNROLL for (int j = 0; j < OWN_COLUMNS; j += COLUMN_RUN)
+            CAT(COLUMN_VECTOR, _unpack)(*(__local const COLUMN_VECTOR *)(right + k * B_PITCH + j * ACROSS), b + j);
+        UNROLL for (int i = 0; i < OWN_ROWS; i++)
+            UNROLL for (int j = 0; j < OWN_COLUMNS; j++) sums[i][j] = CAT(VALUE, _add_product)(sums[i][j], a[i], b[j]);
+    }
+}
+
+#endif
+
+// Each share of the inner dimension is `span` long, and has its own batches in OUT.
+__kernel __attribute__((reqd_work_group_size(THREADS, 1, 1), vec_type_hint(float16)))
+void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span) {
+    __local VALUE left[2][DEPTH * A_PITCH] __attribute__((aligned(16)));
+    __local VALUE right[2][DEPTH * B_PITCH] __attribute__((aligned(16)));
+    const uint thread = get_local_id(0), down = (rows + ROWS - 1) / ROWS, across = (columns + COLUMNS - 1) / COLUMNS;
+    const uint matrix = (uint)get_group_id(0) / (down * across), tile = (uint)get_group_id(0) % (down * across);
+    const uint band = tile / (BAND * across) * BAND, height = min(down - band, (uint)BAND), place = tile - band * across;
+    const idx_t row = (idx_t)(band + place % height) * ROWS, column = (idx_t)(place / height) * COLUMNS;
+    const idx_t batch = matrix % (uint)batches;
+    idx_t k = matrix / (uint)batches * span;
+    const idx_t end = k + min(span, inner - k);
+
+    // Taking the remainder first leaves the loop with whole slabs, and no tests.
+    const int depth = (end - k - 1) % DEPTH + 1;
+    A_Slab a;
+    B_Slab b;
+    A_fetch(A_ARGS, &a, batch, row, rows, k, true, depth);
+    B_fetch(B_ARGS, &b, batch, column, columns, k, true, depth);
+    A_stash(A_ARGS, &a, left[0], true, depth);
+    B_stash(B_ARGS, &b, right[0], true, depth);
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    VALUE sums[SUM_ROWS][SUM_COLUMNS];
+    UNROLL for (int i = 0; i < SUM_ROWS; i++)
+        UNROLL for (int j = 0; j < SUM_COLUMNS; j++) sums[i][j] = (VALUE)0;
+    int current = 0;
+    _Pragma("unroll 1") for (k += depth; k < end; k += DEPTH) {
+        A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
+        B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
+        multiply(sums, left[current], right[current]);
+        current ^= 1;
+        A_stash(A_ARGS, &a, left[current], false, DEPTH);
+        B_stash(B_ARGS, &b, right[current], false, DEPTH);
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    multiply(sums, left[current], right[current]);
+
+    UNROLL for (int i = 0; i < SUM_ROWS; i++)
+        UNROLL for (int j = 0; j < SUM_COLUMNS; j += COLUMN_RUN) {
+            const idx_t r = row + (int)ROW_OF(i), c = column + (int)COLUMN_OF(j);
+            if (r < rows && c < columns) OUT_WRITE(CAT(COLUMN_VECTOR, _pack)(sums[i] + j), (idx_t)matrix, r, c);
+        }
+}
