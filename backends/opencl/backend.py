@@ -45,6 +45,7 @@ class OpenCLBackend(Backend):
         self._transfers = Transfers(self.context, self.queue, traits)
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
         self._programs = Programs(self.context, handle, options)
+        self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
 
     def _check_process(self) -> None:
@@ -88,7 +89,7 @@ class OpenCLBackend(Backend):
         return primitive.launcher
 
     def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
-        return reduce_plan.plan(self.traits, rows, length, interleaved, dtype).fusable
+        return self._reduce_plan(rows, length, interleaved, dtype).fusable
 
     def owns(self, context: object) -> bool:
         return isinstance(context, cl.Context) and context == self.context

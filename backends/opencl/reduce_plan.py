@@ -4,12 +4,10 @@ That fixes the order of its arithmetic, so it depends only on the geometry and t
 whether the values are in memory or fused.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.dtypes import DType
-from gputensor.core.layout import CACHE_SIZE
 
 #: The most that one summary of one lane takes: a float64 variance.
 SUMMARY_BYTES = 32
@@ -123,7 +121,6 @@ def _cpu(traits: Traits, rows: int, length: int, interleaved: int, width: int) -
     return Plan(False, width, _CPU_COLUMN_BLOCK, 1, 1, across, *_cut(length, chunks, _CPU_COLUMN_BLOCK))
 
 
-@lru_cache(CACHE_SIZE)
 def plan(traits: Traits, rows: int, length: int, interleaved: int, dtype: DType) -> Plan:
     """The plan for `rows` results of `length` values each, `interleaved` as in `Structure`."""
     if not traits.gpu_shaped:

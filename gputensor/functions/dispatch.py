@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.ops import UFUNCS
-from gputensor.functions import hosted, ufuncs
+from gputensor.functions import hosted, plain, ufuncs
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
 from gputensor.tensor import hooks
@@ -52,6 +52,8 @@ def _is_foreign(value: Any) -> bool:
 
 
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not kwargs and method == "__call__" and (result := plain.call(ufunc, inputs)) is not None:
+        return result
     if any(map(_is_foreign, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
     if method != "__call__":
@@ -63,7 +65,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
 
 
 def _operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    result = ufuncs.call_plain(ufunc, inputs)
+    result = plain.call(ufunc, inputs)
     return ufunc(*inputs) if result is None else result
 
 

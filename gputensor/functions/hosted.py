@@ -36,6 +36,8 @@ def arrays_in(value: Any) -> Iterator[Any]:
 
 def is_small(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether the operands are all in host memory, and either small or on the host device."""
+    if args and type(args[0]) is TensorBuffer and args[0]._view.storage.backend is not None:
+        return False
     largest, on_host = 0, True
     for array in arrays_in((args, kwargs) if kwargs else args):
         if isinstance(array, TensorBuffer):

@@ -31,7 +31,7 @@ def _dtypes(a: TensorBuffer, dtype: Any) -> tuple[DType, DType]:
 
 
 def _axes(axis: Axes, a: TensorBuffer) -> tuple[int, ...]:
-    return axes_of(reductions.reduced_axes(axis, a) if a.ndim else axis, a.ndim)
+    return reductions.reduced_axes(axis, a) if a.ndim else axes_of(axis, 0)
 
 
 def _count(a: TensorBuffer, axes: tuple[int, ...], keepdims: Any, where: ArrayLike) -> Any:

@@ -1,12 +1,12 @@
 """`ufunc.reduce`, and the reductions that are one fold or one search for an extreme."""
 
-import builtins
 import math
 import operator
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import BOOL, FLOAT32, INT64, DType
 from gputensor.core.layout import CACHE_SIZE, Shape, contiguous, reshaped
@@ -50,14 +50,17 @@ _REORDERABLE = frozenset(
 
 def reduced_axes(axis: Axes, a: TensorBuffer) -> tuple[int, ...]:
     """A reduction's `axis` argument. NumPy takes integers and tuples here, and axis 0 or -1 of a 0-d array."""
-    if axis is None or isinstance(axis, tuple):
+    if axis is None:
+        return tuple(range(a.ndim))
+    if isinstance(axis, tuple):
         return axes_of(axis, a.ndim)
     if isinstance(axis, (bool, np.bool_)):
         raise TypeError("axis must be an integer or a tuple of integers, not a bool")
-    axis = operator.index(axis)  # type: ignore[arg-type]
-    return () if not a.ndim and axis in (0, -1) else axes_of(axis, a.ndim)
+    axis, ndim = operator.index(axis), a.ndim  # type: ignore[arg-type]
+    return () if not ndim and axis in (0, -1) else (normalize_axis_index(axis, ndim),)
 
 
+@lru_cache(CACHE_SIZE)
 def result_shape(shape: Shape, axes: tuple[int, ...], keepdims: Any) -> Shape:
     if keepdims is not NO_VALUE and keepdims:
         return tuple(1 if axis in axes else n for axis, n in enumerate(shape))
@@ -130,7 +133,7 @@ def reduce(
                 f"reduction operation '{ufunc.__name__}' does not have an identity, so to use a where mask "
                 "one has to specify 'initial'"
             )
-        if not math.prod(a.shape[each] for each in axes):
+        if not a.size and not math.prod(a.shape[each] for each in axes):
             raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
     neutral, a = identity(UFUNCS[ufunc][0], dtype), as_tensor(a, dtype)
     if masked:
@@ -237,7 +240,7 @@ def _extreme(
 ) -> Any:
     a = as_tensor(a)
     axes = reduced_axes(None if axis is None else operator.index(axis), a)
-    if builtins.any(a.shape[each] == 0 for each in axes):
+    if not a.size and not math.prod(a.shape[each] for each in axes):
         raise ValueError(f"attempt to get {kind} of an empty sequence")
     if out is not None and not np.can_cast(out.dtype, INT64):
         raise TypeError(

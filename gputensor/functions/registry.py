@@ -20,6 +20,8 @@ class Entry(NamedTuple):
 FUNCTIONS: dict[Any, Entry] = {}
 #: Keyed by a ufunc method's name. Each takes the ufunc first, and `out` as NumPy passes it: a tuple.
 UFUNC_METHODS: dict[str, Entry] = {}
+#: For a ufunc whose kernel depends on an operand's value: `rule(loop, operands)` gives those to use instead.
+REWRITES: dict[Any, Callable[[Any, list[Any]], tuple[Any, list[Any]]]] = {}
 
 
 def implements(*keys: Any, shortcut: bool = True, creates: bool = False) -> Callable[[F], F]:

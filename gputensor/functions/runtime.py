@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gputensor.core.storage import host_memory
 from gputensor.functions.hosted import arrays_in
 from gputensor.lazy import evaluate
 from gputensor.tensor.buffer import TensorBuffer
@@ -13,8 +12,8 @@ def synchronize(*arrays: Any) -> None:
 
     Lists, tuples and dicts of arrays count too, and anything else is already computed.
     """
-    views = [array._view for array in arrays_in(arrays) if isinstance(array, TensorBuffer)]
-    for view in views:
-        if view.storage.backend is None:
-            host_memory(view.storage)
+    views = []
+    for array in arrays if len(arrays) == 1 and type(arrays[0]) is TensorBuffer else arrays_in(arrays):
+        if isinstance(array, TensorBuffer):
+            views.append(array._view)
     evaluate.synchronize(views if arrays else None)

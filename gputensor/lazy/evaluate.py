@@ -15,7 +15,7 @@ from gputensor.core.node import Node
 from gputensor.core.operation import Loop
 from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
-from gputensor.core.storage import TensorStorage, View
+from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
 from gputensor.lazy.fusion import Fusion, row_geometry
 from gputensor.lazy.pending import lock
@@ -78,9 +78,9 @@ def compute(*storages: TensorStorage) -> None:
 
 def compute_all(storages: Sequence[TensorStorage]) -> None:
     """Compute any storages. Those of one shape that share an input share a kernel. Needs the lock."""
+    if len(storages) <= 1:
+        return compute(*storages)
     waiting = {storage: storage.node for storage in storages if storage.node is not None}
-    if len(waiting) == 1:
-        return compute(*waiting)
     groups: list[tuple[Node, list[TensorStorage], set[TensorStorage]]] = []
     for storage, node in waiting.items():
         reads = {storage, *pending.reach(node.inputs)} if type(node.op) is not Reduction else set()
@@ -131,11 +131,17 @@ def synchronize(views: Sequence[View] | None) -> None:
     """Compute these views, or all that is pending, and wait for their devices."""
     with lock:
         if views is None:
-            backends = discovery.started()
-            compute_all([storage for storage in pending.live() if storage.backend in backends])
+            backends = dict.fromkeys(discovery.started())
+            storages = [storage for storage in pending.live() if storage.backend in backends]
         else:
-            backends = list({view.storage.backend for view in views} - {None})
-            compute_all([view.storage for view in views])
+            backends, storages = {}, []
+            for view in views:
+                if view.storage.backend is None:
+                    host_memory(view.storage)
+                else:
+                    backends[view.storage.backend] = None
+                    storages.append(view.storage)
+        compute_all(storages)
     for backend in backends:
         backend.finish()
 

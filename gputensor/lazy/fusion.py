@@ -44,6 +44,8 @@ _WORTH_A_LAUNCH = 1 << 16
 # A value that takes no more than this to work out is not stored, if it is much larger than its inputs.
 _CHEAP_WEIGHT = 12
 
+_POSITION, _GATHER = Source.POSITION, Source.GATHER
+
 
 @lru_cache(CACHE_SIZE)
 def row_geometry(layout: Layout, row_rank: int) -> tuple[int, int, int]:
@@ -72,8 +74,10 @@ def _worth_storing(storage: TensorStorage, node: Node) -> bool:
 
 
 def _costly(node: Node) -> bool:
-    ops = [node.op, *(each.node.op for each in reach(node.inputs) if each.node)]
+    if type(node.op) is Reduction:
+        return False
     # What follows a row reduction is worked out once a row, however often it is broadcast.
+    ops = [node.op, *(each.node.op for each in reach(node.inputs) if each.node)]
     return any(type(op) is Loop and op.op.costly for op in ops) and not any(
         type(op) is Reduction for op in ops
     )
@@ -105,7 +109,7 @@ class Fusion:
         self._results: list[int] = []
         self._leaves: list[View] = []
         self._scalars: list[np.generic] = []
-        self._known: dict[tuple[Any, ...], int] = {}
+        self._known: dict[Any, int] = {}
 
     def add(self, operand: Operand, dtype: DType) -> None:
         """Make an operand of the kernel's shape, cast to `dtype`, the next result."""
@@ -123,41 +127,40 @@ class Fusion:
 
     def _run(self, stack: list[Any]) -> None:
         """A post-order walk. Each operand leaves its step on `values`; a tuple turns some into a new step."""
-        steps, values, known = self._steps, self._results, self._known
-        while stack and len(steps) <= MAX_STEPS:
+        steps, values, known, scalars = self._steps, self._results, self._known, self._scalars
+        while stack:
             item = stack.pop()
-            if type(item) is View:
+            kind = type(item)
+            if kind is tuple:
+                key, head, count = item
+                step = head + tuple(values[-count:])
+                del values[-count:]
+            elif kind is not View:
+                key, step = None, (SCALAR, item.dtype, len(scalars))
+                scalars.append(item)
+            else:
                 key = (item.storage, item.layout.canonical, item.offset, item.dtype)
                 if key in known:
                     values.append(known[key])
                     continue
                 node = item.storage.node
-                if node is not None and node.op is Source.POSITION and item.dtype == INT64:
-                    steps.append((POSITION, INT64, self._leaf(item)))
-                elif node is not None and (inputs := self._absorb(item, node)) is not None:
-                    if node.op is Source.GATHER:
-                        stack += ((key, (GATHER, item.dtype, self._load(inputs[0])), 1), inputs[1])
-                    else:
-                        stack.append(
-                            (key, (APPLY if type(node.op) is Loop else REDUCE, node.op), len(inputs))
-                        )
-                        stack += inputs[::-1]
+                if node is not None and node.op is _POSITION and item.dtype == INT64:
+                    step = (POSITION, INT64, self._leaf(item))
+                elif node is None or (inputs := self._absorb(item, node)) is None:
+                    step = (LOAD, item.dtype, self._load(item))
+                elif len(steps) > MAX_STEPS:
+                    values.append(0)  # too large: `formula` will say so
+                    return
+                elif node.op is _GATHER:
+                    stack += ((key, (GATHER, item.dtype, self._load(inputs[0])), 1), inputs[1])
                     continue
                 else:
-                    steps.append((LOAD, item.dtype, self._load(item)))
-            elif type(item) is tuple:
-                key, head, count = item
-                steps.append((*head, *values[-count:]))
-                del values[-count:]
-            else:
-                values.append(len(steps))
-                steps.append((SCALAR, item.dtype, len(self._scalars)))
-                self._scalars.append(item)
-                continue
-            known[key] = len(steps) - 1
-            values.append(len(steps) - 1)
-        if stack:
-            values.append(0)  # too large: `formula` will say so
+                    stack.append((key, (APPLY if type(node.op) is Loop else REDUCE, node.op), len(inputs)))
+                    stack += inputs[::-1]
+                    continue
+            known[key] = number = len(steps)
+            values.append(number)
+            steps.append(step)
 
     def _leaf(self, view: View) -> int:
         self._leaves.append(view)
@@ -171,13 +174,14 @@ class Fusion:
     def _absorb(self, view: View, node: Node) -> Sequence[Any] | None:
         """The node's inputs as this view sees them, or None if the node is better, or only, read from memory."""
         storage = view.storage
-        if view.dtype != storage.dtype:
+        if view.dtype is not storage.dtype and view.dtype != storage.dtype:
             return None
         views = self.absorbed.get(storage, 0) + 1
         if storage not in self._outputs:
             if node.uses >= self._uses_allowed and _worth_storing(storage, node):
                 return None
-            if views * self._size > max(2 * storage.size, _WORTH_A_LAUNCH) and _costly(node):
+            work = views * self._size
+            if work > 2 * storage.size and work > _WORTH_A_LAUNCH and _costly(node):
                 return None
         inputs: Sequence[Any] | None
         if type(node.op) is Reduction:
@@ -206,28 +210,24 @@ class Fusion:
 
     def formula(self, argument_bytes: int) -> Formula | None:
         """The formula, or None if there are blockers, which a formula too large for one kernel now has."""
-        leaves = self._leaves
+        leaves, rank = self._leaves, len(self._shape)
         wide = self._size >= NARROW_LIMIT or any(map(is_wide, leaves))
-        index_bytes, rank = 8 if wide else 4, len(self._shape)
+        index_bytes = 8 if wide else 4
         needed = len(leaves) * (8 + index_bytes * (1 + rank)) + 3 * index_bytes * rank
-        needed += sum([max(scalar.itemsize, 8) for scalar in self._scalars])
-        if not self.blockers and (
-            len(self._steps) > MAX_STEPS or len(leaves) > MAX_LEAVES or needed > argument_bytes
-        ):
-            self.blockers += self._cut()
+        if needed + 16 * len(self._scalars) > argument_bytes:
+            needed += sum(max(scalar.itemsize, 8) for scalar in self._scalars)
+        if len(self._steps) > MAX_STEPS or len(leaves) > MAX_LEAVES or needed > argument_bytes:
+            self.blockers = self.blockers or self._cut()
         if self.blockers:
             return None
         for storage in self.absorbed:
             storage.node.uses += 1  # type: ignore[union-attr]
-        structure = Structure(
-            self._shape,
+        steps, results, seen = (
             tuple(self._steps),
             tuple(self._results),
             tuple([leaf.layout for leaf in leaves]),
-            self._row_rank,
-            self._interleaved,
-            wide,
         )
+        structure = Structure(self._shape, steps, results, seen, self._row_rank, self._interleaved, wide)
         return Formula(structure, leaves, self._scalars)
 
     def _cut(self) -> list[TensorStorage]:

@@ -100,6 +100,11 @@ def localize(view: View, backend: Backend) -> View:
     return view
 
 
+def first_value(view: View) -> Any:
+    """The first element of a view in host memory, as a NumPy scalar."""
+    return np.ndarray((), view.dtype, host_memory(view.storage), view.offset * view.dtype.itemsize)[()]
+
+
 def borrow(array: NDArray[Any]) -> View:
     """An ndarray as a host operand. It may share the array's memory, and is only good for reading now."""
     if 0 not in array.strides:

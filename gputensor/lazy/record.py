@@ -25,7 +25,7 @@ from gputensor.lazy import pending
 from gputensor.lazy.evaluate import compute, fusable
 from gputensor.lazy.fusion import MAX_ROW_REDUCTIONS
 from gputensor.lazy.pending import Owner, claims, lock
-from gputensor.lazy.placement import HOST_DEVICE, allocate, localize, place
+from gputensor.lazy.placement import HOST_DEVICE, allocate, first_value, localize, place
 
 # The bound on one kernel. An operation weighs 1 and an array that it reads 2, so this is about 30
 # operations on 15 arrays, or 60 on one. Beyond it, compile time and registers cost more than a pass saves.
@@ -41,17 +41,15 @@ Order = str | tuple[int, ...] | None
 
 
 def claim(owner: Owner) -> None:
-    """Note that the user can reach a new storage through `owner`."""
-    node = owner._view.storage.node
-    if node is not None:
-        with lock:
-            claims.append(weakref.ref(owner))
-            if len(claims) > 2 * MAX_PENDING:
-                for oldest in pending.live()[:-MAX_PENDING]:
-                    compute(oldest)
+    """Note that the user can reach a new pending storage through `owner`."""
+    with lock:
+        claims.append(weakref.ref(owner))
+        if len(claims) > 2 * MAX_PENDING:
+            for oldest in pending.live()[:-MAX_PENDING]:
+                compute(oldest)
 
 
-class _Geometry(NamedTuple):
+class Geometry(NamedTuple):
     result: Layout
     #: The result and the operands with their axes in the result's order of storage.
     node: Layout
@@ -63,14 +61,15 @@ def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @lru_cache(CACHE_SIZE)
-def _geometry(operands: tuple[Layout, ...], shape: Shape | None, order: Order) -> _Geometry:
+def geometry(operands: tuple[Layout, ...], shape: Shape | None, order: Order) -> Geometry:
+    """The layouts of an elementwise operation."""
     shape = layouts.broadcast_shapes(*(x.shape for x in operands)) if shape is None else shape
     inputs = [x if x.shape == shape else layouts.broadcast(x, shape) for x in operands]
     axes = (layouts.memory_order(inputs) if inputs else None) if isinstance(order, str) else order
     result = layouts.contiguous(shape, axes)
     if axes is None:
-        return _Geometry(result, result, tuple(inputs))
-    return _Geometry(
+        return Geometry(result, result, tuple(inputs))
+    return Geometry(
         result, layouts.transposed(result, axes), tuple(layouts.transposed(x, axes) for x in inputs)
     )
 
@@ -87,9 +86,10 @@ def _weight(inputs: Sequence[Operand]) -> int:
         compute(next((storage for storage in pending.live() if storage in reached), None) or direct[0])
 
 
-def _pend(
+def pend(
     op: Any, inputs: tuple[Operand, ...], layout: Layout, dtype: DType, backend: Backend
 ) -> TensorStorage:
+    """A pending storage for a node whose inputs are all on `backend`."""
     weight, shared = 1, False
     with lock:
         for operand in inputs:
@@ -97,7 +97,8 @@ def _pend(
                 source = operand.storage
                 source.has_readers = True
                 weight += source.node.weight if source.node else _LEAF_WEIGHT
-                shared |= source.shared
+                if source.shared:
+                    shared = True
         node = Node(op, inputs, layout, weight if weight <= MAX_WEIGHT else _weight(inputs))
         storage = new_storage(layout.size, dtype, backend.device, backend, node)
         if shared:  # another library may write to it at any time, unseen
@@ -105,8 +106,8 @@ def _pend(
     return storage
 
 
-def _inputs(operands: Sequence[Operand], geometry: _Geometry, backend: Backend) -> tuple[Operand, ...]:
-    inputs, layouts_left = [], iter(geometry.inputs)
+def _inputs(operands: Sequence[Operand], seen: tuple[Layout, ...], backend: Backend) -> tuple[Operand, ...]:
+    inputs, layouts_left = [], iter(seen)
     for operand in operands:
         if type(operand) is View:
             layout = next(layouts_left)
@@ -115,7 +116,7 @@ def _inputs(operands: Sequence[Operand], geometry: _Geometry, backend: Backend) 
             if operand.storage.backend is None:
                 # One value in host memory travels as a kernel argument.
                 single = layout.low == layout.high
-                operand = operand.strided((), ()).array()[()] if single else localize(operand, backend)
+                operand = first_value(operand) if single else localize(operand, backend)
         inputs.append(operand)
     return tuple(inputs)
 
@@ -141,8 +142,7 @@ def elementwise(
 ) -> View:
     """A loop over operands that broadcast together, or to `shape`. `home` is as if another operand's device."""
     views = [operand for operand in operands if type(operand) is View]
-    geometry = _geometry(tuple([view.layout for view in views]), shape, order)
-    result = geometry.result
+    result, node, seen = geometry(tuple([view.layout for view in views]), shape, order)
     backend, home = place(views, result.size, home)
     if not result.size:
         return allocate(result, loop.dtype, HOST, home)
@@ -151,7 +151,7 @@ def elementwise(
             loop, [operand.array() if type(operand) is View else operand for operand in operands]
         )
         return _from_host(values, result, home)
-    storage = _pend(loop, _inputs(operands, geometry, backend), geometry.node, loop.dtype, backend)
+    storage = pend(loop, _inputs(operands, seen, backend), node, loop.dtype, backend)
     return View(storage, loop.dtype, result)
 
 
@@ -178,7 +178,7 @@ def positions(shape: Shape, home: Device | None) -> View:
     backend, home = place((), layout.size, home)
     if backend is HOST or not layout.size:
         return adopt(np.arange(layout.size, dtype=INT64).reshape(shape), home)
-    return View(_pend(Source.POSITION, (), layout, INT64, backend), INT64, layout)
+    return View(pend(Source.POSITION, (), layout, INT64, backend), INT64, layout)
 
 
 def gather(table: View, distances: View) -> View:
@@ -192,7 +192,7 @@ def gather(table: View, distances: View) -> View:
     # Distances count from the table's own strides, so all of its storage goes along.
     everything = table.strided((table.storage.nbytes // table.dtype.itemsize,), (1,), -table.offset)
     first = localize(everything, backend).strided(layout.shape, (0,) * len(layout.shape), table.offset)
-    storage = _pend(Source.GATHER, (first, localize(distances, backend)), layout, table.dtype, backend)
+    storage = pend(Source.GATHER, (first, localize(distances, backend)), layout, table.dtype, backend)
     return View(storage, table.dtype, layout)
 
 
@@ -218,10 +218,9 @@ def reduce(
     if backend is HOST:
         storage = _from_host(host.reduce(reduction, source.array(), len(axes), divisor), stored, home).storage
     else:
-        storage = _pend(
-            reduction, (source,) if divisor is None else (source, divisor), stored, reduction.dtype, backend
-        )
+        inputs = (source,) if divisor is None else (source, divisor)
         with lock:
+            storage = pend(reduction, inputs, stored, reduction.dtype, backend)
             # Waiting would only keep its input alive, unless what uses it could join its kernel.
             if storage.node and not fusable(backend, storage.node):
                 compute(storage)

@@ -18,7 +18,7 @@ from gputensor.lazy import pending
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, launch, prepare, read, snapshot, whole
 from gputensor.lazy.fusion import Fusion
 from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import HOST_DEVICE, localize, place
+from gputensor.lazy.placement import HOST_DEVICE, first_value, localize, place
 
 
 def before_write(storage: TensorStorage, value: Operand | None = None) -> list[TensorStorage]:
@@ -132,7 +132,7 @@ def store(target: View, value: Operand) -> None:
         return
     if view is not None:
         single = from_host and view.layout.low == view.layout.high
-        value = view.strided((), ()).array()[()] if single else localize(view, backend)
+        value = first_value(view) if single else localize(view, backend)
     with lock:
         _store_on_device(backend, target, value)
 

@@ -1,0 +1,87 @@
+"""A ufunc call with no keywords on device arrays and scalars: most calls, so every microsecond counts."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputensor.core.dtypes import DTYPES
+from gputensor.core.layout import CACHE_SIZE, Layout
+from gputensor.core.operation import Loop
+from gputensor.core.ops import UFUNCS
+from gputensor.core.storage import View
+from gputensor.functions.operands import own, scalar_if_0d
+from gputensor.functions.registry import REWRITES, NoKernel
+from gputensor.functions.ufuncs import resolve
+from gputensor.lazy import record
+from gputensor.tensor.buffer import TensorBuffer
+
+# What `resolve` takes for each type of scalar: Python's numbers are weak, and NumPy's have a dtype.
+_SCALARS: dict[type, Any] = {int: int, float: float, complex: complex} | {each.type: each for each in DTYPES}
+
+
+class _Recipe(NamedTuple):
+    loop: Loop
+    #: For each operand that needs it: its place, and the layout to see it in or the type to convert it to.
+    changes: tuple[tuple[int, Any], ...]
+    node: Layout
+    result: Layout
+
+
+@lru_cache(CACHE_SIZE)
+def _recipe(ufunc: np.ufunc, *described: Any) -> _Recipe | None:
+    """All that follows from each operand's type or dtype, and its layout or None."""
+    kinds, layouts = described[::2], described[1::2]
+    if (
+        ufunc not in UFUNCS
+        or ufunc.nout != 1
+        or not all(x or kind in _SCALARS for kind, x in zip(kinds, layouts, strict=True))
+    ):
+        return None
+    try:
+        (loop,) = resolve(
+            ufunc, tuple(kind if x else _SCALARS[kind] for kind, x in zip(kinds, layouts, strict=True))
+        )
+    except NoKernel:
+        return None
+    geometry = record.geometry(tuple(filter(None, layouts)), None, "K")
+    seen, changes = iter(geometry.inputs), []  # type: Any, list[tuple[int, Any]]
+    for place, (kind, layout) in enumerate(zip(kinds, layouts, strict=True)):
+        if layout is None:
+            changes += [(place, loop.inputs[place].type)] if kind in (int, float, complex) else []
+        elif (wanted := next(seen)) is not layout:
+            changes.append((place, wanted))
+    return _Recipe(loop, tuple(changes), geometry.node, geometry.result) if geometry.result.size else None
+
+
+def call(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    """The result, or None if the call is not so plain."""
+    described, operands, backend = [], [], None  # type: list[Any], list[Any], Any
+    for value in inputs:
+        if type(value) is TensorBuffer:
+            value = value._view
+            holder = value.storage.backend
+            if holder is None or (holder is not backend and backend is not None):
+                return None
+            backend = holder
+            described += (value.dtype, value.layout)
+        else:
+            described += (type(value), None)
+        operands.append(value)
+    recipe = backend and _recipe(ufunc, *described)
+    if recipe is None:
+        return None
+    loop, changes, node, result = recipe
+    for place, change in changes:
+        value = operands[place]
+        if type(value) is View:
+            operands[place] = View(value.storage, value.dtype, change, value.offset)
+        else:
+            try:
+                operands[place] = change(value)
+            except OverflowError:  # which a comparison forgives
+                return None
+    if ufunc in REWRITES:
+        loop, operands = REWRITES[ufunc](loop, operands)
+    tensor = own(View(record.pend(loop, tuple(operands), node, loop.dtype, backend), loop.dtype, result))
+    return tensor if result.shape else scalar_if_0d(tensor)
