@@ -1,0 +1,211 @@
+"""Sorting along an axis, and searching what is sorted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from gputensor.backends.primitives import sort as primitives
+from gputensor.core.dtypes import INT64, real_dtype
+from gputensor.core.layout import contiguous
+from gputensor.core.operation import Op
+from gputensor.functions.operands import (
+    ArrayLike,
+    apply,
+    as_tensor,
+    gather,
+    home_of,
+    own,
+    positions,
+    scalar_if_0d,
+)
+from gputensor.functions.registry import NoKernel, implements
+from gputensor.lazy import record
+from gputensor.lazy.work import Work
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def _real_key(x: Any) -> Any:
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    top = unsigned.type(1 << (8 * unsigned.itemsize - 1))
+    size = np.abs(x).view(unsigned)
+    return np.where(np.isnan(x), ~unsigned.type(0), np.where(x < 0, top - size, top | size))
+
+
+def _major_key(z: Any) -> Any:
+    key = _real_key(z.real)
+    return np.where(np.isnan(z.imag) & ~np.isnan(z.real), ~key.dtype.type(1), key)
+
+
+def _minor_key(z: Any) -> Any:
+    return _real_key(np.where(np.isnan(z.imag), z.real, z.imag))
+
+
+# A complex value sorts as two unsigned keys, which `sort/key.cl` describes.
+_MAJOR_KEY = Op("major_key", _major_key, {"c": "F(key)(a)"}, {"c": "sort/key.cl"})
+_MINOR_KEY = Op("minor_key", _minor_key, {"c": "F(minor_key)(a)"}, {"c": "sort/key.cl"})
+
+
+def _real_keys(a: TensorBuffer) -> list[Any]:
+    """Real arrays that sort as `a` does, the least significant first."""
+    if a.dtype.kind != "c":
+        return [a]
+    unsigned = np.dtype(f"u{real_dtype(a.dtype).itemsize}")
+    minor, major = (apply(op, [a.dtype], unsigned, a) for op in (_MINOR_KEY, _MAJOR_KEY))
+    return [minor, major] if unsigned.itemsize == 8 else [as_tensor(major, np.uint64) << 32 | minor]
+
+
+def _sort_rows(a: TensorBuffer, *, indexed: bool) -> TensorBuffer:
+    """The sorted values of real rows, or their stable order."""
+    with Work(a._view) as work:
+        result = work.empty(a.shape, INT64 if indexed else a.dtype)
+        (primitives.argsort if indexed else primitives.sort)(work.backend, work.fused(a._view), result)
+    return own(result)
+
+
+def pick(a: TensorBuffer, indices: Any) -> Any:
+    """`take_along_axis` on the last axis, for indices that are known to be in range. It fuses."""
+    if not (a._view.layout.contiguous or a.ndim == 1):
+        a = own(record.copy(a._view, order=None))
+    if a.ndim == 1:
+        stride = a._view.layout.strides[0]
+        return gather(a, indices if stride == 1 else indices * stride)
+    return gather(a, positions((*a.shape[:-1], 1), a) * a.shape[-1] + indices)
+
+
+def order_of_rows(*keys: TensorBuffer) -> Any:
+    """The stable order along the last axis, by keys that are listed from the least significant."""
+    order = None
+    for key in (real for each in keys for real in _real_keys(each)):
+        if order is None:
+            order = _sort_rows(key, indexed=True)
+        else:
+            order = pick(order, _sort_rows(pick(key, order), indexed=True))
+    return order
+
+
+def sorted_rows(a: TensorBuffer, stable: bool = False) -> Any:
+    """The values sorted along the last axis. Only zeros and NaNs can show whether that was `stable`."""
+    if a.dtype.kind == "c" or (stable and a.dtype.kind == "f"):
+        return pick(a, order_of_rows(a))
+    return _sort_rows(a, indexed=False)
+
+
+def _axis_last(a: TensorBuffer, axis: int | None) -> tuple[Any, int]:
+    """The array with the axis to sort along last, and where that axis came from."""
+    if axis is None:
+        return a.reshape(-1), 0
+    axis = normalize_axis_index(axis, a.ndim)
+    return (a if axis == a.ndim - 1 else np.swapaxes(a, axis, -1)), axis
+
+
+def _axis_back(rows: TensorBuffer, axis: int, order: tuple[int, ...] | None) -> TensorBuffer:
+    """Undo `_axis_last` on a new result, and store its axes in `order`."""
+    axes = list(range(rows.ndim))
+    axes[axis], axes[-1] = axes[-1], axes[axis]
+    view = rows._view.transpose(tuple(axes))
+    if view.layout.canonical is contiguous(view.shape, order).canonical:
+        return rows if view.layout is rows._view.layout else own(view)
+    return own(record.copy(view, order=order))
+
+
+def _is_stable(a: TensorBuffer, kind: Any, order: Any, options: dict[str, Any]) -> bool:
+    """Whether these arguments ask for a stable sort. It raises what NumPy would."""
+    np.sort(np.empty(0, a.dtype), kind=kind, order=order, **options)
+    if any(value for name, value in options.items() if name != "stable"):
+        raise NoKernel
+    return bool(options.get("stable")) or (kind is not None and kind[:1].lower() in ("s", "m", b"s", b"m"))
+
+
+@implements(np.sort)
+def sort(a: ArrayLike, axis: int | None = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
+    """A sorted copy, with NaN last."""
+    a = as_tensor(a)
+    rows, place = _axis_last(a, axis)
+    values = sorted_rows(rows, _is_stable(a, kind, order, options))
+    return _axis_back(values, place, None if axis is None else a._view.layout.order)
+
+
+@implements(np.argsort)
+def argsort(a: ArrayLike, axis: int | None = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
+    """The indices that would sort an array. Whatever the `kind`, equal values keep their order."""
+    a = as_tensor(a)
+    _is_stable(a, kind, order, options)
+    rows, place = _axis_last(a if a.ndim else a.reshape(1), axis)
+    return _axis_back(order_of_rows(rows), place, None)
+
+
+@implements(np.sort_complex)
+def sort_complex(a: ArrayLike) -> Any:
+    """Sort along the last axis by real and then imaginary part, giving complex values."""
+    a = as_tensor(a)
+    return as_tensor(sort(a), np.sort_complex(np.empty(0, a.dtype)).dtype)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Any:
+    """The stable order by several keys, of which the last matters most."""
+    columns = [as_tensor(keys[number]) for number in range(len(keys))]
+    if not columns:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if any(column.shape != columns[0].shape for column in columns):
+        raise ValueError("all keys need to be the same shape")
+    if not columns[0].ndim:
+        normalize_axis_index(axis, 1)
+        return scalar_if_0d(own(record.fill(np.int64(0), (), home_of(*columns))))
+    axis = normalize_axis_index(axis, columns[0].ndim)
+    return _axis_back(order_of_rows(*(_axis_last(column, axis)[0] for column in columns)), axis, None)
+
+
+def _apply_sorter(a: TensorBuffer, sorter: ArrayLike) -> Any:
+    indices: Any = as_tensor(sorter)
+    if indices.ndim != 1 or indices.dtype.kind not in "iu":
+        raise TypeError("sorter must be one axis of integers")
+    if indices.size != a.size or not np.can_cast(indices.dtype, INT64):
+        raise ValueError("sorter must have the size of a, and a dtype that fits int64")
+    indices = as_tensor(indices, INT64)
+    if a.size and np.any((indices < 0) | (indices >= a.size)):
+        raise ValueError("Sorter index out of range.")
+    return pick(a, indices)
+
+
+@implements(np.searchsorted)
+def searchsorted(a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLike = None) -> Any:
+    """Where each of `v` would go in the sorted array `a`."""
+    right = bool(np.searchsorted([0], 0, side))
+    table, needles = as_tensor(a), as_tensor(v)
+    if table.ndim != 1:
+        raise ValueError(f"a must have one axis, but it has {table.ndim}")
+    if sorter is not None:
+        table = _apply_sorter(table, sorter)
+    dtype = np.promote_types(table.dtype, needles.dtype)
+    entries, values = as_tensor(table, dtype)._view, as_tensor(needles, dtype)._view
+    if not entries.size:
+        return scalar_if_0d(own(record.fill(np.int64(0), values.shape, home_of(table, needles))))
+    with Work(entries, values) as work:
+        result = work.empty(values.shape, INT64)
+        primitives.search(work.backend, work.contiguous(entries), work.fused(values), result, right)
+    return scalar_if_0d(own(result))
+
+
+def _direction(bins: Any) -> int:
+    """1 for edges that rise, -1 for those that fall, and 0 for neither. As in NumPy, NaN breaks no order."""
+    if bins.size < 2:
+        return 1
+    earlier, later = bins[:-1], bins[1:]
+    falls = np.any(earlier > later)
+    return 1 if not falls else 0 if np.any(earlier < later) else -1
+
+
+@implements(np.digitize)
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
+    """The bin that each value falls in."""
+    x, edges = as_tensor(x), as_tensor(bins)
+    if "c" in (x.dtype.kind, edges.dtype.kind):
+        raise TypeError("x and bins may not be complex")
+    if edges.ndim != 1:
+        raise ValueError(f"bins must have one axis, but it has {edges.ndim}")
+    direction, side = _direction(edges), "left" if right else "right"
+    if not direction:
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return searchsorted(edges, x, side) if direction > 0 else edges.size - searchsorted(edges[::-1], x, side)
