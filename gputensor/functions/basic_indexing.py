@@ -1,20 +1,20 @@
-"""Indexing and assignment. Integers, slices, None and ... make views here; arrays go to `advanced`."""
+"""The views that integers, slices, None and ... select, and the right-hand side of an assignment."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gputensor.core.dtypes import DType
+from gputensor.core.layout import layout_of
 from gputensor.core.node import Operand
 from gputensor.core.storage import View
-from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, own, scalar_if_0d, write
-from gputensor.functions.registry import NoKernel, implements
-from gputensor.lazy import record
+from gputensor.functions.operands import ArrayLike, as_tensor
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def _is_integer(item: Any) -> bool:
+def is_integer(item: Any) -> bool:
+    """Whether an index is one integer. A 0-d array is not: as in NumPy, it selects a copy."""
     if isinstance(item, TensorBuffer):
         return item._scalar and item.dtype.kind in "iu"
     return hasattr(item, "__index__") and not isinstance(item, (bool, np.bool_, np.ndarray))
@@ -22,88 +22,81 @@ def _is_integer(item: Any) -> bool:
 
 def is_basic(key: tuple[Any, ...]) -> bool:
     """Whether an index makes a view."""
-    return all(type(item) in (int, slice) or item is None or item is ... or _is_integer(item) for item in key)
+    for item in key:
+        kind = type(item)
+        if not (kind is slice or kind is int or item is None or item is ... or is_integer(item)):
+            return False
+    return True
+
+
+def _axes_left(key: tuple[Any, ...], ndim: int) -> int:
+    """How many axes a basic index leaves to its ellipsis."""
+    ellipses = used = 0
+    for item in key:
+        if item is ...:
+            ellipses += 1
+        elif item is not None:
+            used += 1
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if used > ndim:
+        raise IndexError(f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed")
+    return ndim - used
 
 
 def basic_view(view: View, key: tuple[Any, ...]) -> View:
-    """The view that a basic index selects."""
-    shape, strides = view.layout.shape, view.layout.strides
-    ellipses = sum(item is ... for item in key)
-    used = len(key) - ellipses - sum(item is None for item in key)
-    if ellipses > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    if used > len(shape):
-        raise IndexError(
-            f"too many indices for array: array is {len(shape)}-dimensional, but {used} were indexed"
-        )
-    new_shape: list[int] = []
-    new_strides: list[int] = []
-    axis = shift = 0
+    """The view that a basic index selects. Loops run this for every slice, so it makes one pass."""
+    shape, strides, offset = view.layout.shape, view.layout.strides, view.offset
+    new_shape: tuple[int, ...] = ()
+    new_strides: tuple[int, ...] = ()
+    axis, ndim = 0, len(shape)
+    if len(key) > ndim:
+        _axes_left(key, ndim)
     for item in key:
-        if item is None:
-            new_shape.append(1)
-            new_strides.append(0)
+        if type(item) is slice:
+            start, stop, step = item.indices(shape[axis])
+            length = stop - start if step == 1 else len(range(start, stop, step))
+            if length > 0:
+                offset += start * strides[axis]
+            new_shape += (length if length > 0 else 0,)
+            new_strides += (strides[axis] * step if length > 1 else strides[axis],)
+        elif item is None:
+            new_shape += (1,)
+            new_strides += (0,)
+            continue
         elif item is ...:
-            end = axis + len(shape) - used
+            end = axis + _axes_left(key, ndim)
             new_shape += shape[axis:end]
             new_strides += strides[axis:end]
             axis = end
-        elif type(item) is slice:
-            picked = range(*item.indices(shape[axis]))
-            new_shape.append(len(picked))
-            new_strides.append(strides[axis] * (picked.step if len(picked) > 1 else 1))
-            shift += picked.start * strides[axis] if picked else 0
-            axis += 1
+            continue
         else:
-            index = operator.index(item)
-            if not -shape[axis] <= index < shape[axis]:
-                raise IndexError(f"index {index} is out of bounds for axis {axis} with size {shape[axis]}")
-            shift += index % shape[axis] * strides[axis]
-            axis += 1
-    return view.strided((*new_shape, *shape[axis:]), (*new_strides, *strides[axis:]), shift)
+            index, length = item if type(item) is int else operator.index(item), shape[axis]
+            if not -length <= index < length:
+                raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
+            offset += index % length * strides[axis]
+        axis += 1
+    return View(view.storage, view.dtype, layout_of(new_shape + shape[axis:], new_strides + strides[axis:]), offset)
+
+
+def converted(value: ArrayLike, dtype: DType) -> Operand:
+    """The right-hand side of an assignment to this dtype. Only an array may keep a dtype of its own."""
+    if isinstance(value, (TensorBuffer, np.ndarray)):
+        return as_tensor(value)._view
+    if type(value) in (int, float) or (not isinstance(value, (list, tuple)) and np.ndim(value) == 0):
+        cell = np.empty((), dtype)
+        cell[()] = value
+        return cell[()]
+    return as_tensor(value, dtype)._view
+
+
+def without_leading_ones(value: Operand, ndim: int) -> Operand:
+    """A value without the axes of length 1 that an assignment to `ndim` axes drops."""
+    while type(value) is View and len(value.shape) > ndim and value.shape[0] == 1:
+        value = value.strided(value.shape[1:], value.layout.strides[1:])
+    return value
 
 
 def assigned_value(value: ArrayLike, target: TensorBuffer, ndim: int) -> Operand:
     """The right-hand side of an assignment to `ndim` axes of `target`, converted as NumPy converts it."""
-    if not isinstance(value, (TensorBuffer, np.ndarray, list, tuple)) and np.ndim(value) == 0:
-        cell = np.empty((), target.dtype)
-        cell[()] = value
-        return cell[()]
-    view = as_tensor(value, None if isinstance(value, (TensorBuffer, np.ndarray)) else target.dtype)._view
-    while len(view.shape) > ndim and view.shape[0] == 1:
-        view = view.strided(view.shape[1:], view.layout.strides[1:])
-    return view
-
-
-def _no_kernel(*args: Any) -> Any:
-    raise NoKernel
-
-
-advanced_getitem: Callable[..., Any] = _no_kernel
-advanced_setitem: Callable[..., Any] = _no_kernel
-
-
-@implements(operator.getitem, shortcut=False)
-def getitem(a: TensorBuffer, key: Any) -> Any:
-    """`a[key]`."""
-    key = key if isinstance(key, tuple) else (key,)
-    if not is_basic(key):
-        return advanced_getitem(a, key)
-    view = basic_view(a._view, key)
-    if view.layout.shape or any(item is ... for item in key):
-        return a._derive(view)
-    return scalar_if_0d(own(record.copy(view)))
-
-
-@implements(operator.setitem, shortcut=False)
-def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
-    """`a[key] = value`."""
-    if a._scalar:
-        raise TypeError(f"a {a.dtype} scalar does not support item assignment")
-    check_writeable(a)
-    key = key if isinstance(key, tuple) else (key,)
-    if not is_basic(key):
-        advanced_setitem(a, key, value)
-        return
-    target = a._derive(basic_view(a._view, key))
-    write(target, assigned_value(value, target, target.ndim))
+    return without_leading_ones(converted(value, target.dtype), ndim)

@@ -1,0 +1,117 @@
+"""Launches `scatter/assign.cl` on a GPU, and `scatter/in_order.cl` on a CPU."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.launchers.walks import CPU_WIDTH, GPU_VECTOR_BYTES, filled, flat_groups
+from gputensor.backends.opencl.source import Parts, read
+from gputensor.backends.primitives.scatter import scatter
+from gputensor.core.dtypes import DType
+from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide
+from gputensor.core.layout import CACHE_SIZE, Layout
+from gputensor.core.storage import View
+
+GROUP_SIZE = 256
+# Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
+_CPU_RUN = 1 << 14
+# A row is read in vectors if it has at least this many, since the last one may be ragged and slow.
+_MIN_VECTORS = 2
+# Positions that compete for rows at once. This keeps their numbers in 32 bits, and bounds the table.
+_MAX_RIVALS = 1 << 28
+# A table with an entry for each row is used up to this many rows a position, or this many in all.
+_ROWS_PER_POSITION = 4
+_SMALL_TABLE = 1 << 20
+
+
+class Access:
+    """A scatter's operands as kernels see them: INDEX by position, and the others with a column too.
+
+    VALUE takes a position. OUT writes the rows, OLD reads them, and AT gives an element's address.
+    """
+
+    def __init__(self, dtype: DType, rows: Layout, index: Structure, values: Structure, width: int) -> None:
+        rank, row_axes = len(index.shape), ((0,), tuple(range(1, len(rows.shape))))
+        self.index = Reader(index, flat_groups(index.shape), name="INDEX")
+        self.value = Reader(
+            values, (tuple(range(rank)), tuple(range(rank, len(values.shape)))), width, "VALUE"
+        )
+        self.out = Writer([(dtype, rows)], row_axes, width)
+        self.old, self.at = (
+            Reader(Structure(rows.shape, (step,), (0,), (rows,), 0, 1, False), row_axes, width, name)
+            for name, step in (("OLD", (LOAD, dtype, 0)), ("AT", (POSITION, np.dtype(np.int64), 0)))
+        )
+        self.width = width
+        self.count, self.columns = self.value.lengths
+        self.parts = (read("scatter/atomics.cl"), *self.index.parts, *self.value.parts)
+
+
+_access = lru_cache(CACHE_SIZE)(Access)
+
+
+class Scatter:
+    """One call's operands, with what its kernels have in common."""
+
+    def __init__(
+        self, backend: OpenCLBackend, rows: View, index: Formula, values: Formula, vectors: bool = True
+    ) -> None:
+        width = GPU_VECTOR_BYTES // rows.dtype.itemsize if backend.traits.gpu_shaped else CPU_WIDTH
+        if not vectors or rows.size < _MIN_VECTORS * width * rows.shape[0]:
+            width = 1
+        self.backend, self.rows, self.index = backend, rows, index
+        self.access = access = _access(rows.dtype, rows.layout, index.structure, values.structure, width)
+        self.wide = index.structure.wide or values.structure.wide or is_wide(rows)
+        self.group_size = min(GROUP_SIZE, backend.traits.max_group_size)
+        #: The arguments for INDEX_PARAMS and VALUE_PARAMS.
+        self.inputs = [*access.index.args(index), *access.value.args(values)]
+
+    def in_order(self, any_order: bool, fold: Parts = ()) -> None:
+        """Run the CPU's kernel. `fold` is source that defines FOLD."""
+        backend, access = self.backend, self.access
+        parts = (*access.parts, *access.out.parts, *(access.old.parts if fold else ()), *fold)
+        defines = {"WIDTH": access.width, "SINGLE": access.columns == 1}
+        kernel = backend.kernel("scatter/in_order.cl", "scatter_in_order", parts, wide=self.wide, **defines)
+        run = -(-_CPU_RUN // access.columns) if any_order else access.count
+        shared = not any_order and access.width > 1 and access.count * access.columns > _CPU_RUN
+        backend.launch(
+            kernel,
+            (-(-access.count // run), backend.traits.compute_units if shared else 1),
+            (1, 1),
+            *self.inputs,
+            *access.out.args(self.rows),
+            *(access.old.args(Formula.of(self.rows)) if fold else ()),
+            access.count,
+            run,
+            access.columns,
+        )
+
+    def assign(self, any_order: bool) -> None:
+        """Run the GPU's kernels for an assignment."""
+        backend, access, group_size = self.backend, self.access, self.group_size
+        rivals = access.count if any_order else min(access.count, _MAX_RIVALS)
+        by_row = self.rows.shape[0] <= max(_ROWS_PER_POSITION * rivals, _SMALL_TABLE)
+        bits, vectors = (2 * rivals - 1).bit_length(), -(-access.columns // access.width)
+        parts = (*access.parts, *access.out.parts)
+        defines = {"wide": self.wide, "WIDTH": access.width, "OWNERS": 0 if any_order else 1 if by_row else 2}
+        for first in range(0, access.count, rivals):
+            count, table = min(rivals, access.count - first), []
+            if not any_order:
+                owners = filled(backend, self.rows.shape[0] if by_row else 1 << bits, np.int32(-1))
+                table = [owners.storage.mem, bits]
+                kernel = backend.kernel("scatter/assign.cl", "claim_rows", parts, **defines)
+                arguments = *access.index.args(self.index), *table, first, count
+                backend.launch(kernel, -(-count // group_size), group_size, *arguments)
+            kernel = backend.kernel("scatter/assign.cl", "assign_rows", parts, **defines)
+            arguments = *self.inputs, *access.out.args(self.rows), *table, first, count, vectors
+            backend.launch(kernel, -(-count * vectors // group_size), group_size, *arguments)
+
+
+@scatter.opencl
+def _scatter(backend: OpenCLBackend, rows: View, index: Formula, values: Formula, any_order: bool) -> None:
+    call = Scatter(backend, rows, index, values)
+    if backend.traits.gpu_shaped:
+        call.assign(any_order)
+    else:
+        call.in_order(any_order)

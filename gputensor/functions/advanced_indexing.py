@@ -1,0 +1,191 @@
+"""Indexing and assignment by arrays of integers and booleans, mixed in any way with basic indices."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from gputensor.core import layout as layouts
+from gputensor.core.layout import describe
+from gputensor.core.overlap import may_repeat
+from gputensor.core.storage import View
+from gputensor.functions import masks
+from gputensor.functions.basic_indexing import basic_view, converted, is_integer, without_leading_ones
+from gputensor.functions.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
+from gputensor.functions.picks import Index, Pick, check_bounds, unravelled
+from gputensor.lazy import placement
+from gputensor.tensor.buffer import TensorBuffer
+
+#: A key whose items are None, ..., slices, Python ints, and arrays of integers or booleans.
+Key = tuple[Any, ...]
+
+_EVERYTHING = slice(None)
+
+
+def _index_item(item: Any) -> Any:
+    if item is None or item is ... or type(item) is slice:
+        return item
+    if not isinstance(item, (TensorBuffer, np.ndarray)):
+        if is_integer(item):
+            return operator.index(item)
+        array = np.asarray(item)
+        if not array.size:
+            return array.astype(np.intp)
+        if array.dtype.kind not in "biu":
+            raise IndexError(
+                "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
+                "arrays are valid indices"
+            )
+        return array
+    if item.dtype.kind not in "biu":
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    return item
+
+
+def as_key(key: Any) -> Key:
+    """Any index, with its sequences turned into arrays."""
+    return tuple(map(_index_item, key)) if isinstance(key, tuple) else (_index_item(key),)
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, (TensorBuffer, np.ndarray))
+
+
+def _view_of(array: Any) -> View:
+    return array._view if isinstance(array, TensorBuffer) else placement.borrow(np.asarray(array))
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return int(item.ndim) if _is_array(item) and item.dtype.kind == "b" else 1
+
+
+class _Parsed:
+    """A key's basic part as a view in which the axes that its arrays index are whole, and those arrays."""
+
+    def __init__(self, table: View, key: Key) -> None:
+        skipped = len(table.shape) - sum(map(_axes_taken, key))
+        #: Each array, with its first axis in `self.view`, and in the table.
+        self.arrays: list[tuple[View, int, int]] = []
+        basic: list[Any] = []
+        advanced: list[int] = []
+        axis = source_axis = self.place = 0
+        for number, item in enumerate(key):
+            taken = skipped if item is ... else _axes_taken(item)
+            if _is_array(item) or type(item) is int:
+                self.place = self.place if advanced else axis
+                advanced.append(number)
+            if _is_array(item):
+                self.arrays.append((_view_of(item), axis, source_axis))
+                basic += [_EVERYTHING] * taken or [None]
+                axis += taken or 1
+            else:
+                basic.append(item)
+                axis += 0 if type(item) is int else 1 if item is None else taken
+            source_axis += taken
+        if advanced and advanced[-1] - advanced[0] >= len(advanced):
+            self.place = 0  # as in NumPy, the axes of indices that are not adjacent come first
+        self.view = basic_view(table, tuple(basic))
+        for array, first, source_axis in self.arrays:
+            for axis, length in enumerate(array.shape if array.dtype.kind == "b" else ()):
+                if length not in (own_length := self.view.shape[first + axis], 0):
+                    raise IndexError(
+                        f"boolean index did not match indexed array along axis {source_axis + axis}; size of "
+                        f"axis is {own_length} but size of corresponding boolean axis is {length}"
+                    )
+
+    def lone_mask(self) -> View | None:
+        """If the only array is a mask, that mask with as many axes as the view."""
+        if len(self.arrays) != 1:
+            return None
+        mask, first, _ = self.arrays[0]
+        if mask.dtype.kind != "b" or not mask.size:
+            return None
+        after = len(self.view.shape) - first - len(mask.shape)
+        return mask.strided(
+            (*(1,) * first, *mask.shape, *(1,) * after), (*(0,) * first, *mask.layout.strides, *(0,) * after)
+        )
+
+    def is_whole(self, mask: View) -> bool:
+        """Whether the lone mask spans every axis of the view."""
+        return len(self.arrays[0][0].shape) == len(mask.shape)
+
+    def pick(self, for_writing: bool = False) -> Pick:
+        """The elements that the key selects, once its indices are checked."""
+        shape, strides = self.view.shape, self.view.layout.strides
+        indices: list[Index] = []
+        unchecked, shapes, taken, distinct = [], [], set[int](), []
+        for array, first, source_axis in self.arrays:
+            if array.dtype.kind == "b":
+                axes = slice(first, first + max(len(array.shape), 1))
+                array = masks.true_positions(array)
+                indices += unravelled(array, shape[axes], strides[axes])
+                distinct.append(array.size)
+            else:
+                axes = slice(first, first + 1)
+                indices.append(Index(array, shape[first], strides[first]))
+                unchecked.append((array, shape[first], source_axis))
+                if for_writing and _ascends(array):
+                    distinct.append(array.size)
+            shapes.append(array.shape)
+            taken.update(range(axes.start, axes.stop))
+        try:
+            index_shape = layouts.broadcast_shapes(*shapes)
+        except ValueError:
+            listed = " ".join(map(describe, shapes))
+            raise IndexError(
+                f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed} "
+            ) from None
+        size = math.prod(index_shape)
+        check_bounds([each for each in unchecked if size or not each[0].shape])
+        kept = [axis for axis in range(len(shape)) if axis not in taken]
+        rest = self.view.strided(tuple(shape[axis] for axis in kept), tuple(strides[axis] for axis in kept))
+        return Pick(rest, indices, index_shape, self.place, size in distinct)
+
+
+def _ascends(index: View) -> bool:
+    """Whether indices are on the host, and count up like `np.arange(n)`, so that none repeats."""
+    if index.storage.backend is not None or not index.size:
+        return False
+    values = index.array().ravel().astype(np.int64, copy=False)
+    return bool(values[0] >= 0 and (values[1:] > values[:-1]).all())
+
+
+def pick_of(table: View, key: Key) -> Pick:
+    """The elements that any key selects, for writing."""
+    parsed = _Parsed(table, key)
+    if parsed.arrays:
+        return parsed.pick(for_writing=True)
+    return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
+
+
+def getitem(a: TensorBuffer, key: Key) -> Any:
+    """`a[key]`, for a key that holds an array."""
+    parsed = _Parsed(a._view, key)
+    mask = parsed.lone_mask()
+    if mask is not None and parsed.is_whole(mask):
+        return own(masks.selected(parsed.view, mask))
+    result = own(parsed.pick().read())
+    return result if any(item is ... for item in key) else scalar_if_0d(result)
+
+
+def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
+    """`a[key] = value`, for a key that holds an array."""
+    parsed = _Parsed(a._view, key)
+    target, mask = parsed.view, parsed.lone_mask()
+    operand = converted(value, a.dtype)
+    warn_if_discarding(operand.dtype, a.dtype)
+    if mask is not None and len(key) == 1 and key[0].ndim == a.ndim and len(operand.shape) > 1:
+        raise TypeError(
+            "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, input has "
+            f"{len(operand.shape)} dimensions"
+        )
+    if mask is not None and not may_repeat(target.layout):
+        if operand.size == 1:
+            return masks.fill_selected(target, mask, without_leading_ones(operand, 0))
+        if parsed.is_whole(mask) and type(operand) is View and len(operand.shape) == 1:
+            return masks.assign_selected(target, mask, operand)
+    pick = parsed.pick(for_writing=True)
+    pick.write(without_leading_ones(operand, len(pick.shape)))

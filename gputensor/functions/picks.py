@@ -1,0 +1,214 @@
+"""The elements that integer index arrays pick out: checking the indices, then a gather or a scatter."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputensor.backends.primitives.compute import compute
+from gputensor.backends.primitives.scatter import scatter, scatter_fold
+from gputensor.core import layout as layouts
+from gputensor.core.device import Device
+from gputensor.core.dtypes import INT64, DType
+from gputensor.core.layout import Shape, describe
+from gputensor.core.node import Operand
+from gputensor.core.operation import Loop, Op, loop_of, reduction_of
+from gputensor.core.ops import UFUNCS
+from gputensor.core.overlap import may_repeat
+from gputensor.core.storage import View
+from gputensor.functions.facts import facts_of
+from gputensor.functions.masks import device_positions
+from gputensor.lazy import evaluate, placement, record
+from gputensor.lazy.work import Work
+
+
+def _int64_loop(name: str, operands: int, numpy: Any, code: str) -> Loop:
+    return loop_of(Op(name, numpy, {"i": code}), (INT64,) * operands, INT64)
+
+
+# From `d`, the address of index `a` on an axis of length `b` and stride `c`.
+_ADDRESS = _int64_loop(
+    "address", 4, lambda a, b, c, d: d + np.where(a < 0, a + b, a) * c, "d + (a < (S)0 ? a + b : a) * c"
+)
+# The index on an axis of length `c` and flat stride `b`, for flat index `a` into `d` elements.
+_DIGIT = _int64_loop("digit", 4, lambda a, b, c, d: a % d // b % c, "(a < (S)0 ? a + d : a) / b % c")
+# An index fits an axis exactly if its reach is less than the length.
+_REACH = _int64_loop("reach", 1, lambda a: np.where(a < 0, ~a, a), "a < (S)0 ? ~a : a")
+
+
+class Index(NamedTuple):
+    """Integers for one axis of a table. Negative ones count from its end."""
+
+    values: View
+    length: int
+    stride: int
+
+
+def with_trailing_axes(view: View, count: int) -> View:
+    """A view with `count` more axes of length 1."""
+    return view.strided(view.shape + (1,) * count, view.layout.strides + (0,) * count) if count else view
+
+
+def maximum_of(view: View) -> View:
+    """The largest element of a view that is not empty."""
+    reduction = reduction_of("fold", UFUNCS[np.maximum][0], view.dtype)
+    return record.reduce(reduction, view, tuple(range(len(view.shape))))
+
+
+def read_together(views: Sequence[View]) -> list[Any]:
+    """Single values of one dtype, as NumPy scalars, with one wait for the device."""
+    if len(views) == 1:
+        return [evaluate.read(views[0])[()]]
+    with Work(*views) as work:
+        joined = work.empty((len(views),), views[0].dtype)
+        for number, view in enumerate(views):
+            compute(work.backend, work.fused(view), [joined.strided((), (), number)])
+    return list(evaluate.read(joined))
+
+
+def _reach_at_hand(index: View, length: int) -> int | None:
+    """The largest reach of some indices, or a bound that is less than `length`, if that takes no kernel."""
+    if index.dtype.kind == "b" and length > 1:
+        return 1
+    if index.dtype.kind in "iu" and (largest := np.iinfo(index.dtype).max) < length:
+        return largest
+    if index.storage.backend is None:
+        values = index.array().astype(INT64, copy=False)
+        return max(int(values.max()), ~int(values.min()))
+    known: int = facts_of(index).get("reach", length)
+    return known if known < length else None
+
+
+def check_bounds(indices: Sequence[tuple[View, int, int]]) -> None:
+    """Raise IndexError unless every (indices, length, axis) is in range. It reads back once at most."""
+    indices = [each for each in indices if each[0].size]
+    reaches = [_reach_at_hand(index, length) for index, length, _ in indices]
+    unknown = [number for number, reach in enumerate(reaches) if reach is None]
+    if unknown:
+        views = [indices[number][0] for number in unknown]
+        notes = [facts_of(view) for view in views]
+        found = read_together([maximum_of(record.elementwise(_REACH, [view])) for view in views])
+        for number, facts, largest in zip(unknown, notes, found, strict=True):
+            reaches[number] = facts["reach"] = int(largest)
+    for (index, length, axis), reach in zip(indices, reaches, strict=True):
+        if reach is not None and reach >= length:
+            values = evaluate.read(index).astype(INT64, copy=False)
+            bad = values[(values < -length) | (values >= length)]
+            raise IndexError(f"index {bad[0]} is out of bounds for axis {axis} with size {length}")
+
+
+def digit(flat: View, shape: Shape, axis: int) -> View:
+    """The index along one axis of a shape, for flat indices that are in range."""
+    sizes = math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape)
+    return record.elementwise(_DIGIT, [flat, *(np.int64(max(size, 1)) for size in sizes)])
+
+
+def unravelled(flat: View, shape: Shape, strides: tuple[int, ...]) -> list[Index]:
+    """Flat, C-order indices into some axes, as indices into as few axes as the strides allow."""
+    lengths, (steps,) = layouts.collapse(shape, [strides])
+    if len(lengths) <= 1:
+        return [Index(flat, math.prod(lengths), steps[0] if steps else 0)]
+    return [Index(digit(flat, lengths, axis), lengths[axis], step) for axis, step in enumerate(steps)]
+
+
+class Pick(NamedTuple):
+    """Elements of a table, by indices that are in range."""
+
+    #: The axes that are not indexed, where every index is zero.
+    rest: View
+    indices: list[Index]
+    #: The shape that the indices broadcast to, and how many of the other axes come before it.
+    index_shape: Shape
+    place: int = 0
+    #: Whether the indices are known to name no element twice.
+    distinct: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        rest = self.rest.shape
+        return (*rest[: self.place], *self.index_shape, *rest[self.place :])
+
+    @property
+    def home(self) -> Device | None:
+        return placement.place((self.rest, *(index.values for index in self.indices)), 0)[1]
+
+    def _addresses(self, start: Operand, step: int, trailing: int) -> View:
+        """`start` plus each index times its stride over `step`, with `trailing` more axes to broadcast."""
+        home = self.home
+        for values, length, stride in self.indices:
+            operands = with_trailing_axes(values, trailing), np.int64(length), np.int64(stride // step), start
+            start = record.elementwise(_ADDRESS, operands, order=None, home=home)
+        assert type(start) is View
+        return start
+
+    def read(self) -> View:
+        """The elements, as a pending gather."""
+        rest, shape, place = self.rest, self.shape, self.place
+        if 0 in shape:
+            return placement.empty(shape, rest.dtype, self.home)
+        layout = rest.layout
+        start: Operand = np.int64(0)
+        if layout.size > 1:
+            strides = (*layout.strides[:place], *(0,) * len(self.index_shape), *layout.strides[place:])
+            span = device_positions(layout.high - layout.low + 1, rest)
+            start = span.strided(shape, strides, -layout.low)
+        distances = self._addresses(start, 1, len(layout.shape) - place).broadcast_to(shape)
+        return record.gather(rest.strided((), (), layout.low), distances)
+
+    def _by_element(self) -> "Pick":
+        """The same elements, with an index for every axis."""
+        rest, place, rank = self.rest, self.place, len(self.shape)
+        trailing = len(rest.shape) - place
+        indices = [
+            index._replace(values=with_trailing_axes(index.values, trailing)) for index in self.indices
+        ]
+        for axis, (length, stride) in enumerate(zip(rest.shape, rest.layout.strides, strict=True)):
+            after = rank - 1 - axis - (len(self.index_shape) if axis >= place else 0)
+            indices.append(Index(with_trailing_axes(device_positions(length, rest), after), length, stride))
+        return Pick(rest.strided((), ()), indices, self.shape)
+
+    def _conformed(self, value: Operand, dtype: DType) -> View:
+        """A value in the shape of the picked elements, with the axes of the indices first."""
+        shape, rank = self.shape, len(self.index_shape)
+        if type(value) is not View:
+            value = record.fill(dtype.type(value), shape, self.home)
+        try:
+            value.broadcast_to(shape)
+        except ValueError:
+            raise ValueError(
+                f"shape mismatch: value array of shape {describe(value.shape)} could not be broadcast to "
+                f"indexing result of shape {describe(shape)}"
+            ) from None
+        value = (value if value.dtype == dtype else record.copy(value, dtype)).broadcast_to(shape)
+        moved = range(self.place, self.place + rank)
+        return value.transpose((*moved, *(axis for axis in range(len(shape)) if axis not in moved)))
+
+    def write(self, value: Operand, loop: Loop | None = None) -> None:
+        """Assign a value to the elements, or with a loop, combine it with each as often as that is picked."""
+        rest = self.rest
+        lengths, strides = ([index[field] for index in self.indices] for field in (1, 2))
+        if may_repeat(layouts.layout_of((*lengths, *rest.shape), (*strides, *rest.layout.strides))):
+            if rest.shape or self.distinct:
+                return self._by_element().write(value, loop)
+        values = self._conformed(value, loop.inputs[-1] if loop else rest.dtype)
+        if not values.size:
+            return
+        # The indexed axes become one, which steps through every place where a row could start.
+        indexed = layouts.layout_of(tuple(lengths), tuple(strides))
+        step = math.gcd(*indexed.canonical.strides) or 1
+        count = (indexed.high - indexed.low) // step + 1
+        rows = rest.strided((count, *rest.shape), (step, *rest.layout.strides), indexed.low)
+        index = self._addresses(np.int64(-indexed.low // step), step, 0).broadcast_to(self.index_shape)
+        alike = type(value) is not View or not any(values.layout.canonical.strides[: len(index.shape)])
+        with Work(rows, index, values) as work:
+            operands = work.backend, work.target(rows), work.fused(index), work.fused(values)
+            if loop:
+                scatter_fold(*operands, loop)
+            else:
+                scatter(*operands, self.distinct or alike)
+
+
+def flat_pick(table: View, flat: View) -> Pick:
+    """The elements at flat, C-order indices that are in range."""
+    return Pick(table.strided((), ()), unravelled(flat, table.shape, table.layout.strides), flat.shape)

@@ -1,0 +1,83 @@
+"""`a[key]` and `a[key] = value`: the choice between a view, NumPy on the host, and the kernels."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.config import config
+from gputensor.core.layout import contiguous
+from gputensor.core.storage import View, host_storage
+from gputensor.functions import advanced_indexing, hosted
+from gputensor.functions.basic_indexing import assigned_value, basic_view, is_basic
+from gputensor.functions.operands import ArrayLike, check_writeable, own, scalar_if_0d, write
+from gputensor.functions.registry import implements
+from gputensor.lazy import record
+from gputensor.lazy.placement import HOST_DEVICE
+from gputensor.tensor.buffer import TensorBuffer
+
+_NO_AXES = contiguous(())
+
+
+def _plain_memory(view: View) -> Any:
+    """The storage as a flat ndarray of the view's dtype, if it is in host memory as that. Else None."""
+    storage = view.storage
+    return storage.host if storage.backend is None and storage.dtype is view.dtype else None
+
+
+def _element(view: View) -> Any:
+    """One element, as a scalar."""
+    memory = _plain_memory(view)
+    if memory is None:
+        return scalar_if_0d(own(record.copy(view)))
+    if config.scalars == "numpy":
+        return memory[view.offset]
+    copy = host_storage(memory[view.offset : view.offset + 1].copy(), view.storage.home)
+    return scalar_if_0d(own(View(copy, view.dtype, _NO_AXES)))
+
+
+@implements(operator.getitem, shortcut=False)
+def getitem(a: TensorBuffer, key: Any) -> Any:
+    """`a[key]`."""
+    items = key if isinstance(key, tuple) else (key,)
+    if is_basic(items):
+        view = basic_view(a._view, items)
+        if view.layout.shape or _has_ellipsis(items):
+            return a._derive(view)
+        return _element(view)
+    items = advanced_indexing.as_key(key)
+    if hosted.is_small((a, items), {}):
+        return hosted.run(operator.getitem, (a, items), {})
+    return advanced_indexing.getitem(a, items)
+
+
+def _has_ellipsis(key: tuple[Any, ...]) -> bool:
+    for item in key:  # noqa: SIM110 (a generator would double the cost of reading an element)
+        if item is ...:
+            return True
+    return False
+
+
+@implements(operator.setitem, shortcut=False)
+def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
+    """`a[key] = value`."""
+    if not a._writeable:
+        if a._scalar:
+            raise TypeError(f"a {a.dtype} scalar does not support item assignment")
+        check_writeable(a)
+    items = key if isinstance(key, tuple) else (key,)
+    if is_basic(items):
+        view = basic_view(a._view, items)
+        if not view.layout.shape and isinstance(value, (int, float, np.generic)):
+            memory = _plain_memory(view)
+            if memory is not None:
+                memory[view.offset] = value
+                return
+        target = a._derive(view)
+        write(target, assigned_value(value, target, target.ndim))
+        return
+    arguments = a, advanced_indexing.as_key(key), value
+    if a._view.storage.home is HOST_DEVICE or hosted.is_small(arguments, {}):
+        hosted.run(operator.setitem, arguments, {})
+    else:
+        advanced_indexing.setitem(*arguments)
