@@ -37,5 +37,5 @@ def compress(backend: Backend, mask: Packed, source: Formula, target: View) -> N
 
 @Primitive
 def expand(backend: Backend, mask: Packed, source: Formula, target: View) -> None:
-    """`target[mask] = source`, for a target of the mask's size and the source's dtype. They do not overlap."""
+    """`target[mask] = source`, for a target of the mask's size and the source's dtype, apart from it."""
     target.array()[mask.parts[0].array().reshape(target.shape)] = evaluate(source)

@@ -8,10 +8,18 @@ import numpy as np
 
 from gputensor.core import layout as layouts
 from gputensor.core.layout import describe
+from gputensor.core.node import Operand
 from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions import masks
-from gputensor.functions.basic_indexing import basic_view, converted, is_integer, without_leading_ones
+from gputensor.functions.basic_indexing import (
+    basic_view,
+    check_element,
+    converted,
+    has_ellipsis,
+    is_integer,
+    without_leading_ones,
+)
 from gputensor.functions.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
 from gputensor.functions.picks import Index, Pick, check_bounds, unravelled
 from gputensor.lazy import placement
@@ -34,8 +42,8 @@ def _index_item(item: Any) -> Any:
             return array.astype(np.intp)
         if array.dtype.kind not in "biu":
             raise IndexError(
-                "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
-                "arrays are valid indices"
+                "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
+                "boolean arrays are valid indices"
             )
         return array
     if item.dtype.kind not in "biu":
@@ -112,8 +120,8 @@ class _Parsed:
         """Whether the lone mask spans every axis of the view."""
         return len(self.arrays[0][0].shape) == len(mask.shape)
 
-    def pick(self, for_writing: bool = False) -> Pick:
-        """The elements that the key selects, once its indices are checked."""
+    def pick(self, value: Operand | None = None) -> Pick:
+        """The elements that the key selects, once its indices are checked, and any value to be written."""
         shape, strides = self.view.shape, self.view.layout.strides
         indices: list[Index] = []
         unchecked, shapes, taken, distinct = [], [], set[int](), []
@@ -126,8 +134,11 @@ class _Parsed:
             else:
                 axes = slice(first, first + 1)
                 indices.append(Index(array, shape[first], strides[first]))
-                unchecked.append((array, shape[first], source_axis))
-                if for_writing and _ascends(array):
+                if array.shape:
+                    unchecked.append((array, shape[first], source_axis))
+                else:  # like an integer, it must be in range even if nothing is selected
+                    check_bounds([(array, shape[first], source_axis)])
+                if value is not None and _ascends(array):
                     distinct.append(array.size)
             shapes.append(array.shape)
             taken.update(range(axes.start, axes.stop))
@@ -139,10 +150,14 @@ class _Parsed:
                 f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed} "
             ) from None
         size = math.prod(index_shape)
-        check_bounds([each for each in unchecked if size or not each[0].shape])
         kept = [axis for axis in range(len(shape)) if axis not in taken]
         rest = self.view.strided(tuple(shape[axis] for axis in kept), tuple(strides[axis] for axis in kept))
-        return Pick(rest, indices, index_shape, self.place, size in distinct)
+        pick = Pick(rest, indices, index_shape, self.place, size in distinct)
+        if value is not None:
+            pick.fitted(value)
+        if size:
+            check_bounds(unchecked)
+        return pick
 
 
 def _ascends(index: View) -> bool:
@@ -153,11 +168,11 @@ def _ascends(index: View) -> bool:
     return bool(values[0] >= 0 and (values[1:] > values[:-1]).all())
 
 
-def pick_of(table: View, key: Key) -> Pick:
+def pick_of(table: View, key: Key, value: Operand) -> Pick:
     """The elements that any key selects, for writing."""
     parsed = _Parsed(table, key)
     if parsed.arrays:
-        return parsed.pick(for_writing=True)
+        return parsed.pick(value)
     return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
 
 
@@ -168,7 +183,7 @@ def getitem(a: TensorBuffer, key: Key) -> Any:
     if mask is not None and parsed.is_whole(mask):
         return own(masks.selected(parsed.view, mask))
     result = own(parsed.pick().read())
-    return result if any(item is ... for item in key) else scalar_if_0d(result)
+    return result if has_ellipsis(key) else scalar_if_0d(result)
 
 
 def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
@@ -187,5 +202,7 @@ def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
             return masks.fill_selected(target, mask, without_leading_ones(operand, 0))
         if parsed.is_whole(mask) and type(operand) is View and len(operand.shape) == 1:
             return masks.assign_selected(target, mask, operand)
-    pick = parsed.pick(for_writing=True)
-    pick.write(without_leading_ones(operand, len(pick.shape)))
+    pick = parsed.pick(operand)
+    if not (pick.shape or has_ellipsis(key)):
+        check_element(operand)
+    pick.write(operand)

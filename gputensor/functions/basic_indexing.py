@@ -29,6 +29,14 @@ def is_basic(key: tuple[Any, ...]) -> bool:
     return True
 
 
+def has_ellipsis(key: tuple[Any, ...]) -> bool:
+    """Whether an index holds `...`, which makes a result without axes an array, not a scalar."""
+    for item in key:  # noqa: SIM110 (a generator would double the cost of reading an element)
+        if item is ...:
+            return True
+    return False
+
+
 def _axes_left(key: tuple[Any, ...], ndim: int) -> int:
     """How many axes a basic index leaves to its ellipsis."""
     ellipses = used = 0
@@ -76,7 +84,9 @@ def basic_view(view: View, key: tuple[Any, ...]) -> View:
                 raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
             offset += index % length * strides[axis]
         axis += 1
-    return View(view.storage, view.dtype, layout_of(new_shape + shape[axis:], new_strides + strides[axis:]), offset)
+    return View(
+        view.storage, view.dtype, layout_of(new_shape + shape[axis:], new_strides + strides[axis:]), offset
+    )
 
 
 def converted(value: ArrayLike, dtype: DType) -> Operand:
@@ -88,6 +98,12 @@ def converted(value: ArrayLike, dtype: DType) -> Operand:
         cell[()] = value
         return cell[()]
     return as_tensor(value, dtype)._view
+
+
+def check_element(value: Operand) -> None:
+    """Raise unless a value can be assigned to the one element that an integer for each axis names."""
+    if value.shape:
+        raise ValueError("setting an array element with a sequence.")
 
 
 def without_leading_ones(value: Operand, ndim: int) -> Operand:

@@ -15,7 +15,7 @@ def facts_of(view: View) -> dict[str, Any]:
     Memory that can change unseen, on the host or shared with another library, keeps none.
     """
     storage = view.storage
-    if storage.backend is None or storage.shared or not hasattr(storage, "facts"):
+    if storage.backend is None or storage.shared:
         return {}
     with lock:
         if storage.facts is None or len(storage.facts) > _MAX_VIEWS:

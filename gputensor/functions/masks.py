@@ -1,13 +1,9 @@
 """Reading and writing through a boolean mask, and finding where it is true."""
 
-from typing import Any
-
-import numpy as np
-
 from gputensor.backends.primitives import mask as primitives
 from gputensor.backends.primitives.mask import Packed
 from gputensor.core.config import config
-from gputensor.core.dtypes import BOOL, INT64
+from gputensor.core.dtypes import BOOL
 from gputensor.core.node import Operand
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import WHERE

@@ -13,10 +13,12 @@ from gputensor.core.device import Device
 from gputensor.core.dtypes import INT64, DType
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
-from gputensor.core.operation import Loop, Op, loop_of, reduction_of
+from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.core.overlap import may_repeat
+from gputensor.core.reduction import reduction_of
 from gputensor.core.storage import View
+from gputensor.functions.basic_indexing import without_leading_ones
 from gputensor.functions.facts import facts_of
 from gputensor.functions.masks import device_positions
 from gputensor.lazy import evaluate, placement, record
@@ -168,18 +170,25 @@ class Pick(NamedTuple):
             indices.append(Index(with_trailing_axes(device_positions(length, rest), after), length, stride))
         return Pick(rest.strided((), ()), indices, self.shape)
 
-    def _conformed(self, value: Operand, dtype: DType) -> View:
-        """A value in the shape of the picked elements, with the axes of the indices first."""
-        shape, rank = self.shape, len(self.index_shape)
-        if type(value) is not View:
-            value = record.fill(dtype.type(value), shape, self.home)
+    def fitted(self, value: Operand) -> Operand:
+        """A value that broadcasts to the elements. It raises ValueError for any other."""
+        shape = self.shape
+        value = without_leading_ones(value, len(shape))
         try:
-            value.broadcast_to(shape)
+            if type(value) is View:
+                value.broadcast_to(shape)
         except ValueError:
             raise ValueError(
                 f"shape mismatch: value array of shape {describe(value.shape)} could not be broadcast to "
                 f"indexing result of shape {describe(shape)}"
             ) from None
+        return value
+
+    def _conformed(self, value: Operand, dtype: DType) -> View:
+        """A value in the shape of the picked elements, with the axes of the indices first."""
+        shape, rank, value = self.shape, len(self.index_shape), self.fitted(value)
+        if not isinstance(value, View):
+            value = record.fill(dtype.type(value), shape, self.home)
         value = (value if value.dtype == dtype else record.copy(value, dtype)).broadcast_to(shape)
         moved = range(self.place, self.place + rank)
         return value.transpose((*moved, *(axis for axis in range(len(shape)) if axis not in moved)))
@@ -188,9 +197,9 @@ class Pick(NamedTuple):
         """Assign a value to the elements, or with a loop, combine it with each as often as that is picked."""
         rest = self.rest
         lengths, strides = ([index[field] for index in self.indices] for field in (1, 2))
-        if may_repeat(layouts.layout_of((*lengths, *rest.shape), (*strides, *rest.layout.strides))):
-            if rest.shape or self.distinct:
-                return self._by_element().write(value, loop)
+        table = layouts.layout_of((*lengths, *rest.shape), (*strides, *rest.layout.strides))
+        if (rest.shape or self.distinct) and may_repeat(table):
+            return self._by_element().write(value, loop)
         values = self._conformed(value, loop.inputs[-1] if loop else rest.dtype)
         if not values.size:
             return
@@ -200,7 +209,7 @@ class Pick(NamedTuple):
         count = (indexed.high - indexed.low) // step + 1
         rows = rest.strided((count, *rest.shape), (step, *rest.layout.strides), indexed.low)
         index = self._addresses(np.int64(-indexed.low // step), step, 0).broadcast_to(self.index_shape)
-        alike = type(value) is not View or not any(values.layout.canonical.strides[: len(index.shape)])
+        alike = value.size == 1 or not any(values.layout.canonical.strides[: len(index.shape)])
         with Work(rows, index, values) as work:
             operands = work.backend, work.target(rows), work.fused(index), work.fused(values)
             if loop:

@@ -9,7 +9,14 @@ from gputensor.core.config import config
 from gputensor.core.layout import contiguous
 from gputensor.core.storage import View, host_storage
 from gputensor.functions import advanced_indexing, hosted
-from gputensor.functions.basic_indexing import assigned_value, basic_view, is_basic
+from gputensor.functions.basic_indexing import (
+    basic_view,
+    check_element,
+    converted,
+    has_ellipsis,
+    is_basic,
+    without_leading_ones,
+)
 from gputensor.functions.operands import ArrayLike, check_writeable, own, scalar_if_0d, write
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
@@ -42,20 +49,13 @@ def getitem(a: TensorBuffer, key: Any) -> Any:
     items = key if isinstance(key, tuple) else (key,)
     if is_basic(items):
         view = basic_view(a._view, items)
-        if view.layout.shape or _has_ellipsis(items):
+        if view.layout.shape or has_ellipsis(items):
             return a._derive(view)
         return _element(view)
     items = advanced_indexing.as_key(key)
     if hosted.is_small((a, items), {}):
         return hosted.run(operator.getitem, (a, items), {})
     return advanced_indexing.getitem(a, items)
-
-
-def _has_ellipsis(key: tuple[Any, ...]) -> bool:
-    for item in key:  # noqa: SIM110 (a generator would double the cost of reading an element)
-        if item is ...:
-            return True
-    return False
 
 
 @implements(operator.setitem, shortcut=False)
@@ -73,8 +73,10 @@ def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
             if memory is not None:
                 memory[view.offset] = value
                 return
-        target = a._derive(view)
-        write(target, assigned_value(value, target, target.ndim))
+        operand = converted(value, view.dtype)
+        if not (view.layout.shape or has_ellipsis(items)):
+            check_element(operand)
+        write(a._derive(view), without_leading_ones(operand, len(view.layout.shape)))
         return
     arguments = a, advanced_indexing.as_key(key), value
     if a._view.storage.home is HOST_DEVICE or hosted.is_small(arguments, {}):

@@ -2,33 +2,42 @@
 
 import math
 import operator
-from gputensor.core.layout import contiguous
-from gputensor.core.ops import WHERE
-from gputensor.functions.facts import facts_of
-from gputensor.functions.operands import apply, device_dtype, home_of
-from gputensor.lazy import placement, writes
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import BOOL, INT64
-from gputensor.core.layout import Shape, broadcast_shapes
+from gputensor.core.layout import Shape, broadcast_shapes, contiguous
+from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
-from gputensor.functions import masks, subscripts
-from gputensor.functions.basic_indexing import converted
+from gputensor.functions import hosted, masks, subscripts
+from gputensor.functions.facts import facts_of
 from gputensor.functions.operands import (
     ArrayLike,
     Out,
+    apply,
     as_tensor,
     check_writeable,
     deliver,
+    device_dtype,
+    home_of,
     own,
     warn_if_discarding,
 )
-from gputensor.functions.picks import Index, Pick, check_bounds, digit, flat_pick, maximum_of, with_trailing_axes
-from gputensor.functions.registry import NoKernel, implements
-from gputensor.lazy import evaluate, record
+from gputensor.functions.picks import (
+    Index,
+    Pick,
+    check_bounds,
+    digit,
+    flat_pick,
+    maximum_of,
+    with_trailing_axes,
+)
+from gputensor.functions.registry import F, NoKernel, implements
+from gputensor.lazy import evaluate, placement, record, writes
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -73,14 +82,31 @@ def all_below(indices: TensorBuffer, length: int) -> bool:
     return not indices.size or int(evaluate.read(maximum_of(unsigned))) < length
 
 
-def changed_array(a: Any, name: str) -> TensorBuffer:
-    """The array that a function writes to. NumPy changes one that is in its own memory."""
-    if isinstance(a, np.ndarray) or (isinstance(a, TensorBuffer) and a._view.storage.home is HOST_DEVICE):
-        raise NoKernel
-    if not isinstance(a, TensorBuffer) or a._scalar:
-        raise TypeError(f"{name}: the first argument must be an array, not {type(a).__name__}")
-    check_writeable(a, f"{name}: the output array")
-    return a
+def held_by_numpy(a: Any) -> bool:
+    """Whether an array that is to be changed belongs to the host, where only NumPy can write to it."""
+    return isinstance(a, np.ndarray) or (isinstance(a, TensorBuffer) and a._view.storage.home is HOST_DEVICE)
+
+
+def _changes_first(numpy: Callable[..., None]) -> Callable[[F], F]:
+    """Register a function that changes its first argument. It is only given a writeable TensorBuffer."""
+
+    def register(function: F) -> F:
+        @implements(numpy)
+        @wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            a = args[0] if args else kwargs.get("a", kwargs.get("arr"))
+            if held_by_numpy(a):
+                return hosted.run(numpy, args, kwargs)
+            if not isinstance(a, TensorBuffer) or a._scalar:
+                raise TypeError(
+                    f"{numpy.__name__}: the first argument must be an array, not {type(a).__name__}"
+                )
+            check_writeable(a, f"{numpy.__name__}: the output array")
+            return function(*args, **kwargs)
+
+        return function
+
+    return register
 
 
 @implements(np.take)
@@ -143,16 +169,15 @@ def take_along_axis(arr: ArrayLike, indices: Any, axis: int | None = -1) -> Any:
     return table[_along_axis(table, indices, axis)]
 
 
-@implements(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: ArrayLike, axis: int | None) -> None:
+@_changes_first(np.put_along_axis)
+def put_along_axis(arr: TensorBuffer, indices: Any, values: ArrayLike, axis: int | None) -> None:
     """Write to the elements that `take_along_axis` would read."""
-    table = changed_array(arr, "put_along_axis")
     if axis is None:
         _check_flat(indices)
-        if not table._view.layout.contiguous:
+        if not arr._view.layout.contiguous:
             raise NoKernel
-        table, axis = table.reshape(-1), 0
-    subscripts.setitem(table, _along_axis(table, indices, axis), values)
+        arr, axis = arr.reshape(-1), 0
+    subscripts.setitem(arr, _along_axis(arr, indices, axis), values)
 
 
 def _flat_values(values: ArrayLike, target: TensorBuffer, casting: Any) -> View:
@@ -179,16 +204,16 @@ def _cycled(values: View, shape: Shape, like: View) -> View:
     return values.strided(shape, tuple(step * stride for stride in contiguous(shape).strides))
 
 
-@implements(np.put)
-def put(a: Any, ind: ArrayLike, v: ArrayLike, mode: Any = "raise") -> None:
+@_changes_first(np.put)
+def put(a: TensorBuffer, ind: ArrayLike, v: ArrayLike, mode: Any = "raise") -> None:
     """Write values, repeated as needed, at some indices of the flattened array."""
-    target, indices, mode = changed_array(a, "put"), as_indices(ind, "safe"), mode_of(mode)
-    if indices.size and not target.size:
+    indices, mode = as_indices(ind, "safe"), mode_of(mode)
+    if indices.size and not a.size:
         raise IndexError("cannot replace elements of an empty array")
-    values = _flat_values(v, target, "unsafe")
+    values = _flat_values(v, a, "unsafe")
     if values.size and indices.size:
-        index = _in_range(indices, target.size, 0, mode)
-        flat_pick(target._view, index).write(_cycled(values, index.shape, target._view))
+        index = _in_range(indices, a.size, 0, mode)
+        flat_pick(a._view, index).write(_cycled(values, index.shape, a._view))
 
 
 def _mask_for(target: TensorBuffer, mask: ArrayLike, name: str) -> View:
@@ -198,38 +223,35 @@ def _mask_for(target: TensorBuffer, mask: ArrayLike, name: str) -> View:
     return as_tensor(flags.reshape(target.shape))._view
 
 
-@implements(np.putmask)
-def putmask(a: Any, /, mask: ArrayLike, values: ArrayLike) -> None:
+@_changes_first(np.putmask)
+def putmask(a: TensorBuffer, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where the mask is true, set element `n` of the flattened array to `values[n % len(values)]`."""
-    target = changed_array(a, "putmask")
-    flags, flat = _mask_for(target, mask, "putmask"), _flat_values(values, target, "safe")
-    if flat.size and target.size:
-        masks.fill_selected(target._view, flags, _cycled(flat, target.shape, target._view))
+    flags, flat = _mask_for(a, mask, "putmask"), _flat_values(values, a, "safe")
+    if flat.size and a.size:
+        masks.fill_selected(a._view, flags, _cycled(flat, a.shape, a._view))
 
 
-@implements(np.place)
-def place(arr: Any, mask: ArrayLike, vals: ArrayLike) -> None:
+@_changes_first(np.place)
+def place(arr: TensorBuffer, mask: ArrayLike, vals: ArrayLike) -> None:
     """Write values, in order and repeated as needed, where the mask is true."""
-    target = changed_array(arr, "place")
-    flags, flat = _mask_for(target, mask, "place"), _flat_values(vals, target, "safe")
+    flags, flat = _mask_for(arr, mask, "place"), _flat_values(vals, arr, "safe")
     if flat.size == 1:
-        masks.fill_selected(target._view, flags, flat.strided((), ()))
-    elif count := masks.count_selected(flags, target._view):
+        masks.fill_selected(arr._view, flags, flat.strided((), ()))
+    elif count := masks.count_selected(flags, arr._view):
         if not flat.size:
             raise ValueError("Cannot insert from an empty array!")
-        masks.assign_selected(target._view, flags, _cycled(flat, (count,), target._view))
+        masks.assign_selected(arr._view, flags, _cycled(flat, (count,), arr._view))
 
 
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: ArrayLike, wrap: bool = False) -> None:
+@_changes_first(np.fill_diagonal)
+def fill_diagonal(a: TensorBuffer, val: ArrayLike, wrap: bool = False) -> None:
     """Write values, repeated as needed, along the main diagonal."""
-    target = changed_array(a, "fill_diagonal")
-    table, shape = target._view, target.shape
+    table, shape = a._view, a.shape
     if len(shape) < 2:
         raise ValueError("array must be at least 2-d")
     if len(shape) > 2 and len(set(shape)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
-    values = _flat_values(val, target, "unsafe")
+    values = _flat_values(val, a, "unsafe")
     if not (values.size and table.size):
         return
     if wrap and shape[0] > shape[1] + 1:

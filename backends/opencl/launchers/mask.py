@@ -56,7 +56,9 @@ def _move_plan(
     writer = Writer([(structure.dtype, layout)], flat_groups(layout.shape))
     batch = min(_BATCH_BYTES // structure.dtype.itemsize, _MAX_BATCH) if backend.traits.gpu_shaped else 32
     defines = {"EXPAND": expands, "TILE_WORDS": _tile_words(backend), "BATCH": batch}
-    kernel = backend.kernel("mask/move.cl", "move_selected", reader.parts + writer.parts, wide=wide, **defines)
+    kernel = backend.kernel(
+        "mask/move.cl", "move_selected", reader.parts + writer.parts, wide=wide, **defines
+    )
     return reader, writer, kernel, batch
 
 

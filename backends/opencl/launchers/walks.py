@@ -1,12 +1,13 @@
 """How the kernels for masks, scatters and counts walk their inputs."""
 
+import numpy as np
+
 from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
-import numpy as np
 from gputensor.backends.primitives.compute import compute
-from gputensor.core.storage import View
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import Shape
+from gputensor.core.storage import View
 
 # The widest load that a GPU thread can issue, and the widest vector in OpenCL C.
 GPU_VECTOR_BYTES = 16
@@ -22,7 +23,9 @@ def vector_width(backend: OpenCLBackend, structure: Structure) -> int:
     """How many elements of a formula to read at once."""
     if not backend.traits.gpu_shaped:
         return CPU_WIDTH
-    return GPU_VECTOR_BYTES // max((step[1].itemsize for step in structure.steps if step[0] == LOAD), default=4)
+    return GPU_VECTOR_BYTES // max(
+        (step[1].itemsize for step in structure.steps if step[0] == LOAD), default=4
+    )
 
 
 def filled(backend: OpenCLBackend, size: int, value: np.generic) -> View:
