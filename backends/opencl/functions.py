@@ -34,14 +34,22 @@ def _define(
 
 
 def _to_integer(value: str, source: DType, target: DType) -> str:
-    """A float as an integer. Out of range, C leaves that open; this gives what NumPy gives on x86-64."""
-    through = 64 if target.itemsize == 8 or target == "uint32" else 32
-    limit = f"(S)0x1p{through - 1}f"
-    carrier = "long" if through == 64 else "int"
-    if target == "uint64":
-        value = f"({value} >= {limit} ? {value} - (S)0x1p64f : {value})"
-    in_range = f"(fabs({value}) < {limit} ? {value} : (T_REAL)(-{limit}))"
-    return f"CONVERT({element_type(target)}, CONVERT({carrier}, {in_range}))"
+    """Statements that return a float as an integer.
+
+    Out of range, C leaves the result open. This gives what NumPy's vector loops give on x86-64: the lowest
+    int32 or int64, narrowed, with the upper half of an unsigned range shifted down for the conversion.
+    """
+    wide = target.itemsize == 8 or (target == "uint32" and source.char == "e")
+    carrier, bits = ("long", 63) if wide else ("int", 31)
+    limit = f"(S)0x1p{bits}f"
+    shifted = target.kind == "u" and target.itemsize * 8 > bits
+    body = f"T_REAL x = {value}; T_MASK upper = {f'x >= {limit}' if shifted else '0'}; "
+    body += f"x = upper ? x - {limit} : x; x = fabs(x) < {limit} ? x : (T_REAL)(-{limit}); "
+    top_bit = f"(CONVERT(u{carrier}, upper) << {bits})"
+    return (
+        body
+        + f"return CONVERT({element_type(target)}, CONVERT(u{carrier}, CONVERT({carrier}, x)) ^ {top_bit});"
+    )
 
 
 @cache
@@ -60,7 +68,9 @@ def cast_function(source: DType, target: DType, width: int) -> Function:
         body = f"ushort bits[WIDTH]; HALF_STORE({exact}, (half *)bits); return HALF_LOAD((half *)bits);"
         return Function(name, _define(name, (source,), target, source, width, body))
     elif target.kind in "iu" and source.kind in "fc":
-        value = _to_integer(real, source, target)
+        return Function(
+            name, _define(name, (source,), target, source, width, _to_integer(real, source, target))
+        )
     else:
         value = f"CONVERT({element}, {real})"
     return Function(name, _define(name, (source,), target, source, width, f"return {value};"))
@@ -93,7 +103,7 @@ def loop_function(loop: Loop, width: int) -> Function:
         body += f"EACH_LANE(l) results[l] = {scalar.name}({', '.join(f'{v}s[l]' for v, _ in operands)}); "
         body += f"return {result}_pack(results);"
         return Function(name, (*scalar.parts, *_define(name, loop.inputs, loop.dtype, typed, width, body)))
-    library = _by_kind(op.library, loop)
-    needed = generic_parts(library, typed, width) if library else ()
+    files = (_by_kind(op.library, loop) or "").split()
+    needed = [part for file in files for part in generic_parts(file, typed, width)]
     body = f"return {result}_round({expression});"
     return Function(name, (*needed, *_define(name, loop.inputs, loop.dtype, typed, width, body)))

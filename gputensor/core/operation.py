@@ -25,7 +25,7 @@ class Op:
     name: str
     numpy: Callable[..., Any]
     code: dict[str, str]
-    #: Kinds, as in `code`, to a file in `kernels_cl/` that their expression calls into.
+    #: Kinds, as in `code`, to the files in `kernels_cl/` that their expression calls into, between spaces.
     library: dict[str, str] = field(default_factory=dict)
     typed_by: int = 0
     #: Whether it costs much more than a load, so that repeating it along a broadcast is a waste.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import clip as clip_ufunc
+from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]
 
 from gputensor.core.operation import Lanes, Op
 
@@ -20,7 +20,7 @@ _LIBRARIES = {"i": "math/integer.cl", "u": "math/integer.cl", "f": "math/real.cl
 
 
 def declare(name: str, numpy: Callable[..., Any], *, costly: bool = False, **code: str) -> Op:
-    """An operation, with the library of each kind that calls into one. `i_u` is for operands of those kinds."""
+    """An operation, with the library of each kind that calls one. `i_u` is for operands of those kinds."""
     library = {kinds: _LIBRARIES[kinds[0]] for kinds, text in code.items() if "F(" in text}
     return Op(
         name, numpy, {kinds.replace("_", ","): text for kinds, text in code.items()}, library, costly=costly
@@ -33,9 +33,11 @@ def _ufunc(ufunc: np.ufunc, *, costly: bool = False, **code: str) -> Op:
     return op
 
 
-def _transcendental(ufunc: np.ufunc, builtin: str) -> None:
-    """A function that OpenCL C has for real numbers."""
-    _ufunc(ufunc, costly=True, f=f"{builtin}({', '.join('ab'[: ufunc.nin])})")
+def _transcendental(ufunc: np.ufunc, builtin: str, *, costly: bool = True, **code: str) -> None:
+    """A function that OpenCL C has for real numbers, and `complex_functions.cl` under the same name."""
+    operands = ", ".join("ab"[: ufunc.nin])
+    op = _ufunc(ufunc, costly=costly, f=f"{builtin}({operands})", c=f"F({builtin})({operands})", **code)
+    op.library["c"] += " math/complex_functions.cl"
 
 
 def _ordering(ufunc: np.ufunc, operator: str, c: str) -> None:
@@ -119,13 +121,13 @@ _ufunc(np.gcd, costly=True, iu=Lanes("F(gcd)(a, b)"))
 _ufunc(np.lcm, costly=True, iu=Lanes("F(lcm)(a, b)"))
 
 # Powers, logarithms and trigonometry.
-_ufunc(np.sqrt, f="sqrt(a)")
-_ufunc(np.power, costly=True, iu="F(power)(a, b)", f="pow(a, b)")
-_ufunc(np.float_power, costly=True, f="pow(a, b)")
+_transcendental(np.sqrt, "sqrt", costly=False)
+_transcendental(np.power, "pow", iu="F(power)(a, b)")
+_transcendental(np.float_power, "pow")
 _ufunc(np.logaddexp, costly=True, f="F(logaddexp)(a, b)")
 _ufunc(np.logaddexp2, costly=True, f="F(logaddexp2)(a, b)")
-_transcendental(np.cbrt, "cbrt")
-_transcendental(np.hypot, "hypot")
+_ufunc(np.cbrt, costly=True, f="cbrt(a)")
+_ufunc(np.hypot, costly=True, f="hypot(a, b)")
 _transcendental(np.exp, "exp")
 _transcendental(np.exp2, "exp2")
 _transcendental(np.expm1, "expm1")
@@ -142,7 +144,7 @@ _transcendental(np.tanh, "tanh")
 _transcendental(np.arcsin, "asin")
 _transcendental(np.arccos, "acos")
 _transcendental(np.arctan, "atan")
-_transcendental(np.arctan2, "atan2")
+_ufunc(np.arctan2, costly=True, f="atan2(a, b)")
 _transcendental(np.arcsinh, "asinh")
 _transcendental(np.arccosh, "acosh")
 _transcendental(np.arctanh, "atanh")
@@ -180,7 +182,7 @@ _extreme(np.fmin, "<", keeps_a_if_nan="b")
 _ufunc(
     clip_ufunc,
     biu="min(max(a, b), c)",
-    f="isunordered(b, c) ? b + c : a < b ? (b > c ? c : b) : a > c ? c : a",
+    f="F(clip)(a, b, c, IS_HALF)",
     c="F(clip)(a, b, c)",
 )
 

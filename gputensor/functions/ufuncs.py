@@ -5,22 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.backends.host import HOST
+from gputensor.backends import host
 from gputensor.core import layout as layouts
-from gputensor.core.dtypes import BOOL, SUPPORTED
-from gputensor.core.layout import CACHE_SIZE
+from gputensor.core.dtypes import BOOL, SUPPORTED, DType
+from gputensor.core.layout import CACHE_SIZE, Shape
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop, loop_of
-from gputensor.core.ops import UFUNCS, WHERE
+from gputensor.core.ops import COPY, UFUNCS, WHERE
 from gputensor.core.storage import View
 from gputensor.functions import hosted
-from gputensor.functions.operands import as_tensor, check_writeable, own, scalar_if_0d, write
-from gputensor.functions.registry import NoKernel
+from gputensor.functions.operands import (
+    ArrayLike,
+    as_mask,
+    as_tensor,
+    check_writeable,
+    own,
+    scalar_if_0d,
+    warn_if_discarding,
+    write,
+)
+from gputensor.functions.registry import NoKernel, implements
+from gputensor.functions.scalar_loops import COMPARISONS, SPECIALISERS, within_range
 from gputensor.lazy import placement, record
 from gputensor.tensor.buffer import TensorBuffer
 
-# Python's own numbers take the dtype of the array beside them (NEP 50).
-_WEAK = (int, float, complex)
+#: Python's own numbers take the dtype of the array beside them (NEP 50).
+WEAK = (int, float, complex)
+
+_NUMPY_SCALARS = frozenset(dtype.type for dtype in SUPPORTED)
+_EQUALITIES = (np.equal, np.not_equal)
 
 
 @lru_cache(CACHE_SIZE)
@@ -37,12 +50,26 @@ def resolve(
     )
 
 
-def _typed(operands: list[Any], loop: Loop) -> list[Operand]:
-    return [kind.type(x) if type(x) in _WEAK else x for x, kind in zip(operands, loop.inputs, strict=True)]
+def _number(value: Any, dtype: DType) -> Any:
+    """A Python or NumPy number in a loop's dtype. Only `casting="unsafe"` asks for a lower kind than its own."""
+    if type(value) is int or (type(value) is float and dtype.kind in "fc"):
+        return dtype.type(value)
+    return np.asarray(value).astype(dtype)[()]
 
 
-def call_plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    """The commonest call, with little overhead: arrays on a device and Python numbers. Else None."""
+def _bind(loop: Loop, operands: list[Any]) -> tuple[Loop, list[Operand]]:
+    """The loop that suits these operands, and what to give it. Each operand is a view or a number."""
+    if loop.op in COMPARISONS:
+        loop, operands = within_range(loop, operands)
+    typed = [
+        x if type(x) is View else _number(x, kind) for x, kind in zip(operands, loop.inputs, strict=True)
+    ]
+    special = SPECIALISERS.get(loop.op)
+    return (special and special(loop, typed)) or (loop, typed)
+
+
+def _quickly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    """The commonest call, with little overhead: arrays on a device and numbers, no keywords. Else None."""
     operands, kinds = [], []
     for value in inputs:
         kind: Any = type(value)
@@ -51,48 +78,59 @@ def call_plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
             kind = value.dtype
             if value.storage.backend is None:
                 return None
-        elif kind is not float and kind is not int:
-            return None
+        elif kind not in WEAK:
+            if kind not in _NUMPY_SCALARS:
+                return None
+            kind = value.dtype
         operands.append(value)
         kinds.append(kind)
     if ufunc.nout != 1 or ufunc not in UFUNCS:
         return None
     (loop,) = resolve(ufunc, tuple(kinds))
-    return scalar_if_0d(own(record.elementwise(loop, _typed(operands, loop))))
+    if ufunc is np.power and loop.dtype.kind == "i":
+        return None  # its exponents need checking
+    return scalar_if_0d(own(record.elementwise(*_bind(loop, operands))))
 
 
-def call(
-    ufunc: np.ufunc,
-    *inputs: Any,
-    out: tuple[Any, ...] = (),
-    where: Any = True,
-    casting: str = "same_kind",
-    order: str = "K",
-    dtype: Any = None,
-    subok: bool = True,
-    signature: Any = None,
-) -> Any:
-    """`ufunc(*inputs, ...)`."""
-    operands = [x if type(x) in _WEAK else as_tensor(x)._view for x in inputs]
-    mask = None if where is True else as_tensor(where, None if hasattr(where, "dtype") else bool)._view
-    views = [x for x in (*operands, mask) if isinstance(x, View)]
-    targets = [x for x in out if x is not None]
-    shape = layouts.broadcast_shapes(*(x.shape for x in (*views, *targets)))
-    options: dict[str, Any] = {"casting": casting}
-    if dtype is not None or signature is not None:
-        options["signature"] = signature or (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
-    tensors = [x._view for x in targets if isinstance(x, TensorBuffer)]
-    backend, home = placement.place([*views, *tensors], layouts.contiguous(shape).size)
-    if backend is HOST:
-        keywords = {"out": out} if out else {}
-        return hosted.run(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
+def call_plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    """The result of an operator, or None to leave it to `ufunc`. No element equals None or text."""
+    result = _quickly(ufunc, inputs)
+    if result is None and ufunc in _EQUALITIES and (inputs[1] is None or isinstance(inputs[1], (str, bytes))):
+        view, answer = inputs[0]._view, np.bool_(ufunc is np.not_equal)
+        return scalar_if_0d(own(record.fill(answer, view.shape, view.storage.home, view.layout.order)))
+    return result
 
-    kinds = tuple(x.dtype if isinstance(x, View) else type(x) for x in operands)
-    loops = resolve(ufunc, kinds, tuple(None if x is None else x.dtype for x in out), **options)
-    if mask is not None and mask.dtype != BOOL:
-        raise TypeError(
-            f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'"
-        )
+
+def call(ufunc: np.ufunc, *inputs: Any, **keywords: Any) -> Any:
+    """`ufunc(*inputs, **keywords)`, with `out` as NumPy passes it on: a tuple."""
+    result = None if keywords else _quickly(ufunc, inputs)
+    return _call(ufunc, inputs, **keywords) if result is None else result
+
+
+def _check_exponents(exponent: Any, dtype: DType, mask: View | None) -> None:
+    """Refuse a negative integer exponent at the call, which for an array means waiting for the answer."""
+    if isinstance(exponent, View):
+        if exponent.dtype.kind in "bu" and exponent.dtype.itemsize < dtype.itemsize:
+            return
+        exponent = own(record.copy(exponent, dtype))
+    negative = exponent < 0
+    if negative is not False and np.any(
+        negative if mask is None else np.logical_and(negative, own(record.copy(mask)))
+    ):
+        raise ValueError("Integers to negative integer powers are not allowed.")
+
+
+def _axis_order(order: Any, views: list[View], rank: int) -> record.Order:
+    """An `order` argument as the order in which a new result's axes are stored."""
+    if order in ("K", "k", None):
+        return "K"
+    # NumPy checks the argument, and shows on a small array what it means for such operands.
+    fortran = all(view.transpose(tuple(range(len(view.shape)))[::-1]).layout.contiguous for view in views)
+    result = np.positive(np.zeros((2, 2), order="F" if fortran else "C"), order=order)
+    return None if result.flags.c_contiguous else tuple(range(rank))[::-1]
+
+
+def _check_targets(targets: list[Any], shape: Shape) -> None:
     for target in targets:
         check_writeable(target, "output array")
         if target.shape != shape:
@@ -100,20 +138,85 @@ def call(
                 f"non-broadcastable output operand with shape {layouts.describe(target.shape)} doesn't match "
                 f"the broadcast shape {layouts.describe(shape)}"
             )
-    axes: record.Order = {"C": None, "F": tuple(range(len(shape)))[::-1]}.get(order, "K")
-    typed = _typed(operands, loops[0])
-    values = [record.elementwise(loop, typed, shape=shape, order=axes, home=home) for loop in loops]
-    # With two results, each must outlast the writing of the other.
-    results: list[Any] = [own(value) for value in values] if len(values) > 1 or not targets else [None]
-    for number, (value, target) in enumerate(zip(values, out or (None,) * len(values), strict=True)):
-        if target is None:
-            results[number] = scalar_if_0d(results[number])
-            continue
-        if mask is not None:
-            kept = as_tensor(target)._view
-            value = record.elementwise(
-                loop_of(WHERE, (BOOL, kept.dtype, kept.dtype), kept.dtype), (mask, value, kept)
-            )
-        write(target, value)
-        results[number] = target
-    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _masked(value: View, mask: View, target: Any) -> View:
+    """The value where the mask holds, and elsewhere what the target has now."""
+    kept = as_tensor(target)._view
+    warn_if_discarding(value.dtype, kept.dtype)
+    return record.elementwise(loop_of(WHERE, (BOOL, kept.dtype, kept.dtype), kept.dtype), (mask, value, kept))
+
+
+def _scalar_if_single(operand: Any, dtype: DType) -> Any:
+    """A view of one value in host memory as that value, which a loop can then be specialised for."""
+    if type(operand) is View:
+        warn_if_discarding(operand.dtype, dtype)
+        if operand.storage.backend is None and operand.layout.size == 1:
+            return host.apply(loop_of(COPY, (dtype,), dtype), [operand.array()]).flat[0]
+    return operand
+
+
+def _call(
+    ufunc: np.ufunc,
+    inputs: tuple[Any, ...],
+    *,
+    out: tuple[Any, ...] = (),
+    where: Any = True,
+    casting: str = "same_kind",
+    order: Any = "K",
+    dtype: Any = None,
+    subok: bool = True,
+    signature: Any = None,
+) -> Any:
+    targets = [x for x in out if x is not None]
+    if not all(isinstance(x, (TensorBuffer, np.ndarray)) for x in targets):
+        raise TypeError("return arrays must be of ArrayType")
+    operands = [x if type(x) in WEAK else as_tensor(x)._view for x in inputs]
+    mask = None if where is True else as_mask(where, np.shape(where))._view
+    views = [x for x in (*operands, mask) if isinstance(x, View)]
+    shape = layouts.broadcast_shapes(*(x.shape for x in (*views, *targets)))
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None or signature is not None:
+        options["signature"] = signature or (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    tensors = [x._view for x in targets if isinstance(x, TensorBuffer)]
+    size = layouts.contiguous(shape).size
+    backend, home = placement.place([*views, *tensors], size)
+    if backend is host.HOST:
+        keywords = {"out": out} if out else {}
+        return hosted.run(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
+
+    kinds: tuple[Any, ...] = tuple(x.dtype if isinstance(x, View) else type(x) for x in operands)
+    loops = resolve(ufunc, kinds, tuple(None if x is None else x.dtype for x in out), **options)
+    _check_targets(targets, shape)
+    axes = _axis_order(order, views, len(shape))
+    operands = list(map(_scalar_if_single, operands, loops[0].inputs))
+    if ufunc is np.power and loops[0].dtype.kind == "i" and size:
+        _check_exponents(operands[1], loops[0].dtype, mask)
+    values = [
+        record.elementwise(*_bind(loop, operands), shape=shape, order=axes, home=home) for loop in loops
+    ]
+    if not targets:
+        results = [scalar_if_0d(own(value)) for value in values]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    if mask is not None:
+        values = [
+            value if x is None else _masked(value, mask, x) for value, x in zip(values, out, strict=True)
+        ]
+    if len(values) == 1:
+        write(out[0], values[0])
+        return out[0]
+    # Each of two results needs an owner, to outlast the writing of the other.
+    owners = [own(value) for value in values]
+    for owner, target in zip(owners, out, strict=True):
+        if target is not None:
+            write(target, owner._view)
+    return tuple(scalar_if_0d(owner) if x is None else x for owner, x in zip(owners, out, strict=True))
+
+
+@implements("outer", shortcut=False)
+def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **kwargs: Any) -> Any:
+    """The ufunc on every pair of an element of `a` and one of `b`."""
+    a, b = as_tensor(a), as_tensor(b)
+    column = a._view.strided(a.shape + (1,) * b.ndim, a._view.layout.strides + (0,) * b.ndim)
+    return _call(ufunc, (a._derive(column), b), **kwargs)

@@ -17,6 +17,12 @@ INLINE T F(floor_divide)(T a, T b) {
     return b == (S)0 ? ratio : quotient == (S)0 ? copysign((T)0, ratio) : whole;
 }
 
+// A zero that meets a bound of zero keeps its own sign if `keeps_ties`, and else takes the bound's.
+INLINE T F(clip)(T a, T low, T high, bool keeps_ties) {
+    a = (keeps_ties ? a < low : a <= low) || isnan(low) ? low : a;
+    return (keeps_ties ? a > high : a >= high) || isnan(high) ? high : a;
+}
+
 INLINE T F(logaddexp)(T a, T b) {
     return a == b ? a + REAL_LN2 : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
 }
@@ -63,4 +69,16 @@ INLINE T F(nextafter)(T a, T b) {
 INLINE T F(spacing)(T a) {
     T towards = IS_HALF ? (T)INFINITY : a < (S)0 ? (T)-INFINITY : (T)INFINITY;
     return isinf(a) ? (T)NAN : F(nextafter)(a, towards) - a;
+}
+
+// The modified Bessel function I0: its power series, then its asymptotic series (DLMF 10.25.2 and 10.40.1).
+// The change comes where the smallest asymptotic term drops below an ulp; the terms suffice up to there.
+INLINE T F(i0)(T a) {
+    const int change = BITS == 64 ? 20 : 10, terms = BITS == 64 ? 36 : 18;
+    T x = fabs(a), square = (S)0.25f * x * x, inverse = (S)0.125f / x, near = (T)1, far = (T)1;
+    UNROLL for (int k = terms; k > 0; k--) {
+        near = fma(near, square * ((S)1 / (S)(k * k)), (T)1);
+        far = fma(far, inverse * ((S)((2 * k - 1) * (2 * k - 1)) / (S)k), (T)1);
+    }
+    return x <= (S)change ? near : exp(x) * far / (sqrt(x) * REAL(2.50662827463100050242));
 }

@@ -1,0 +1,118 @@
+"""Cheaper loops for a ufunc whose operand is one number, known at the call.
+
+The number stays a kernel argument, so a new one compiles nothing. A few exponents are the exception.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.dtypes import DType
+from gputensor.core.layout import CACHE_SIZE
+from gputensor.core.operation import Loop, Op, loop_of
+from gputensor.core.ops import UFUNCS, clip_ufunc, declare
+from gputensor.core.storage import View
+
+#: A loop, and the operands to give it.
+Bound = tuple[Loop, list[Any]]
+
+
+def _op(ufunc: np.ufunc) -> Op:
+    return UFUNCS[ufunc][0]
+
+
+# Each stays within 2 ulp. Longer products would lose accuracy, and pow itself costs some 30 of them.
+_CUBE = declare("cube", lambda a: np.power(a, 3), iu="WRAP(WRAP(a, *, a), *, a)", f="a * a * a")
+_FOURTH = declare(
+    "fourth", lambda a: np.power(a, 4), iu="WRAP(WRAP(a, *, a), *, WRAP(a, *, a))", f="(a * a) * (a * a)"
+)
+_POWERS: dict[Any, Op] = {
+    -1: _op(np.reciprocal),
+    0.5: _op(np.sqrt),
+    1: _op(np.positive),
+    2: _op(np.square),
+    3: _CUBE,
+    4: _FOURTH,
+}
+
+
+def _power(loop: Loop, operands: list[Any]) -> Bound | None:
+    base, exponent = operands
+    op = None if type(exponent) is View or loop.dtype.kind == "c" else _POWERS.get(exponent.item())
+    # In float16 NumPy keeps to pow, which differs from a square root at -0 and -inf.
+    if op is None or (op.numpy is np.sqrt and loop.dtype.char == "e"):
+        return None
+    return loop_of(op, loop.inputs[:1], loop.dtype), [base]
+
+
+_QUOTIENT = "F(floor_divide_by)(a, b, c, d, e)"
+_BY_SCALAR = {
+    _op(np.floor_divide): declare("floor_divide_by", lambda a, b, *_: a // b, iu=_QUOTIENT),
+    _op(np.remainder): declare(
+        "remainder_by", lambda a, b, *_: a % b, iu=f"F(remainder_after)(a, b, {_QUOTIENT})"
+    ),
+}
+
+
+@lru_cache(CACHE_SIZE)
+def _reciprocal(divisor: int, dtype: DType) -> tuple[np.generic, ...]:
+    """The multiplier and the two shifts that `floor_divide_by` in `integer.cl` takes."""
+    magnitude, unsigned = abs(divisor) or 1, np.dtype(f"u{dtype.itemsize}").type
+    digits = (magnitude - 1).bit_length()
+    multiplier = (((1 << digits) - magnitude) << (8 * dtype.itemsize)) // magnitude + 1
+    return unsigned(multiplier), unsigned(min(digits, 1)), unsigned(max(digits - 1, 0))
+
+
+def _divide(loop: Loop, operands: list[Any]) -> Bound | None:
+    if loop.dtype.kind == "f" or type(operands[1]) is View:
+        return None
+    extra = _reciprocal(int(operands[1]), loop.dtype)
+    inputs = (*loop.inputs, *(each.dtype for each in extra))
+    return loop_of(_BY_SCALAR[loop.op], inputs, loop.dtype), [*operands, *extra]
+
+
+# Between scalar bounds, NumPy leaves the sign of a zero alone.
+_CLIP_TO_SCALARS = declare("clip_to_scalars", clip_ufunc, f="F(clip)(a, b, c, true)")
+
+
+def _clip(loop: Loop, operands: list[Any]) -> Bound | None:
+    if loop.dtype.kind != "f" or any(type(x) is View and x.layout.size > 1 for x in operands[1:]):
+        return None
+    return loop_of(_CLIP_TO_SCALARS, loop.inputs, loop.dtype), operands
+
+
+#: For an operation, a function of a loop and its operands that gives a better loop, or None.
+SPECIALISERS: dict[Op, Callable[[Loop, list[Any]], Bound | None]] = {
+    _op(np.power): _power,
+    _op(np.float_power): _power,
+    _op(np.floor_divide): _divide,
+    _op(np.remainder): _divide,
+    _op(clip_ufunc): _clip,
+}
+
+COMPARISONS = frozenset(
+    map(_op, (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal))
+)
+
+
+@lru_cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def within_range(loop: Loop, operands: list[Any]) -> Bound:
+    """A comparison, restated if a Python int in it lies beyond the dtype: all elements then agree."""
+    side = int(type(operands[1]) is int)
+    number, array = operands[side], operands[1 - side]
+    if type(number) is not int or loop.inputs[side].kind not in "iu":
+        return loop, operands
+    low, high = _limits(loop.inputs[side])
+    if low <= number <= high:
+        return loop, operands
+    beyond = 1 if number > high else -1
+    holds = loop.op.numpy(0, beyond) if side else loop.op.numpy(beyond, 0)
+    dtype = loop.inputs[1 - side]
+    op = _op(np.less_equal if holds else np.greater)
+    return loop_of(op, (dtype, dtype), loop.dtype), [array, _limits(dtype)[1]]
