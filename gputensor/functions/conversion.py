@@ -5,18 +5,32 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gputensor.core.device import resolve
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
 from gputensor.core.layout import contiguous
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
+from gputensor.functions import hosted
 from gputensor.functions.basic_indexing import assigned_value
 from gputensor.functions.destination import Destination, Extras, creation
-from gputensor.functions.operands import ArrayLike, apply, as_mask, as_tensor, cast, check_writeable, own, scalar_if_0d, write
-from gputensor.functions.registry import NoKernel, implements
-from gputensor.lazy import evaluate, record
+from gputensor.functions.operands import (
+    ArrayLike,
+    apply,
+    as_mask,
+    as_tensor,
+    cast,
+    check_writeable,
+    own,
+    scalar_if_0d,
+    write,
+)
+from gputensor.functions.registry import implements
+from gputensor.lazy import evaluate, placement, record
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.scalars import in_numpy
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
+
+# NumPy's own limit. It also ends the search in a list that holds itself.
+_MAX_DIMS = 64
 
 
 def _refuse_copy(reason: str) -> ValueError:
@@ -34,21 +48,32 @@ def _with_leading_axes(a: TensorBuffer, ndmin: int) -> TensorBuffer:
 def _from_tensor(a: TensorBuffer, dtype: DType, copy: bool | None, order: Any, to: Destination) -> Any:
     letter = order_letter(order, "K", a._view.layout)
     stays = a._lives_on(to.home)
-    if not copy and stays and dtype == a.dtype and not a._scalar and not to.reorders(a):
-        if order in ("A", "a") or _is_in_order(a, letter):
-            return to.reuse(a)
+    fits = stays and dtype == a.dtype and (order in ("A", "a") or _is_in_order(a, letter))
+    if fits and not copy and not a._scalar and not to.reorders(a):
+        return to.reuse(a)
     if copy is False:
         raise _refuse_copy("the dtype, order or device differs, or it is a scalar")
     axes = storage_order(letter, a._view.layout)
     if not stays:
-        a = a.to_device(resolve(to.home))
+        a = own(placement.settle(a.download(), to.home, copy=False))
+        if dtype == a.dtype and _is_in_order(a, letter):
+            return to.finish(a)
     return to.finish(own(cast(a._view, dtype, axes)))
 
 
 def _first_item(value: Any) -> Any:
-    while isinstance(value, (list, tuple)) and value and value[0] is not value:
+    for _ in range(_MAX_DIMS):
+        if not (isinstance(value, (list, tuple)) and value):
+            break
         value = value[0]
     return value
+
+
+def _downloaded(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        items = [_downloaded(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return in_numpy(value)
 
 
 def _convert(
@@ -66,14 +91,23 @@ def _convert(
             # Arrays are joined where they are. Scalars are gathered faster on the host.
             parts = [_convert(item, dtype, None, None, {"like": first}) for item in value]
             if all(isinstance(part, TensorBuffer) for part in parts):
-                value, copy, order = np.stack(parts), None, order if order in ("F", "f") else "C"
+                value, copy, order = np.stack(parts), None, "C" if order in (None, "K", "A") else order
         if isinstance(value, TensorBuffer):
             wanted = value.dtype if dtype is None else np.dtype(dtype)
             if ndmin > value.ndim and not (value._scalar and copy is False):
                 value = _with_leading_axes(value, ndmin)
             return _from_tensor(value, wanted, copy, order, to)
+    if copy and order in ("A", "a"):
+        order = "F" if isinstance(value, np.ndarray) and value.flags.fnc else "C"
     # What will stay NumPy's own is copied as NumPy copies it. The rest is copied once, on its way in.
-    array = np.array(value, dtype, copy=None if copy else copy, order=order, ndmin=ndmin, **options)
+    options.update(copy=None if copy else copy, order=order, ndmin=ndmin)
+    try:
+        array = np.array(value, dtype, **options)
+    except ValueError:
+        # Beside text, NumPy mistakes a 0-d TensorBuffer for a sequence.
+        if not any(isinstance(each, TensorBuffer) for each in hosted.arrays_in(value)):
+            raise
+        array = np.array(_downloaded(value), dtype, **options)
     is_new = array is not value and array.base is None and isinstance(value, (list, tuple, int, float))
     result = array
     if copy is not False:
@@ -162,16 +196,24 @@ def copy(a: ArrayLike, order: Any = "K", subok: bool = False, **extras: Unpack[E
 
 @implements(np.ndarray.astype, shortcut=False)
 def _astype_method(
-    a: TensorBuffer, /, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    a: TensorBuffer,
+    /,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
 ) -> Any:
     """`a.astype(...)`."""
     dtype = np.dtype(dtype)
     if dtype not in SUPPORTED:
         return a._in_numpy().astype(dtype, order, casting)
     if casting == "same_value":
-        raise NoKernel
+        return hosted.fall_back("astype", lambda x: x.astype(dtype, order, casting, subok, copy), (a,), {})
     if casting != "unsafe" and not np.can_cast(a.dtype, dtype, casting):
-        raise TypeError(f"Cannot cast array data from {a.dtype!r} to {dtype!r} according to the rule {casting!r}")
+        raise TypeError(
+            f"Cannot cast array data from {a.dtype!r} to {dtype!r} according to the rule {casting!r}"
+        )
     letter = order_letter(order, "K", a._view.layout)
     if not copy and dtype == a.dtype and _is_in_order(a, letter):
         return a
@@ -197,7 +239,7 @@ def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, **extras: Unpack[E
 def copyto(dst: Any, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
     """Write values, broadcast and cast, into an array, wherever a mask allows."""
     if not isinstance(dst, TensorBuffer) or dst._scalar:
-        dst, src, where = (x._in_numpy() if isinstance(x, TensorBuffer) else x for x in (dst, src, where))
+        dst, src, where = map(in_numpy, (dst, src, where))
         np.copyto(dst, src, casting, where)
         return
     check_writeable(dst)

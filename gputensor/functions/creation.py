@@ -38,7 +38,7 @@ def _filled(numpy: Any, value: Any, shape: Shape, dtype: DType, axes: _Axes, to:
 
 def _full(value: ArrayLike, shape: Shape, dtype: DType | None, axes: _Axes, to: Destination) -> Any:
     if not isinstance(value, TensorBuffer):
-        value = np.full(np.shape(value), value, dtype)
+        value = np.full(() if np.isscalar(value) else np.shape(value), value, dtype)
     dtype = value.dtype if dtype is None else dtype
     if dtype not in SUPPORTED:
         result = _filled(np.empty, None, shape, dtype, axes, to)
@@ -89,10 +89,14 @@ def ones(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extra
 
 
 @creation(np.full)
-def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
+def full(
+    shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]
+) -> Any:
     """An array of one value, or of an array broadcast to the shape."""
     shape, resolved, axes = _new(shape, dtype, order)
-    return _full(fill_value, shape, None if dtype is None else resolved, axes, Destination(fill_value, **extras))
+    return _full(
+        fill_value, shape, None if dtype is None else resolved, axes, Destination(fill_value, **extras)
+    )
 
 
 def _model(a: ArrayLike, dtype: Any, subok: bool) -> Any:
@@ -133,7 +137,12 @@ def empty_like(
 
 @creation(np.zeros_like)
 def zeros_like(
-    a: ArrayLike, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, **extras: Unpack[Extras]
+    a: ArrayLike,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    **extras: Unpack[Extras],
 ) -> Any:
     """An array of zeros, like another."""
     return _filled_like(np.zeros, np.zeros_like, 0, a, (dtype, order, subok, shape), extras)
@@ -141,7 +150,12 @@ def zeros_like(
 
 @creation(np.ones_like)
 def ones_like(
-    a: ArrayLike, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, **extras: Unpack[Extras]
+    a: ArrayLike,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    **extras: Unpack[Extras],
 ) -> Any:
     """An array of ones, like another."""
     return _filled_like(np.ones, np.ones_like, 1, a, (dtype, order, subok, shape), extras)
@@ -169,7 +183,9 @@ def _coordinate(shape: Shape, axis: int, to: Destination) -> TensorBuffer:
     return own(record.positions(sparse, to.home))
 
 
-def _band(compare: np.ufunc, shape: Shape, k: int, dtype: DType, axes: _Axes, to: Destination) -> TensorBuffer:
+def _band(
+    compare: np.ufunc, shape: Shape, k: int, dtype: DType, axes: _Axes, to: Destination
+) -> TensorBuffer:
     """Ones where `compare(column - row, k)` holds."""
     k = min(max(k, -shape[0]), shape[1])
     mask = compare(_coordinate(shape, 1, to), _coordinate(shape, 0, to) + k)
@@ -197,8 +213,9 @@ def identity(n: int, dtype: Any = None, **extras: Unpack[Extras]) -> Any:
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float, **extras: Unpack[Extras]) -> Any:
     """A matrix with ones on and below its k-th diagonal."""
     to, dtype = Destination(**extras), np.dtype(dtype)
-    rows, columns, k = (x.item() if isinstance(x, (TensorBuffer, np.generic)) else x for x in (N, M, k))
-    shape: Any = (rows, rows if columns is None else columns)
+    given = N, N if M is None else M, k
+    rows, columns, k = (x.item() if isinstance(x, (TensorBuffer, np.generic)) else x for x in given)
+    shape = rows, columns
     is_plain = all(type(x) is int for x in (*shape, k)) and min(shape) > 0
     if not is_plain or to.leaves_to_numpy(math.prod(shape), dtype):
         return to.adopt(np.tri(rows, columns, k, dtype), dtype=dtype)
@@ -207,7 +224,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float, **extras: 
 
 @creation()
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False, **extras: Unpack[Extras]) -> Any:
-    """The index of each element of a grid along each axis, stacked. With `sparse`, a tuple that broadcasts."""
+    """Each element's index along each axis of a grid, stacked. With `sparse`, a tuple that broadcasts."""
     to, dtype, grid = Destination(**extras), np.dtype(dtype), as_shape(tuple(dimensions))
     shape = (len(grid), *grid)
     if to.leaves_to_numpy(sum(grid) if sparse else math.prod(shape), dtype):
@@ -217,7 +234,9 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False, **extras: U
         return tuple(to.finish(_coordinate(grid, axis, to).astype(dtype)) for axis in range(len(grid)))
     which, result = _coordinate(shape, 0, to), _coordinate(shape, 1, to)
     for axis in range(1, len(grid)):
-        result = apply(WHERE, (BOOL, INT64, INT64), INT64, which == axis, _coordinate(shape, axis + 1, to), result)
+        result = apply(
+            WHERE, (BOOL, INT64, INT64), INT64, which == axis, _coordinate(shape, axis + 1, to), result
+        )
     return to.finish(own(cast(result._view.broadcast_to(shape), dtype, None)))
 
 

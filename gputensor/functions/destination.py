@@ -15,10 +15,11 @@ from typing import Any, TypedDict
 import numpy as np
 
 from gputensor.backends.host import HOST
+from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike, requested
 from gputensor.core.dtypes import SUPPORTED, DType, is_supported
 from gputensor.core.layout import contiguous
-from gputensor.core.storage import View
+from gputensor.core.storage import View, adopt
 from gputensor.functions.operands import own
 from gputensor.functions.registry import F, implements
 from gputensor.lazy import placement, record
@@ -43,7 +44,9 @@ def creation(*keys: Any) -> Callable[[F], F]:
     def register(function: F) -> F:
         signature = inspect.signature(function)
         named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
-        others = [each for each in signature.parameters.values() if each not in named and each.name != "extras"]
+        others = [
+            each for each in signature.parameters.values() if each not in named and each.name != "extras"
+        ]
         extras = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
             for name, kind in Extras.__annotations__.items()
@@ -99,7 +102,7 @@ class Destination:
 
         It also does what `check_fits` does.
         """
-        if dtype not in SUPPORTED or not size:
+        if size < config.min_device_size or not size or dtype not in SUPPORTED:
             return True
         backend, _ = placement.place((), size, self.home)
         backend.check_size(size * dtype.itemsize)
@@ -114,7 +117,11 @@ class Destination:
             return array
         if dtype is not None and not array.dtype.isnative:
             return array
-        return self.finish(own(placement.settle(array, self.home, copy=copy)))
+        if array.size < config.min_device_size:
+            view = adopt(array.copy("K") if copy or not array.flags.writeable else array, self.home)
+        else:
+            view = placement.settle(array, self.home, copy=copy)
+        return self.finish(own(view))
 
     def finish(self, tensor: TensorBuffer) -> TensorBuffer:
         """Give a new array, which no one else holds yet, its memory format, label and layout."""
@@ -129,8 +136,9 @@ class Destination:
         return tensor
 
     def reuse(self, tensor: TensorBuffer) -> TensorBuffer:
-        """Finish with an existing array. If anything about it must change, a view or a copy takes the change."""
-        if self.label is None and self.layout is None and not self.reorders(tensor):
+        """Finish with an existing array. If anything must change, a view or a copy takes the change."""
+        is_formatted = self.memory_format in (None, tensor.memory_format) and not self.reorders(tensor)
+        if self.label is None and self.layout is None and is_formatted:
             return tensor
         return self.finish(tensor._derive(tensor._view))
 

@@ -11,7 +11,9 @@ from gputensor.tensor.buffer import TensorBuffer
 
 
 @creation(np.frombuffer)
-def frombuffer(buffer: Any, dtype: Any = None, count: int = -1, offset: int = 0, **extras: Unpack[Extras]) -> Any:
+def frombuffer(
+    buffer: Any, dtype: Any = None, count: int = -1, offset: int = 0, **extras: Unpack[Extras]
+) -> Any:
     """A copy of the values in some bytes. Unlike NumPy's, it does not share them."""
     source = buffer.tobytes() if isinstance(buffer, TensorBuffer) else buffer
     return Destination(buffer, **extras).adopt(np.frombuffer(source, dtype, count, offset), copy=True)
@@ -32,7 +34,9 @@ def fromfile(
 
 
 @creation(np.fromstring)
-def fromstring(string: Any, dtype: Any = float, count: int = -1, *, sep: str, **extras: Unpack[Extras]) -> Any:
+def fromstring(
+    string: Any, dtype: Any = float, count: int = -1, *, sep: str, **extras: Unpack[Extras]
+) -> Any:
     """The values in text with a separator."""
     return Destination(**extras).adopt(np.fromstring(string, dtype, count, sep=sep))
 
@@ -57,7 +61,7 @@ def genfromtxt(fname: Any, *args: Any, **kwargs: Any) -> Any:
 
 @creation()
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
-    """An array from a .npy file, with the arguments of `np.load`. A memory map or an archive stays NumPy's."""
+    """An array from a .npy file, as `np.load` reads it. A memory map or an archive stays NumPy's."""
     to = Destination(**split_extras(kwargs))
     return to.adopt(np.load(file, *args, **kwargs))
 

@@ -12,7 +12,7 @@ from gputensor.tensor.buffer import TensorBuffer
 
 
 def left_to_numpy(substitute: Callable[[TensorBuffer], Any], *functions: Callable[..., Any]) -> None:
-    """Implement functions whose results are no arrays as NumPy's own, on a substitute for each TensorBuffer."""
+    """Let NumPy run these functions, which return no arrays, on a substitute for each TensorBuffer."""
 
     def lower(value: Any) -> Any:
         return substitute(value) if isinstance(value, TensorBuffer) else value
@@ -26,15 +26,22 @@ def left_to_numpy(substitute: Callable[[TensorBuffer], Any], *functions: Callabl
         register(function)
 
 
-def _described(a: TensorBuffer) -> Any:
-    """Its shape and dtype, and without axes its value too."""
-    return a._stand_in() if a.ndim else a._in_numpy()
-
-
-left_to_numpy(TensorBuffer._stand_in, np.shape, np.ndim, np.iscomplexobj, np.isrealobj)
+left_to_numpy(TensorBuffer._stand_in, np.iscomplexobj, np.isrealobj)
 left_to_numpy(TensorBuffer._stand_in, np.result_type, np.can_cast, np.common_type)
-left_to_numpy(_described, np.min_scalar_type)
+left_to_numpy(lambda a: a._stand_in() if a.ndim else a._in_numpy(), np.min_scalar_type)
 left_to_numpy(lambda a: np.asanyarray(a._printable()), np.array_repr, np.array_str)
+
+
+@implements(np.shape, shortcut=False)
+def shape(a: TensorBuffer) -> tuple[int, ...]:
+    """The length of each axis."""
+    return a.shape
+
+
+@implements(np.ndim, shortcut=False)
+def ndim(a: TensorBuffer) -> int:
+    """The number of axes."""
+    return a.ndim
 
 
 @implements(np.size, shortcut=False)

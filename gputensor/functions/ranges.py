@@ -2,11 +2,13 @@
 
 import math
 import operator
+import sys
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core.config import config
 from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED
 from gputensor.core.ops import WHERE
 from gputensor.functions import hosted
@@ -14,12 +16,9 @@ from gputensor.functions.destination import Destination, Extras, creation
 from gputensor.functions.operands import NO_VALUE, ArrayLike, apply, own
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.scalars import in_numpy
 
 _REAL = (int, float, np.integer, np.floating)
-
-
-def _on_host(*values: Any) -> list[Any]:
-    return [value._in_numpy() if isinstance(value, TensorBuffer) else value for value in values]
 
 
 def _first_tensor(*values: Any) -> TensorBuffer | None:
@@ -28,6 +27,17 @@ def _first_tensor(*values: Any) -> TensorBuffer | None:
 
 def _replace(values: TensorBuffer, where: Any, value: Any) -> TensorBuffer:
     return apply(WHERE, (BOOL, values.dtype, values.dtype), values.dtype, where, value, values)
+
+
+def _length(start: Any, stop: Any, step: Any) -> int:
+    """The length of a range of real numbers, or 0 for arguments that only NumPy can judge."""
+    if not (isinstance(start, _REAL) and isinstance(stop, _REAL) and isinstance(step, _REAL) and step):
+        return 0
+    try:
+        count = float((stop - start) / step)  # type: ignore[operator]
+    except OverflowError:
+        return 0
+    return math.ceil(count) if 0 < count < sys.maxsize else 0
 
 
 def _progression(head: NDArray[Any], length: int, to: Destination) -> TensorBuffer:
@@ -53,18 +63,17 @@ def arange(
     to = Destination(_first_tensor(start, stop, step), **extras)
     if start is NO_VALUE and stop is None:
         raise TypeError("arange() requires stop to be specified.")
-    given = _on_host(*((stop, None, step) if start is NO_VALUE else (start, stop, step)))
+    given = [in_numpy(each) for each in ((stop, None, step) if start is NO_VALUE else (start, stop, step))]
     start, stop, step = (0, given[0], given[2]) if given[1] is None else given
     step = 1 if step is None else step
-    if isinstance(start, _REAL) and isinstance(stop, _REAL) and isinstance(step, _REAL) and step:
-        count = (stop - start) / step
-        bounds = [np.asarray(each).dtype for each in given if each is not None] if dtype is None else []
+    length = _length(start, stop, step)
+    if length > 2 and length >= config.min_device_size:
+        bounds = [np.asarray(each).dtype for each in given if each is not None]
         kind = np.result_type(np.intp, *bounds) if dtype is None else np.dtype(dtype)
-        if 2 < count < np.iinfo(np.intp).max and kind.kind in "iuf":
-            if not to.leaves_to_numpy(math.ceil(count), kind):
-                head = np.empty(2, kind)
-                head[0], head[1] = start, start + step
-                return to.finish(_progression(head, math.ceil(count), to))
+        if kind.kind in "iuf" and not to.leaves_to_numpy(length, kind):
+            number = float if kind.kind == "f" else int
+            head = np.array([number(start), number(start + step)], kind)
+            return to.finish(_progression(head, length, to))
     return to.adopt(np.arange(*given, dtype=dtype), dtype=dtype)
 
 
@@ -81,13 +90,13 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`."""
     to, num = Destination(_first_tensor(start, stop), **extras), operator.index(num)
-    start, stop = _on_host(start, stop)
+    start, stop = in_numpy(start), in_numpy(stop)
     # With no values to make, NumPy still checks the ends, and finds their common shape and dtype.
     none = np.linspace(start, stop, 0)
     kind = none.dtype if dtype is None else np.dtype(dtype)
     is_plain = num > 1 and type(none) is np.ndarray and none.dtype in SUPPORTED
     if not is_plain or to.leaves_to_numpy(num * math.prod(none.shape[1:]), kind):
-        made, step = np.linspace(start, stop, num, endpoint, True, dtype, axis)
+        made, step = np.linspace(start, stop, num, endpoint, True, dtype, axis)  # type: ignore[call-overload]
         result = to.adopt(made, dtype=dtype)
     else:
         start, stop = np.asarray(start, none.dtype), np.asarray(stop, none.dtype)
@@ -121,7 +130,7 @@ def logspace(
 ) -> Any:
     """`base` to evenly spaced powers."""
     to = Destination(_first_tensor(start, stop, base), **extras)
-    start, stop, base = _on_host(start, stop, base)
+    start, stop, base = map(in_numpy, (start, stop, base))
     return to.adopt(np.logspace(start, stop, operator.index(num), endpoint, base, dtype, axis), dtype=dtype)
 
 
@@ -137,5 +146,5 @@ def geomspace(
 ) -> Any:
     """`num` values from `start` to `stop`, each a constant multiple of the last."""
     to = Destination(_first_tensor(start, stop), **extras)
-    start, stop = _on_host(start, stop)
+    start, stop = in_numpy(start), in_numpy(stop)
     return to.adopt(np.geomspace(start, stop, operator.index(num), endpoint, dtype, axis), dtype=dtype)

@@ -18,7 +18,7 @@ _BYTE = np.dtype(np.uint8)
 
 
 def _retyped(a: TensorBuffer, dtype: DType, shape: Shape, strides: Strides, skip: int = 0) -> View | None:
-    """A view that starts `skip` bytes into `a`, with strides in bytes. None if elements would be unaligned."""
+    """A view from `skip` bytes into `a`, with strides in bytes. None if elements would be unaligned."""
     start, size = a.storage_offset * a.itemsize + skip, dtype.itemsize
     if 0 in shape:
         start = 0
@@ -82,7 +82,7 @@ def _resized_last_axis(a: TensorBuffer, dtype: DType) -> tuple[Shape, Strides]:
     length, rest = divmod(a.shape[-1] * a.itemsize, dtype.itemsize)
     if rest:
         raise ValueError(
-            f"the last axis has {a.shape[-1] * a.itemsize} bytes, which is no whole number of {dtype} elements"
+            f"the last axis has {a.shape[-1] * a.itemsize} bytes: no whole number of {dtype} elements"
         )
     return (*a.shape[:-1], length), (*a.strides[:-1], dtype.itemsize)
 
@@ -105,7 +105,7 @@ def view(a: TensorBuffer, /, dtype: Any = ..., type: Any = None) -> Any:
     return _read_only(view(a.copy(), dtype)) if retyped is None else _finish(a, retyped)
 
 
-@implements(np.ndarray.byteswap)
+@implements(np.ndarray.byteswap, shortcut=False)
 def byteswap(a: TensorBuffer, /, inplace: bool = False) -> Any:
     """Reverse the bytes of each number, or of each part of a complex one."""
     if inplace:

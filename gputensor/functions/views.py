@@ -19,6 +19,7 @@ from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of, ow
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer, checked_view
+from gputensor.tensor.scalars import in_numpy
 from gputensor.tensor.formats import NO_BYTES, as_numbers, fortran_order, order_letter
 
 # Where a skeleton claims to start: far enough from 0 for any negative strides.
@@ -48,13 +49,9 @@ def _is_plain(value: Any) -> bool:
     return type(value) is int or value is None
 
 
-def _lowered(args: tuple[Any, ...]) -> list[Any]:
-    return [arg._in_numpy() if isinstance(arg, TensorBuffer) else arg for arg in args]
-
-
 @lru_cache(CACHE_SIZE)
 def _geometry(function: Callable[..., Any], layout: Layout, *args: Any) -> _Piece | list[_Piece]:
-    result = function(_skeleton(layout), *_lowered(args))
+    result = function(_skeleton(layout), *map(in_numpy, args))
     return [_piece(each) for each in result] if isinstance(result, list) else _piece(result)
 
 
@@ -69,7 +66,7 @@ def _cut(a: TensorBuffer, piece: _Piece) -> TensorBuffer:
 def _viewed(function: Callable[..., Any], a: ArrayLike, *args: Any) -> Any:
     """`function(a, *args)`, which makes a view or a list of views. An ndarray's views are ndarrays."""
     if not isinstance(a, TensorBuffer):
-        return function(a, *_lowered(args))
+        return function(a, *map(in_numpy, args))
     geometry = _geometry if all(map(_is_plain, args)) else _geometry.__wrapped__
     found = geometry(function, a._view.layout, *args)
     return [_cut(a, piece) for piece in found] if isinstance(found, list) else _cut(a, found)

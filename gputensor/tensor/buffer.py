@@ -41,7 +41,7 @@ class TensorBuffer(Operators, Methods, Printing, AxisMethods, Memory):
     ) -> None:
         if not isinstance(storage, TensorStorage):
             raise TypeError(
-                f"TensorBuffer takes a TensorStorage, not {type(storage).__name__}; to convert data, use gt.asarray"
+                f"expected a TensorStorage, not {type(storage).__name__}; to convert data, use gt.asarray"
             )
         gapless = compute_strides(shape, memory_format)
         strides = gapless if element_strides is None else element_strides
@@ -125,7 +125,7 @@ def checked_view(storage: TensorStorage, dtype: Any, shape: Any, strides: Sequen
     first, end = offset + layout.low, offset + layout.high + bool(layout.size)
     if first < 0 or end > capacity:
         raise BufferSizeError(
-            f"a view of shape {shape} with element strides {strides} and offset {offset} reaches from element "
-            f"{first} up to {end}, outside its storage of {capacity} elements"
+            f"a view of shape {shape} with element strides {strides} and offset {offset} reaches from "
+            f"element {first} up to {end}, outside its storage of {capacity} elements"
         )
     return View(storage, dtype, layout, offset)

@@ -78,7 +78,9 @@ class Handle:
     def shape(self, shape: Any) -> None:
         view = self._view.reshape(self._stand_in().reshape(as_numbers(shape)).shape)
         if view is None or self._scalar:
-            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+            raise AttributeError(
+                "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
+            )
         self._view = view
 
     @property

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.config import config
-from gputensor.core.storage import adopt
+from gputensor.core.layout import contiguous
+from gputensor.core.storage import View, host_storage
 from gputensor.lazy import evaluate
 from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import first_value
 
 # A download this long takes far less time than Python does to walk over it.
 _MAX_CHUNK = 1 << 16
 _FIRST_CHUNK = 256
+_0D = contiguous(())
 
 
 def elements(array: Any) -> Iterator[Any]:
@@ -27,13 +30,17 @@ def elements(array: Any) -> Iterator[Any]:
     storage, (stride,) = view.storage, view.layout.strides
     done, chunk = 0, _FIRST_CHUNK
     while done < view.size:
-        # A write drops a storage's facts, unless NumPy or another library makes it.
+        if storage.backend is None:
+            yield _scalar(array, first_value(View(storage, view.dtype, _0D, view.offset + done * stride)))
+            done += 1
+            continue
+        # A write on the device drops a storage's facts, unless another library makes it.
         with lock:
             facts = storage.facts = {} if storage.facts is None else storage.facts
-        count = 1 if storage.backend is None or storage.shared else min(chunk, view.size - done)
+        count = 1 if storage.shared else min(chunk, view.size - done)
         chunk = min(4 * chunk, _MAX_CHUNK)
         for value in evaluate.read(view.strided((count,), (stride,), done * stride)):
-            yield value if config.scalars == "numpy" else _scalar(array, value)
+            yield _scalar(array, value)
             done += 1
             if storage.facts is not facts:
                 chunk = 1
@@ -41,9 +48,16 @@ def elements(array: Any) -> Iterator[Any]:
 
 
 def _scalar(array: Any, value: np.generic) -> Any:
-    scalar = array._own(adopt(np.array(value), array._view.storage.home))._frozen()
+    if config.scalars == "numpy":
+        return value
+    storage = host_storage(np.array([value]), array._view.storage.home)
+    scalar = array._own(View(storage, storage.dtype, _0D))._frozen()
     scalar._known = value
     return scalar
+
+
+def _holds_integers(key: Any) -> bool:
+    return hasattr(key, "dtype") and key.dtype.kind == "i"
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
@@ -98,6 +112,8 @@ class FlatIterator:
     def __getitem__(self, key: Any) -> Any:
         if (index := self._one_index(key)) is not None:
             return self.base[index]
+        if _holds_integers(key):
+            return np.take(self.base, key)
         picked = self.base.reshape(-1)[key]
         return picked if picked.owns_buffer else picked.copy()
 
@@ -116,7 +132,7 @@ class FlatIterator:
             if values.size in (1, target.size):
                 target[...] = values.reshape(target.shape if values.size > 1 else ())
                 return
-        np.put(base, np.arange(base.size, like=base)[key], values)
+        np.put(base, key if _holds_integers(key) else np.arange(base.size, like=base)[key], values)
 
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)

@@ -44,13 +44,15 @@ class Memory(Handle):
         """Overwrite the values with as many others, taken in C order and cast, or with their raw bytes."""
         if isinstance(data, (bytes, bytearray)):
             if len(data) != self.nbytes:
-                raise BufferSizeError(f"cannot upload {len(data):,} bytes to an array of {self.nbytes:,} bytes")
+                raise BufferSizeError(
+                    f"cannot upload {len(data):,} bytes to an array of {self.nbytes:,} bytes"
+                )
             data = np.frombuffer(data, self.dtype)
         elif not isinstance(data, (Handle, np.ndarray)):
             data = np.asarray(data, self.dtype)
         if data.size != self.size:
             raise BufferSizeError(
-                f"cannot upload {data.size:,} values to an array of shape {self.shape}, which holds {self.size:,}"
+                f"cannot upload {data.size:,} values to an array of {self.size:,}, with shape {self.shape}"
             )
         self[...] = data.reshape(self.shape)  # type: ignore[index]
 

@@ -97,8 +97,7 @@ class Methods(Scalars):
 
     def copy(self, order: Any = "C") -> Self:
         """A copy, by default in C order."""
-        copy = hooks.function(np.copy, (self, order or "C"), {})
-        return copy._frozen() if self._scalar else copy
+        return hooks.function(np.ndarray.astype, (self, self.dtype, order or "C"), {})
 
     def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
         """Change its shape and size in place, padding with zeros. Older views keep the old memory."""

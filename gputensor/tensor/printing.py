@@ -35,7 +35,8 @@ class Printing(Scalars):
         if self.size <= max(threshold, 1) or edge < 1 or options.get("override_repr"):
             return self._in_numpy()
         # Each long axis becomes two: which end, and how far into that end.
-        axes, kept = [], []
+        axes: list[tuple[int, int]] = []
+        kept = []
         for length, stride in zip(self.shape, self.element_strides, strict=True):
             is_long = length > 2 * edge
             axes += [(2, (length - edge) * stride), (edge, stride)] if is_long else [(length, stride)]

@@ -76,3 +76,8 @@ class Scalars(Handle):
     is_integer, as_integer_ratio = _scalar_attribute("is_integer"), _scalar_attribute("as_integer_ratio")
     numerator, denominator = _scalar_attribute("numerator"), _scalar_attribute("denominator")
     bit_count, hex = _scalar_attribute("bit_count"), _scalar_attribute("hex")
+
+
+def in_numpy(value: Any) -> Any:
+    """A TensorBuffer as NumPy's own scalar or array. Anything else passes through."""
+    return value._in_numpy() if isinstance(value, Scalars) else value

@@ -31,7 +31,10 @@ def check(body, values=True):
     for mine, theirs in zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]:
         if isinstance(theirs, np.ndarray):
             assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype)
-            assert (mine.flags.c_contiguous, mine.flags.f_contiguous) == (theirs.flags["C"], theirs.flags["F"])
+            assert (mine.flags.c_contiguous, mine.flags.f_contiguous) == (
+                theirs.flags["C"],
+                theirs.flags["F"],
+            )
         if values:
             assert_equal(mine, theirs)
             assert np.asarray(mine).tobytes() == np.asarray(theirs).tobytes()
@@ -154,7 +157,9 @@ def test_like_and_copy_store_axes_as_numpy_does(a, order, as_tensor):
 
 
 @pytest.mark.parametrize("size", [0, 1 << 20], ids=["on the device", "small"])
-@pytest.mark.parametrize("convert", [gt.asarray, gt.array, gt.asanyarray, gt.ascontiguousarray, gt.frombuffer])
+@pytest.mark.parametrize(
+    "convert", [gt.asarray, gt.array, gt.asanyarray, gt.ascontiguousarray, gt.frombuffer]
+)
 def test_conversion_never_aliases(place, convert, size):
     gt.config.min_device_size = size
     source = np.arange(4.0)
@@ -186,6 +191,7 @@ def test_foreign_byte_order_is_converted_unless_it_is_asked_for(place):
     [
         lambda xp: xp.array(["a", "bc"]),
         lambda xp: xp.array([1, None]),
+        lambda xp: xp.array([["mean", xp.arange(4.0).mean()]]),
         lambda xp: xp.array([2**70]),
         lambda xp: xp.zeros((2, 3), "i4,f4", "F"),
         lambda xp: xp.full(2, "text"),
@@ -201,7 +207,12 @@ def test_foreign_byte_order_is_converted_unless_it_is_asked_for(place):
 )
 def test_other_data_stays_numpys_own(native, body):
     got, want = body(gt), body(np)
-    assert (type(got), got.dtype, got.strides, got.tolist()) == (type(want), want.dtype, want.strides, want.tolist())
+    assert (type(got), got.dtype, got.strides, got.tolist()) == (
+        type(want),
+        want.dtype,
+        want.strides,
+        want.tolist(),
+    )
 
 
 def test_array_copies_what_stays_numpys_own():
@@ -250,12 +261,20 @@ def test_numpys_like_follows_the_tensor(place):
     x = gt.ones(2)
     with gt.use_device("host"):
         made = [np.zeros(3, like=x), np.arange(3, like=x), np.array([1], like=x), np.eye(2, like=x)]
-        made += [np.full(2, 1, like=x), np.tri(2, like=x), np.identity(2, like=x), np.ones_like(x), np.copy(x)]
+        made += [
+            np.full(2, 1, like=x),
+            np.tri(2, like=x),
+            np.identity(2, like=x),
+            np.ones_like(x),
+            np.copy(x),
+        ]
         made += [np.fromfunction(np.add, (2, 2), like=x), np.loadtxt(["1 2"], like=x), np.linspace(x, 2, 3)]
     assert {each.device for each in made} == {place}
 
 
-@pytest.mark.parametrize("make", [gt.ones, gt.empty, gt.arange, lambda n: gt.linspace(0, 1, n), lambda n: gt.eye(1, n)])
+@pytest.mark.parametrize(
+    "make", [gt.ones, gt.empty, gt.arange, lambda n: gt.linspace(0, 1, n), lambda n: gt.eye(1, n)]
+)
 def test_an_impossible_size_is_refused_at_the_call(native, make):
     with pytest.raises(MemoryError):
         make(1 << 42)

@@ -48,7 +48,14 @@ METHODS = [
     lambda x: (x.item(5), x.item(-1), x.item(1, 2), x.item((2, 0)), x[:1, :1].item(), x.T.item(1)),
     lambda x: x.item(),
     lambda x: x.item(12),
-    lambda x: (x.T.tolist(), x.T.tobytes(), x.T.tobytes("A"), x.T[::2].tobytes("A"), bytes(x), x.data.tolist()),
+    lambda x: (
+        x.T.tolist(),
+        x.T.tobytes(),
+        x.T.tobytes("A"),
+        x.T[::2].tobytes("A"),
+        bytes(x),
+        x.data.tolist(),
+    ),
     lambda x: (list(x), list(x[0]), list(reversed(x[0])), list(x.T.flat), len(x.flat), x.flat.copy()),
     lambda x: (x.flat[-2], x.T.flat[1:9:3], x.flat[[[0], [5]]], x.flat > 4, np.asarray(x.T.flat).tolist()),
     lambda x: x.flat[12],
@@ -166,7 +173,9 @@ SCALAR_USES = [
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("value", [np.int32(3), np.float64(2.75), np.float16(2.5), np.True_, np.complex64(3)], ids=repr)
+@pytest.mark.parametrize(
+    "value", [np.int32(3), np.float64(2.75), np.float16(2.5), np.True_, np.complex64(3)], ids=repr
+)
 def test_scalars_act_as_numpys(native, value):
     for use in SCALAR_USES:
         scalar = gt.asarray(np.array([value]))[0]
@@ -189,7 +198,18 @@ def test_scalars_are_values(native):
         view[0] = 5
         cell = a[3, ...]
         cell += 1
-        return s, kept, kept.T, kept.copy(), kept.astype(int), kept.real, kept[...], kept[()], cell, copy.copy(s)
+        return (
+            s,
+            kept,
+            kept.T,
+            kept.copy(),
+            kept.astype(int),
+            kept.real,
+            kept[...],
+            kept[()],
+            cell,
+            copy.copy(s),
+        )
 
     assert_same_as_numpy(body, sample(4))
     assert_same_as_numpy(lambda a: operator.setitem(a[0], ..., 1), sample(4))

@@ -87,7 +87,9 @@ RESHAPES = {
 @settings(max_examples=200)
 @given(a=strided_arrays(np.int32, shapes(max_side=4)), order=st.sampled_from("CFAKX"), data=st.data())
 def test_reshaping_copies_only_where_numpy_does(name, a, order, data):
-    shape = data.draw(st.one_of(st.permutations(a.shape), st.sampled_from([-1, (2, -1), (-1, 1, 3), (-1, -1)])))
+    shape = data.draw(
+        st.one_of(st.permutations(a.shape), st.sampled_from([-1, (2, -1), (-1, 1, 3), (-1, -1)]))
+    )
     copy = data.draw(st.sampled_from([None, None, True, False]))
     with gt.use_device("host"):
         check_view(lambda x: RESHAPES[name](x, order, shape, copy), a)

@@ -35,7 +35,15 @@ def test_the_constructor_views_a_storage(place):
 
 @pytest.mark.parametrize(
     "geometry",
-    [((7,),), ((6,), None, 1), ((2,), (-1,)), ((2, 2), (5, 1)), ((1,), None, -1), ((0,), None, 7), ((2,), (1 << 64,))],
+    [
+        ((7,),),
+        ((6,), None, 1),
+        ((2,), (-1,)),
+        ((2, 2), (5, 1)),
+        ((1,), None, -1),
+        ((0,), None, 7),
+        ((2,), (1 << 64,)),
+    ],
 )
 def test_the_constructor_rejects_a_view_outside_its_storage(geometry):
     with pytest.raises(gt.BufferSizeError, match="outside its storage"):
@@ -85,12 +93,21 @@ def test_named_views_launch_nothing_and_write_through(place):
         got += [*x.unbind(2), x[0, 0].select(0, -1)]
     assert profile.launches == 0
     x[...] = a[...] = a[::-1] + 1
-    assert_equal(got, [a[:, 1:], a[3:], a[..., 1], a[1:3], a[..., None], a[..., 0], a[..., 1], a[0, 0, 1, ...]])
+    assert_equal(
+        got, [a[:, 1:], a[3:], a[..., 1], a[1:3], a[..., None], a[..., 0], a[..., 1], a[0, 0, 1, ...]]
+    )
 
 
 @pytest.mark.parametrize(
     "call",
-    [("narrow", 0, 1, 2), ("narrow", 0, 0, -1), ("narrow", 2, 0, 1), ("select", 1, 3), ("slice_first", 1, 3), ("unbind", -3)],
+    [
+        ("narrow", 0, 1, 2),
+        ("narrow", 0, 0, -1),
+        ("narrow", 2, 0, 1),
+        ("select", 1, 3),
+        ("slice_first", 1, 3),
+        ("unbind", -3),
+    ],
 )
 def test_named_views_must_fit(call):
     with pytest.raises(IndexError):
@@ -112,7 +129,11 @@ def test_layouts(place):
     assert not np.shares_memory(x.convert_layout("NCHW"), x)
     assert x.contiguous() is x
     assert back.contiguous().memory_format == "contiguous"
-    for bad in (x[0].to_channels_last, lambda: x.convert_layout("CHWN"), lambda: setattr(x, "layout", "nhwc")):
+    for bad in (
+        x[0].to_channels_last,
+        lambda: x.convert_layout("CHWN"),
+        lambda: setattr(x, "layout", "nhwc"),
+    ):
         with pytest.raises(ValueError):
             bad()
 
