@@ -1,5 +1,6 @@
 """NumPy on any OpenCL device."""
 
+from gputensor import fft
 from gputensor.backends.discovery import devices
 from gputensor.core.config import config
 from gputensor.core.device import Device, default_device, use_device
@@ -71,6 +72,7 @@ __all__ = [
     "empty",
     "empty_like",
     "eye",
+    "fft",
     "frombuffer",
     "fromfile",
     "fromfunction",

@@ -26,8 +26,8 @@ from gputensor.functions.operands import (
 from gputensor.functions.registry import implements
 from gputensor.lazy import evaluate, placement, record
 from gputensor.tensor.buffer import TensorBuffer
-from gputensor.tensor.scalars import in_numpy
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
+from gputensor.tensor.scalars import in_numpy
 
 # NumPy's own limit. It also ends the search in a list that holds itself.
 _MAX_DIMS = 64

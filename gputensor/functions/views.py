@@ -19,8 +19,8 @@ from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of, ow
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer, checked_view
-from gputensor.tensor.scalars import in_numpy
 from gputensor.tensor.formats import NO_BYTES, as_numbers, fortran_order, order_letter
+from gputensor.tensor.scalars import in_numpy
 
 # Where a skeleton claims to start: far enough from 0 for any negative strides.
 _ORIGIN = 1 << 60
