@@ -1,0 +1,43 @@
+# Each target makes its own virtual environment first, with an OpenCL driver from the [cpu] extra.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint test-large test-thorough benchmark clean
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[cpu,examples,test]"
+	touch $@
+
+# Find a patch in a photograph. For your own: make demo ARGS="--image photo.jpg --patch part.png"
+demo: $(READY)
+	$(BIN)/python examples/find_patch.py $(ARGS)
+
+test: lint
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+# mypy and import-linter need the installed shape, where backends/ and kernels_cl/ lie inside gputensor/.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lib build/typed
+	$(BIN)/python -m pip install --quiet --no-deps --target build/typed .
+	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml -p gputensor
+	cd build/typed && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml
+
+# Arrays past 2^31 elements. It needs about 20 GB of device memory.
+test-large: $(READY)
+	$(BIN)/python -m pytest -m large $(ARGS)
+
+# Twenty times the Hypothesis examples, with a fresh seed.
+test-thorough: $(READY)
+	HYPOTHESIS_PROFILE=thorough $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+# On a GPU, install CuPy, PyTorch and JAX in the environment first: they are the peers.
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf $(VENV) build matches.png
