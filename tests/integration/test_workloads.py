@@ -1,0 +1,32 @@
+"""Everyday programs, and the inputs on which other array libraries went wrong."""
+
+import numpy as np
+import pytest
+from cases import CASES
+from support import assert_equal, put
+
+import gputensor as gt
+from benchmarks.libraries import check, flatten
+from benchmarks import programs
+
+FACTORISATIONS = {"qr", "eigh"}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_reported_fault(device, case):
+    assert_equal(case(gt.asarray), case(np.array), rtol=getattr(case, "rtol", 0.0))
+
+
+@pytest.mark.parametrize("min_device_size", [0, gt.config.min_device_size], ids=["all kernels", "default"])
+@pytest.mark.parametrize("program", programs.PROGRAMS, ids=lambda program: program.__name__)
+def test_program(native, program, min_device_size):
+    gt.config.fallback, gt.config.min_device_size = "allow", min_device_size
+    inputs = getattr(programs, f"{program.__name__}_inputs")(1)
+    with gt.profile() as profile:
+        got = [np.asarray(each) for each in flatten(program(*put(inputs)))]
+    want = [np.asarray(each) for each in flatten(program(*inputs))]
+    assert [each.dtype for each in got] == [each.dtype for each in want]
+    check(got, want, program.rtol)
+    assert set(profile.fallbacks) <= FACTORISATIONS
+    assert profile.launches
