@@ -13,6 +13,7 @@ from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.reduce_plan import ceil_div, power_above
 from gputensor.backends.opencl.source import generic_parts, type_name
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
@@ -99,11 +100,6 @@ def _crosses(leaf: Layout, axes: _Axes) -> bool:
     return 0 < abs(leaf.strides[axes.rows[-1]]) < abs(leaf.strides[axes.columns[-1]])
 
 
-def _ceiling(n: int) -> int:
-    """The least power of two that is at least `n`."""
-    return 1 << (n - 1).bit_length()
-
-
 def _blocks(traits: Traits, rows: int, columns: int, itemsize: int, repeatable: bool) -> _Tiling:
     width = min((_GPU_VECTOR_BYTES if traits.gpu_shaped else _CPU_VECTOR_BYTES) // itemsize, _MAX_WIDTH)
     few = min(width - 1, _MAX_FEW)
@@ -128,11 +124,12 @@ def _tiles(traits: Traits, rows: int, columns: int, inner: int, itemsizes: list[
     """`itemsizes` has the widest crossing leaf's first, and then those of all the other leaves."""
     itemsize, group_size = itemsizes[0], min(_GPU_GROUP_SIZE, traits.max_group_size)
     width = max(_BANK_BYTES // max(itemsizes), 1)
-    each = max(_GPU_THREAD_BYTES // _ceiling(sum(itemsizes)) // _ceiling(inner), width)
+    each = max(_GPU_THREAD_BYTES // power_above(sum(itemsizes)) // power_above(inner), width)
     size = group_size * min(each, 16 * width)
     # As square as can be, unless a side is too short for that.
     down = min(
-        max(_ceiling(rows), width), max(_ceiling(math.isqrt(size)), size // max(_ceiling(columns), width))
+        max(power_above(rows), width),
+        max(power_above(math.isqrt(size)), size // max(power_above(columns), width)),
     )
     across = size // down
     # An odd number of banks from one column to the next puts a row's elements in different banks.
@@ -213,13 +210,13 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
 
     parts = cross.parts + reader.parts + writer.parts
     batches, rows, columns = (_length(shape, each) for each in axes[:3])
-    count = batches * -(-rows // tiling.rows) * -(-columns // tiling.columns)
+    count = batches * ceil_div(rows, tiling.rows) * ceil_div(columns, tiling.columns)
     sizes = [rows, columns]
     if tiling.kernel == "blocks":
         parts += tuple(
             part for _, dtype, _ in crossing for part in generic_parts("permute/lanes.cl", dtype, width)
         )
-        count, sizes = -(-count // tiling.group_size), [rows, columns, batches]
+        count, sizes = ceil_div(count, tiling.group_size), [rows, columns, batches]
     listed = " ".join(
         f"X({k}, {number}, {type_name(dtype, width)}, {type_name(dtype)})"
         for k, (number, dtype, _) in enumerate(crossing)

@@ -1,0 +1,181 @@
+"""Selection without a full sort: `topk`, `partition` and `argpartition`."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from gputensor.backends.primitives import select as primitives
+from gputensor.backends.primitives.select import KEY, MAX_ORDERED, MINOR_KEY, key_dtype
+from gputensor.core.dtypes import INT64
+from gputensor.functions.conversion import asarray
+from gputensor.functions.operands import ArrayLike, apply, as_tensor, gather, own, positions
+from gputensor.functions.registry import implements
+from gputensor.lazy import record
+from gputensor.lazy.work import Work
+from gputensor.tensor import hooks
+from gputensor.tensor.buffer import TensorBuffer
+
+# Each further kth is another selection, and this many cost about as much as one sort.
+_MAX_PIVOTS = 3
+
+
+class TopKResult(NamedTuple):
+    """What `topk` returns."""
+
+    values: TensorBuffer
+    indices: TensorBuffer
+
+
+def _as_rows(x: TensorBuffer, axis: int) -> TensorBuffer:
+    """A view with `axis` moved to the end."""
+    last = x.ndim - 1
+    return (
+        x if axis == last else x._derive(x._view.transpose((*range(axis), *range(axis + 1, last + 1), axis)))
+    )
+
+
+def _from_rows(rows: TensorBuffer, axis: int) -> TensorBuffer:
+    """A new result with its last axis moved back to `axis`, in C order."""
+    last = rows.ndim - 1
+    if axis == last:
+        return rows
+    return own(record.copy(rows._view.transpose((*range(axis), last, *range(axis, last))), order=None))
+
+
+def _pick(rows: TensorBuffer, indices: TensorBuffer) -> TensorBuffer:
+    """`take_along_axis` on the last axis, for indices that need no check."""
+    distances = indices * rows.element_strides[-1]
+    for axis, length in enumerate(rows.shape[:-1]):
+        steps = positions((length,) + (1,) * (rows.ndim - 1 - axis), rows)
+        distances = distances + steps * rows.element_strides[axis]
+    return gather(rows, distances)
+
+
+def _select(rows: TensorBuffer, k: int, largest: bool, ordered: bool) -> tuple[TensorBuffer, TensorBuffer]:
+    view = rows._view
+    shape = (*view.shape[:-1], k)
+    with Work(view) as work:
+        values, indices = work.empty(shape, view.dtype), work.empty(shape, INT64)
+        if values.size:
+            primitives.select(work.backend, work.fused(view), values, indices, largest, ordered)
+    return own(values), own(indices)
+
+
+def _stand_ins(rows: TensorBuffer, k: int, largest: bool) -> TensorBuffer:
+    """Integers that have the same k winners as complex rows, and the same k-th.
+
+    One selection finds the k-th major key. Only the values that share it need their minor keys compared.
+    """
+    dtype = key_dtype(rows.dtype)
+    major, minor = (apply(op, [rows.dtype], dtype, rows) for op in (KEY, MINOR_KEY))
+    winners, _ = _select(major, k, largest, ordered=False)
+    pivot = (np.min if largest else np.max)(winners, axis=-1, keepdims=True)
+    last = dtype.type(np.iinfo(dtype).max)
+    result: Any = np.where(major < pivot, 0, np.where(major > pivot, last, np.minimum(minor, last - 1)))
+    return result
+
+
+def _best_first(
+    values: TensorBuffer, indices: TensorBuffer, largest: bool
+) -> tuple[TensorBuffer, TensorBuffer]:
+    """Winners sorted stably. A stable ascending sort of their mirror image, mirrored, is a descending one."""
+    mirror = (..., slice(None, None, -1 if largest else 1))
+    values, indices = values[mirror], indices[mirror]
+    order: Any = np.argsort(values, kind="stable")
+    return _pick(values, order[mirror]), _pick(indices, order[mirror])
+
+
+def topk(x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> TopKResult:
+    """The `k` largest or smallest values along an axis, and their int64 indices.
+
+    The order is that of `np.sort`: NaN ranks above everything, and -0.0 equals 0.0. Among equal values the
+    lower index wins. With `sorted`, the best come first; without, their order is unspecified but repeatable.
+    """
+    if not isinstance(x, TensorBuffer):
+        x = asarray(x)
+    k, axis = operator.index(k), normalize_axis_index(operator.index(axis), x.ndim)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"k must be from 0 to {x.shape[axis]}, the length of axis {axis}, but it is {k}")
+    rows, largest = _as_rows(x, axis), bool(largest)
+    if x.dtype.kind == "c" and k and x.size:
+        _, indices = _select(_stand_ins(rows, k, largest), k, largest, ordered=False)
+        values, ordered = _pick(rows, indices), False
+    else:
+        ordered = bool(sorted) and k <= MAX_ORDERED
+        values, indices = _select(rows, k, largest, ordered)
+    if sorted and not ordered and values.size:
+        values, indices = _best_first(values, indices, largest)
+    return TopKResult(_from_rows(values, axis), _from_rows(indices, axis))
+
+
+hooks.topk = topk
+
+
+def _pivots(kth: ArrayLike, length: int, size: int) -> list[int]:
+    """A `kth` argument as distinct, ascending positions. As in NumPy, any are in bounds of an empty array."""
+    given = np.asarray(kth)
+    if given.dtype.kind == "b":
+        raise ValueError("Booleans unacceptable as partition index")
+    if given.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    if given.ndim > 1:
+        raise ValueError("kth array must have dimension <= 1")
+    pivots = [each + length if each < 0 else each for each in given.ravel().tolist()]
+    for pivot in pivots if size else ():
+        if not 0 <= pivot < length:
+            raise ValueError(f"kth(={pivot}) out of bounds ({length})")
+    return sorted(set(pivots))
+
+
+def _partition_at(rows: TensorBuffer, kth: int, indices: bool) -> TensorBuffer:
+    if rows.dtype.kind == "c":
+        order = _partition_at(_stand_ins(rows, kth + 1, largest=False), kth, indices=True)
+        return order if indices else _pick(rows, order)
+    view = rows._view
+    with Work(view) as work:
+        result = work.empty(view.shape, INT64 if indices else view.dtype)
+        # Rows are read several times, so those that run across memory are worth one tiled copy.
+        across = view.layout.order is not None and view.layout.order[-1] != rows.ndim - 1
+        source = work.fused(work.contiguous(view) if across else view)
+        primitives.partition(work.backend, source, result, kth, indices)
+    return own(result)
+
+
+def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order: Any, indices: bool) -> Any:
+    a = as_tensor(a)
+    if axis is None or (indices and not a.ndim):
+        a, axis = np.reshape(a, -1), -1 if axis is None else axis
+    axis = normalize_axis_index(operator.index(axis), a.ndim)
+    np.partition(np.zeros(1), 0, kind=kind, order=order)  # NumPy's own checks of these two
+    rows = _as_rows(a, axis)
+    pivots = _pivots(kth, rows.shape[-1], a.size)
+    if not a.size:
+        with Work(a._view) as work:
+            return own(work.empty(a.shape, INT64 if indices else a.dtype))
+    if len(pivots) > _MAX_PIVOTS:
+        return np.argsort(a, axis) if indices else np.sort(a, axis)
+    first, *others = pivots or [0]
+    result = _partition_at(rows, first, indices)
+    for done, pivot in zip(pivots, others, strict=False):
+        tail = result[..., done + 1 :]
+        moved = _partition_at(_pick(rows, tail) if indices else tail, pivot - done - 1, indices)
+        tail[...] = _pick(tail, moved) if indices else moved
+    return _from_rows(result, axis)
+
+
+@implements(np.partition)
+def partition(
+    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    """A copy with each `kth` element in its sorted place, no greater one before it and no smaller one after."""
+    return _partition(a, kth, axis, kind, order, indices=False)
+
+
+@implements(np.argpartition)
+def argpartition(
+    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    """The indices that would partition an array."""
+    return _partition(a, kth, axis, kind, order, indices=True)
