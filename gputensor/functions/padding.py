@@ -123,14 +123,10 @@ def _settings(mode: str, options: dict[str, Any], ndim: int) -> Any:
     if unknown := set(options) - {keyword}:
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {unknown}")
     value = options.get(keyword, default) if keyword else None
-    if value is None or keyword == "reflect_type" or (mode == "constant" and isinstance(value, TensorBuffer) and not value.ndim):
+    stays_on_device = mode == "constant" and isinstance(value, TensorBuffer) and not value.ndim
+    if value is None or keyword == "reflect_type" or stays_on_device:
         return [(value, value)] * ndim
-    if keyword != "stat_length":
-        return _pairs(np.asarray(value), ndim)
-    lengths = _counts(np.asarray(value), ndim)
-    if mode in ("maximum", "minimum") and any(0 in pair for pair in lengths):
-        raise ValueError("stat_length of 0 yields no value for padding")
-    return lengths
+    return (_counts if keyword == "stat_length" else _pairs)(np.asarray(value), ndim)
 
 
 @implements(np.pad)
@@ -145,10 +141,13 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     for axis, length in enumerate(array.shape):
         if not length and any(widths[axis]) and mode not in ("constant", "empty"):
             raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
+    if mode in ("maximum", "minimum") and array.size and any(0 in pair for pair in settings):
+        raise ValueError("stat_length of 0 yields no value for padding")
     shape = tuple(length + sum(pair) for length, pair in zip(array.shape, widths, strict=True))
     fortran = tuple(range(ndim))[::-1]
     padded = blank(shape, array.dtype, [view], fortran if view.layout.order == fortran else None)
-    if mode == "constant" and ndim and padded.size <= _FILL_ALL and np.ndim(kwargs.get("constant_values", 0)) == 0:
+    one_constant = mode == "constant" and np.ndim(kwargs.get("constant_values", 0)) == 0
+    if one_constant and ndim and padded.size <= _FILL_ALL:
         padded[...], fill = settings[0][0], None
     paste(padded, [(tuple(before for before, _ in widths), view)])
     if fill is None or not padded.size:
