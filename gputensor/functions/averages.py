@@ -78,7 +78,9 @@ def _sample_weights(given: ArrayLike, name: str, count: int) -> TensorBuffer:
     if name == "fweights" and not np.all(weights == np.rint(weights)):
         raise TypeError("fweights must be integer")
     if weights.shape != (count,):
-        raise RuntimeError(f"{name} must have one value for each of {count} samples, not shape {weights.shape}")
+        raise RuntimeError(
+            f"{name} must have one value for each of {count} samples, not shape {weights.shape}"
+        )
     if np.any(weights < 0):
         raise ValueError(f"{name} cannot be negative")
     return weights
@@ -110,7 +112,9 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     m, others = as_tensor(m), [] if y is None else [as_tensor(y)]
-    dtype = np.result_type(FLOAT64, *(x.dtype for x in (m, *others))) if dtype is None else device_dtype(dtype)
+    dtype = (
+        np.result_type(FLOAT64, *(x.dtype for x in (m, *others))) if dtype is None else device_dtype(dtype)
+    )
     samples = _variables(m, dtype, not rowvar and m.ndim != 1)
     if not len(samples):
         return own(record.fill(np.float64(0), (0, 0), home_of(m)))

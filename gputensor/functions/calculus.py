@@ -28,7 +28,9 @@ def diff(
     axis = normalize_axis_index(axis, a.ndim)
     views = [as_tensor(each)._view for each in (prepend, a, append) if each is not NO_VALUE]
     if len(views) > 1:
-        a = join([view if view.shape else view.broadcast_to(replaced(a.shape, axis, 1)) for view in views], axis)
+        a = join(
+            [view if view.shape else view.broadcast_to(replaced(a.shape, axis, 1)) for view in views], axis
+        )
     difference = np.not_equal if a.dtype == BOOL else np.subtract
     for _ in range(n):
         a = difference(part(a, axis, 1, None), part(a, axis, None, -1))
@@ -61,7 +63,11 @@ def _central(f: TensorBuffer, axis: int, steps: Any) -> TensorBuffer:
     if np.ndim(steps) == 0:
         return (after - before) / (2.0 * steps)
     back, on = along(steps[:-1], axis, f.ndim), along(steps[1:], axis, f.ndim)
-    return -on / (back * (back + on)) * before + (on - back) / (back * on) * here + back / (on * (back + on)) * after
+    return (
+        -on / (back * (back + on)) * before
+        + (on - back) / (back * on) * here
+        + back / (on * (back + on)) * after
+    )
 
 
 def _one_sided(f: TensorBuffer, axis: int, steps: Any, sign: int, order: int) -> TensorBuffer:

@@ -15,7 +15,9 @@ from gputensor.tensor.buffer import TensorBuffer
 def _safely(values: ArrayLike, dtype: DType) -> TensorBuffer:
     tensor = as_tensor(values)
     if not np.can_cast(tensor.dtype, dtype):
-        raise TypeError(f"Cannot cast array data from {tensor.dtype!r} to {dtype!r} according to the rule 'safe'")
+        raise TypeError(
+            f"Cannot cast array data from {tensor.dtype!r} to {dtype!r} according to the rule 'safe'"
+        )
     return as_tensor(tensor, dtype)
 
 
@@ -49,7 +51,9 @@ def interp(
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")
     if xp.size != fp.size or not xp.size:
-        raise ValueError("fp and xp are not of the same length" if xp.size else "array of sample points is empty")
+        raise ValueError(
+            "fp and xp are not of the same length" if xp.size else "array of sample points is empty"
+        )
     if period is not None:
         if period == 0:
             raise ValueError("period must be a non-zero value")

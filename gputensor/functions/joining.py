@@ -69,7 +69,9 @@ def _result_dtype(views: Sequence[View], out: Out, dtype: Any, casting: Any) -> 
     if out is not None and not isinstance(out, (TensorBuffer, np.ndarray)):
         raise TypeError("'out' must be an array")
     given = {view.dtype for view in views}
-    chosen = device_dtype(out.dtype if out is not None else np.result_type(*given) if dtype is None else dtype)
+    chosen = device_dtype(
+        out.dtype if out is not None else np.result_type(*given) if dtype is None else dtype
+    )
     for each in given:
         if not np.can_cast(each, chosen, casting):
             raise TypeError(
@@ -198,7 +200,9 @@ def _blocks(arrays: Any, views: list[View]) -> tuple[Any, int]:
         raise ValueError("a list of blocks cannot be empty")
     nested, depths = zip(*(_blocks(item, views) for item in arrays), strict=True)
     if len(set(depths)) > 1:
-        raise ValueError(f"List depths are mismatched: blocks lie at depths {sorted(set(depths))} of one list")
+        raise ValueError(
+            f"List depths are mismatched: blocks lie at depths {sorted(set(depths))} of one list"
+        )
     return nested, depths[0] + 1
 
 

@@ -69,14 +69,18 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> TensorB
     axis = normalize_axis_index(axis or 0, a.ndim)
     counts = as_tensor(repeats, None if isinstance(repeats, (TensorBuffer, np.ndarray)) else INT64)
     if not np.can_cast(counts.dtype, INT64):
-        raise TypeError(f"Cannot cast array data from {counts.dtype!r} to {INT64!r} according to the rule 'safe'")
+        raise TypeError(
+            f"Cannot cast array data from {counts.dtype!r} to {INT64!r} according to the rule 'safe'"
+        )
     if counts.ndim > 1:
         raise ValueError("repeats must be a number or a vector")
     if counts.size == 1:
         (count,) = _counts(int(counts.download().item()))
         return _repeated(a._view, replaced((1,) * a.ndim, axis, count), inner=True)
     if counts.size != a.shape[axis]:
-        raise ValueError(f"operands could not be broadcast together with shape ({a.shape[axis]},) {counts.shape}")
+        raise ValueError(
+            f"operands could not be broadcast together with shape ({a.shape[axis]},) {counts.shape}"
+        )
     sources = _sources(own(record.copy(counts._view, INT64, home=home_of(a))))
     strides = a._view.layout.strides
     across, bias = weighted_index(replaced(a.shape, axis, sources.size), replaced(strides, axis, 0), a)
@@ -115,7 +119,9 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> TensorBuffer:
     for place, (length, stride) in enumerate(zip(stored.shape, stored.layout.strides, strict=True)):
         if count := shifts[order[place]]:
             index, back = coordinate(stored.shape, place, a), -count * stride - bias
-            distances = apply(_MOVED, [INT64] * 5, INT64, distances, index, count, back + length * stride, back)
+            distances = apply(
+                _MOVED, [INT64] * 5, INT64, distances, index, count, back + length * stride, back
+            )
             bias = 0
     return own(record.gather(stored, distances._view).transpose(tuple(map(order.index, range(a.ndim)))))
 

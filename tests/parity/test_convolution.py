@@ -11,7 +11,9 @@ def every_mode(a, v):
     return [function(a, v, mode) for function in (np.convolve, np.correlate) for mode in MODES]
 
 
-@pytest.mark.parametrize(("length", "taps"), [(1, 1), (70, 1), (9, 4), (4, 9), (2500, 5), (4200, 300), (2300, 2200)])
+@pytest.mark.parametrize(
+    ("length", "taps"), [(1, 1), (70, 1), (9, 4), (4, 9), (2500, 5), (4200, 300), (2300, 2200)]
+)
 def test_integer_sums_are_exact(device, length, taps):
     profile = assert_same_as_numpy(every_mode, sample(length, np.uint32), sample(taps, np.uint32, 1))
     assert ("correlate" in kernels_run(profile)) == (device.kind != "host" and length > 1)

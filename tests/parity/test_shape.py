@@ -89,7 +89,8 @@ def test_matches_numpy(native, name):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"axis": 0, "bitorder": "little"}, {"axis": 1, "count": -3}, {"count": 200}, {"count": -999}]
+    "options",
+    [{}, {"axis": 0, "bitorder": "little"}, {"axis": 1, "count": -3}, {"count": 200}, {"count": -999}],
 )
 def test_unpackbits(native, options):
     assert_same_as_numpy(lambda a: np.unpackbits(a, **options), sample((3, 5), np.uint8) * 2)

@@ -34,7 +34,9 @@ def _plan(
     readers = Reader(signal, ((0,),), width, "SIGNAL"), Reader(taps, ((0,),), 1, "TAPS")
     parts = (*type_parts(dtype, width), *readers[0].parts, *readers[1].parts)
     sizes = {"SUMS": sums, "GROUP": group_size, "TILE": tile, "CHUNK": _CHUNK}
-    kernel = backend.kernel("correlate.cl", "correlate", parts, wide=wide, **type_defines(dtype, width), **sizes)
+    kernel = backend.kernel(
+        "correlate.cl", "correlate", parts, wide=wide, **type_defines(dtype, width), **sizes
+    )
     return kernel, *readers, group_size, tile
 
 
@@ -43,7 +45,9 @@ def _correlate(backend: OpenCLBackend, signal: Formula, taps: Formula, first: in
     (parts, count), (length,), (tap_count,) = sums.shape, signal.shape, taps.shape
     # An index into the signal may overshoot it by all the taps.
     wide = signal.structure.wide or taps.structure.wide or is_wide(sums) or count + tap_count >= 1 << 30
-    kernel, signal_reader, tap_reader, group_size, tile = _plan(backend, signal.structure, taps.structure, wide)
+    kernel, signal_reader, tap_reader, group_size, tile = _plan(
+        backend, signal.structure, taps.structure, wide
+    )
     inputs = *signal_reader.args(signal), *tap_reader.args(taps)
     sizes = sums.offset, first, count, length, tap_count, -(-tap_count // parts)
     backend.launch(kernel, (-(-count // tile), parts), (group_size, 1), *inputs, sums.storage.mem, *sizes)
