@@ -3,6 +3,7 @@
 import os
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -40,6 +41,14 @@ class Library:
     def release(self) -> None:
         """Give cached device memory back, for the next library."""
 
+    def peak_bytes(self, call: Callable[[], Any]) -> int:
+        """The most memory that a call uses beyond its inputs."""
+        tracemalloc.start()
+        self.once(call)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
     def placed(self, inputs: tuple[Any, ...]) -> list[Any]:
         arguments = [self.place(each) if isinstance(each, np.ndarray) else each for each in inputs]
         self.wait([new for new, old in zip(arguments, inputs, strict=True) if isinstance(old, np.ndarray)])
@@ -70,11 +79,13 @@ class Gputensor(Library):
         gt.synchronize(result)
 
     def peak_bytes(self, call: Callable[[], Any]) -> int:
-        """The most device memory that a call uses beyond its inputs."""
         pool = gt.default_device()._backend.pool
         before = pool.peak_bytes = pool.usage()[0]
         self.once(call)
         return pool.peak_bytes - before
+
+    def release(self) -> None:
+        gt.default_device()._backend.pool.release()
 
 
 class Cupy(Library):
@@ -97,6 +108,19 @@ class Cupy(Library):
     def release(self) -> None:
         self.xp.fft.config.get_plan_cache().clear()
         self.xp.get_default_memory_pool().free_all_blocks()
+
+    def peak_bytes(self, call: Callable[[], Any]) -> int:
+        pool = self.xp.get_default_memory_pool()
+        used = [pool.used_bytes()]
+
+        def allocate(size: int) -> Any:
+            memory = pool.malloc(size)
+            used.append(pool.used_bytes())
+            return memory
+
+        with self.xp.cuda.using_allocator(allocate):
+            self.once(call)
+        return max(used) - used[0]
 
 
 class Torch(Library):
