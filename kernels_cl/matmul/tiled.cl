@@ -18,11 +18,12 @@
 #if NVIDIA && MMA
 
 // A warp multiplies 16 x 8 x 8 blocks, whose fragments are laid out as the PTX manual says for mma.m16n8k8.
+// A block's rows are interleaved, so that the two which a work-item holds are one load.
 #define SUM_ROWS (OWN_ROWS / 8)
 #define SUM_COLUMNS (OWN_COLUMNS / 4)
-#define FIRST_ROW (thread / 32 / (COLUMNS / OWN_COLUMNS) * OWN_ROWS + thread % 32 / 4)
+#define FIRST_ROW (thread / 32 / (COLUMNS / OWN_COLUMNS) * OWN_ROWS + thread % 32 / 4 * 2)
 #define WARP_COLUMN (thread / 32 % (COLUMNS / OWN_COLUMNS) * OWN_COLUMNS)
-#define ROW_OF(i) (FIRST_ROW + (i) * 8)
+#define ROW_OF(i) (FIRST_ROW + (i) / 2 * 16 + (i) % 2)
 #define COLUMN_OF(j) (WARP_COLUMN + thread % 4 * 2 + (j) * 4)
 
 INLINE void multiply_block(double *upper, double *lower, const double *a, const double *b) {
@@ -49,7 +50,8 @@ INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *lef
             UNROLL for (int part = 0; part < 2; part++) b[j][part] = right[(k + part * 4) * B_PITCH + j * 8];
         UNROLL for (int i = 0; i < SUM_ROWS; i += 2) {
             double a[4];
-            UNROLL for (int part = 0; part < 4; part++) a[part] = left[(k + part / 2 * 4) * A_PITCH + (i + part % 2) * 8];
+            UNROLL for (int part = 0; part < 2; part++)
+                f64x2_unpack(*(__local const double2 *)(left + (k + part * 4) * A_PITCH + i * 8), a + 2 * part);
             UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++) multiply_block(sums[i] + 2 * j, sums[i + 1] + 2 * j, a, b[j]);
         }
     }
@@ -116,6 +118,35 @@ void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx
     UNROLL for (int i = 0; i < SUM_ROWS; i++)
         UNROLL for (int j = 0; j < SUM_COLUMNS; j++) sums[i][j] = (VALUE)0;
     int current = 0;
+#if ORDER
+    k += depth;
+    if (k < end) {
+        A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
+        B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
+    }
+    _Pragma("unroll 1") while (k < end) {
+#if ORDER == 1
+        multiply(sums, left[current], right[current]);
+#endif
+        A_stash(A_ARGS, &a, left[current ^ 1], false, DEPTH);
+        B_stash(B_ARGS, &b, right[current ^ 1], false, DEPTH);
+        k += DEPTH;
+#if ORDER == 3
+        if (k < end) {
+        A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
+        B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
+        }
+#else
+        A_fetch(A_ARGS, &a, batch, row, rows, min(k, end - DEPTH), false, DEPTH);
+        B_fetch(B_ARGS, &b, batch, column, columns, min(k, end - DEPTH), false, DEPTH);
+#endif
+#if ORDER >= 2
+        multiply(sums, left[current], right[current]);
+#endif
+        current ^= 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#else
     _Pragma("unroll 1") for (k += depth; k < end; k += DEPTH) {
         A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
         B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
@@ -125,6 +156,7 @@ void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx
         B_stash(B_ARGS, &b, right[current], false, DEPTH);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
+#endif
     multiply(sums, left[current], right[current]);
 
     UNROLL for (int i = 0; i < SUM_ROWS; i++)

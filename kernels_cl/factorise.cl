@@ -1,0 +1,178 @@
+// Factorises each of a stack of small matrices: Gaussian elimination with partial pivoting, or Cholesky's
+// method, both in the outer-product forms of Golub and Van Loan, "Matrix Computations". A team of work-items
+// holds one matrix, with some columns of the right-hand side beside it, and shares out the columns.
+//
+// JOB         SOLVE, CHOLESKY, DET or SLOGDET.
+// A, B        readers of (batch, row, column): the matrices and, for SOLVE, the right-hand sides.
+// OUT, LOG    writers of (batch, row, column) or, for determinants, of (batch). LOG is for SLOGDET.
+// VALUE, REAL the type that is computed in, and that of its parts. COMPLEX_VALUES is 1 if they differ.
+// TO_RESULT, TO_LOG   conversions to the writers' types.
+// SIDE        the most rows. If EXACT, it is their number, and the matrix can stay in registers.
+// CHUNK       the most columns of the right-hand side that one team solves for.
+// TEAM, TEAMS work-items in a team, and teams in a group.
+// IN_SCRATCH  1 if a team's matrix is too large for local memory, and lies in `scratch`.
+
+#define SOLVE 0
+#define CHOLESKY 1
+#define DET 2
+#define SLOGDET 3
+
+#if COMPLEX_VALUES
+#define RE(v) (v).x
+INLINE VALUE from_real(REAL a) { return (VALUE)(a, (REAL)0); }
+INLINE VALUE conjugate(VALUE a) { return (VALUE)(a.x, -a.y); }
+INLINE REAL magnitude(VALUE a) { return fabs(a.x) + fabs(a.y); }  // as LAPACK compares pivots
+INLINE REAL modulus(VALUE a) { return hypot(a.x, a.y); }
+INLINE VALUE times(VALUE a, VALUE b) { return (VALUE)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+INLINE VALUE less_product(VALUE from, VALUE a, VALUE b) { return from - times(a, b); }
+// Scaling first keeps the squares in range. A value over itself is exactly 1, so equal rows cancel.
+INLINE VALUE over(VALUE a, VALUE b) {
+    const VALUE scaled = conjugate(b) / fmax(fabs(b.x), fabs(b.y));
+    return all(a == b) ? from_real(1) : times(a, scaled) / times(b, scaled).x;
+}
+#else
+#define RE(v) (v)
+INLINE VALUE from_real(REAL a) { return a; }
+INLINE VALUE conjugate(VALUE a) { return a; }
+INLINE REAL magnitude(VALUE a) { return fabs(a); }
+INLINE REAL modulus(VALUE a) { return fabs(a); }
+INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
+INLINE VALUE less_product(VALUE from, VALUE a, VALUE b) { return fma(-a, b, from); }
+INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
+#endif
+
+// Moves a value's binary exponent into `exponent`, so that a long product neither overflows nor underflows.
+INLINE VALUE normalised(VALUE a, int *exponent) {
+    const REAL size = magnitude(a);
+    const int shift = size > 0 && isfinite(size) ? ilogb(size) : 0;
+    *exponent += shift;
+    return ldexp(a, -shift);
+}
+
+#if TEAM == 1
+#define SYNC()
+#else
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE | (IN_SCRATCH ? CLK_GLOBAL_MEM_FENCE : 0))
+#endif
+// EACH runs on every work-item of a team, and SHARE deals its indices out among them.
+#if EXACT
+#define EACH(i, from, to) UNROLL for (int i = 0; i < SIDE + CHUNK; i++) if (i >= (from) && i < (to))
+#define SHARE EACH
+#else
+#define EACH(i, from, to) for (int i = from; i < (to); i++)
+#define SHARE(i, from, to) for (int i = (from) + lane; i < (to); i += TEAM)
+#endif
+#define M(i, j) matrix[(i) * pitch + (j)]
+
+__kernel void factorise(
+    A_PARAMS,
+#if JOB == SOLVE
+    B_PARAMS,
+#endif
+    OUT_PARAMS,
+#if JOB == SLOGDET
+    LOG_PARAMS,
+#elif JOB != DET
+    __global int *failed,
+#endif
+#if IN_SCRATCH
+    __global VALUE *scratch,
+#endif
+    idx_t teams, idx_t side, idx_t columns) {
+    const int lane = (uint)get_local_id(0) % TEAM, n = EXACT ? SIDE : side;
+    const idx_t team = (idx_t)get_group_id(0) * TEAMS + (idx_t)((uint)get_local_id(0) / TEAM);
+    // Spare teams repeat the last one's work, so that they reach the barriers, and store nothing.
+    const bool stores = team < teams;
+    const idx_t chunks = JOB == SOLVE && columns > CHUNK ? (columns + CHUNK - 1) / max(CHUNK, 1) : 1;
+    const idx_t batch = min(team, teams - 1) / chunks, first = min(team, teams - 1) % chunks * CHUNK;
+    const int width = n + CHUNK;
+#if TEAM == 1
+    const int pitch = SIDE + CHUNK;
+    VALUE matrix[SIDE * (SIDE + CHUNK)];
+#elif IN_SCRATCH
+    const int pitch = width;
+    __global VALUE *matrix = scratch + (size_t)team * n * pitch;
+#else
+    const int pitch = (SIDE + CHUNK) | 1;  // odd, so that a column lies in distinct banks
+    __local VALUE matrices[TEAMS][SIDE * ((SIDE + CHUNK) | 1)];
+    __local VALUE *matrix = matrices[(uint)get_local_id(0) / TEAM];
+#endif
+
+    EACH(i, 0, n) {
+        SHARE(j, 0, n) M(i, j) = CAT(convert_, VALUE)(A_READ(batch, (idx_t)i, (idx_t)j));
+#if JOB == SOLVE
+        SHARE(j, 0, CHUNK) M(i, n + j) = CAT(convert_, VALUE)(B_READ(batch, (idx_t)i, min(first + j, columns - 1)));
+#endif
+    }
+    SYNC();
+
+    bool broke_down = false;
+#if JOB == CHOLESKY
+    EACH(k, 0, n) {
+        const REAL pivot = RE(M(k, k)), root = sqrt(pivot);
+        broke_down |= pivot <= 0;
+        SYNC();
+        SHARE(i, k, n) M(i, k) = i == k ? from_real(root) : M(i, k) / root;
+        SYNC();
+        EACH(i, k + 1, n) SHARE(j, k + 1, i + 1) M(i, j) = less_product(M(i, j), M(i, k), conjugate(M(j, k)));
+        SYNC();
+    }
+    if (stores) EACH(i, 0, n) SHARE(j, 0, n) OUT_WRITE(TO_RESULT(j <= i ? M(i, j) : from_real(0)), batch, (idx_t)i, (idx_t)j);
+#else
+    VALUE mantissa = from_real(1);
+    int exponent = 0;
+    EACH(k, 0, n) {
+        int best = k;
+        VALUE pivot = M(k, k);
+        EACH(i, k + 1, n) if (magnitude(M(i, k)) > magnitude(pivot)) best = i, pivot = M(i, k);
+        broke_down |= magnitude(pivot) == 0;
+        if (JOB != SOLVE) mantissa = times(mantissa, normalised(best == k ? pivot : -pivot, &exponent));
+        SYNC();
+#if EXACT
+        EACH(i, k + 1, n) EACH(j, k, width) {
+            const VALUE upper = M(k, j), lower = M(i, j);
+            M(k, j) = i == best ? lower : upper, M(i, j) = i == best ? upper : lower;
+        }
+#else
+        SHARE(j, k, width) {
+            const VALUE upper = M(k, j);
+            M(k, j) = M(best, j), M(best, j) = upper;
+        }
+#endif
+        SYNC();
+        SHARE(i, k + 1, n) M(i, k) = over(M(i, k), pivot);
+        SYNC();
+        EACH(i, k + 1, n) {
+            const VALUE factor = M(i, k);
+            SHARE(j, k + 1, width) M(i, j) = less_product(M(i, j), factor, M(k, j));
+        }
+        SYNC();
+    }
+#endif
+
+#if JOB == SOLVE
+    EACH(step, 0, n) {
+        const int k = n - 1 - step;
+        SHARE(j, n, width) M(k, j) = over(M(k, j), M(k, k));
+        SYNC();
+#if CHUNK == 1
+        SHARE(i, 0, k) M(i, n) = less_product(M(i, n), M(i, k), M(k, n));
+#else
+        EACH(i, 0, k) SHARE(j, n, width) M(i, j) = less_product(M(i, j), M(i, k), M(k, j));
+#endif
+        SYNC();
+    }
+    if (stores) EACH(i, 0, n) SHARE(j, 0, CHUNK) if (first + j < columns) OUT_WRITE(TO_RESULT(M(i, n + j)), batch, (idx_t)i, first + j);
+#endif
+
+    if (!stores || lane) return;
+#if JOB == DET
+    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : ldexp(mantissa, exponent)), batch);
+#elif JOB == SLOGDET
+    const REAL size = modulus(mantissa);
+    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : COMPLEX_VALUES ? mantissa / size : from_real(RE(mantissa) < 0 ? -1 : 1)), batch);
+    LOG_WRITE(TO_LOG(broke_down ? -(REAL)INFINITY : log(size) + exponent * log((REAL)2)), batch);
+#else
+    if (broke_down) atomic_or(failed, 1);
+#endif
+}
