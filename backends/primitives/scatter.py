@@ -29,7 +29,7 @@ def scatter(backend: Backend, rows: View, index: Formula, values: Formula, any_o
 def scatter_fold(backend: Backend, rows: View, index: Formula, values: Formula, loop: Loop) -> None:
     """`ufunc.at(rows, index, values)`. The values have the loop's last dtype, and a unary loop ignores them.
 
-    Every run gives the same bits. Sums of floats may be more accurate than those taken in order.
+    The index is int64. Every run gives the same bits. Sums of floats may be more accurate than NumPy's.
     """
     ufunc: Any = loop.op.numpy
     ufunc.at(rows.array(), evaluate(index), *[evaluate(values)][: len(loop.inputs) - 1])

@@ -94,7 +94,7 @@ def converted(value: ArrayLike, dtype: DType) -> Operand:
     if isinstance(value, (TensorBuffer, np.ndarray)):
         return as_tensor(value)._view
     if type(value) in (int, float) or (not isinstance(value, (list, tuple)) and np.ndim(value) == 0):
-        cell = np.empty((), dtype)
+        cell: Any = np.empty((), dtype)
         cell[()] = value
         return cell[()]
     return as_tensor(value, dtype)._view

@@ -52,10 +52,15 @@ def with_trailing_axes(view: View, count: int) -> View:
     return view.strided(view.shape + (1,) * count, view.layout.strides + (0,) * count) if count else view
 
 
-def maximum_of(view: View) -> View:
+def _maximum(view: View) -> View:
     """The largest element of a view that is not empty."""
     reduction = reduction_of("fold", UFUNCS[np.maximum][0], view.dtype)
     return record.reduce(reduction, view, tuple(range(len(view.shape))))
+
+
+def largest_unsigned(view: View) -> int:
+    """The largest of some integers as uint64, so that a negative one is 2^63 or more. It reads back."""
+    return int(evaluate.read(_maximum(record.copy(view, np.dtype(np.uint64)))))
 
 
 def read_together(views: Sequence[View]) -> list[Any]:
@@ -90,7 +95,7 @@ def check_bounds(indices: Sequence[tuple[View, int, int]]) -> None:
     if unknown:
         views = [indices[number][0] for number in unknown]
         notes = [facts_of(view) for view in views]
-        found = read_together([maximum_of(record.elementwise(_REACH, [view])) for view in views])
+        found = read_together([_maximum(record.elementwise(_REACH, [view])) for view in views])
         for number, facts, largest in zip(unknown, notes, found, strict=True):
             reaches[number] = facts["reach"] = int(largest)
     for (index, length, axis), reach in zip(indices, reaches, strict=True):

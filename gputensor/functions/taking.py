@@ -33,11 +33,11 @@ from gputensor.functions.picks import (
     check_bounds,
     digit,
     flat_pick,
-    maximum_of,
+    largest_unsigned,
     with_trailing_axes,
 )
 from gputensor.functions.registry import F, NoKernel, implements
-from gputensor.lazy import evaluate, placement, record, writes
+from gputensor.lazy import placement, writes
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -78,8 +78,14 @@ def _in_range(indices: TensorBuffer, length: int, axis: int, mode: Any) -> View:
 
 def all_below(indices: TensorBuffer, length: int) -> bool:
     """Whether every index lies in `range(length)`."""
-    unsigned = record.copy(indices._view, np.dtype(np.uint64))
-    return not indices.size or int(evaluate.read(maximum_of(unsigned))) < length
+    return not indices.size or largest_unsigned(indices._view) < length
+
+
+def settled(array: Any, *operands: Any) -> TensorBuffer:
+    """A copy of an ndarray, on the device of the arrays among these arguments."""
+    device_dtype(array.dtype)
+    tensors = [each for each in hosted.arrays_in(operands) if isinstance(each, TensorBuffer)]
+    return own(placement.settle(array, home_of(*tensors), copy=True))
 
 
 def held_by_numpy(a: Any) -> bool:
@@ -114,8 +120,9 @@ def take(a: ArrayLike, indices: ArrayLike, axis: Any = None, out: Out = None, mo
     """Elements at some indices along an axis, or of the flattened array."""
     table, indices = as_tensor(a)._view, as_indices(indices)
     shape, strides = table.shape or (1,), table.layout.strides or (0,)
+    others: Shape = ()
     if axis is None:
-        length, axis, others = table.size, 0, ()
+        length, axis = table.size, 0
     else:
         axis = normalize_axis_index(operator.index(axis), len(shape))
         length, others = shape[axis], shape[:axis] + shape[axis + 1 :]
@@ -330,7 +337,8 @@ def choose(a: ArrayLike, choices: Any, out: Out = None, mode: Any = "raise") -> 
         table: Any = as_tensor(choices)
         shape = broadcast_shapes(index.shape, table.shape[1:])
     else:
-        table, given = None, [each if np.isscalar(each) else as_tensor(each) for each in choices]
+        table = None
+        given: list[Any] = [each if np.isscalar(each) else as_tensor(each) for each in choices]
         dtype = device_dtype(np.result_type(*(x if np.isscalar(x) else x.dtype for x in given)))
         options = [as_tensor(np.array(x).astype(dtype) if np.isscalar(x) else x, dtype) for x in given]
         shape = broadcast_shapes(index.shape, *(option.shape for option in options))

@@ -1,22 +1,28 @@
 """Launches `scatter/assign.cl` on a GPU, and `scatter/in_order.cl` on a CPU."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
-from gputensor.backends.opencl.launchers.walks import CPU_WIDTH, GPU_VECTOR_BYTES, filled, flat_groups
-from gputensor.backends.opencl.source import Parts, read
+from gputensor.backends.opencl.launchers.walks import (
+    CPU_RUN,
+    CPU_WIDTH,
+    GPU_VECTOR_BYTES,
+    GROUP_SIZE,
+    atomic_parts,
+    filled,
+    flat_groups,
+)
+from gputensor.backends.opencl.source import Parts
 from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE, Layout
 from gputensor.core.storage import View
 
-GROUP_SIZE = 256
-# Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
-_CPU_RUN = 1 << 14
 # A row is read in vectors if it has at least this many, since the last one may be ragged and slow.
 _MIN_VECTORS = 2
 # Positions that compete for rows at once. This keeps their numbers in 32 bits, and bounds the table.
@@ -45,7 +51,7 @@ class Access:
         )
         self.width = width
         self.count, self.columns = self.value.lengths
-        self.parts = (read("scatter/atomics.cl"), *self.index.parts, *self.value.parts)
+        self.parts = (*atomic_parts(), *self.index.parts, *self.value.parts)
 
 
 _access = lru_cache(CACHE_SIZE)(Access)
@@ -67,21 +73,24 @@ class Scatter:
         #: The arguments for INDEX_PARAMS and VALUE_PARAMS.
         self.inputs = [*access.index.args(index), *access.value.args(values)]
 
+    def old_and_new(self) -> list[Any]:
+        """The arguments for OUT_PARAMS and OLD_PARAMS."""
+        return [*self.access.out.args(self.rows), *self.access.old.args(Formula.of(self.rows))]
+
     def in_order(self, any_order: bool, fold: Parts = ()) -> None:
         """Run the CPU's kernel. `fold` is source that defines FOLD."""
         backend, access = self.backend, self.access
         parts = (*access.parts, *access.out.parts, *(access.old.parts if fold else ()), *fold)
         defines = {"WIDTH": access.width, "SINGLE": access.columns == 1}
         kernel = backend.kernel("scatter/in_order.cl", "scatter_in_order", parts, wide=self.wide, **defines)
-        run = -(-_CPU_RUN // access.columns) if any_order else access.count
-        shared = not any_order and access.width > 1 and access.count * access.columns > _CPU_RUN
+        run = -(-CPU_RUN // access.columns) if any_order else access.count
+        shared = not any_order and access.width > 1 and access.count * access.columns > CPU_RUN
         backend.launch(
             kernel,
             (-(-access.count // run), backend.traits.compute_units if shared else 1),
             (1, 1),
             *self.inputs,
-            *access.out.args(self.rows),
-            *(access.old.args(Formula.of(self.rows)) if fold else ()),
+            *(self.old_and_new() if fold else access.out.args(self.rows)),
             access.count,
             run,
             access.columns,
@@ -94,16 +103,16 @@ class Scatter:
         by_row = self.rows.shape[0] <= max(_ROWS_PER_POSITION * rivals, _SMALL_TABLE)
         bits, vectors = (2 * rivals - 1).bit_length(), -(-access.columns // access.width)
         parts = (*access.parts, *access.out.parts)
-        defines = {"wide": self.wide, "WIDTH": access.width, "OWNERS": 0 if any_order else 1 if by_row else 2}
+        defines = {"WIDTH": access.width, "OWNERS": 0 if any_order else 1 if by_row else 2}
         for first in range(0, access.count, rivals):
             count, table = min(rivals, access.count - first), []
             if not any_order:
                 owners = filled(backend, self.rows.shape[0] if by_row else 1 << bits, np.int32(-1))
                 table = [owners.storage.mem, bits]
-                kernel = backend.kernel("scatter/assign.cl", "claim_rows", parts, **defines)
+                kernel = backend.kernel("scatter/assign.cl", "claim_rows", parts, wide=self.wide, **defines)
                 arguments = *access.index.args(self.index), *table, first, count
                 backend.launch(kernel, -(-count // group_size), group_size, *arguments)
-            kernel = backend.kernel("scatter/assign.cl", "assign_rows", parts, **defines)
+            kernel = backend.kernel("scatter/assign.cl", "assign_rows", parts, wide=self.wide, **defines)
             arguments = *self.inputs, *access.out.args(self.rows), *table, first, count, vectors
             backend.launch(kernel, -(-count * vectors // group_size), group_size, *arguments)
 

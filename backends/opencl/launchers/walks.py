@@ -1,9 +1,12 @@
 """How the kernels for masks, scatters and counts walk their inputs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.source import Parts, read
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import Shape
@@ -12,6 +15,20 @@ from gputensor.core.storage import View
 # The widest load that a GPU thread can issue, and the widest vector in OpenCL C.
 GPU_VECTOR_BYTES = 16
 CPU_WIDTH = 16
+# Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
+CPU_RUN = 1 << 14
+GROUP_SIZE = 256
+# A local table leaves room for a second work-group on a compute unit, and for the driver's own use.
+_LOCAL_BYTES = 47 << 10
+_RESERVED_LOCAL_BYTES = 1 << 10
+_BANKS = 32
+# The most work-items that a GPU's compute unit holds at once.
+_RESIDENT_ITEMS = 2048
+
+
+def atomic_parts() -> Parts:
+    """The source that kernels which use atomics start with."""
+    return read("scatter/atomics.cl"), read("scatter/each_value.cl")
 
 
 def flat_groups(shape: Shape) -> Groups:
@@ -39,3 +56,26 @@ def fill(backend: OpenCLBackend, view: View, value: np.generic) -> None:
     """Set every element of a view to a value of its dtype."""
     structure = Structure(view.shape, ((SCALAR, value.dtype, 0),), (0,), (), 0, 1, False)
     compute(backend, Formula(structure, [], [value]), [view])
+
+
+class Tally(NamedTuple):
+    """The launch of a GPU kernel that accumulates into a table: see `scatter/each_value.cl`."""
+
+    groups: int
+    group_size: int
+    local_slots: int
+    spread: int
+
+
+def plan_tally(backend: OpenCLBackend, items: int, slots: int, slot_bytes: int) -> Tally:
+    """For `items` loads into a table of `slots`, each of which takes `slot_bytes` in local memory."""
+    traits = backend.traits
+    local_slots = min(traits.local_bytes - _RESERVED_LOCAL_BYTES, _LOCAL_BYTES) // slot_bytes
+    group_size = traits.max_group_size
+    if slots > min(local_slots, items):
+        local_slots, group_size = 0, min(GROUP_SIZE, group_size)
+    spread = min(max(local_slots // slots, 1), _BANKS).bit_length() - 1
+    # Each group clears and flushes its local table, so it needs at least that much work.
+    share = max(group_size, slots << spread if local_slots else 0)
+    resident = traits.compute_units * max(_RESIDENT_ITEMS // group_size, 1)
+    return Tally(min(-(-items // share), max(resident, items >> 26)), group_size, local_slots, spread)

@@ -1,0 +1,72 @@
+"""Launches `scatter/count.cl`: how often each bin occurs."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.fuser import Reader
+from gputensor.backends.opencl.launchers.walks import (
+    CPU_RUN,
+    CPU_WIDTH,
+    atomic_parts,
+    fill,
+    plan_tally,
+    vector_width,
+)
+from gputensor.backends.primitives.scatter import count
+from gputensor.core.formula import Formula, Structure, is_wide
+from gputensor.core.layout import CACHE_SIZE
+from gputensor.core.storage import View
+
+# Four copies hide the latency of a store that is loaded again, and up to this many bins they fit in L1.
+_CPU_COPIES = 4
+_CPU_COPIED_BINS = 1 << 11
+# A CPU work-item's counts have 32 bits.
+_MAX_CPU_RUN = 1 << 30
+# Entries in a cache line: no two work-items' tables share one.
+_LINE = 16
+
+
+@lru_cache(CACHE_SIZE)
+def _reader(structure: Structure, width: int) -> Reader:
+    """Counting may take the elements in any order, so it follows the first leaf through memory."""
+    order = structure.layouts[0].order if structure.layouts else None
+    return Reader(structure, (order or tuple(range(len(structure.shape))),), width)
+
+
+def _count_on_gpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bool) -> None:
+    width = vector_width(backend, index.structure)
+    reader = _reader(index.structure, width)
+    (size,) = reader.lengths
+    tally = plan_tally(backend, -(-size // width), counts.size, 4)
+    parts = (*atomic_parts(), *reader.parts)
+    kernel = backend.kernel(
+        "scatter/count.cl", "count_bins", parts, wide=wide, WIDTH=width, LOCAL_SLOTS=tally.local_slots
+    )
+    fill(backend, counts, np.int64(0))
+    arguments = *reader.args(index), counts.storage.mem, size, counts.size, tally.spread
+    backend.launch(kernel, tally.groups, tally.group_size, *arguments)
+
+
+def _count_on_cpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bool) -> None:
+    reader, bins = _reader(index.structure, CPU_WIDTH), counts.size
+    (size,) = reader.lengths
+    copies = _CPU_COPIES if bins <= _CPU_COPIED_BINS else 1
+    pitch = -(-bins * copies // _LINE) * _LINE
+    run = min(max(-(-size // backend.traits.compute_units), CPU_RUN, pitch), _MAX_CPU_RUN)
+    run = -(-run // CPU_WIDTH) * CPU_WIDTH
+    items = -(-size // run)
+    tables = backend.empty((items * pitch,), np.dtype(np.uint32))
+    options = {"WIDTH": CPU_WIDTH, "COPIES": copies}
+    kernel = backend.kernel("scatter/count.cl", "count_bins", reader.parts, wide=wide, **options)
+    backend.launch(kernel, items, 1, *reader.args(index), tables.storage.mem, size, pitch, run)
+    kernel = backend.kernel("scatter/count.cl", "add_tables", reader.parts, wide=wide, **options)
+    arguments = tables.storage.mem, counts.storage.mem, bins, pitch, CPU_RUN, items
+    backend.launch(kernel, -(-bins // CPU_RUN), 1, *arguments)
+
+
+@count.opencl
+def _count(backend: OpenCLBackend, index: Formula, counts: View) -> None:
+    launch = _count_on_gpu if backend.traits.gpu_shaped else _count_on_cpu
+    launch(backend, index, counts, index.structure.wide or is_wide(counts))
