@@ -313,3 +313,10 @@ def test_files_round_trip(native, tmp_path):
     assert_equal(gt.fromfile(tmp_path / "x.bin", np.float32), a.T.ravel())
     with gt.load(tmp_path / "x.npz") as archive:
         np.testing.assert_array_equal(archive["x"], a)
+
+
+@pytest.mark.large
+def test_a_range_past_two_to_the_31(native):
+    x = gt.arange(2**31 + 5, dtype=np.uint8)
+    assert x[-7:].tolist() == [254, 255, 0, 1, 2, 3, 4]
+    assert str(x) == "[0 1 2 ... 2 3 4]"
