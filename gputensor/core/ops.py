@@ -36,7 +36,9 @@ def _ufunc(ufunc: np.ufunc, *, costly: bool = False, **code: str) -> Op:
 def _transcendental(ufunc: np.ufunc, builtin: str, *, costly: bool = True, **code: str) -> None:
     """A function that OpenCL C has for real numbers, and `complex_functions.cl` under the same name."""
     operands = ", ".join("ab"[: ufunc.nin])
-    op = _ufunc(ufunc, costly=costly, f=f"{builtin}({operands})", c=f"F({builtin})({operands})", **code)
+    op = _ufunc(
+        ufunc, costly=costly, **{"f": f"{builtin}({operands})", "c": f"F({builtin})({operands})", **code}
+    )
     op.library["c"] += " math/complex_functions.cl"
 
 
@@ -122,8 +124,8 @@ _ufunc(np.lcm, costly=True, iu=Lanes("F(lcm)(a, b)"))
 
 # Powers, logarithms and trigonometry.
 _transcendental(np.sqrt, "sqrt", costly=False)
-_transcendental(np.power, "pow", iu="F(power)(a, b)")
-_transcendental(np.float_power, "pow")
+_transcendental(np.power, "pow", iu="F(power)(a, b)", f="F(pow)(a, b)")
+_transcendental(np.float_power, "pow", f="F(pow)(a, b)")
 _ufunc(np.logaddexp, costly=True, f="F(logaddexp)(a, b)")
 _ufunc(np.logaddexp2, costly=True, f="F(logaddexp2)(a, b)")
 _ufunc(np.cbrt, costly=True, f="cbrt(a)")

@@ -73,10 +73,7 @@ def where(condition: ArrayLike, x: ArrayLike = NO_VALUE, y: ArrayLike = NO_VALUE
     return own(record.elementwise(loop, [as_tensor(condition)._view, *operands]))
 
 
-@implements(np.ndarray.clip)
-def clip_method(
-    a: ArrayLike, min: ArrayLike = None, max: ArrayLike = None, out: Out = None, **kwargs: Any
-) -> Any:
+def _clip(a: ArrayLike, min: ArrayLike = None, max: ArrayLike = None, out: Out = None, **kwargs: Any) -> Any:
     """Values limited to a range. A bound of None, or a Python int beyond the dtype, is no bound."""
     a = a if hasattr(a, "dtype") else np.asarray(a)
     if a.dtype.kind in "iu":
@@ -112,7 +109,7 @@ def clip(
         raise ValueError(
             "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden."
         )
-    return clip_method(a, a_min, a_max, out, **kwargs)
+    return _clip(a, a_min, a_max, out, **kwargs)
 
 
 @implements(np.select)
@@ -155,7 +152,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
     return result
 
 
-@implements(np.round, np.around, np.ndarray.round)
+@implements(np.round, np.around)
 def round_(a: ArrayLike, decimals: int = 0, out: Out = None) -> Any:
     """Values rounded to a number of decimals, with halves going to the even neighbour."""
     a, decimals = as_tensor(a), operator.index(decimals)

@@ -1,9 +1,8 @@
-"""Cheaper loops for a ufunc whose operand is one number, known at the call.
+"""Loops that depend on an operand's value: cheaper ones for a number known at the call, and checks.
 
 The number stays a kernel argument, so a new one compiles nothing. A few exponents are the exception.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +13,9 @@ from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import UFUNCS, clip_ufunc, declare
 from gputensor.core.storage import View
+from gputensor.functions.operands import own
+from gputensor.functions.registry import REWRITES
+from gputensor.lazy import record
 
 #: A loop, and the operands to give it.
 Bound = tuple[Loop, list[Any]]
@@ -23,7 +25,7 @@ def _op(ufunc: np.ufunc) -> Op:
     return UFUNCS[ufunc][0]
 
 
-# Each stays within 2 ulp. Longer products would lose accuracy, and pow itself costs some 30 of them.
+# Each stays within 2 ulp. Longer products would lose accuracy, so higher powers are left to pow.
 _CUBE = declare("cube", lambda a: np.power(a, 3), iu="WRAP(WRAP(a, *, a), *, a)", f="a * a * a")
 _FOURTH = declare(
     "fourth", lambda a: np.power(a, 4), iu="WRAP(WRAP(a, *, a), *, WRAP(a, *, a))", f="(a * a) * (a * a)"
@@ -38,12 +40,28 @@ _POWERS: dict[Any, Op] = {
 }
 
 
-def _power(loop: Loop, operands: list[Any]) -> Bound | None:
+def _any_negative(exponent: Any, dtype: DType) -> bool:
+    """Whether an integer exponent is negative anywhere. For an array, that waits for the device."""
+    if type(exponent) is not View:
+        return bool(exponent < 0)
+    if exponent.dtype.kind in "bu" and exponent.dtype.itemsize < dtype.itemsize:
+        return False
+    strides = exponent.layout.strides
+    distinct = exponent.strided(
+        tuple(n if step else 1 for n, step in zip(exponent.shape, strides, strict=True)), strides
+    )
+    return bool(np.min(own(record.copy(distinct, dtype))) < 0)
+
+
+def _power(loop: Loop, operands: list[Any]) -> Bound:
     base, exponent = operands
-    op = None if type(exponent) is View or loop.dtype.kind == "c" else _POWERS.get(exponent.item())
+    kind = loop.dtype.kind
+    if kind == "i" and _any_negative(exponent, loop.dtype):
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    op = None if type(exponent) is View or kind == "c" else _POWERS.get(float(exponent))
     # In float16 NumPy keeps to pow, which differs from a square root at -0 and -inf.
     if op is None or (op.numpy is np.sqrt and loop.dtype.char == "e"):
-        return None
+        return loop, operands
     return loop_of(op, loop.inputs[:1], loop.dtype), [base]
 
 
@@ -65,9 +83,9 @@ def _reciprocal(divisor: int, dtype: DType) -> tuple[np.generic, ...]:
     return unsigned(multiplier), unsigned(min(digits, 1)), unsigned(max(digits - 1, 0))
 
 
-def _divide(loop: Loop, operands: list[Any]) -> Bound | None:
+def _divide(loop: Loop, operands: list[Any]) -> Bound:
     if loop.dtype.kind == "f" or type(operands[1]) is View:
-        return None
+        return loop, operands
     extra = _reciprocal(int(operands[1]), loop.dtype)
     inputs = (*loop.inputs, *(each.dtype for each in extra))
     return loop_of(_BY_SCALAR[loop.op], inputs, loop.dtype), [*operands, *extra]
@@ -77,20 +95,21 @@ def _divide(loop: Loop, operands: list[Any]) -> Bound | None:
 _CLIP_TO_SCALARS = declare("clip_to_scalars", clip_ufunc, f="F(clip)(a, b, c, true)")
 
 
-def _clip(loop: Loop, operands: list[Any]) -> Bound | None:
-    if loop.dtype.kind != "f" or any(type(x) is View and x.layout.size > 1 for x in operands[1:]):
-        return None
+def _clip(loop: Loop, operands: list[Any]) -> Bound:
+    if loop.dtype.kind != "f" or any(type(x) is View and any(x.layout.strides) for x in operands[1:]):
+        return loop, operands
     return loop_of(_CLIP_TO_SCALARS, loop.inputs, loop.dtype), operands
 
 
-#: For an operation, a function of a loop and its operands that gives a better loop, or None.
-SPECIALISERS: dict[Op, Callable[[Loop, list[Any]], Bound | None]] = {
-    _op(np.power): _power,
-    _op(np.float_power): _power,
-    _op(np.floor_divide): _divide,
-    _op(np.remainder): _divide,
-    _op(clip_ufunc): _clip,
-}
+REWRITES.update(
+    {
+        np.power: _power,
+        np.float_power: _power,
+        np.floor_divide: _divide,
+        np.remainder: _divide,
+        clip_ufunc: _clip,
+    }
+)
 
 COMPARISONS = frozenset(
     map(_op, (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal))

@@ -24,16 +24,13 @@ from gputensor.functions.operands import (
     warn_if_discarding,
     write,
 )
-from gputensor.functions.registry import NoKernel, implements
-from gputensor.functions.scalar_loops import COMPARISONS, SPECIALISERS, within_range
+from gputensor.functions.registry import REWRITES, NoKernel, implements
+from gputensor.functions.scalar_loops import COMPARISONS, within_range
 from gputensor.lazy import placement, record
 from gputensor.tensor.buffer import TensorBuffer
 
 #: Python's own numbers take the dtype of the array beside them (NEP 50).
 WEAK = (int, float, complex)
-
-_NUMPY_SCALARS = frozenset(dtype.type for dtype in SUPPORTED)
-_EQUALITIES = (np.equal, np.not_equal)
 
 
 @lru_cache(CACHE_SIZE)
@@ -50,74 +47,29 @@ def resolve(
     )
 
 
-def _number(value: Any, dtype: DType) -> Any:
-    """A Python or NumPy number in a loop's dtype. Only `casting="unsafe"` asks for a lower kind than its own."""
-    if type(value) is int or (type(value) is float and dtype.kind in "fc"):
-        return dtype.type(value)
-    return np.asarray(value).astype(dtype)[()]
+def _typed(operand: Any, dtype: DType) -> Operand:
+    """An operand for a loop. A number, or one value in host memory, becomes a scalar of the loop's dtype."""
+    kind = type(operand)
+    if kind is int or (kind is float and dtype.kind in "fc"):
+        return dtype.type(operand)  # type: ignore[no-any-return]
+    view: View = operand if kind is View else as_tensor(operand)._view
+    warn_if_discarding(view.dtype, dtype)
+    if view.storage.backend is None and view.layout.size == 1:
+        return host.apply(loop_of(COPY, (dtype,), dtype), [view.array()]).flat[0]  # type: ignore[no-any-return]
+    return view
 
 
-def _bind(loop: Loop, operands: list[Any]) -> tuple[Loop, list[Operand]]:
-    """The loop that suits these operands, and what to give it. Each operand is a view or a number."""
+def _bind(loop: Loop, operands: list[Any], mask: View | None, size: int) -> tuple[Loop, list[Operand]]:
+    """The loop that suits these operands, and what to give it."""
     if loop.op in COMPARISONS:
         loop, operands = within_range(loop, operands)
-    typed = [
-        x if type(x) is View else _number(x, kind) for x, kind in zip(operands, loop.inputs, strict=True)
-    ]
-    special = SPECIALISERS.get(loop.op)
-    return (special and special(loop, typed)) or (loop, typed)
-
-
-def _quickly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    """The commonest call, with little overhead: arrays on a device and numbers, no keywords. Else None."""
-    operands, kinds = [], []
-    for value in inputs:
-        kind: Any = type(value)
-        if kind is TensorBuffer:
-            value = value._view
-            kind = value.dtype
-            if value.storage.backend is None:
-                return None
-        elif kind not in WEAK:
-            if kind not in _NUMPY_SCALARS:
-                return None
-            kind = value.dtype
-        operands.append(value)
-        kinds.append(kind)
-    if ufunc.nout != 1 or ufunc not in UFUNCS:
-        return None
-    (loop,) = resolve(ufunc, tuple(kinds))
-    if ufunc is np.power and loop.dtype.kind == "i":
-        return None  # its exponents need checking
-    return scalar_if_0d(own(record.elementwise(*_bind(loop, operands))))
-
-
-def call_plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    """The result of an operator, or None to leave it to `ufunc`. No element equals None or text."""
-    result = _quickly(ufunc, inputs)
-    if result is None and ufunc in _EQUALITIES and (inputs[1] is None or isinstance(inputs[1], (str, bytes))):
-        view, answer = inputs[0]._view, np.bool_(ufunc is np.not_equal)
-        return scalar_if_0d(own(record.fill(answer, view.shape, view.storage.home, view.layout.order)))
-    return result
-
-
-def call(ufunc: np.ufunc, *inputs: Any, **keywords: Any) -> Any:
-    """`ufunc(*inputs, **keywords)`, with `out` as NumPy passes it on: a tuple."""
-    result = None if keywords else _quickly(ufunc, inputs)
-    return _call(ufunc, inputs, **keywords) if result is None else result
-
-
-def _check_exponents(exponent: Any, dtype: DType, mask: View | None) -> None:
-    """Refuse a negative integer exponent at the call, which for an array means waiting for the answer."""
-    if isinstance(exponent, View):
-        if exponent.dtype.kind in "bu" and exponent.dtype.itemsize < dtype.itemsize:
-            return
-        exponent = own(record.copy(exponent, dtype))
-    negative = exponent < 0
-    if negative is not False and np.any(
-        negative if mask is None else np.logical_and(negative, own(record.copy(mask)))
-    ):
-        raise ValueError("Integers to negative integer powers are not allowed.")
+    typed = list(map(_typed, operands, loop.inputs))
+    ufunc = loop.op.numpy
+    if ufunc is np.power and loop.dtype.kind == "i" and mask is not None:
+        # Where it is masked out, a negative exponent is no error.
+        choose = loop_of(WHERE, (BOOL, loop.dtype, loop.dtype), loop.dtype)
+        typed[1] = record.elementwise(choose, (mask, typed[1], loop.dtype.type(0)))
+    return REWRITES[ufunc](loop, typed) if size and ufunc in REWRITES else (loop, typed)
 
 
 def _axis_order(order: Any, views: list[View], rank: int) -> record.Order:
@@ -147,19 +99,9 @@ def _masked(value: View, mask: View, target: Any) -> View:
     return record.elementwise(loop_of(WHERE, (BOOL, kept.dtype, kept.dtype), kept.dtype), (mask, value, kept))
 
 
-def _scalar_if_single(operand: Any, dtype: DType) -> Any:
-    """A view of one value in host memory as that value, which a loop can then be specialised for."""
-    if type(operand) is View:
-        warn_if_discarding(operand.dtype, dtype)
-        if operand.storage.backend is None and operand.layout.size == 1:
-            return host.apply(loop_of(COPY, (dtype,), dtype), [operand.array()]).flat[0]
-    return operand
-
-
-def _call(
+def call(
     ufunc: np.ufunc,
-    inputs: tuple[Any, ...],
-    *,
+    *inputs: Any,
     out: tuple[Any, ...] = (),
     where: Any = True,
     casting: str = "same_kind",
@@ -168,6 +110,9 @@ def _call(
     subok: bool = True,
     signature: Any = None,
 ) -> Any:
+    """`ufunc(*inputs, ...)`, with `out` as NumPy passes it on: a tuple."""
+    if ufunc is np.equal or ufunc is np.not_equal:  # no number equals None, just as none equals NaN
+        inputs = tuple(np.float32("nan") if x is None else x for x in inputs)
     targets = [x for x in out if x is not None]
     if not all(isinstance(x, (TensorBuffer, np.ndarray)) for x in targets):
         raise TypeError("return arrays must be of ArrayType")
@@ -189,12 +134,8 @@ def _call(
     loops = resolve(ufunc, kinds, tuple(None if x is None else x.dtype for x in out), **options)
     _check_targets(targets, shape)
     axes = _axis_order(order, views, len(shape))
-    operands = list(map(_scalar_if_single, operands, loops[0].inputs))
-    if ufunc is np.power and loops[0].dtype.kind == "i" and size:
-        _check_exponents(operands[1], loops[0].dtype, mask)
-    values = [
-        record.elementwise(*_bind(loop, operands), shape=shape, order=axes, home=home) for loop in loops
-    ]
+    bound = [_bind(loop, operands, mask, size) for loop in loops]
+    values = [record.elementwise(*each, shape=shape, order=axes, home=home) for each in bound]
     if not targets:
         results = [scalar_if_0d(own(value)) for value in values]
         return results[0] if len(results) == 1 else tuple(results)
@@ -219,4 +160,4 @@ def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **kwargs: Any) -> Any:
     """The ufunc on every pair of an element of `a` and one of `b`."""
     a, b = as_tensor(a), as_tensor(b)
     column = a._view.strided(a.shape + (1,) * b.ndim, a._view.layout.strides + (0,) * b.ndim)
-    return _call(ufunc, (a._derive(column), b), **kwargs)
+    return call(ufunc, a._derive(column), b, **kwargs)

@@ -23,6 +23,12 @@ INLINE T F(clip)(T a, T low, T high, bool keeps_ties) {
     return (keeps_ties ? a > high : a >= high) || isnan(high) ? high : a;
 }
 
+// A driver's pow may be an ulp off even where the exact result is a whole number, as 7 ** 2 is.
+INLINE T F(pow)(T a, T b) {
+    T value = pow(a, b);
+    return b >= (S)0 && b == trunc(b) && a == trunc(a) ? rint(value) : value;
+}
+
 INLINE T F(logaddexp)(T a, T b) {
     return a == b ? a + REAL_LN2 : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
 }

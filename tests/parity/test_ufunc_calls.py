@@ -91,7 +91,7 @@ CALLS = {
     "lists": lambda x: ([1, 2, 3, 4] * x, np.add(x, [[1], [2], [3]]), x - range(4)),
     "ndarrays": lambda x: (np.arange(4.0) - x, x * np.arange(4, dtype=">i4"), np.ones((3, 1)) < x),
     "0-d tensors": lambda x: (x[0, 0] - x, x / x[1, 1, ...], x[0, 0] * x[1, 1], -x[0, 1, ...]),
-    "none": lambda x: (x == None, x != None, x[0, 0] == None),  # noqa: E711
+    "none": lambda x: (x == None, x != None, x[0, 0] == None, np.not_equal(None, x)),  # noqa: E711
     "text": lambda x: (x == "text", x != b"text", "text" == x),  # noqa: SIM300
     "shapes that clash": lambda x: x + x.T,
     "out is too small": lambda x: np.add(x, 1, out=x[0]),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import kernels_run
+from support import assert_same_as_numpy, kernels_run
 
 import gputensor as gt
 from gputensor.core.dtypes import DTYPES, real_dtype
@@ -59,7 +59,7 @@ def operands_for(dtype, count):
 
 
 def ulps(got, want, floor=0):
-    """The error in ulp of `want`, or of `floor` if that is larger. A wrong NaN, infinity or zero is infinite."""
+    """The error in ulp of `want`, or of a larger `floor`. A wrong NaN, infinity or zero is infinite."""
     if want.dtype.kind == "c":
         return np.maximum(ulps(got.real, want.real, floor), ulps(got.imag, want.imag, floor))
     if want.dtype.kind != "f":
@@ -72,7 +72,7 @@ def ulps(got, want, floor=0):
 
 
 def expected(ufunc, operands):
-    """NumPy's result. Its transcendentals are a few ulp off themselves, so real ones come from more digits."""
+    """NumPy's result. Its own transcendentals are a few ulp off, so real ones come from more digits."""
     want = ufunc(*operands)
     if ufunc in REAL_ULPS and want.dtype.kind == "f":
         return ufunc(*(each.astype(np.longdouble) for each in operands)).astype(want.dtype)
@@ -178,7 +178,7 @@ def test_every_cast(cl_device, source):
         ]
         edges += [1 + 2.0**-11 + 2.0**-40, 65519.99]  # rounding twice on the way to float16 gets these wrong
         values = np.concatenate([values, np.array([*edges, *(-np.array(edges))]).astype(source)])
-    # Out of range, NumPy's vector loops differ from the scalar code that ends them. This length leaves no end.
+    # Out of range, NumPy's vector loops differ from their scalar tails. This length leaves no tail.
     values = np.resize(values, 2048)
     tensor = gt.asarray(values)
     results = [tensor.astype(target) for target in DTYPES]
@@ -226,6 +226,12 @@ def test_scalar_exponents_as_the_operator_and_the_ufunc_take_them(native, dtype)
             exact = exponent in (0, 1, 2, -1) or (exponent == 0.5 and dtype.char in "fd")
             assert got.dtype == want.dtype
             assert errors_of(np.power, [values], got, want).max() <= (0 if exact else 16), (power, exponent)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_whole_powers_of_whole_numbers_are_exact(native, dtype):
+    bases, exponents = np.arange(-60, 60, dtype=dtype)[:, None], np.arange(4, dtype=dtype)
+    assert_same_as_numpy(np.power, bases, exponents)
 
 
 def test_new_scalars_compile_nothing(native):
