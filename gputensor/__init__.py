@@ -1,6 +1,6 @@
 """NumPy on any OpenCL device."""
 
-from gputensor import fft
+from gputensor import fft, random
 from gputensor.backends.discovery import devices
 from gputensor.core.config import config
 from gputensor.core.device import Device, default_device, use_device
@@ -40,8 +40,10 @@ from gputensor.functions.creation import (
     zeros_like,
 )
 from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
+from gputensor.functions.random_arrays import rand, randn
 from gputensor.functions.ranges import arange, geomspace, linspace, logspace
 from gputensor.functions.runtime import synchronize
+from gputensor.functions.topk import TopKResult, topk
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.buffer import _unpickle as _unpickle  # pickles name it here
 from gputensor.tensor.formats import compute_strides
@@ -56,6 +58,7 @@ __all__ = [
     "Profile",
     "TensorBuffer",
     "TensorStorage",
+    "TopKResult",
     "arange",
     "array",
     "asanyarray",
@@ -91,8 +94,12 @@ __all__ = [
     "ones",
     "ones_like",
     "profile",
+    "rand",
+    "randn",
+    "random",
     "require",
     "synchronize",
+    "topk",
     "tri",
     "use_device",
     "zeros",
