@@ -89,6 +89,12 @@ class _Job(NamedTuple):
             compute(self.backend, self.source, [view])
         return view
 
+    def load_to_overwrite(self) -> View:
+        """`load`, for a kernel that has read each element before it writes that one of the target."""
+        itemsize = self.source.dtype.itemsize
+        in_place = self.stored or itemsize == self.target.dtype.itemsize
+        return self.load(self.target if in_place else self.scratch(itemsize))
+
     def kernel(self, file: str, name: str, *views: View, **defines: object) -> Kernel:
         parts, wide = _code_parts(self.source.dtype, self.indexed), any(map(is_wide, (self.target, *views)))
         return self.backend.kernel(file, name, parts, wide=wide, INDEXED=self.indexed, **defines)
@@ -108,8 +114,7 @@ def _merge_shape(traits: Traits, length: int, itemsize: int, indexed: bool) -> t
 
 def _merge(job: _Job, group_size: int, items: int) -> None:
     itemsize = job.source.dtype.itemsize
-    in_place = job.stored or itemsize == job.target.dtype.itemsize
-    source = job.load(job.target if in_place else job.scratch(itemsize))
+    source = job.load_to_overwrite()
     codes = f"{element_type(_unsigned(itemsize))}16"
     shape = {"GROUP": group_size, "ITEMS": items, "CODES": codes, "MASKS": codes.removeprefix("u")}
     kernel = job.kernel("sort/merge.cl", "merge_sort", source, **shape)
@@ -191,31 +196,38 @@ def _sort_in_threads(rows: NDArray[Any], threads: int) -> None:
 
 
 def _numpy_sort(job: _Job) -> None:
-    """NumPy's SIMD quicksort. It is given codes, since on floats it would rewrite the NaNs."""
+    """NumPy's SIMD quicksort, on integers: it would rewrite a float's NaNs, and its argsort is much slower."""
     backend, target = job.backend, job.target
+    coded = job.indexed or target.dtype.kind == "f"
 
     def recode(name: str, source: View) -> None:
-        args = (source.storage.mem, source.offset, target.storage.mem, target.size, _CPU_RUN)
+        args = (source.storage.mem, source.offset, target.storage.mem, job.length, target.size, _CPU_RUN)
         backend.launch(job.kernel("sort/recode.cl", name, source), -(-target.size // _CPU_RUN), 1, *args)
 
-    if target.dtype.kind == "f":
-        recode("sort_encode", job.load(target))
+    if coded:
+        recode("sort_encode", job.load_to_overwrite())
     else:
         compute(backend, job.source, [target])
     with backend.mapped("numpy_sort", [target]) as (values,):
-        codes = values.view(_unsigned(values.itemsize)) if target.dtype.kind == "f" else values
+        codes = values.view(_unsigned(values.itemsize)) if coded else values
         _sort_in_threads(codes.reshape(-1, job.length), backend.traits.compute_units)
-    if target.dtype.kind == "f":
+    if coded:
         recode("sort_decode", target)
+
+
+def _suits_numpy(job: _Job) -> bool:
+    """Whether what is sorted makes an integer of 32 or 64 bits, and a radix sort would take over two passes."""
+    itemsize = job.source.dtype.itemsize
+    fits = itemsize == 4 and not job.length >> 32 if job.indexed else itemsize >= 4
+    return fits and job.backend.traits.shares_host_memory and job.length >= _MIN_NUMPY_LENGTH
 
 
 def _run(job: _Job) -> None:
     if not job.target.size:
         return
-    traits, itemsize = job.backend.traits, job.source.dtype.itemsize
-    if traits.shares_host_memory and not job.indexed and itemsize >= 4 and job.length >= _MIN_NUMPY_LENGTH:
+    if _suits_numpy(job):
         _numpy_sort(job)
-    elif shape := _merge_shape(traits, job.length, itemsize, job.indexed):
+    elif shape := _merge_shape(job.backend.traits, job.length, job.source.dtype.itemsize, job.indexed):
         _merge(job, *shape)
     else:
         _radix(job)
