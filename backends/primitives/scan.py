@@ -17,7 +17,7 @@ from gputensor.core.storage import View
 def scan(
     backend: Backend, loop: Loop, associative: bool, source: Formula, axis: int | None, target: View
 ) -> None:
-    """Write each prefix along an axis to a new target of the source's shape. None runs through all, in C order."""
+    """Each prefix along an axis, or with None through all in C order, into a new target of the same shape."""
     ufunc: Any = loop.op.numpy
     values = evaluate(source)
     lines = values.reshape(-1) if axis is None else values

@@ -25,7 +25,7 @@ from gputensor.functions.sorting import sorted_rows
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
-# The continuous methods' alpha and beta, from Hyndman and Fan, "Sample quantiles in statistical packages" (1996).
+# The continuous methods' alpha and beta (Hyndman and Fan, "Sample quantiles in statistical packages").
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
     "hazen": (0.5, 0.5),

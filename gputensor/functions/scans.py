@@ -30,7 +30,7 @@ _ASSOCIATIVE = frozenset(
 @lru_cache(CACHE_SIZE)
 def _resolve(ufunc: np.ufunc, method: str, operand: DType, dtype: DType | None, out: DType | None) -> Loop:
     """The loop that NumPy would run. It raises what NumPy would."""
-    indices = ([],) if method == "reduceat" else ()
+    indices: tuple[Any, ...] = ([],) if method == "reduceat" else ()
     nothing = np.empty(0, operand)
     if dtype is not None and dtype.kind != "c":
         nothing = nothing.real  # the cast itself gives the ComplexWarning

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.backends.primitives import sort as primitives
-from gputensor.core.dtypes import INT64, real_dtype
+from gputensor.backends.primitives.select import KEY, MINOR_KEY, key_dtype
+from gputensor.core.dtypes import INT64
 from gputensor.core.layout import contiguous
-from gputensor.core.operation import Op
 from gputensor.functions.operands import (
     ArrayLike,
     apply,
@@ -25,33 +25,12 @@ from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def _real_key(x: Any) -> Any:
-    unsigned = np.dtype(f"u{x.dtype.itemsize}")
-    top = unsigned.type(1 << (8 * unsigned.itemsize - 1))
-    size = np.abs(x).view(unsigned)
-    return np.where(np.isnan(x), ~unsigned.type(0), np.where(x < 0, top - size, top | size))
-
-
-def _major_key(z: Any) -> Any:
-    key = _real_key(z.real)
-    return np.where(np.isnan(z.imag) & ~np.isnan(z.real), ~key.dtype.type(1), key)
-
-
-def _minor_key(z: Any) -> Any:
-    return _real_key(np.where(np.isnan(z.imag), z.real, z.imag))
-
-
-# A complex value sorts as two unsigned keys, which `sort/key.cl` describes.
-_MAJOR_KEY = Op("major_key", _major_key, {"c": "F(key)(a)"}, {"c": "sort/key.cl"})
-_MINOR_KEY = Op("minor_key", _minor_key, {"c": "F(minor_key)(a)"}, {"c": "sort/key.cl"})
-
-
 def _real_keys(a: TensorBuffer) -> list[Any]:
     """Real arrays that sort as `a` does, the least significant first."""
     if a.dtype.kind != "c":
         return [a]
-    unsigned = np.dtype(f"u{real_dtype(a.dtype).itemsize}")
-    minor, major = (apply(op, [a.dtype], unsigned, a) for op in (_MINOR_KEY, _MAJOR_KEY))
+    unsigned = key_dtype(a.dtype)
+    minor, major = (apply(op, [a.dtype], unsigned, a) for op in (MINOR_KEY, KEY))
     return [minor, major] if unsigned.itemsize == 8 else [as_tensor(major, np.uint64) << 32 | minor]
 
 
@@ -63,7 +42,7 @@ def _sort_rows(a: TensorBuffer, *, indexed: bool) -> TensorBuffer:
     return own(result)
 
 
-def pick(a: TensorBuffer, indices: Any) -> Any:
+def pick(a: Any, indices: Any) -> Any:
     """`take_along_axis` on the last axis, for indices that are known to be in range. It fuses."""
     if not (a._view.layout.contiguous or a.ndim == 1):
         a = own(record.copy(a._view, order=None))
@@ -84,7 +63,7 @@ def order_of_rows(*keys: TensorBuffer) -> Any:
     return order
 
 
-def sorted_rows(a: TensorBuffer, stable: bool = False) -> Any:
+def sorted_rows(a: Any, stable: bool = False) -> Any:
     """The values sorted along the last axis. Only zeros and NaNs can show whether that was `stable`."""
     if a.dtype.kind == "c" or (stable and a.dtype.kind == "f"):
         return pick(a, order_of_rows(a))

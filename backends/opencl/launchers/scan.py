@@ -85,7 +85,7 @@ def _group_size(backend: OpenCLBackend) -> int:
 
 
 def _spread(backend: OpenCLBackend, kernel: Kernel, tasks: int, cost: int, *args: object) -> None:
-    """Launch a kernel whose last arguments are its tasks, of `cost` elements, and those for each work-item."""
+    """Launch a kernel whose last arguments count its tasks, of `cost` elements, and each work-item's."""
     each, group_size = 1 if backend.traits.gpu_shaped else max(_CPU_RUN // cost, 1), _group_size(backend)
     backend.launch(kernel, -(-tasks // (each * group_size)), group_size, *args, tasks, each)
 

@@ -9,7 +9,7 @@ from gputensor.core.storage import View
 
 # Searches in flight, elements for each work-item, and work-items in a group.
 _GPU_SHAPE = (2, 2, 256)
-_CPU_SHAPE = (8, 1 << 12, 1)
+_CPU_SHAPE = (16, 1 << 12, 1)
 
 
 @search.opencl
@@ -24,11 +24,11 @@ def _search(backend: OpenCLBackend, table: View, needles: Formula, target: View,
     kernel = backend.kernel(
         "sort/search.cl",
         "search",
-        reader.parts + writer.parts + generic_parts("sort/key.cl", dtype),
+        reader.parts + writer.parts + generic_parts("sort/key.cl", dtype, width),
         wide=needles.structure.wide or is_wide(table) or is_wide(target),
         STORED=memory_type(dtype),
         PAIRED=dtype.kind == "c",
-        RIGHT=right,
+        BEFORE="<=" if right else "<",
         WIDTH=width,
         RUN=run,
     )

@@ -135,7 +135,7 @@ def _radix_shape(traits: Traits, rows: int, length: int, itemsize: int) -> tuple
 
 
 def _radix_sides(job: _Job, place: DType) -> tuple[tuple[View, View], tuple[View, View]]:
-    """The two sides' codes, and their places. The target lends side 0 as much of its memory as can be used."""
+    """The two sides' codes, and their places. The target lends side 0 as much memory as it can."""
     target, itemsize = job.target, job.source.dtype.itemsize
     codes1 = job.scratch(itemsize)
     if not job.indexed:
@@ -196,7 +196,7 @@ def _sort_in_threads(rows: NDArray[Any], threads: int) -> None:
 
 
 def _numpy_sort(job: _Job) -> None:
-    """NumPy's SIMD quicksort, on integers: it would rewrite a float's NaNs, and its argsort is much slower."""
+    """NumPy's SIMD quicksort, on integers: it would rewrite NaNs, and its argsort is much slower."""
     backend, target = job.backend, job.target
     coded = job.indexed or target.dtype.kind == "f"
 
@@ -216,7 +216,7 @@ def _numpy_sort(job: _Job) -> None:
 
 
 def _suits_numpy(job: _Job) -> bool:
-    """Whether what is sorted makes an integer of 32 or 64 bits, and a radix sort would take over two passes."""
+    """Whether what is sorted makes an integer of 32 or 64 bits, for which NumPy has a SIMD sort."""
     itemsize = job.source.dtype.itemsize
     fits = itemsize == 4 and not job.length >> 32 if job.indexed else itemsize >= 4
     return fits and job.backend.traits.shares_host_memory and job.length >= _MIN_NUMPY_LENGTH
