@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.device import Device
@@ -21,6 +22,9 @@ class Backend(ABC):
     device: Device
     #: The bytes of kernel arguments that one formula may take up.
     argument_bytes: int
+    #: Operations on few elements since the last large one, and how many it takes to bring operands home.
+    small_streak = 0
+    patience = 0
 
     @abstractmethod
     def allocate(self, storage: TensorStorage) -> None:
@@ -49,6 +53,13 @@ class Backend(ABC):
     def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
         """Whether a reduction of rows like these can share a kernel with what uses its result."""
         return False
+
+    def surrender(self, storage: TensorStorage) -> NDArray[Any]:
+        """Wait for a computed storage, and return it as a flat ndarray, to be its memory from now on."""
+        memory = np.empty(storage.size, storage.dtype)
+        self.download(View(storage, storage.dtype, contiguous((storage.size,))), memory)
+        storage.mem = storage.lease = None
+        return memory
 
     def owns(self, context: object) -> bool:
         """Whether its memory lives in this OpenCL context."""

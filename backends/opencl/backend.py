@@ -1,5 +1,6 @@
 """One OpenCL device: its context, queue, memory and kernels."""
 
+import atexit
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ from gputensor.core.errors import DeviceError
 from gputensor.core.storage import TensorStorage, View
 
 _MAX_KERNELS = 1024
+# Where a move stalls the queue, more small operations than a loop body has between two large ones.
+_PATIENCE = 64
 # Kernel arguments kept back from a formula, for its targets and the algorithm's own.
 _RESERVED_ARGUMENT_BYTES = 256
 
@@ -39,6 +42,7 @@ class OpenCLBackend(Backend):
         self.device = Device(id, handle.name.strip(), kind, self)
         self.traits = traits
         self.argument_bytes = traits.parameter_bytes - _RESERVED_ARGUMENT_BYTES
+        self.patience = 0 if traits.shares_host_memory else _PATIENCE
         self.context = cl.Context([handle])
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self.pool = Pool(self.context, self.queue, traits)
@@ -47,6 +51,8 @@ class OpenCLBackend(Backend):
         self._programs = Programs(self.context, handle, options)
         self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
+        # Kernels still running at exit would use memory that Python is freeing.
+        atexit.register(lambda: discovery.forked() or self.queue.finish())
 
     def _check_process(self) -> None:
         if discovery.forked():
@@ -83,6 +89,13 @@ class OpenCLBackend(Backend):
     def finish(self) -> None:
         self._check_process()
         self.queue.finish()
+
+    def surrender(self, storage: TensorStorage) -> NDArray[Any]:
+        if not self.traits.shares_host_memory:
+            return super().surrender(storage)
+        self.finish()  # the storage keeps its buffer, which is this same memory
+        memory: NDArray[Any] = storage.mem.hostbuf[: storage.nbytes].view(storage.dtype)
+        return memory
 
     def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
         self._check_process()
@@ -139,15 +152,9 @@ class OpenCLBackend(Backend):
 
         NumPy's BLAS or sort is then the kernel: the block counts as one launch, called `label`.
         """
-        flags = cl.map_flags.READ | cl.map_flags.WRITE
-        storages = {id(view.storage): view.storage for view in views}
-        maps = {key: self._transfers.map(s.mem, 0, max(s.nbytes, 1), flags) for key, s in storages.items()}
+        self.finish()
         started = time.perf_counter()
-        try:
-            with np.errstate(all="ignore"):
-                yield [view.over(maps[id(view.storage)]) for view in views]
-        finally:
-            seconds = time.perf_counter() - started
-            for memory in maps.values():
-                memory.base.release(self.queue)
+        with np.errstate(all="ignore"):
+            yield [view.over(view.storage.mem.hostbuf) for view in views]
+        seconds = time.perf_counter() - started
         profiling.count_launch(label, lambda: seconds)

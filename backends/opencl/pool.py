@@ -1,7 +1,8 @@
 """A pool of device buffers. A raw allocation costs about 190 µs on NVIDIA, and page faults on a CPU.
 
 One in-order queue makes reuse safe: whatever still uses a returned buffer was enqueued earlier than
-anything that its next user enqueues.
+anything that its next user enqueues. A buffer is dropped only once the queue is idle, since one over host
+memory takes that memory with it.
 """
 
 import gc
@@ -9,15 +10,13 @@ import threading
 from collections import deque
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.traits import Traits, page_aligned
 
 # Sizes round up to one of 16 steps in each power of two, which wastes at most 6%.
 _STEP_BITS = 4
 _SMALLEST = 512
-_PAGE = 4096
 # Idle buffers may add this many bytes, or as much again as the most that was ever in use.
 _MIN_IDLE_BYTES = 1 << 28
 
@@ -27,7 +26,7 @@ class Lease:
 
     __slots__ = ("mem", "nbytes", "returns", "reusable")
 
-    def __init__(self, mem: Any, nbytes: int, returns: deque[tuple[Any, int]]) -> None:
+    def __init__(self, mem: Any, nbytes: int, returns: deque[tuple[Any, int, bool]]) -> None:
         self.mem = mem
         self.nbytes = nbytes
         self.returns = returns
@@ -35,7 +34,7 @@ class Lease:
 
     def __del__(self) -> None:
         # This can run in any thread at any moment, so it takes no lock and makes one atomic call.
-        self.returns.append((self.mem if self.reusable else None, self.nbytes))
+        self.returns.append((self.mem, self.nbytes, self.reusable))
 
 
 class Pool:
@@ -43,7 +42,7 @@ class Pool:
         self._context, self._queue, self._traits = context, queue, traits
         self._lock = threading.RLock()
         self._idle: dict[int, list[Any]] = {}
-        self._returns: deque[tuple[Any, int]] = deque()
+        self._returns: deque[tuple[Any, int, bool]] = deque()
         self._used = self._held = self._most_used = 0
         #: The most that has been in use since it was last set to 0.
         self.peak_bytes = 0
@@ -87,17 +86,19 @@ class Pool:
         """Hand the idle buffers back to the driver."""
         with self._lock:
             self._take_returns()
-            self._queue.finish()  # a buffer over host memory must outlive the kernels that use it
+            self._queue.finish()
             self._idle.clear()
             self._held = 0
 
     def _take_returns(self) -> None:
         while self._returns:
-            mem, size = self._returns.popleft()
+            mem, size, reusable = self._returns.popleft()
             self._used -= size
-            if mem is not None:
+            if reusable:
                 self._idle.setdefault(size, []).append(mem)
                 self._held += size
+            else:
+                self._queue.finish()
 
     def _create_or_recover(self, size: int) -> Any:
         if self._held > max(_MIN_IDLE_BYTES, self._most_used):
@@ -120,12 +121,7 @@ class Pool:
         flags = cl.mem_flags.READ_WRITE
         try:
             if self._traits.shares_host_memory:
-                # NumPy asks for huge pages, which the drivers do not.
-                memory = np.empty(size + _PAGE, np.uint8)
-                start = -memory.ctypes.data % _PAGE
-                return cl.Buffer(
-                    self._context, flags | cl.mem_flags.USE_HOST_PTR, 0, memory[start : start + size]
-                )
+                return cl.Buffer(self._context, flags | cl.mem_flags.USE_HOST_PTR, 0, page_aligned(size))
             mem = cl.Buffer(self._context, flags, size)
             # Drivers put off allocating, and would report a failure at some later launch.
             cl.enqueue_migrate_mem_objects(self._queue, [mem], cl.mem_migration_flags.CONTENT_UNDEFINED)

@@ -18,18 +18,24 @@ def read(file: str) -> str:
     return resources.files("gputensor.kernels_cl").joinpath(file).read_text(encoding="utf-8")
 
 
-def _defines(defines: Mapping[str, object]) -> str:
+def define_lines(defines: Mapping[str, object]) -> str:
+    """A `#define` for each item."""
     return "".join(f"#define {name} {int(v) if isinstance(v, bool) else v}\n" for name, v in defines.items())
 
 
 def scoped(text: str, defines: Mapping[str, object]) -> str:
     """Source with defines that end where it does, so that it can be repeated for other types."""
-    return _defines(defines) + text + "\n" + "".join(f"#undef {name.partition('(')[0]}\n" for name in defines)
+    return (
+        define_lines(defines)
+        + text
+        + "\n"
+        + "".join(f"#undef {name.partition('(')[0]}\n" for name in defines)
+    )
 
 
 def assemble(device: Mapping[str, object], parts: Parts, defines: Mapping[str, object], file: str) -> str:
     return "\n".join(
-        [_defines(device), read("common.cl"), *dict.fromkeys(parts), _defines(defines), read(file)]
+        [define_lines(device), read("common.cl"), *dict.fromkeys(parts), define_lines(defines), read(file)]
     )
 
 

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
+
+_PAGE = 4096
+
+
+def page_aligned(nbytes: int) -> NDArray[np.uint8]:
+    """Host memory that a driver can use in place. NumPy asks for huge pages, which the drivers do not."""
+    memory = np.empty(nbytes + _PAGE, np.uint8)
+    start = -memory.ctypes.data % _PAGE
+    return memory[start : start + nbytes]
 
 
 def device_kind(device: Any) -> str:
@@ -18,6 +29,16 @@ def _compute_capability(device: Any) -> int:
     return int(10 * device.compute_capability_major_nv + device.compute_capability_minor_nv)
 
 
+def _works_in_place(device: Any) -> bool:
+    """Whether a buffer over host memory is that memory. OpenCL allows a driver to keep a copy instead."""
+    context = cl.Context([device])
+    queue, memory = cl.CommandQueue(context), page_aligned(_PAGE)
+    memory[:] = 0
+    mem = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, 0, memory)
+    cl.enqueue_fill_buffer(queue, mem, np.uint8(1), 0, _PAGE).wait()
+    return bool(memory.all())
+
+
 @dataclass(frozen=True)
 class Traits:
     """A device's limits and habits. Tests replace fields, to run one device as if it were another."""
@@ -25,7 +46,7 @@ class Traits:
     #: True for many work-items that each do little, in cooperating groups. False for the CPU's shape:
     #: a few work-items, one to a group, each walking a long contiguous run with explicit vectors.
     gpu_shaped: bool
-    #: Whether buffers are host memory, so that mapping one copies nothing.
+    #: Whether buffers are host memory, which NumPy can use in place whenever the queue is idle.
     shares_host_memory: bool
     #: Whether kernels may use inline PTX. They see this as the define NVIDIA.
     nvidia: bool
@@ -47,7 +68,7 @@ class Traits:
         cpu = device_kind(device) == "cpu"
         return cls(
             gpu_shaped=not cpu,
-            shares_host_memory=cpu,
+            shares_host_memory=cpu and _works_in_place(device),
             nvidia="NVIDIA" in device.platform.name,
             has_float64=bool(device.double_fp_config),
             exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),

@@ -31,10 +31,6 @@ class Transfers:
         # Dropping the event of an unfinished copy blocks while holding the GIL, so they are kept.
         self._snapshots: deque[Any] = deque()
 
-    def map(self, mem: Any, start: int, nbytes: int, flags: int) -> Any:
-        """Wait for the queue, and return part of a buffer as bytes. `bytes.base.release()` ends the mapping."""
-        return cl.enqueue_map_buffer(self._queue, mem, flags, start, (nbytes,), np.uint8)[0]
-
     def upload(self, mem: Any, start: int, data: Bytes) -> None:
         if data.size <= _SNAPSHOT_BYTES:
             self._snapshots.append(
@@ -61,7 +57,8 @@ class Transfers:
             pinned = cl.Buffer(
                 self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, _CHUNK_BYTES
             )
-            lanes.append(self.map(pinned, 0, _CHUNK_BYTES, cl.map_flags.READ | cl.map_flags.WRITE))
+            flags = cl.map_flags.READ | cl.map_flags.WRITE
+            lanes.append(cl.enqueue_map_buffer(self._queue, pinned, flags, 0, (_CHUNK_BYTES,), np.uint8)[0])
         return lanes
 
     def _staged(self, lane_job: Any, mem: Any, start: int, data: Bytes) -> None:

@@ -24,7 +24,7 @@ def _count(value: Any) -> int:
 
 _SETTINGS: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "fallback": (_one_of("allow", "warn", "raise"), "warn"),
-    "min_device_size": (_count, 1 << 15),
+    "min_device_size": (_count, 1 << 16),
     "scalars": (_one_of("device", "numpy"), "device"),
 }
 

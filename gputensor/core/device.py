@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 from gputensor.core.errors import DeviceError
@@ -65,12 +66,17 @@ def resolve(device: DeviceLike) -> Device:
     return _finder(device)
 
 
+@cache
+def _named_by_environment() -> str | None:
+    return os.environ.get("GPUTENSOR_DEVICE") or None
+
+
 def requested(device: DeviceLike = None) -> Device | None:
     """The device for a new array, or None for the best one, which is not looked for until it is needed."""
     if device is BEST:
         return None
     if device is None:
-        device = _chosen.get() or os.environ.get("GPUTENSOR_DEVICE") or None
+        device = _chosen.get() or _named_by_environment()
     return None if device is None else resolve(device)
 
 

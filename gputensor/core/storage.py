@@ -30,6 +30,7 @@ class TensorStorage:
         "backend",
         "dtype",
         "facts",
+        "former",
         "has_readers",
         "home",
         "host",
@@ -46,8 +47,10 @@ class TensorStorage:
     home: Device | None
     #: The back end that holds the values now, or will compute them. None while they are in `host`.
     backend: Any
-    #: The values as a flat ndarray, valid while `backend` is None. None once freed.
+    #: The values as a flat ndarray, while they are in host memory. Freeing makes this and `backend` None.
     host: NDArray[Any] | None
+    #: What `host` was, if small, for a thread that chose the host a moment before the storage left it.
+    former: NDArray[Any] | None
     #: The back end's buffer, and the object whose life keeps that buffer out of the pool.
     mem: Any
     lease: Any
@@ -91,7 +94,7 @@ def new_storage(
     storage.home = home
     storage.backend = backend
     storage.node = node
-    storage.host = storage.mem = storage.lease = storage.facts = None
+    storage.host = storage.former = storage.mem = storage.lease = storage.facts = None
     storage.has_readers = storage.shared = False
     return storage
 
@@ -105,9 +108,10 @@ def host_storage(flat: NDArray[Any], home: Device | None) -> TensorStorage:
 
 def host_memory(storage: TensorStorage) -> NDArray[Any]:
     """The values of a storage that no back end holds."""
-    if storage.host is None:
+    memory = storage.host
+    if memory is None and (memory := storage.former) is None:
         raise FreedBufferError("this array's memory was released by free(), so it can no longer be used")
-    return storage.host
+    return memory
 
 
 class View:

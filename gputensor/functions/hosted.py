@@ -16,7 +16,7 @@ from gputensor.core.errors import FallbackError, FallbackWarning
 from gputensor.core.layout import layout_of
 from gputensor.core.storage import View, host_memory
 from gputensor.functions.operands import own, scalar_if_0d
-from gputensor.lazy import placement, writes
+from gputensor.lazy import placement, residence, writes
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -35,18 +35,20 @@ def arrays_in(value: Any) -> Iterator[Any]:
 
 
 def is_small(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether the operands are all in host memory, and either small or on the host device."""
-    if args and type(args[0]) is TensorBuffer and args[0]._view.storage.backend is not None:
+    """Whether the operands are on the host device, or are small and in host memory, if only from now on."""
+    limit = config.min_device_size
+    if (
+        args
+        and type(first := args[0]) is TensorBuffer
+        and first._view.storage.backend
+        and first.size >= limit
+    ):
         return False
-    largest, on_host = 0, True
-    for array in arrays_in((args, kwargs) if kwargs else args):
-        if isinstance(array, TensorBuffer):
-            storage = array._view.storage
-            if storage.backend is not None:
-                return False
-            on_host &= storage.home is HOST_DEVICE
-        largest = max(largest, array.size)
-    return on_host or largest < config.min_device_size
+    arrays = list(arrays_in((args, kwargs) if kwargs else args))
+    views = [array._view for array in arrays if isinstance(array, TensorBuffer)]
+    if all(view.storage.home is HOST_DEVICE for view in views):
+        return True
+    return all(array.size < limit for array in arrays) and residence.gather_small(views)
 
 
 def _rebuild(container: Any, items: list[Any]) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputensor.core.config import config
 from gputensor.core.dtypes import DTYPES
 from gputensor.core.layout import CACHE_SIZE, Layout
 from gputensor.core.operation import Loop
@@ -72,6 +73,12 @@ def call(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     if recipe is None:
         return None
     loop, changes, node, result = recipe
+    if result.size >= config.min_device_size:
+        backend.small_streak = 0
+    elif backend.small_streak < backend.patience:
+        backend.small_streak += 1
+    else:
+        return None  # its operands may be due to go home
     for place, change in changes:
         value = operands[place]
         if type(value) is View:

@@ -30,6 +30,7 @@ from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy.pending import reach
+from gputensor.lazy.placement import localize
 
 # Recording keeps graphs small, but a value that is read through several views is repeated for each.
 MAX_STEPS = 192
@@ -169,6 +170,8 @@ class Fusion:
     def _load(self, view: View) -> int:
         if view.storage.node is not None:
             self.blockers.append(view.storage)
+        elif view.storage.backend is None:  # it went home while only an unfinished call was reading it
+            localize(view, view.storage.device._backend)
         return self._leaf(view)
 
     def _absorb(self, view: View, node: Node) -> Sequence[Any] | None:

@@ -87,16 +87,12 @@ def localize(view: View, backend: Backend) -> View:
         return View(_uploaded(view.storage, backend), view.dtype, view.layout, view.offset)
     with lock:
         if storage.backend is None:
-            moved = _uploaded(storage, backend)
-            storage.mem, storage.lease, storage.home, storage.backend = (
-                moved.mem,
-                moved.lease,
-                moved.home,
-                backend,
-            )
-            # A thread that chose the host a moment ago may still want a small storage's old copy.
-            if storage.size >= config.min_device_size:
-                storage.host = None
+            memory = host_memory(storage)
+            if storage.mem is None:  # else its host memory is its buffer
+                moved = _uploaded(storage, backend)
+                storage.mem, storage.lease = moved.mem, moved.lease
+            storage.former = memory if storage.size < config.min_device_size else None
+            storage.home, storage.backend, storage.host = backend.device, backend, None
     return view
 
 

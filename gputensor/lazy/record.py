@@ -25,7 +25,8 @@ from gputensor.lazy import pending
 from gputensor.lazy.evaluate import compute, fusable
 from gputensor.lazy.fusion import MAX_ROW_REDUCTIONS
 from gputensor.lazy.pending import Owner, claims, lock
-from gputensor.lazy.placement import HOST_DEVICE, allocate, first_value, localize, place
+from gputensor.lazy.placement import HOST_DEVICE, allocate, first_value, localize
+from gputensor.lazy.residence import place
 
 # The bound on one kernel. An operation weighs 1 and an array that it reads 2, so this is about 30
 # operations on 15 arrays, or 60 on one. Beyond it, compile time and registers cost more than a pass saves.
@@ -184,7 +185,7 @@ def positions(shape: Shape, home: Device | None) -> View:
 def gather(table: View, distances: View) -> View:
     """The elements that lie `distances` past the first of `table`, in its storage. They are not checked."""
     layout = layouts.contiguous(distances.shape)
-    backend, home = place((table, distances), layout.size)
+    backend, home = place((table.strided((), ()), distances), layout.size)
     if not layout.size:
         return allocate(layout, table.dtype, HOST, home)
     if backend is HOST:

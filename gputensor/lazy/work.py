@@ -9,7 +9,8 @@ from gputensor.core.layout import Shape, contiguous
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy.evaluate import compute, formula_of, snapshot
 from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import HOST_DEVICE, allocate, localize, place
+from gputensor.lazy.placement import HOST_DEVICE, allocate, localize
+from gputensor.lazy.residence import place
 from gputensor.lazy.writes import before_write
 
 

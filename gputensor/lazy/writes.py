@@ -18,7 +18,8 @@ from gputensor.lazy import pending
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, launch, prepare, read, snapshot, whole
 from gputensor.lazy.fusion import Fusion
 from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import HOST_DEVICE, first_value, localize, place
+from gputensor.lazy.placement import HOST_DEVICE, first_value, localize
+from gputensor.lazy.residence import place
 
 
 def before_write(storage: TensorStorage, value: Operand | None = None) -> list[TensorStorage]:
@@ -114,7 +115,9 @@ def store(target: View, value: Operand) -> None:
     if not target.size or (view is not None and view.dtype == target.dtype and coincide(view, target)):
         return
     if backend is HOST or target.storage.home is HOST_DEVICE:
-        target.array()[...] = _on_host(value, target)
+        values = _on_host(value, target)
+        # NumPy's own assignment misses some overlaps between 1-D arrays of different strides.
+        target.array()[...] = values.copy() if view is not None and view.storage is target.storage else values
         return
     localize(target, backend)
     from_host = type(value) is not View or value.storage.backend is None
@@ -148,7 +151,7 @@ def free(storage: TensorStorage) -> None:
     """Release a storage's memory. What was computed from it earlier stays right."""
     with lock:
         before_write(storage)
-        storage.node = storage.backend = storage.host = storage.mem = storage.lease = None
+        storage.node = storage.backend = storage.host = storage.former = storage.mem = storage.lease = None
 
 
 def share(storage: TensorStorage) -> Any:

@@ -1,0 +1,69 @@
+"""Bringing storages back to host memory, once a program has turned to small work on them.
+
+A launch takes tens of microseconds where NumPy takes one, so a loop over elements or short slices belongs
+on the host. Moving costs a wait, and on a GPU a transfer, so it is put off until the launches spent on
+small work would have paid for it. Any large operation starts the count again, and takes its operands back.
+"""
+
+from collections.abc import Sequence
+
+from gputensor.backends.base import Backend
+from gputensor.core.config import config
+from gputensor.core.device import Device
+from gputensor.core.storage import TensorStorage, View
+from gputensor.lazy import pending, placement
+from gputensor.lazy.evaluate import compute_all
+from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import HOST_DEVICE
+
+# A bus moves this many bytes there and back in about the time that one small operation wastes.
+_BYTES_PER_OPERATION = 1 << 16
+# Where moving is free, a glance at an array still should not break up a formula that is waiting on it.
+_PATIENCE_WITH_PENDING = 8
+
+
+def _worth_moving(backend: Backend, storages: Sequence[TensorStorage]) -> bool:
+    backend.small_streak += 1
+    if backend.small_streak <= backend.patience or any(
+        each.shared or each.backend is not backend for each in storages
+    ):
+        return False
+    if backend.patience:
+        return backend.small_streak > sum(each.nbytes for each in storages) // _BYTES_PER_OPERATION
+    large = (each for each in storages if each.size >= config.min_device_size)
+    return backend.small_streak > _PATIENCE_WITH_PENDING or not any(
+        each.node or pending.live_readers(each) for each in large
+    )
+
+
+def _to_host(storage: TensorStorage) -> None:
+    # Writes to host memory are not watched, so nothing may be left waiting to read it.
+    compute_all([*pending.live_readers(storage), storage])
+    storage.host = storage.backend.surrender(storage)
+    storage.backend = storage.facts = storage.former = None
+    storage.has_readers = False
+
+
+def gather_small(views: Sequence[View]) -> bool:
+    """Note an operation on few elements of these views. Returns whether they are all in host memory now."""
+    with lock:
+        storages = list({view.storage: None for view in views if view.storage.backend is not None})
+        if storages and not _worth_moving(storages[0].backend, storages):
+            return False
+        for storage in storages:
+            _to_host(storage)
+    return True
+
+
+def place(
+    views: Sequence[View], size: int, home: Device | None = HOST_DEVICE
+) -> tuple[Backend, Device | None]:
+    """`placement.place` for an operation that is about to run, which may first bring its operands home."""
+    backend, home = placement.place(views, size, home)
+    if backend.device is not HOST_DEVICE:
+        limit = config.min_device_size
+        if size >= limit or any(view.layout.size >= limit for view in views):
+            backend.small_streak = 0
+        elif gather_small(views):
+            return placement.place(views, size, home)
+    return backend, home
