@@ -22,7 +22,7 @@
     { \
         V x0 = block, x1 = x0 >> 32, x2 = (V)(high), x3 = x2 >> 32; \
         uint k0 = key, k1 = (key) >> 32; \
-        for (int round = 0; round < 10; round++, k0 += 0x9E3779B9u, k1 += 0xBB67AE85u) { \
+        UNROLL for (int round = 0; round < 10; round++, k0 += 0x9E3779B9u, k1 += 0xBB67AE85u) { \
             V p = (x0 & 0xFFFFFFFFul) * 0xD2511F53ul, q = (x2 & 0xFFFFFFFFul) * 0xCD9E8D57ul; \
             x0 = (q >> 32) ^ x1 ^ (ulong)k0, x1 = q, x2 = (p >> 32) ^ x3 ^ (ulong)k1, x3 = p; \
         } \

@@ -23,7 +23,7 @@ from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def _aligned(weights: TensorBuffer, a: TensorBuffer, axis: Axes) -> TensorBuffer:
+def _aligned(weights: TensorBuffer, a: TensorBuffer, axis: Axes) -> Any:
     """Weights for all of `a`, or for the axes given, in a shape that broadcasts against it."""
     if weights.shape == a.shape:
         return weights
@@ -115,7 +115,7 @@ def cov(
     dtype = (
         np.result_type(FLOAT64, *(x.dtype for x in (m, *others))) if dtype is None else device_dtype(dtype)
     )
-    samples = _variables(m, dtype, not rowvar and m.ndim != 1)
+    samples: ArrayLike = _variables(m, dtype, not rowvar and m.ndim != 1)
     if not len(samples):
         return own(record.fill(np.float64(0), (0, 0), home_of(m)))
     for other in others:

@@ -38,7 +38,7 @@ def diff(
 
 
 @implements(np.ediff1d)
-def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> TensorBuffer:
+def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Any:
     """Differences of neighbours in a flattened array."""
     flat = as_tensor(ary).reshape(-1)
     steps = flat[1:] - flat[:-1]
@@ -130,7 +130,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: Any = 1.0, axis: int = -1) 
 
 
 @implements(np.unwrap)
-def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> TensorBuffer:
+def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
     """Phases without their jumps of a whole number of periods."""
     p = as_tensor(p)
     steps = diff(p, axis=axis)

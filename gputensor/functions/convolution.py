@@ -15,7 +15,7 @@ from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 _MODES = ("valid", "same", "full")
-# Up to this many results are a reduction over a view of the windows: the kernel's tiles would be all but empty.
+# Up to this many results would leave the kernel's tiles all but empty, and are a reduction instead.
 _FEW_RESULTS = 32
 # The taps are shared out until this many sums are under way, which fills a large GPU, but in parts no
 # shorter than this, so that adding the parts up costs next to nothing.
@@ -30,7 +30,7 @@ def _mode(mode: Any) -> str:
 
 
 def _accumulator(dtype: DType) -> DType:
-    """The dtype of the sums. Unsigned ones wrap around as signed ones do, and a sum of ones never returns to 0."""
+    """The dtype of the sums. Unsigned ones wrap around as signed ones do, and floats count booleans."""
     if dtype.kind in "iu":
         return np.dtype(f"u{max(dtype.itemsize, 4)}")
     return np.promote_types(dtype, FLOAT32)

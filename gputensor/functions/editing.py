@@ -14,7 +14,7 @@ from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def _operands(arr: ArrayLike, obj: Any, axis: int | None) -> tuple[TensorBuffer, TensorBuffer, int]:
+def _operands(arr: ArrayLike, obj: Any, axis: int | None) -> tuple[TensorBuffer, Any, int]:
     """The array, the indices or the mask, and the axis."""
     arr = as_tensor(arr)
     arr = arr.reshape(-1) if axis is None else arr
@@ -58,9 +58,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> TensorBuffer:
         index = _position(indices.download().item(), axis, length, length - 1)
         return _splice(arr, axis, index, index + 1)
     if indices.dtype == BOOL and indices.shape != (length,):
-        raise ValueError(
-            f"boolean array argument obj to delete must be one dimensional and match the axis length of {length}"
-        )
+        raise ValueError(f"a mask of what to delete must be a vector of the axis's length, {length}")
     kept = ~indices if indices.dtype == BOOL else _all_but(indices, length, arr)
     return arr[(*[slice(None)] * axis, kept)]
 
@@ -69,7 +67,8 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> TensorBuffer:
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> TensorBuffer:
     """An array with values before some indices of an axis."""
     arr, indices, axis = _operands(arr, obj, axis)
-    length, new = arr.shape[axis], as_tensor(values, arr.dtype)
+    length = arr.shape[axis]
+    new: ArrayLike = as_tensor(values, arr.dtype)
     if indices.ndim > 1 or (indices.dtype == BOOL and not indices.ndim):
         raise ValueError("argument obj to insert must be an integer, a slice or a one dimensional array")
     if indices.dtype == BOOL:
@@ -84,7 +83,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
         return _splice(arr, axis, index, index, new._derive(new._view.broadcast_to(shape)))
     if indices.dtype.kind not in "iu":
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
-    places = as_tensor(indices, INT64)
+    places: ArrayLike = as_tensor(indices, INT64)
     places = np.where(places < 0, places + length, places)
     # Each value moves on by the number of values that go in before it.
     places[np.argsort(places, kind="stable")] += positions(places.shape, places)

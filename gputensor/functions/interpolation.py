@@ -21,7 +21,7 @@ def _safely(values: ArrayLike, dtype: DType) -> TensorBuffer:
     return as_tensor(tensor, dtype)
 
 
-def _on_segments(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuffer) -> TensorBuffer:
+def _on_segments(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuffer) -> Any:
     """Real values on the line from point `segment` to the next. An infinite end does not make them NaN."""
     xs, fs = (segment * table._view.layout.strides[0] for table in (xp, fp))
     x0, x1, f0, f1 = gather(xp, xs), gather(xp[1:], xs), gather(fp, fs), gather(fp[1:], fs)
@@ -33,7 +33,7 @@ def _on_segments(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer, segment: T
 
 def _between(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer) -> TensorBuffer:
     """The values at those `x` that lie before the last of two or more points."""
-    segment = np.searchsorted(xp[1:-1], x, "right")
+    segment: ArrayLike = np.searchsorted(xp[1:-1], x, "right")
     if fp.dtype.kind != "c":
         return _on_segments(x, xp, fp, segment)
     values = _on_segments(x, xp, fp.real, segment).astype(fp.dtype)
@@ -64,7 +64,7 @@ def interp(
         xp = np.concatenate((xp[-1:] - period, xp, xp[:1] + period))
         fp = np.concatenate((fp[-1:], fp, fp[:1]))
     flat = x.reshape(-1)
-    values = np.where(flat == xp[-1], fp[-1], _between(flat, xp, fp)) if xp.size > 1 else fp[0]
+    values: ArrayLike = np.where(flat == xp[-1], fp[-1], _between(flat, xp, fp)) if xp.size > 1 else fp[0]
     values = np.where(flat < xp[0], fp[0] if left is None else _safely(left, fp.dtype), values)
     values = np.where(flat > xp[-1], fp[-1] if right is None else _safely(right, fp.dtype), values)
     if xp.size > 1:

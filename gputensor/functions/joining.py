@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gputensor.core.config import config
 from gputensor.core.dtypes import DType
 from gputensor.core.layout import Shape, contiguous, layout_of, memory_order
 from gputensor.core.storage import View
@@ -20,14 +19,19 @@ from gputensor.functions.operands import (
     own,
     warn_if_discarding,
 )
-from gputensor.functions.positional import replaced, with_rank
+from gputensor.functions.positional import along, replaced, weighted_index, with_rank
 from gputensor.functions.registry import implements
-from gputensor.lazy import placement, writes
+from gputensor.lazy import placement, record, writes
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 #: A view, and the index in the result of its first element.
 Piece = tuple[Shape, View]
+
+# Copying fewer elements than this takes less time than a launch.
+_SMALL_PIECE = 1 << 15
+# A gather, with its table of offsets, costs about as much as this many launches.
+_WORTH_A_GATHER = 8
 
 
 def blank(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None = None) -> TensorBuffer:
@@ -81,17 +85,32 @@ def _result_dtype(views: Sequence[View], out: Out, dtype: Any, casting: Any) -> 
     return chosen
 
 
-def _is_small_on_host(view: View) -> bool:
-    return view.storage.backend is None and view.size < config.min_device_size
+def _source(view: View) -> Any:
+    """What neighbouring views must have in common to be written together."""
+    if view.size >= _SMALL_PIECE:
+        return object()
+    return view.dtype if view.storage.backend is None else (view.storage, view.dtype, view.layout.canonical)
+
+
+def _gathered(run: Sequence[View], axis: int) -> View:
+    """Views that differ only in their offsets, laid end to end."""
+    first, split = run[0], _with_axis(run[0], axis)
+    within, bias = weighted_index(replaced(split.shape, axis, len(run)), split.layout.strides, own(first))
+    starts = as_tensor(np.array([view.offset for view in run]) - (first.offset + bias))
+    distances = within + along(starts, axis, within.ndim)
+    shape = replaced(first.shape, axis, first.shape[axis] * len(run))
+    return record.gather(first, distances._view).strided(shape, contiguous(shape).strides)
 
 
 def _pieces(views: Sequence[View], axis: int) -> Iterator[Piece]:
-    """Views laid end to end. Small neighbours in host memory are joined there, to travel as one."""
+    """Views laid end to end. Small neighbours in host memory, or in one storage, become one piece."""
     start, origin = 0, (0,) * len(views[0].shape)
-    for (small, _), group in groupby(views, lambda view: (_is_small_on_host(view), view.dtype)):
+    for _, group in groupby(views, _source):
         run = list(group)
-        if small and len(run) > 1:
+        if len(run) > 1 and run[0].storage.backend is None:
             run = [placement.borrow(np.concatenate([view.array() for view in run], axis))]
+        elif len(run) >= _WORTH_A_GATHER:
+            run = [_gathered(run, axis)]
         for view in run:
             yield replaced(origin, axis, start), view
             start += view.shape[axis]

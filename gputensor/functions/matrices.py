@@ -1,6 +1,7 @@
 """Building matrices: diagonal, triangular and Vandermonde."""
 
 import operator
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def diagflat(v: ArrayLike, k: int = 0) -> TensorBuffer:
 
 
 @implements(np.diag, shortcut=False)
-def diag(v: ArrayLike, k: int = 0) -> TensorBuffer:
+def diag(v: ArrayLike, k: int = 0) -> Any:
     """A matrix from its diagonal, or the diagonal of a matrix."""
     v = as_tensor(v)
     if v.ndim not in (1, 2):

@@ -15,7 +15,7 @@ _default: Stream | None = None
 
 
 def seed(seed: Any = None) -> None:
-    """Seed NumPy's legacy generator, as `np.random.seed` does, and restart the stream of `rand` and `randn`."""
+    """Do what `np.random.seed` does, and restart the stream of `gt.rand` and `gt.randn`."""
     global _default
     np.random.seed(seed)
     _default = Stream(seed)
@@ -59,7 +59,7 @@ def _normal(draw: Draw, dtype: DType) -> TensorBuffer:
 def rand(*shape: Any, seed: Any = None, dtype: Any = np.float64, **extras: Unpack[Extras]) -> TensorBuffer:
     """Uniform floats in [0, 1), made on the device. The shape is separate integers, or one tuple.
 
-    With a `seed` they are what `DeviceGenerator(seed).random` gives. The other keywords are those of `gt.zeros`.
+    With a `seed` they are what `DeviceGenerator(seed).random` gives. Other keywords are as for `gt.zeros`.
     """
     return _make(_uniform, shape, seed, dtype, extras)
 

@@ -278,7 +278,7 @@ class Distributions:
         levels = [np.concatenate([p[..., :-1], np.maximum(rest, 0), spare], -1)]
         while levels[-1].shape[-1] > 1:
             levels.append(levels[-1][..., ::2] + levels[-1][..., 1::2])
-        counts = own(
+        counts: ArrayLike = own(
             record.copy(as_tensor(n)[..., None]._view.broadcast_to((*draw.shape, 1)), home=draw.home)
         )
         for parent, children in zip(levels[:0:-1], levels[-2::-1], strict=True):

@@ -98,7 +98,7 @@ class DeviceGenerator(Distributions):
         dtype: Any = np.int64,
         endpoint: bool = False,
     ) -> Any:
-        """Integers from `low` up to `high`, which is included only with `endpoint`. One bound alone is `high`."""
+        """Integers from `low` up to `high`, which `endpoint` includes. One bound alone is `high`."""
         dtype = np.dtype(dtype)
         if dtype.kind not in "biu":
             raise TypeError(f"Unsupported dtype {dtype!r} for integers")
@@ -109,7 +109,7 @@ class DeviceGenerator(Distributions):
         draw = self._stream._draw(size, first, span)
         return draw.finish(draw.below(span) + first, dtype)
 
-    def _order(self, shape: Shape, axis: int, home: Device | None) -> TensorBuffer:
+    def _order(self, shape: Shape, axis: int, home: Device | None) -> Any:
         """Indices that shuffle each line along an axis: the order of 64-bit keys, which all but never tie."""
         keys = computed(Draw(self._stream, shape, home).below(np.uint64(0)))
         return np.argsort(keys, axis, kind="stable")
@@ -118,7 +118,7 @@ class DeviceGenerator(Distributions):
         """Different integers below `count`, in random order."""
         if wanted * _SPARSE_SAMPLE > count:
             return self._order((count,), 0, home)[:wanted]
-        found: list[TensorBuffer] = []
+        found: list[ArrayLike] = []
         while True:
             # Twice the expected repeats, and a few more, so that one round is nearly always enough.
             more = Draw(self._stream, (wanted + wanted * wanted // max(count, 1) + 16,), home)
@@ -127,7 +127,7 @@ class DeviceGenerator(Distributions):
             if found[0].size >= wanted:
                 return found[0][:wanted]
 
-    def _picks(self, count: int, wanted: int, replace: bool, p: Any, home: Device | None) -> TensorBuffer:
+    def _picks(self, count: int, wanted: int, replace: bool, p: Any, home: Device | None) -> Any:
         if not replace and wanted > count:
             raise ValueError("Cannot take a larger sample than population when replace is False")
         draw = Draw(self._stream, (wanted if replace else count,), home)
@@ -178,7 +178,7 @@ class DeviceGenerator(Distributions):
         return _take(population, self._order((population.shape[axis],), 0, home), axis)
 
     def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Out = None) -> Any:
-        """A copy of an array with each line along an axis shuffled on its own, or with all elements shuffled."""
+        """A copy with each line along an axis shuffled on its own, or with all its elements shuffled."""
         population = _population(x)
         if out is not None:
             if not isinstance(out, (TensorBuffer, np.ndarray)) or not np.can_cast(

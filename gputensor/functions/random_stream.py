@@ -71,7 +71,7 @@ class Stream:
         return draw.finish(draw.below(np.uint64(0)))
 
     def _draw(self, size: Any, *parameters: Any) -> "Draw":
-        """A draw of `size` variates, or of as many as there are parameters, on the device that those are on."""
+        """A draw of `size` variates, or of one for each parameter, on the parameters' device."""
         shapes = [each.shape for each in parameters if each.ndim]
         shape = broadcast_shapes(*shapes) if size is None else as_shape(size)
         if size is not None and broadcast_shapes(shape, *shapes) != shape:
@@ -123,11 +123,11 @@ class Draw:
         """In [0, 1)."""
         return self._apply(philox.UNIFORM, dtype, dtype.itemsize, np.finfo(dtype).epsneg)
 
-    def inside(self, dtype: DType = FLOAT64) -> TensorBuffer:
+    def inside(self, dtype: DType = FLOAT64) -> Any:
         """In (0, 1)."""
         return np.maximum(self.uniform(dtype), float(np.finfo(dtype).epsneg) / 2)
 
-    def exponential(self, dtype: DType = FLOAT64) -> TensorBuffer:
+    def exponential(self, dtype: DType = FLOAT64) -> Any:
         return -np.log(self.inside(dtype))
 
     def normal(self, scale: Parameter = 1, dtype: DType = FLOAT64) -> TensorBuffer:
@@ -136,15 +136,15 @@ class Draw:
     def _raised_gamma(self, shape: Parameter) -> TensorBuffer:
         return self._apply(samplers.GAMMA, FLOAT64, 16, shape + (shape < 1))
 
-    def _lowering(self, shape: Parameter) -> TensorBuffer:
-        """The logarithm of the factor that turns a gamma variate of `shape + 1` into one of a `shape` below 1."""
+    def _lowering(self, shape: Parameter) -> Any:
+        """The logarithm of the factor that takes a gamma variate from `shape + 1` to a `shape` below 1."""
         return np.where(shape < 1, -self.exponential() / shape, 0)
 
     def gamma(self, shape: Parameter) -> TensorBuffer:
         raised = self._raised_gamma(shape)
         return raised if np.isscalar(shape) and shape >= 1 else raised * np.exp(self._lowering(shape))  # type: ignore[operator]
 
-    def log_gamma(self, shape: Parameter) -> TensorBuffer:
+    def log_gamma(self, shape: Parameter) -> Any:
         """The logarithms of gamma variates, which for a tiny shape would themselves underflow."""
         return np.log(self._raised_gamma(shape)) + self._lowering(shape)
 
@@ -156,7 +156,7 @@ class Draw:
         """Counts, as floats."""
         return self._apply(samplers.POISSON, FLOAT64, 16, mean)
 
-    def binomial(self, n: Parameter, p: Parameter) -> TensorBuffer:
+    def binomial(self, n: Parameter, p: Parameter) -> Any:
         """Counts, as integers."""
         rarer = self._apply(samplers.BINOMIAL, FLOAT64, 16, n, np.minimum(p, 1 - p)).astype(INT64)
         return np.where(p > 0.5, n - rarer, rarer)

@@ -52,7 +52,7 @@ def tile(A: ArrayLike, reps: Any) -> TensorBuffer:
     return _repeated(view, (1,) * (len(view.shape) - len(counts)) + counts, inner=False)
 
 
-def _sources(counts: TensorBuffer) -> TensorBuffer:
+def _sources(counts: TensorBuffer) -> Any:
     """0, 1, 2 and so on, each as many times as `counts` says."""
     ends = np.cumsum(counts)
     if counts.size and counts.min() < 0:

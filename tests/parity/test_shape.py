@@ -145,11 +145,19 @@ def test_results_are_stored_in_the_order_of_their_input(native):
 
 def test_a_long_stack_compiles_one_kernel(native):
     rows = sample((1000, 3))
-    x = put(rows)
+    arrays = put(list(rows))
     with gt.profile() as profile:
-        assert_equal(np.stack([x[i] for i in range(1000)]), rows)
+        assert_equal(np.stack(arrays), rows)
     assert profile.compiles <= 1
     assert profile.launches <= 1000
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_many_slices_of_one_array_are_joined_by_one_gather(native, axis):
+    def frames(x):
+        return np.concatenate([x[i * i % 37 :][:4, ::-2] for i in range(100)], axis)
+
+    assert assert_same_as_numpy(frames, sample((50, 5))).launches <= 2
 
 
 def test_a_stencil_of_rolls_is_one_kernel(native):
