@@ -1,5 +1,6 @@
 """Launches `scatter/assign.cl` on a GPU, and `scatter/in_order.cl` on a CPU."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -23,6 +24,8 @@ from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE, Layout
 from gputensor.core.storage import View
 
+# Single elements that a CPU places at once: about as many as it has registers for.
+_CPU_BATCH = 8
 # A row is read in vectors if it has at least this many, since the last one may be ragged and slow.
 _MIN_VECTORS = 2
 # Positions that compete for rows at once. This keeps their numbers in 32 bits, and bounds the table.
@@ -36,21 +39,23 @@ class Access:
     """A scatter's operands as kernels see them: INDEX by position, and the others with a column too.
 
     VALUE takes a position. OUT writes the rows, OLD reads them, and AT gives an element's address.
+    `width` and `batch` are as in `scatter/in_order.cl`.
     """
 
-    def __init__(self, dtype: DType, rows: Layout, index: Structure, values: Structure, width: int) -> None:
+    def __init__(
+        self, dtype: DType, rows: Layout, index: Structure, values: Structure, width: int, batch: int
+    ) -> None:
         rank, row_axes = len(index.shape), ((0,), tuple(range(1, len(rows.shape))))
-        self.index = Reader(index, flat_groups(index.shape), name="INDEX")
-        self.value = Reader(
-            values, (tuple(range(rank)), tuple(range(rank, len(values.shape)))), width, "VALUE"
-        )
+        value_axes = (tuple(range(rank)), tuple(range(rank, len(values.shape))))
+        self.index = Reader(index, flat_groups(index.shape), batch or 1, "INDEX")
+        self.value = Reader(values, flat_groups(values.shape) if batch else value_axes, batch or width, "VALUE")
         self.out = Writer([(dtype, rows)], row_axes, width)
         self.old, self.at = (
             Reader(Structure(rows.shape, (step,), (0,), (rows,), 0, 1, False), row_axes, width, name)
             for name, step in (("OLD", (LOAD, dtype, 0)), ("AT", (POSITION, np.dtype(np.int64), 0)))
         )
-        self.width = width
-        self.count, self.columns = self.value.lengths
+        self.width, self.batch = width, batch
+        self.count, self.columns = math.prod(index.shape), math.prod(rows.shape[1:])
         self.parts = (*atomic_parts(), *self.index.parts, *self.value.parts)
 
 
@@ -66,8 +71,9 @@ class Scatter:
         width = GPU_VECTOR_BYTES // rows.dtype.itemsize if backend.traits.gpu_shaped else CPU_WIDTH
         if not vectors or rows.size < _MIN_VECTORS * width * rows.shape[0]:
             width = 1
+        batch = _CPU_BATCH if rows.size == rows.shape[0] and not backend.traits.gpu_shaped else 0
         self.backend, self.rows, self.index = backend, rows, index
-        self.access = access = _access(rows.dtype, rows.layout, index.structure, values.structure, width)
+        self.access = access = _access(rows.dtype, rows.layout, index.structure, values.structure, width, batch)
         self.wide = index.structure.wide or values.structure.wide or is_wide(rows)
         self.group_size = min(GROUP_SIZE, backend.traits.max_group_size)
         #: The arguments for INDEX_PARAMS and VALUE_PARAMS.
@@ -81,7 +87,7 @@ class Scatter:
         """Run the CPU's kernel. `fold` is source that defines FOLD."""
         backend, access = self.backend, self.access
         parts = (*access.parts, *access.out.parts, *(access.old.parts if fold else ()), *fold)
-        defines = {"WIDTH": access.width, "SINGLE": access.columns == 1}
+        defines = {"WIDTH": access.width, "BATCH": access.batch}
         kernel = backend.kernel("scatter/in_order.cl", "scatter_in_order", parts, wide=self.wide, **defines)
         run = -(-CPU_RUN // access.columns) if any_order else access.count
         shared = not any_order and access.width > 1 and access.count * access.columns > CPU_RUN
