@@ -37,5 +37,8 @@ def compress(backend: Backend, mask: Packed, source: Formula, target: View) -> N
 
 @Primitive
 def expand(backend: Backend, mask: Packed, source: Formula, target: View) -> None:
-    """`target[mask] = source`, for a target of the mask's size and the source's dtype, apart from it."""
-    target.array()[mask.parts[0].array().reshape(target.shape)] = evaluate(source)
+    """`target[mask] = source`, for a target of the mask's size and the source's dtype, apart from it.
+
+    The source has one axis, no longer than the target's size. Values that are left over are ignored.
+    """
+    target.array()[mask.parts[0].array().reshape(target.shape)] = evaluate(source)[: mask.total.array()]

@@ -20,8 +20,9 @@ from gputensor.functions.basic_indexing import (
     is_integer,
     without_leading_ones,
 )
+from gputensor.functions.bounds import check_bounds
 from gputensor.functions.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
-from gputensor.functions.picks import Index, Pick, check_bounds, unravelled
+from gputensor.functions.picks import Index, Pick, unravelled
 from gputensor.lazy import placement
 from gputensor.tensor.buffer import TensorBuffer
 

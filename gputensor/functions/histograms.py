@@ -5,20 +5,23 @@ import math
 import operator
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.backends.primitives.scatter import count
+from gputensor.core.device import Device
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.ops import ADD
+from gputensor.functions.bounds import index_ranges, ranges_of
 from gputensor.functions.operands import ArrayLike, apply, as_tensor, gather, home_of, own
-from gputensor.functions.picks import flat_pick, largest_unsigned, read_together
+from gputensor.functions.picks import flat_pick
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.functions.taking import settled
-from gputensor.lazy import record
+from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -41,6 +44,9 @@ _SLOT = Op(
 _EVEN = 0.25
 # Beyond this many bins, a float32 cannot tell the halves of one apart.
 _MAX_EVEN_BINS = 1 << 22
+# A loop uses the same few sets of edges again and again, and preparing one takes as long as a large count.
+_CACHED_EDGES = 16
+_CACHED_BYTES = 1 << 16
 
 
 def _counted(slots: TensorBuffer, size: int, weights: TensorBuffer | None = None) -> TensorBuffer:
@@ -94,8 +100,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ValueError("The weights and list don't have the same length.")
     if weights is None and (census := _census(x)):
         return settled(np.bincount(*census, minlength).astype(INT64), x)
-    largest = largest_unsigned(x._view)
-    if largest > np.iinfo(INT64).max:
+    ((least, largest),) = index_ranges([x._view])
+    if least < 0:
         raise ValueError("'list' argument must have no negative elements")
     return _counted(x, max(largest + 1, minlength), weights)
 
@@ -112,12 +118,11 @@ def _on_host(value: Any) -> Any:
 
 
 def _stand_ins(columns: Sequence[TensorBuffer], needed: Sequence[bool]) -> list[NDArray[Any]]:
-    """For each column, an ndarray of its dtype that holds its extremes if they are needed, or nothing."""
-    wanted = [column for column, need in zip(columns, needed, strict=True) if need and column.size]
-    extremes = [as_tensor(extreme(column))._view for column in wanted for extreme in (np.min, np.max)]
-    found = iter(read_together(extremes) if extremes else ())
+    """For each column, an ndarray of their one dtype: its extremes if they are needed, else empty."""
+    wanted = [column._view for column, need in zip(columns, needed, strict=True) if need and column.size]
+    found = iter(ranges_of(wanted, columns[0].dtype) if wanted else ())
     return [
-        np.array([next(found), next(found)] if need and column.size else [], column.dtype)
+        np.array(next(found) if need and column.size else [], column.dtype)
         for column, need in zip(columns, needed, strict=True)
     ]
 
@@ -132,14 +137,22 @@ def _even_guess(edges: NDArray[Any]) -> tuple[DType, Any, Any] | None:
     return (dtype, places[0], scale) if bins <= _MAX_EVEN_BINS and errors.max() <= _EVEN else None
 
 
+@lru_cache(_CACHED_EDGES)
+def _prepared(raw: bytes, dtype: DType, home: Device | None) -> tuple[TensorBuffer, Any]:
+    """Edges as a table on a device, which nobody writes to, and their `_even_guess`."""
+    edges = np.frombuffer(raw, dtype)
+    return own(placement.settle(edges, home, copy=True)), _even_guess(edges)
+
+
 def _slots(a: TensorBuffer, edges: NDArray[Any]) -> Any:
     """For each value, one more than the number of its bin, or 0 if it has none."""
     common, bins = np.result_type(a.dtype, edges.dtype), edges.size - 1
     if common.kind not in "iuf" or bins < 1:
         raise NoKernel
-    edges = edges.astype(common)
-    table, values = settled(edges, a), as_tensor(a, common)
-    if guess := _even_guess(edges):
+    edges, values, backend = edges.astype(common), as_tensor(a, common), a._view.storage.backend
+    prepare = _prepared if backend and edges.nbytes <= _CACHED_BYTES else _prepared.__wrapped__
+    table, guess = prepare(edges.tobytes(), common, backend.device if backend else home_of(a))
+    if guess:
         dtype, origin, scale = guess
         nearest = apply(_NEAREST_EDGE, (dtype,) * 4, _INT32, values, origin, scale, bins)
         operands = values, nearest, gather(table, nearest), edges[-1], bins

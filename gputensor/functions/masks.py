@@ -1,5 +1,9 @@
 """Reading and writing through a boolean mask, and finding where it is true."""
 
+from typing import Any
+
+import numpy as np
+
 from gputensor.backends.primitives import mask as primitives
 from gputensor.backends.primitives.mask import Packed
 from gputensor.core.config import config
@@ -7,22 +11,38 @@ from gputensor.core.dtypes import BOOL
 from gputensor.core.node import Operand
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import WHERE
+from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
+from gputensor.functions.bounds import note_range
 from gputensor.functions.facts import facts_of
 from gputensor.lazy import evaluate, placement, record, writes
 from gputensor.lazy.work import Work
 
 
-def _packed(mask: View, partner: View) -> tuple[Packed, int]:
-    """A mask's truth values, packed where `partner` will be used, and how many are true."""
-    facts = facts_of(mask)
+def _pack(mask: View, partner: View, facts: dict[str, Any]) -> Packed:
+    """A mask's truth values, packed where `partner` will be used."""
     if "packed" not in facts:
         with Work(mask, partner) as work:
             flags = mask if mask.dtype == BOOL else record.copy(mask, BOOL)
-            packed = primitives.pack(work.backend, work.fused(flags))
-        facts["packed"] = packed, int(evaluate.read(packed.total))
-    found: tuple[Packed, int] = facts["packed"]
-    return found
+            facts["packed"] = primitives.pack(work.backend, work.fused(flags))
+    packed: Packed = facts["packed"]
+    return packed
+
+
+def _packed(mask: View, partner: View) -> tuple[Packed, int]:
+    """The packed mask, and how many of its elements are true."""
+    facts = facts_of(mask)
+    packed = _pack(mask, partner, facts)
+    if "count" not in facts:
+        facts["count"] = int(evaluate.read(packed.total))
+    return packed, facts["count"]
+
+
+def _expand(target: View, packed: Packed, values: View) -> None:
+    values = values if values.dtype == target.dtype else record.copy(values, target.dtype)
+    with Work(target, values, packed.total) as work:
+        target = work.target(target)
+        primitives.expand(work.backend, packed, work.fused(values), target)
 
 
 def count_selected(mask: View, partner: View) -> int:
@@ -54,12 +74,24 @@ def true_positions(mask: View) -> View:
     positions = device_positions(mask.size, mask).reshape(mask.shape)
     assert positions is not None
     result = selected(positions, mask)
-    facts_of(result)["reach"] = mask.size - 1
+    note_range(result, mask.size)
     return result
 
 
 def fill_selected(target: View, mask: View, value: Operand) -> None:
-    """Write a value that broadcasts to the target wherever the mask is true. It is one fused select."""
+    """Write a value that broadcasts to the target wherever the mask is true. Nothing is read back.
+
+    It is a fused select. A mask that has been used before is packed instead, so that from then on only the
+    elements that it selects are touched.
+    """
+    facts = facts_of(mask)
+    reused, facts["used"] = "used" in facts or "packed" in facts, True
+    in_memory = target.storage.node is None and target.layout.order is None and not may_repeat(target.layout)
+    if reused and in_memory and isinstance(value, np.generic) and mask.shape == target.shape:
+        values = record.fill(value, (target.size,), target.storage.home)
+        return _expand(
+            target, _pack(mask, target, facts), values.strided((facts.get("count", values.size),), (1,))
+        )
     loop = loop_of(WHERE, (BOOL, target.dtype, target.dtype), target.dtype)
     writes.store(target, record.elementwise(loop, (mask, value, target), shape=target.shape))
 
@@ -73,7 +105,4 @@ def assign_selected(target: View, mask: View, values: View) -> None:
             f"{count} output values where the mask is true"
         )
     if packed and count:
-        values = values if values.dtype == target.dtype else record.copy(values, target.dtype)
-        with Work(target, values, packed.total) as work:
-            target = work.target(target)
-            primitives.expand(work.backend, packed, work.fused(values), target)
+        _expand(target, packed, values)

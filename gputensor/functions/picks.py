@@ -1,12 +1,10 @@
-"""The elements that integer index arrays pick out: checking the indices, then a gather or a scatter."""
+"""The elements that integer index arrays pick out: a gather to read them, and a scatter to write them."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scatter import scatter, scatter_fold
 from gputensor.core import layout as layouts
 from gputensor.core.device import Device
@@ -14,14 +12,11 @@ from gputensor.core.dtypes import INT64, DType
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop, Op, loop_of
-from gputensor.core.ops import UFUNCS
 from gputensor.core.overlap import may_repeat
-from gputensor.core.reduction import reduction_of
 from gputensor.core.storage import View
 from gputensor.functions.basic_indexing import without_leading_ones
-from gputensor.functions.facts import facts_of
 from gputensor.functions.masks import device_positions
-from gputensor.lazy import evaluate, placement, record
+from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 
 
@@ -35,8 +30,6 @@ _ADDRESS = _int64_loop(
 )
 # The index on an axis of length `c` and flat stride `b`, for flat index `a` into `d` elements.
 _DIGIT = _int64_loop("digit", 4, lambda a, b, c, d: a % d // b % c, "(a < (S)0 ? a + d : a) / b % c")
-# An index fits an axis exactly if its reach is less than the length.
-_REACH = _int64_loop("reach", 1, lambda a: np.where(a < 0, ~a, a), "a < (S)0 ? ~a : a")
 
 
 class Index(NamedTuple):
@@ -50,59 +43,6 @@ class Index(NamedTuple):
 def with_trailing_axes(view: View, count: int) -> View:
     """A view with `count` more axes of length 1."""
     return view.strided(view.shape + (1,) * count, view.layout.strides + (0,) * count) if count else view
-
-
-def _maximum(view: View) -> View:
-    """The largest element of a view that is not empty."""
-    reduction = reduction_of("fold", UFUNCS[np.maximum][0], view.dtype)
-    return record.reduce(reduction, view, tuple(range(len(view.shape))))
-
-
-def largest_unsigned(view: View) -> int:
-    """The largest of some integers as uint64, so that a negative one is 2^63 or more. It reads back."""
-    return int(evaluate.read(_maximum(record.copy(view, np.dtype(np.uint64)))))
-
-
-def read_together(views: Sequence[View]) -> list[Any]:
-    """Single values of one dtype, as NumPy scalars, with one wait for the device."""
-    if len(views) == 1:
-        return [evaluate.read(views[0])[()]]
-    with Work(*views) as work:
-        joined = work.empty((len(views),), views[0].dtype)
-        for number, view in enumerate(views):
-            compute(work.backend, work.fused(view), [joined.strided((), (), number)])
-    return list(evaluate.read(joined))
-
-
-def _reach_at_hand(index: View, length: int) -> int | None:
-    """The largest reach of some indices, or a bound that is less than `length`, if that takes no kernel."""
-    if index.dtype.kind == "b" and length > 1:
-        return 1
-    if index.dtype.kind in "iu" and (largest := np.iinfo(index.dtype).max) < length:
-        return largest
-    if index.storage.backend is None:
-        values = index.array().astype(INT64, copy=False)
-        return max(int(values.max()), ~int(values.min()))
-    known: int = facts_of(index).get("reach", length)
-    return known if known < length else None
-
-
-def check_bounds(indices: Sequence[tuple[View, int, int]]) -> None:
-    """Raise IndexError unless every (indices, length, axis) is in range. It reads back once at most."""
-    indices = [each for each in indices if each[0].size]
-    reaches = [_reach_at_hand(index, length) for index, length, _ in indices]
-    unknown = [number for number, reach in enumerate(reaches) if reach is None]
-    if unknown:
-        views = [indices[number][0] for number in unknown]
-        notes = [facts_of(view) for view in views]
-        found = read_together([_maximum(record.elementwise(_REACH, [view])) for view in views])
-        for number, facts, largest in zip(unknown, notes, found, strict=True):
-            reaches[number] = facts["reach"] = int(largest)
-    for (index, length, axis), reach in zip(indices, reaches, strict=True):
-        if reach is not None and reach >= length:
-            values = evaluate.read(index).astype(INT64, copy=False)
-            bad = values[(values < -length) | (values >= length)]
-            raise IndexError(f"index {bad[0]} is out of bounds for axis {axis} with size {length}")
 
 
 def digit(flat: View, shape: Shape, axis: int) -> View:

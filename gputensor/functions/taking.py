@@ -14,7 +14,7 @@ from gputensor.core.layout import Shape, broadcast_shapes, contiguous
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
 from gputensor.functions import hosted, masks, subscripts
-from gputensor.functions.facts import facts_of
+from gputensor.functions.bounds import all_below, check_bounds, note_range
 from gputensor.functions.operands import (
     ArrayLike,
     Out,
@@ -27,15 +27,7 @@ from gputensor.functions.operands import (
     own,
     warn_if_discarding,
 )
-from gputensor.functions.picks import (
-    Index,
-    Pick,
-    check_bounds,
-    digit,
-    flat_pick,
-    largest_unsigned,
-    with_trailing_axes,
-)
+from gputensor.functions.picks import Index, Pick, digit, flat_pick, with_trailing_axes
 from gputensor.functions.registry import F, NoKernel, implements
 from gputensor.lazy import placement, writes
 from gputensor.lazy.placement import HOST_DEVICE
@@ -74,11 +66,6 @@ def _in_range(indices: TensorBuffer, length: int, axis: int, mode: Any) -> View:
         return as_tensor(confined(indices, max(length, 1), mode_of(mode)))._view
     check_bounds([(indices._view, length, axis)])
     return indices._view
-
-
-def all_below(indices: TensorBuffer, length: int) -> bool:
-    """Whether every index lies in `range(length)`."""
-    return not indices.size or largest_unsigned(indices._view) < length
 
 
 def settled(array: Any, *operands: Any) -> TensorBuffer:
@@ -156,7 +143,7 @@ def _along_axis(table: TensorBuffer, indices: Any, axis: int) -> tuple[Any, ...]
     key = []
     for each, length in enumerate(table.shape):
         along = with_trailing_axes(masks.device_positions(length, table._view), table.ndim - 1 - each)
-        facts_of(along)["reach"] = length - 1
+        note_range(along, length)
         key.append(indices if each == axis else table._derive(along))
     return tuple(key)
 
@@ -291,7 +278,7 @@ def coordinates(flat: View, shape: Shape) -> tuple[TensorBuffer, ...]:
     """Flat indices that are in range, and belong to no array yet, as an index array for each axis."""
     views = [flat] if len(shape) == 1 else [digit(flat, shape, axis) for axis in range(len(shape))]
     for view, length in zip(views, shape, strict=True):
-        facts_of(view)["reach"] = length - 1
+        note_range(view, length)
     return tuple(map(own, views))
 
 
@@ -344,7 +331,7 @@ def choose(a: ArrayLike, choices: Any, out: Out = None, mode: Any = "raise") -> 
         shape = broadcast_shapes(index.shape, *(option.shape for option in options))
     if mode != "raise":
         index = as_tensor(confined(index, count, mode))
-    elif 0 not in shape and not all_below(index, count):
+    elif 0 not in shape and not all_below(index._view, count):
         raise ValueError("invalid entry in choice array")
     if table is None and count <= _MAX_SELECTS:
         result = options[0]

@@ -60,21 +60,20 @@ KERNEL void pack(IN_PARAMS, __global uint2 *words, __global long *starts, idx_t 
 
 #else
 
-// The grand total goes after the last tile.
-KERNEL void rank_tiles(__global long *starts, idx_t tiles) {
-    __local long sums[RANKERS];
+// `starts` has room for whole vectors of four, and the grand total goes after the last tile.
+KERNEL void rank_tiles(__global long4 *starts, idx_t tiles) {
+    __local long sums[RANKERS], earlier;
     int item = get_local_id(0);
-    idx_t share = (tiles + RANKERS - 1) / RANKERS, first = item * share, end = min(first + share, tiles);
-    long own = 0;
-    for (idx_t tile = first; tile < end; tile++) own += starts[tile];
-    long total = own;
-    RUNNING_SUM(total, sums, RANKERS)
-    if (item == RANKERS - 1) starts[tiles] = total;
-    total -= own;
-    for (idx_t tile = first; tile < end; tile++) {
-        long count = starts[tile];
-        starts[tile] = total;
-        total += count;
+    if (item == 0) earlier = 0;
+    for (idx_t first = 0; 4 * first <= tiles; first += RANKERS) {
+        idx_t v = first + item;
+        long4 counts = 4 * v < tiles ? starts[v] : (long4)0;
+        counts &= (long4)(0, 1, 2, 3) < (long)(tiles - 4 * v);
+        long own = counts.x + counts.y + counts.z + counts.w, total = item ? own : own + earlier;
+        RUNNING_SUM(total, sums, RANKERS)
+        if (4 * v <= tiles) starts[v] = total - own + (long4)(0, counts.x, counts.x + counts.y, own - counts.w);
+        if (item == RANKERS - 1) earlier = total;
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 

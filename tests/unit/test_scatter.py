@@ -122,3 +122,17 @@ def test_other_limits(variant):
 
     arguments = sample(50, np.int64), indices(3000, 50), sample(3000, np.int64)
     assert_same_as_numpy(everything, *arguments, device=make_device(variant))
+
+
+@pytest.mark.parametrize("place", [0, 17, 70_000])
+def test_the_range_of_values_is_found_anywhere(cl_device, place):
+    def both(index, x):
+        return np.histogram_bin_edges(x), x[index]
+
+    index, x = indices(70_001, 9), sample(70_001)
+    index[place], x[place] = 70_000, -9
+    assert "extremes" in kernels_run(assert_same_as_numpy(both, index, x))
+    index[place] = -70_002
+    assert_same_as_numpy(both, index, x)
+    x[place] = np.nan
+    assert_same_as_numpy(both, index, x)

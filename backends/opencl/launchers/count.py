@@ -1,22 +1,19 @@
 """Launches `scatter/count.cl`: how often each bin occurs."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
 from gputensor.backends.opencl.launchers.walks import (
     CPU_RUN,
     CPU_WIDTH,
     atomic_parts,
     fill,
     plan_tally,
+    unordered_reader,
     vector_width,
 )
 from gputensor.backends.primitives.scatter import count
-from gputensor.core.formula import Formula, Structure, is_wide
-from gputensor.core.layout import CACHE_SIZE
+from gputensor.core.formula import Formula, is_wide
 from gputensor.core.storage import View
 
 # Four copies hide the latency of a store that is loaded again, and up to this many bins they fit in L1.
@@ -28,16 +25,9 @@ _MAX_CPU_RUN = 1 << 30
 _LINE = 16
 
 
-@lru_cache(CACHE_SIZE)
-def _reader(structure: Structure, width: int) -> Reader:
-    """Counting may take the elements in any order, so it follows the first leaf through memory."""
-    order = structure.layouts[0].order if structure.layouts else None
-    return Reader(structure, (order or tuple(range(len(structure.shape))),), width)
-
-
 def _count_on_gpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bool) -> None:
     width = vector_width(backend, index.structure)
-    reader = _reader(index.structure, width)
+    reader = unordered_reader(index.structure, width)
     (size,) = reader.lengths
     tally = plan_tally(backend, -(-size // width), counts.size, 4)
     parts = (*atomic_parts(), *reader.parts)
@@ -50,7 +40,7 @@ def _count_on_gpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bo
 
 
 def _count_on_cpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bool) -> None:
-    reader, bins = _reader(index.structure, CPU_WIDTH), counts.size
+    reader, bins = unordered_reader(index.structure, CPU_WIDTH), counts.size
     (size,) = reader.lengths
     copies = _CPU_COPIES if bins <= _CPU_COPIED_BINS else 1
     pitch = -(-bins * copies // _LINE) * _LINE

@@ -20,6 +20,8 @@ _TILE_WORDS = 256
 # A GPU work-item moves single elements, so it takes this many bytes of them to keep the memory busy.
 _BATCH_BYTES = 32
 _MAX_BATCH = 8
+# With fewer than one element in this many selected, a GPU work-item takes a whole word of the mask.
+_SPARSE = 16
 _WORD = np.dtype(np.uint64)
 
 
@@ -40,7 +42,7 @@ def _pack(backend: OpenCLBackend, mask: Formula) -> Packed:
     reader, kernel = _pack_plan(backend, mask.structure)
     traits, tile_words, size = backend.traits, _tile_words(backend), reader.lengths[0]
     tiles = -(-size // (32 * tile_words))
-    words, starts = backend.empty((tiles * tile_words,), _WORD), backend.empty((tiles + 1,), INT64)
+    words, starts = backend.empty((tiles * tile_words,), _WORD), backend.empty((tiles // 4 * 4 + 4,), INT64)
     group_size, rankers = (tile_words, traits.max_group_size) if traits.gpu_shaped else (1, 1)
     backend.launch(kernel, tiles, group_size, *reader.args(mask), words.storage.mem, starts.storage.mem, size)
     kernel = backend.kernel("mask/pack.cl", "rank_tiles", RANKERS=rankers)
@@ -50,11 +52,11 @@ def _pack(backend: OpenCLBackend, mask: Formula) -> Packed:
 
 @lru_cache(CACHE_SIZE)
 def _move_plan(
-    backend: OpenCLBackend, structure: Structure, layout: Layout, wide: bool, expands: bool
+    backend: OpenCLBackend, structure: Structure, layout: Layout, wide: bool, expands: bool, by_word: bool
 ) -> tuple[Reader, Writer, Kernel, int]:
     reader = Reader(structure, flat_groups(structure.shape))
     writer = Writer([(structure.dtype, layout)], flat_groups(layout.shape))
-    batch = min(_BATCH_BYTES // structure.dtype.itemsize, _MAX_BATCH) if backend.traits.gpu_shaped else 32
+    batch = 32 if by_word else min(_BATCH_BYTES // structure.dtype.itemsize, _MAX_BATCH)
     defines = {"EXPAND": expands, "TILE_WORDS": _tile_words(backend), "BATCH": batch}
     kernel = backend.kernel(
         "mask/move.cl", "move_selected", reader.parts + writer.parts, wide=wide, **defines
@@ -66,8 +68,10 @@ def _move(backend: OpenCLBackend, mask: Packed, source: Formula, target: View, e
     # The length of a dense run depends on the data, so it is kept out of the plan where it can be.
     layout = contiguous((2,)) if not expands and target.layout.contiguous else target.layout
     wide = source.structure.wide or is_wide(target)
-    reader, writer, kernel, batch = _move_plan(backend, source.structure, layout, wide, expands)
-    size, tile_words = math.prod(target.shape if expands else source.shape), _tile_words(backend)
+    sizes, tile_words = (math.prod(source.shape), target.size), _tile_words(backend)
+    size = max(sizes)
+    by_word = not backend.traits.gpu_shaped or min(sizes) * _SPARSE < size
+    reader, writer, kernel, batch = _move_plan(backend, source.structure, layout, wide, expands, by_word)
     backend.launch(
         kernel,
         -(-size // (tile_words * batch)),

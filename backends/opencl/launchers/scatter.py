@@ -48,7 +48,9 @@ class Access:
         rank, row_axes = len(index.shape), ((0,), tuple(range(1, len(rows.shape))))
         value_axes = (tuple(range(rank)), tuple(range(rank, len(values.shape))))
         self.index = Reader(index, flat_groups(index.shape), batch or 1, "INDEX")
-        self.value = Reader(values, flat_groups(values.shape) if batch else value_axes, batch or width, "VALUE")
+        self.value = Reader(
+            values, flat_groups(values.shape) if batch else value_axes, batch or width, "VALUE"
+        )
         self.out = Writer([(dtype, rows)], row_axes, width)
         self.old, self.at = (
             Reader(Structure(rows.shape, (step,), (0,), (rows,), 0, 1, False), row_axes, width, name)
@@ -73,7 +75,9 @@ class Scatter:
             width = 1
         batch = _CPU_BATCH if rows.size == rows.shape[0] and not backend.traits.gpu_shaped else 0
         self.backend, self.rows, self.index = backend, rows, index
-        self.access = access = _access(rows.dtype, rows.layout, index.structure, values.structure, width, batch)
+        self.access = access = _access(
+            rows.dtype, rows.layout, index.structure, values.structure, width, batch
+        )
         self.wide = index.structure.wide or values.structure.wide or is_wide(rows)
         self.group_size = min(GROUP_SIZE, backend.traits.max_group_size)
         #: The arguments for INDEX_PARAMS and VALUE_PARAMS.

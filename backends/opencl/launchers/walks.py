@@ -1,15 +1,17 @@
 """How the kernels for masks, scatters and counts walk their inputs."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.fuser import Reader
 from gputensor.backends.opencl.source import Parts, read
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
-from gputensor.core.layout import Shape
+from gputensor.core.layout import CACHE_SIZE, Shape
 from gputensor.core.storage import View
 
 # The widest load that a GPU thread can issue, and the widest vector in OpenCL C.
@@ -23,7 +25,7 @@ _LOCAL_BYTES = 47 << 10
 _RESERVED_LOCAL_BYTES = 1 << 10
 _BANKS = 32
 # The most work-items that a GPU's compute unit holds at once.
-_RESIDENT_ITEMS = 2048
+RESIDENT_ITEMS = 2048
 
 
 def atomic_parts() -> Parts:
@@ -43,6 +45,13 @@ def vector_width(backend: OpenCLBackend, structure: Structure) -> int:
     return GPU_VECTOR_BYTES // max(
         (step[1].itemsize for step in structure.steps if step[0] == LOAD), default=4
     )
+
+
+@lru_cache(CACHE_SIZE)
+def unordered_reader(structure: Structure, width: int) -> Reader:
+    """For a kernel that may take the elements in any order. It follows the first leaf through memory."""
+    order = structure.layouts[0].order if structure.layouts else None
+    return Reader(structure, (order,) if order else flat_groups(structure.shape), width)
 
 
 def filled(backend: OpenCLBackend, size: int, value: np.generic) -> View:
@@ -77,5 +86,5 @@ def plan_tally(backend: OpenCLBackend, items: int, slots: int, slot_bytes: int) 
     spread = min(max(local_slots // slots, 1), _BANKS).bit_length() - 1
     # Each group clears and flushes its local table, so it needs at least that much work.
     share = max(group_size, slots << spread if local_slots else 0)
-    resident = traits.compute_units * max(_RESIDENT_ITEMS // group_size, 1)
+    resident = traits.compute_units * max(RESIDENT_ITEMS // group_size, 1)
     return Tally(min(-(-items // share), max(resident, items >> 26)), group_size, local_slots, spread)

@@ -1,0 +1,78 @@
+"""The range of an array's values on the host, and the check that indices fit their axes."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gputensor.backends.primitives.extremes import extremes
+from gputensor.core.dtypes import INT64, DType
+from gputensor.core.storage import View
+from gputensor.functions.facts import facts_of
+from gputensor.lazy import evaluate, record
+from gputensor.lazy.work import Work
+
+_UINT64 = np.dtype(np.uint64)
+
+
+def ranges_of(views: Sequence[View], dtype: DType) -> list[tuple[Any, Any]]:
+    """The least and greatest of each real, non-empty view, in a dtype that holds them. It reads back once."""
+    with Work(*views) as work:
+        found = extremes(work.backend, [work.fused(view) for view in views], dtype)
+    return [(row.min(), row.max()) for row in evaluate.read(found)]
+
+
+def note_range(index: View, length: int) -> None:
+    """Remember that some indices lie in `range(length)`, so that using them needs no check."""
+    facts_of(index)["range"] = 0, length - 1
+
+
+def index_ranges(views: Sequence[View]) -> list[tuple[int, int]]:
+    """The least and greatest of each non-empty view of integers, once they are cast to intp."""
+    notes = [facts_of(view) for view in views]
+    signed = [record.copy(view, INT64) if view.dtype == _UINT64 else view for view in views]
+    ranges = [(int(low), int(high)) for low, high in ranges_of(signed, INT64)]
+    for facts, found in zip(notes, ranges, strict=True):
+        facts["range"] = found
+    return ranges
+
+
+def all_below(index: View, length: int) -> bool:
+    """Whether every index lies in `range(length)`."""
+    low, high = index_ranges([index])[0] if index.size else (0, -1)
+    return low >= 0 and high < length
+
+
+@cache
+def _dtype_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _fits(limits: tuple[int, int] | None, length: int) -> bool:
+    return limits is not None and -length <= limits[0] and limits[1] < length
+
+
+def _report(index: View, length: int, axis: int) -> IndexError:
+    values = evaluate.read(index).astype(INT64, copy=False)
+    bad = values[(values < -length) | (values >= length)]
+    return IndexError(f"index {bad[0]} is out of bounds for axis {axis} with size {length}")
+
+
+def check_bounds(indices: Sequence[tuple[View, int, int]]) -> None:
+    """Raise IndexError unless every (indices, length, axis) is in range. It reads back once at most."""
+    unknown = []
+    for each in indices:
+        index, length, _ = each
+        if not index.layout.size or _fits(_dtype_range(index.dtype), length):
+            continue
+        if index.storage.backend is None:
+            values = index.array().astype(INT64, copy=False)
+            if not _fits((values.min(), values.max()), length):
+                raise _report(*each)
+        elif not _fits(facts_of(index).get("range"), length):
+            unknown.append(each)
+    if unknown:
+        for each, limits in zip(unknown, index_ranges([each[0] for each in unknown]), strict=True):
+            if not _fits(limits, each[1]):
+                raise _report(*each)
