@@ -20,6 +20,14 @@ _CPU_TASK = 1 << 17
 # A vector of sums is two AVX2 registers, so six rows and their operands just fill the 16.
 _CPU_VECTOR_BYTES = 64
 _CPU_STRIP = 6
+# BLAS is tuned to each processor, but it has to wait for the queue, and its threads spin after each call
+# and take the cores from the kernels that follow. So it gets only large matrices.
+_BLAS_SIDE = 512
+#: Rounding errors grow with the length of a sum, so a narrow product adds no more terms than this in order.
+LONGEST_SUM = 4096
+#: The most rows that `streamed.cl` takes, and how many vectors of sums it keeps: half of an L1 cache.
+STREAMED_ROWS = 2
+STREAMED_SUMS = 256
 
 
 class Sizes(NamedTuple):
@@ -113,11 +121,35 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     return Tile(rows, columns, depth, own_rows, own_columns, mma)
 
 
-def block(dtype: DType) -> Block:
-    """A block whose two slabs and sums take about 300 KB, which a core's L2 cache holds."""
+def cpu_width(dtype: DType) -> int:
+    return _CPU_VECTOR_BYTES // max(dtype.itemsize, 4)
+
+
+def block(sizes: Sizes, dtype: DType, along_inner: bool) -> Block:
+    """A block whose two slabs and sums take about 300 KB, which a core's L2 cache holds.
+
+    `along_inner` is of the operand that gives the rows.
+    """
     itemsize = max(dtype.itemsize, 4)
-    strip = 4 if dtype.kind == "c" else _CPU_STRIP
-    return Block(96, 128 if itemsize <= 8 else 64, 1024 // itemsize, strip, _CPU_VECTOR_BYTES // itemsize)
+    width, strip = cpu_width(dtype), 4 if dtype.kind == "c" else _CPU_STRIP
+    if 2 * sizes.columns <= width and dtype.kind != "c":
+        width, strip = width // 2, 8
+    rows = 192 if along_inner and itemsize == 4 else 96
+    return Block(rows, 128 if itemsize <= 8 else 64, 1024 // itemsize, strip, width)
+
+
+def transposes(sizes: Sizes, dtype: DType, along_inner: bool) -> bool:
+    """Whether `blocked.cl` should exchange the operands: its vectors run along the columns, which are few."""
+    return sizes.columns * dtype.itemsize < 2 * _CPU_VECTOR_BYTES and sizes.rows > sizes.columns and not along_inner
+
+
+def prefers_blas(traits: Traits, sizes: Sizes, dtype: DType) -> bool:
+    """Whether NumPy's BLAS, in place on the buffers, is faster than a kernel."""
+    if not (traits.shares_host_memory and dtype.char in "fdFD"):
+        return False
+    _, rows, columns, inner = sizes
+    least = _BLAS_SIDE // 8 if dtype.kind == "c" else _BLAS_SIDE
+    return min(rows, columns, inner) >= least and rows * columns * inner >= 8 * least**3
 
 
 def block_extents(shape: Block, sizes: Sizes) -> tuple[int, int]:
@@ -136,20 +168,22 @@ def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patc
             return Patch(1, 1, 1, 1)
         if broad <= 8 or (narrow == 1 and along_inner and inner >= 128):
             sharers = min(GROUP_SIZE if inner >= 8192 else 32, traits.max_group_size)
-            return Patch(_even(rows, 4), _even(columns, 4), sharers, 1)
+            return Patch(even(rows, 4), even(columns, 4), sharers, 1)
         return None
-    width = max(_CPU_VECTOR_BYTES // 2 // max(dtype.itemsize, 4), 2)
+    width = cpu_width(dtype) // 2
     if broad <= 8 or (narrow <= 4 and inner <= 4):
         if inner < 2 * width:
-            return Patch(_even(rows, 4), _even(columns, 4), 1, 1)
-    elif not (along_inner and narrow < 2 * width and inner >= 8 * width):
+            return Patch(even(rows, 4), even(columns, 4), 1, 1)
+    elif not (along_inner and narrow <= 2 and inner >= 2 * width):
         return None
-    short = _even(narrow, 6 if dtype.kind != "c" else 3)
-    long = _even(broad, min(12 // short, 4) if dtype.kind != "c" else 2)
+    width *= 2 if narrow == 1 and inner >= 16 * width else 1
+    short = even(narrow, 3)
+    # Each row is a stream from memory, and a core needs several at once to reach its bandwidth.
+    long = even(broad, 3 if short == 3 or dtype.kind == "c" else _CPU_STRIP if short == 1 else 4)
     return Patch(*((short, long) if rows < columns else (long, short)), 1, width)
 
 
-def _even(length: int, most: int) -> int:
+def even(length: int, most: int) -> int:
     """The length of the fewest equal pieces, of at most `most`, that cover `length`."""
     return pieces(length, pieces(length, most))
 

@@ -14,11 +14,10 @@ from numpy.linalg import LinAlgError
 
 from gputensor.backends.primitives.factorise import MAX_SIDE, Job, factorise
 from gputensor.core.dtypes import FLOAT16, FLOAT64, DType, real_dtype
-from gputensor.core.formula import Formula
 from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.storage import View
 from gputensor.functions import products
-from gputensor.functions.operands import ArrayLike, Out, as_tensor, deliver, home_of, own, scalar_if_0d
+from gputensor.functions.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy import evaluate, record
 from gputensor.lazy.work import Work
@@ -44,7 +43,9 @@ def _result_dtype(*operands: TensorBuffer) -> DType:
     return np.result_type(*(each.dtype if each.dtype.kind in "fc" else FLOAT64 for each in operands))
 
 
-def _factorise(job: Job, operands: Sequence[View], shape: Shape, dtypes: Sequence[DType]) -> list[TensorBuffer]:
+def _factorise(
+    job: Job, operands: Sequence[View], shape: Shape, dtypes: Sequence[DType]
+) -> list[TensorBuffer]:
     """A new result of this shape for each dtype."""
     if operands[0].shape[-1] > MAX_SIDE:
         raise NoKernel
@@ -70,7 +71,9 @@ def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     a, b = as_tensor(a, dtype), as_tensor(b, dtype)
     right = b._view.strided((b.size, 1), (*b._view.layout.strides, 0)) if b.ndim == 1 else b._view
     if not b.ndim or right.shape[-2] != a.shape[-1]:
-        raise ValueError(f"solve: a right-hand side of shape {b.shape} does not fit matrices of shape {a.shape}")
+        raise ValueError(
+            f"solve: a right-hand side of shape {b.shape} does not fit matrices of shape {a.shape}"
+        )
     batch = broadcast_shapes(a.shape[:-2], right.shape[:-2])
     operands = [view.broadcast_to(batch + view.shape[-2:]) for view in (a._view, right)]
     if not right.shape[-1] and operands[0].size:
@@ -163,8 +166,14 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Out = None) -> Any:
     if len(chain) == 2:
         return products.dot(chain[0], chain[1], out)
     if any(each.ndim != 2 for each in chain[1:-1]) or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}:
-        raise LinAlgError("Only the first and the last array may be one-dimensional; the rest must be matrices")
-    sides = [math.prod(chain[0].shape[:-1]), *(each.shape[0] for each in chain[1:]), math.prod(chain[-1].shape[1:])]
+        raise LinAlgError(
+            "Only the first and the last array may be one-dimensional; the rest must be matrices"
+        )
+    sides = [
+        math.prod(chain[0].shape[:-1]),
+        *(each.shape[0] for each in chain[1:]),
+        math.prod(chain[-1].shape[1:]),
+    ]
 
     @cache
     def cheapest(start: int, stop: int) -> tuple[int, int]:
@@ -214,7 +223,9 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     """`np.cross`, of vectors with three components only."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if x1.shape[axis] != 3 or x2.shape[axis] != 3:
-        raise ValueError(f"Both inputs must be 3-dimensional vectors, not {x1.shape[axis]} and {x2.shape[axis]}")
+        raise ValueError(
+            f"Both inputs must be 3-dimensional vectors, not {x1.shape[axis]} and {x2.shape[axis]}"
+        )
     return products.cross(x1, x2, axis=axis)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT64, real_dtype
-from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of, deliver
+from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -16,7 +16,11 @@ def _inexact(x: ArrayLike) -> TensorBuffer:
 
 
 def _extreme(sizes: Any, largest: bool, axes: Axes, keepdims: bool) -> Any:
-    return np.max(sizes, axes, keepdims=keepdims, initial=0) if largest else np.min(sizes, axes, keepdims=keepdims)  # type: ignore[arg-type]
+    return (
+        np.max(sizes, axes, keepdims=keepdims, initial=0)
+        if largest
+        else np.min(sizes, axes, keepdims=keepdims)
+    )  # type: ignore[arg-type]
 
 
 def _of_vectors(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:

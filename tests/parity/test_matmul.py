@@ -51,7 +51,9 @@ def test_every_dtype_is_exact(device, dtype):
 )
 def test_each_kernel(cl_device, first, second, dtype, flip, kernels):
     a, b = operands(first, second, dtype)
-    profile = assert_same_as_numpy(np.matmul, flipped(a) if "a" in flip else a, flipped(b) if "b" in flip else b)
+    profile = assert_same_as_numpy(
+        np.matmul, flipped(a) if "a" in flip else a, flipped(b) if "b" in flip else b
+    )
     matrix = "matmul_tiled" if cl_device._backend.traits.gpu_shaped else "matmul_blocked"
     assert kernels_run(profile) == {matrix if name == "matrix" else name for name in kernels}
 
@@ -70,7 +72,9 @@ def test_a_large_product_of_floats_is_accurate(native):
 
 def test_rows_that_do_not_start_on_a_word(cl_device):
     for start in (1, 4):
-        assert_same_as_numpy(lambda a, b, s=start: a[:, s : s + 36] @ b[:, s:36], *operands((21, 40), (36, 40)))
+        assert_same_as_numpy(
+            lambda a, b, s=start: a[:, s : s + 36] @ b[:, s:36], *operands((21, 40), (36, 40))
+        )
 
 
 def test_padding_never_meets_infinity(cl_device):

@@ -14,7 +14,15 @@ def integers(*shapes):
 @pytest.mark.parametrize("function", [np.dot, np.inner, np.vdot, np.outer, np.kron, np.tensordot])
 @pytest.mark.parametrize(
     "shapes",
-    [((), (3,)), ((3,), (3,)), ((2, 3), (3,)), ((3, 3), (3, 3)), ((2, 3, 3), (3, 3, 3)), ((2, 0), (0, 0)), ((2,), (1,))],
+    [
+        ((), (3,)),
+        ((3,), (3,)),
+        ((2, 3), (3,)),
+        ((3, 3), (3, 3)),
+        ((2, 3, 3), (3, 3, 3)),
+        ((2, 0), (0, 0)),
+        ((2,), (1,)),
+    ],
 )
 def test_products_of_any_ranks(native, function, shapes):
     if function is np.tensordot and min(map(len, shapes)) < 2:
@@ -77,7 +85,10 @@ def test_options(native, call):
         ("ij,kl,jk,,mm->il", [(2, 3), (4, 5), (3, 4), (), (2, 2)]),
         ("ij,jk", [(2, 0), (0, 3)]),
         ("ij->i", [(2, 0)]),
-        *[(bad, [(3, 4)]) for bad in ("i", "ijk", "ii", "ij->k", "ij->ii", "i$", "..j", "...j->j", "ij,ij", "ij->i->")],
+        *[
+            (bad, [(3, 4)])
+            for bad in ("i", "ijk", "ii", "ij->k", "ij->ii", "i$", "..j", "...j->j", "ij,ij", "ij->i->")
+        ],
         ("ij,jk", [(2, 3), (4, 2)]),
     ],
 )

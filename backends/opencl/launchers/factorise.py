@@ -68,7 +68,9 @@ def _plan(
 
     def launch(operands: Sequence[Formula], results: Sequence[View]) -> None:
         scratch = [backend.empty((groups * teams * n * (n + chunk),), value)] if in_scratch else []
-        arguments = [x for reader, formula in zip(readers, operands, strict=True) for x in reader.args(formula)]
+        arguments = [
+            x for reader, formula in zip(readers, operands, strict=True) for x in reader.args(formula)
+        ]
         arguments += [x for writer, view in zip(writers, results, strict=False) for x in writer.args(view)]
         arguments += [view.storage.mem for view in (*results[len(writers) :], *scratch)]
         backend.launch(kernel, groups, teams * team, *arguments, count, n, columns)
@@ -83,5 +85,8 @@ def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], resul
             by_lapack(job, arrays[: len(operands)], arrays[len(operands) :])
         return
     formulas = [Formula.of(view) for view in operands]
-    targets, wide = tuple((view.dtype, view.layout) for view in results), any(map(is_wide, (*operands, *results)))
+    targets, wide = (
+        tuple((view.dtype, view.layout) for view in results),
+        any(map(is_wide, (*operands, *results))),
+    )
     _plan(backend, job, tuple(formula.structure for formula in formulas), targets, wide)(formulas, results)

@@ -23,10 +23,6 @@ from gputensor.core.storage import View
 _CACHE_SIZE = 1024
 # Sixteen bytes that are only moved, never computed with.
 _WORD = np.dtype(np.complex128)
-# BLAS wins on one matrix from about these sizes on. Below them it cannot repay the wait for the queue, and
-# its threads, which spin after each call, take the cores from the kernels that follow.
-_BLAS_SIDE = 256
-_BLAS_WORK = 1 << 29
 
 Axes = tuple[int, ...]
 Launch = Callable[[Formula, Formula, View], None]
@@ -221,7 +217,8 @@ class _Product:
             kernel, tiles * plans.pieces(self.sizes.inner, span), tile.threads, a, b, writer, span
         )
 
-    def blocked(self, block: plans.Block) -> Launch:
+    def blocked(self) -> Launch:
+        block = plans.block(self.sizes, self.summed, self.a.along_inner)
         extents = plans.block_extents(block, self.sizes)
         blocks = plans.count(self.sizes, *extents)
         span = plans.span(self.backend.traits, self.sizes.inner, blocks, 1, 2 * block.depth)
@@ -238,9 +235,33 @@ class _Product:
         groups = blocks * plans.pieces(self.sizes.inner, span)
         return self._launch(kernel, groups, 1, a.args, b.args, writer, span, *extents)
 
+    def streamed(self) -> Launch:
+        batches, rows, columns, inner = self.sizes
+        width = plans.cpu_width(self.summed)
+        block_columns = plans.even(plans.pieces(columns, width), plans.STREAMED_SUMS // rows) * width
+        blocks = batches * plans.pieces(columns, block_columns)
+        span = min(plans.span(self.backend.traits, inner, blocks, 1, 128), plans.LONGEST_SUM)
+        a, b, writer = self.a.reader("A", True, 1), self.b.reader("B", False, width), self._writer(span, width)
+        kernel = self._kernel(
+            "streamed",
+            (*_arithmetic(self.summed, width), *a.parts, *b.parts, *writer.parts),
+            VECTORS=type_name(self.summed, width),
+            WIDTH=width,
+            SUMS=plans.STREAMED_SUMS,
+            ROWS=rows,
+        )
+        groups = blocks * plans.pieces(inner, span)
+        return self._launch(kernel, groups, 1, a.args, b.args, writer, span, block_columns)
+
+    def by_vectors(self) -> Launch:
+        """One of the CPU's two kernels whose vectors run along the columns."""
+        few = self.sizes.rows <= plans.STREAMED_ROWS and not self.b.along_inner
+        return self.streamed() if few else self.blocked()
+
     def dots(self, patch: plans.Patch) -> Launch:
         traits, patches = self.backend.traits, plans.count(self.sizes, patch.rows, patch.columns)
         span = plans.span(traits, self.sizes.inner, patches, patch.sharers, max(16 * patch.sharers, 1024))
+        span = min(span, plans.LONGEST_SUM * patch.sharers * patch.width)
         patches *= plans.pieces(self.sizes.inner, span)
         run = plans.run(traits, patch, min(span, self.sizes.inner))
         threads = min(plans.GROUP_SIZE, traits.max_group_size) if traits.gpu_shaped else 1
@@ -260,9 +281,7 @@ class _Product:
     def blas(self) -> Launch | None:
         """NumPy's product in place on the buffers, if it is the faster and can read them as they are."""
         _, rows, columns, inner = self.sizes
-        if not (self.backend.traits.shares_host_memory and self.dtype.char in "fdFD"):
-            return None
-        if min(rows, columns, inner) < _BLAS_SIDE or rows * columns * inner < _BLAS_WORK:
+        if not plans.prefers_blas(self.backend.traits, self.sizes, self.dtype):
             return None
         batch = self.out.shape[: len(self.a.batch)]
         shapes = ((*batch, rows, inner), (*batch, columns, inner), (*batch, rows, columns))
@@ -307,16 +326,16 @@ def _plan(
     product = _Product(backend, a, b, out, wide or any(each.wide for each in structures))
     traits, sizes, summed = backend.traits, product.sizes, product.summed
     larger = a if sizes.rows >= sizes.columns else b
+    if launch := product.blas():
+        return launch
     if patch := plans.patch(traits, sizes, summed, larger.along_inner):
         return product.dots(patch)
     if traits.gpu_shaped:
         return product.tiled(plans.tile(traits, sizes, summed))
-    block = plans.block(summed)
-    if sizes.columns < 2 * block.width and larger is a and not a.along_inner:
-        # Vectors run along the columns, so those had better be the long side.
-        launch = product.transposed().blocked(block)
+    if plans.transposes(sizes, summed, a.along_inner):
+        launch = product.transposed().by_vectors()
         return lambda left, right, target: launch(right, left, target)
-    return product.blas() or product.blocked(block)
+    return product.by_vectors()
 
 
 def _is_aligned(formula: Formula) -> bool:
