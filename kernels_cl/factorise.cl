@@ -1,6 +1,9 @@
-// Factorises each of a stack of small matrices: Gaussian elimination with partial pivoting, or Cholesky's
-// method, both in the outer-product forms of Golub and Van Loan, "Matrix Computations". A team of work-items
-// holds one matrix, with some columns of the right-hand side beside it, and shares out the columns.
+// Factorises each of a stack of small matrices: LU with partial pivoting in Crout's order, or Cholesky's
+// method (Golub and Van Loan, "Matrix Computations"). A team of work-items holds one matrix, with some
+// columns of the right-hand side beside it, and shares out each step's row or column.
+//
+// Whether a singular matrix leaves a pivot of exactly zero depends on rounding. So this rounds as NumPy's
+// OpenBLAS does on small matrices: whole sums before subtracting, no fused multiply-add, and reciprocals.
 //
 // JOB         SOLVE, CHOLESKY, DET or SLOGDET.
 // A, B        readers of (batch, row, column): the matrices and, for SOLVE, the right-hand sides.
@@ -24,11 +27,10 @@ INLINE VALUE conjugate(VALUE a) { return (VALUE)(a.x, -a.y); }
 INLINE REAL magnitude(VALUE a) { return fabs(a.x) + fabs(a.y); }  // as LAPACK compares pivots
 INLINE REAL modulus(VALUE a) { return hypot(a.x, a.y); }
 INLINE VALUE times(VALUE a, VALUE b) { return (VALUE)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
-INLINE VALUE less_product(VALUE from, VALUE a, VALUE b) { return from - times(a, b); }
-// Scaling first keeps the squares in range. A value over itself is exactly 1, so equal rows cancel.
+// Scaling first keeps the squares in range.
 INLINE VALUE over(VALUE a, VALUE b) {
     const VALUE scaled = conjugate(b) / fmax(fabs(b.x), fabs(b.y));
-    return all(a == b) ? from_real(1) : times(a, scaled) / times(b, scaled).x;
+    return times(a, scaled) / times(b, scaled).x;
 }
 #else
 #define RE(v) (v)
@@ -37,7 +39,6 @@ INLINE VALUE conjugate(VALUE a) { return a; }
 INLINE REAL magnitude(VALUE a) { return fabs(a); }
 INLINE REAL modulus(VALUE a) { return fabs(a); }
 INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
-INLINE VALUE less_product(VALUE from, VALUE a, VALUE b) { return fma(-a, b, from); }
 INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
 #endif
 
@@ -63,6 +64,8 @@ INLINE VALUE normalised(VALUE a, int *exponent) {
 #define SHARE(i, from, to) for (int i = (from) + lane; i < (to); i += TEAM)
 #endif
 #define M(i, j) matrix[(i) * pitch + (j)]
+// Takes from M(i, j) the sum of M(i, t) * term over the earlier steps t.
+#define UPDATE(i, j, term) { VALUE sum = from_real(0); EACH(t, 0, k) sum += times(M(i, t), term); M(i, j) -= sum; }
 
 __kernel void factorise(
     A_PARAMS,
@@ -109,12 +112,12 @@ __kernel void factorise(
     bool broke_down = false;
 #if JOB == CHOLESKY
     EACH(k, 0, n) {
+        SHARE(i, k, n) UPDATE(i, k, conjugate(M(k, t)));
+        SYNC();
         const REAL pivot = RE(M(k, k)), root = sqrt(pivot);
         broke_down |= pivot <= 0;
         SYNC();
         SHARE(i, k, n) M(i, k) = i == k ? from_real(root) : M(i, k) / root;
-        SYNC();
-        EACH(i, k + 1, n) SHARE(j, k + 1, i + 1) M(i, j) = less_product(M(i, j), M(i, k), conjugate(M(j, k)));
         SYNC();
     }
     if (stores) EACH(i, 0, n) SHARE(j, 0, n) OUT_WRITE(TO_RESULT(j <= i ? M(i, j) : from_real(0)), batch, (idx_t)i, (idx_t)j);
@@ -122,6 +125,8 @@ __kernel void factorise(
     VALUE mantissa = from_real(1);
     int exponent = 0;
     EACH(k, 0, n) {
+        SHARE(i, k, n) UPDATE(i, k, M(t, k));
+        SYNC();
         int best = k;
         VALUE pivot = M(k, k);
         EACH(i, k + 1, n) if (magnitude(M(i, k)) > magnitude(pivot)) best = i, pivot = M(i, k);
@@ -129,23 +134,21 @@ __kernel void factorise(
         if (JOB != SOLVE) mantissa = times(mantissa, normalised(best == k ? pivot : -pivot, &exponent));
         SYNC();
 #if EXACT
-        EACH(i, k + 1, n) EACH(j, k, width) {
+        EACH(i, k + 1, n) EACH(j, 0, width) {
             const VALUE upper = M(k, j), lower = M(i, j);
             M(k, j) = i == best ? lower : upper, M(i, j) = i == best ? upper : lower;
         }
 #else
-        SHARE(j, k, width) {
+        SHARE(j, 0, width) {
             const VALUE upper = M(k, j);
             M(k, j) = M(best, j), M(best, j) = upper;
         }
 #endif
         SYNC();
-        SHARE(i, k + 1, n) M(i, k) = over(M(i, k), pivot);
-        SYNC();
-        EACH(i, k + 1, n) {
-            const VALUE factor = M(i, k);
-            SHARE(j, k + 1, width) M(i, j) = less_product(M(i, j), factor, M(k, j));
-        }
+        const VALUE reciprocal = over(from_real(1), pivot);
+        const bool overflows = isinf(magnitude(reciprocal));
+        SHARE(i, k + 1, n) M(i, k) = overflows ? over(M(i, k), pivot) : times(M(i, k), reciprocal);
+        SHARE(j, k + 1, width) UPDATE(k, j, M(t, j));
         SYNC();
     }
 #endif
@@ -153,14 +156,18 @@ __kernel void factorise(
 #if JOB == SOLVE
     EACH(step, 0, n) {
         const int k = n - 1 - step;
+#if CHUNK == 1
         SHARE(j, n, width) M(k, j) = over(M(k, j), M(k, k));
         SYNC();
-#if CHUNK == 1
-        SHARE(i, 0, k) M(i, n) = less_product(M(i, n), M(i, k), M(k, n));
-#else
-        EACH(i, 0, k) SHARE(j, n, width) M(i, j) = less_product(M(i, j), M(i, k), M(k, j));
-#endif
+        SHARE(i, 0, k) M(i, n) -= times(M(i, k), M(k, n));
         SYNC();
+#else
+        SHARE(j, n, width) {
+            VALUE rest = M(k, j);
+            EACH(t, k + 1, n) rest -= times(M(k, t), M(t, j));
+            M(k, j) = over(rest, M(k, k));
+        }
+#endif
     }
     if (stores) EACH(i, 0, n) SHARE(j, 0, CHUNK) if (first + j < columns) OUT_WRITE(TO_RESULT(M(i, n + j)), batch, (idx_t)i, first + j);
 #endif

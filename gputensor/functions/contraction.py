@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -171,6 +171,18 @@ def contract(
             geometry.inner_rank,
         )
     return own(out)
+
+
+def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> TensorBuffer:
+    """A new result, stored as an `order` argument asks."""
+    if order is None or order in ("K", "k"):
+        return result
+    if order not in ("C", "F", "A", "c", "f", "a"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    fortran = order in "Ff" or (order in "Aa" and all(each.flags.f_contiguous for each in operands))
+    if result.flags.f_contiguous if fortran else result.flags.c_contiguous:
+        return result
+    return own(record.copy(result._view, order=tuple(range(result.ndim))[::-1] if fortran else None))
 
 
 def stays_on_host(shape: Shape, *operands: TensorBuffer) -> bool:

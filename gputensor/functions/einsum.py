@@ -14,7 +14,7 @@ import numpy as np
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.layout import CACHE_SIZE, Shape
 from gputensor.functions import hosted
-from gputensor.functions.contraction import Labels, aligned, contract, stays_on_host, sum_over
+from gputensor.functions.contraction import Labels, aligned, contract, in_order, stays_on_host, sum_over
 from gputensor.functions.operands import Out, as_tensor, deliver, device_dtype, own, scalar_if_0d
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
@@ -47,6 +47,8 @@ def _split(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     if isinstance(arguments[0], (str, bytes)):
         return arguments[0] if isinstance(arguments[0], str) else arguments[0].decode(), arguments[1:]
     sublists = arguments[1::2]
+    if not sublists:
+        raise ValueError("must provide at least an operand and a subscripts list to einsum")
     output = f"->{_sublist(arguments[-1])}" if len(arguments) % 2 else ""
     return ",".join(map(_sublist, sublists)) + output, arguments[: 2 * len(sublists) : 2]
 
@@ -160,9 +162,7 @@ def einsum(*operands: Any, out: Out = None, optimize: Any = False, **kwargs: Any
     if stays_on_host(shape, *tensors) and math.prod(equation.lengths.values()) < _HOST_WORK:
         return hosted.run(np.einsum, operands, {"out": out, "optimize": optimize, **kwargs})
 
-    casting, order = kwargs.get("casting", "safe"), (kwargs.get("order") or "K").upper()
-    if order not in ("C", "F", "A", "K"):
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    casting = kwargs.get("casting", "safe")
     dtypes = [each.dtype for each in tensors]
     dtype = kwargs.get("dtype")
     dtype = device_dtype(
@@ -176,11 +176,7 @@ def einsum(*operands: Any, out: Out = None, optimize: Any = False, **kwargs: Any
     result = _evaluate(equation, tensors, dtype)
     if out is not None and out.ndim == result.ndim:
         result = result._derive(result._view.broadcast_to(out.shape))
-    elif order == "F" or (order == "A" and all(each.flags.f_contiguous for each in tensors)):
-        result = own(record.copy(result._view, order=tuple(range(result.ndim))[::-1]))
-    elif order != "K" and not result._view.layout.contiguous:
-        result = own(record.copy(result._view, order=None))
-    return deliver(result, out, casting)
+    return deliver(in_order(result, kwargs.get("order"), *tensors), out, casting)
 
 
 @implements(np.einsum_path, shortcut=False)

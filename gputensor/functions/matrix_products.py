@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from gputensor.core.dtypes import DType
 from gputensor.core.layout import CACHE_SIZE, Shape, broadcast_shapes, describe
 from gputensor.functions import hosted
-from gputensor.functions.contraction import Labels, aligned, contract, stays_on_host
+from gputensor.functions.contraction import Labels, aligned, contract, in_order, stays_on_host
 from gputensor.functions.operands import (
     ArrayLike,
     as_tensor,
@@ -136,10 +136,7 @@ def _multiply(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, /, **kwargs: Any) -
     result = contract(a, call.a, b, call.b, call.product, dtype)
     if result.shape != call.shape:
         result = own(record.copy(aligned(result, call.product, call.result)._view.broadcast_to(call.shape)))
-    order = option("order")
-    if order == "F" or (order == "A" and all(each.flags.f_contiguous for each in (a, b))):
-        result = own(record.copy(result._view, order=tuple(range(result.ndim))[::-1]))
-    return deliver(result, out, "unsafe")
+    return deliver(in_order(result, option("order"), a, b), out, "unsafe")
 
 
 for _name in _SIGNATURES:

@@ -49,10 +49,12 @@ def test_one_bad_matrix_raises(device, n, dtype):
     assert [np.asarray(each)[1, 20] for each in linalg.slogdet(put(a))] == [0, -np.inf]
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(3, "f4"), (7, "c8")])
-def test_equal_rows_cancel_exactly(cl_device, n, dtype):
-    a = sample((2, 35, n, n), dtype)
-    a[..., 2, :] = a[..., 0, :]
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(("n", "dtype"), [(3, "f4"), (4, "c16")])
+def test_textbook_singular_matrices_raise(cl_device, n, dtype, first):
+    a = np.broadcast_to(np.arange(first, first + n * n, dtype=dtype).reshape(n, n), (2, 35, n, n)).copy()
+    with pytest.raises(linalg.LinAlgError):
+        linalg.inv(put(a))
     assert not np.asarray(linalg.det(put(a))).any()
 
 
