@@ -65,7 +65,7 @@ def test_other_limits_and_wide_addresses(variant):
 
 
 def test_a_large_product_of_floats_is_accurate(native):
-    a, b = sample((1024, 700), seed=1), sample((1030, 700), seed=2).T
+    a, b = sample((1024, 1100), seed=1), sample((1030, 1100), seed=2).T
     profile = assert_same_as_numpy(np.matmul, a, b, atol=3e-4)
     assert ("matmul_blas" in kernels_run(profile)) == native._backend.traits.shares_host_memory
 
