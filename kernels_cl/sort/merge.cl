@@ -90,9 +90,13 @@ KERNEL __attribute__((reqd_work_group_size(GROUP, 1, 1))) void merge_sort(MERGE_
 #define BLOCK 16
 
 // Sorts up to BLOCK values without a branch, by counting what goes before each.
-INLINE void sort_block(__global const Code *source, int count, int first, Code *codes, ushort *places) {
+INLINE void sort_block(__global const Code *source, __global const Code *end, int count, int first, Code *codes, ushort *places) {
     Code block[BLOCK] = {0};
-    for (int j = 0; j < count; j++) block[j] = encode(source[j]);
+    if (source + BLOCK <= end) {
+        UNROLL for (int j = 0; j < BLOCK; j++) block[j] = encode(source[j]);
+    } else {
+        for (int j = 0; j < count; j++) block[j] = encode(source[j]);
+    }
     CODES all = vload16(0, block);
     MASKS lanes = CAT(convert_, MASKS)(LANES16), ranks = 0;
     for (int j = 0; j < count; j++) ranks -= (all > block[j]) | ((all == block[j]) & (lanes > (MASKS)j));
@@ -131,10 +135,11 @@ KERNEL void merge_sort(MERGE_PARAMS) {
     Code codes[2][ITEMS];
     ushort places[2][INDEXED ? ITEMS : 1];
     int n = length;
+    source += offset;
     for (idx_t row = (idx_t)get_global_id(0) * each, last = min(row + each, rows); row < last; row++) {
         int side = 0;
         for (int i = 0; i < n; i += BLOCK)
-            sort_block(source + offset + row * length + i, min(BLOCK, n - i), i, codes[0], places[0]);
+            sort_block(source + row * length + i, source + last * length, min(BLOCK, n - i), i, codes[0], places[0]);
         for (int run = BLOCK; run < n; run *= 2, side ^= 1)
             for (int i = 0; i < n; i += 2 * run)
                 merge(codes[side], places[side], codes[!side], places[!side], i, min(i + run, n), min(i + 2 * run, n));

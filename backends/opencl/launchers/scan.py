@@ -69,11 +69,15 @@ class _State(NamedTuple):
     words: int
 
 
+def _is_float_product(loop: Loop) -> bool:
+    return loop.op.numpy is np.multiply and loop.dtype.kind in "fc"
+
+
 def _state(loop: Loop, regrouped: bool) -> _State:
     """The running value. In order, it is just what NumPy keeps; regrouped, it has room to spare."""
     if regrouped and loop.dtype.char == "e":
         loop = loop_of(loop.op, (FLOAT32, FLOAT32), FLOAT32)
-    scaled = regrouped and loop.op.numpy is np.multiply and loop.dtype.kind in "fc"
+    scaled = regrouped and _is_float_product(loop)
     function = loop_function(loop, 1)
     defines = {**type_defines(loop.dtype), "COMBINE": function.name, "SCALED": scaled}
     words = -(-loop.dtype.itemsize * (2 if scaled else 1) // 8)
@@ -95,10 +99,13 @@ def _carry(backend: OpenCLBackend, kernel: Kernel, totals: View, lines: int, spa
     backend.launch(kernel, -(-lines // group_size), group_size, totals.storage.mem, lines, spans, inner)
 
 
-def _walk_span(backend: OpenCLBackend, lines: int, length: int) -> int:
+def _walk_span(backend: OpenCLBackend, loop: Loop, lines: int, length: int) -> int:
     """How much of a line one work-item walks, where the operation can be regrouped."""
     if not backend.traits.gpu_shaped:
-        return _CPU_RUN
+        # Keeping a product's exponent apart costs more than a few cores gain. Sums are split for accuracy too.
+        rounds = loop.op.numpy is np.add and loop.dtype.kind in "fc"
+        busy = lines >= backend.traits.compute_units * _GROUPS_PER_UNIT
+        return length if _is_float_product(loop) or (busy and not rounds) else _CPU_RUN
     spans = backend.traits.compute_units * _GROUPS_PER_UNIT * _GROUP_SIZE // lines
     # Splitting reads everything twice, which only a good deal more parallelism repays.
     return length if spans < 8 else max(-(-length // min(spans, _MAX_GPU_SPANS)), _MIN_GPU_SPAN)
@@ -118,7 +125,7 @@ def _plan_walk(
     across = gpu or inner > 1
     width = _CPU_WIDTH if not gpu and (inner if across else length) >= 2 * _CPU_WIDTH else 1
     strip = _CPU_STRIP if across and not gpu else 1
-    span = min(_walk_span(backend, outer * inner, length), length) if associative else length
+    span = min(_walk_span(backend, loop, outer * -(-inner // strip), length), length) if associative else length
     spans = -(-length // span)
     groups = tuple(lines) if across else (lines.outer + lines.inner, lines.along)
     reader, writer = Reader(source, groups, width), Writer([(loop.dtype, target)], groups, width)
