@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gputensor.core.dtypes import DType
+from gputensor.core.dtypes import INT64, DType
+from gputensor.core.operation import Op, loop_of
 from gputensor.core.layout import Shape, contiguous, layout_of, memory_order
 from gputensor.core.storage import View
 from gputensor.functions.operands import (
@@ -19,7 +20,7 @@ from gputensor.functions.operands import (
     own,
     warn_if_discarding,
 )
-from gputensor.functions.positional import along, replaced, weighted_index, with_rank
+from gputensor.functions.positional import along, coordinate, replaced, weighted_index, with_rank
 from gputensor.functions.registry import implements
 from gputensor.lazy import placement, record, writes
 from gputensor.lazy.work import Work
@@ -32,6 +33,16 @@ Piece = tuple[Shape, View]
 _SMALL_PIECE = 1 << 15
 # A gather, with its table of offsets, costs about as much as this many launches.
 _WORTH_A_GATHER = 8
+# Columns written one by one each touch every cache line. A formula writes once, but reads every column
+# for each element, which pays for up to this many.
+_MAX_INTERLEAVED = 4
+
+
+def _pick(index: Any, number: Any, value: Any, other: Any) -> Any:
+    return np.where(index == number, value, other)
+
+
+_PICK = Op("pick", _pick, {"biufc": "F(select)(CAT(TO_IDX, WIDTH)(a) == CAT(TO_IDX, WIDTH)(b), c, d)"}, typed_by=2)
 
 
 def blank(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None = None) -> TensorBuffer:
@@ -116,6 +127,15 @@ def _pieces(views: Sequence[View], axis: int) -> Iterator[Piece]:
             start += view.shape[axis]
 
 
+def _interleaved(views: Sequence[View], axis: int, shape: Shape, dtype: DType, order: Shape | None) -> View:
+    """Views of length 1 along the fastest axis, as one formula that picks among them."""
+    index = coordinate(shape, axis, own(views[0]))._view
+    loop, chosen = loop_of(_PICK, (INT64, INT64, dtype, dtype), dtype), views[0]
+    for number, view in enumerate(views[1:], 1):
+        chosen = record.elementwise(loop, (index, np.int64(number), view, chosen), order=order)
+    return chosen
+
+
 def join(
     views: Sequence[View], axis: int, out: Out = None, dtype: Any = None, casting: Any = "same_kind"
 ) -> TensorBuffer:
@@ -128,8 +148,11 @@ def join(
     _check_shapes(views, axis)
     shape = replaced(views[0].shape, axis, sum(view.shape[axis] for view in views))
     order = memory_order([layout_of(shape, each) for each in {v.layout.canonical.strides for v in views}])
-    result = blank(shape, _result_dtype(views, out, dtype, casting), views, order)
-    return deliver(paste(result, _pieces(views, axis)), out)
+    dtype = _result_dtype(views, out, dtype, casting)
+    fastest = order[-1] if order else len(shape) - 1
+    if axis == fastest and 1 < len(views) <= _MAX_INTERLEAVED and all(v.shape[axis] == 1 for v in views):
+        return deliver(own(_interleaved(views, axis, shape, dtype, order)), out)
+    return deliver(paste(blank(shape, dtype, views, order), _pieces(views, axis)), out)
 
 
 def _tensors(arrays: Any) -> list[TensorBuffer]:

@@ -1,4 +1,4 @@
-"""A TensorBuffer goes to every function that NumPy can dispatch. Falling back is allowed; differing is not."""
+"""A TensorBuffer goes to every function that NumPy can dispatch. It may fall back, but must not differ."""
 
 import importlib
 import io
@@ -51,8 +51,8 @@ def described(array):
 SAMPLES = {
     """all amax amin any argmax argmin argsort argwhere around atleast_1d atleast_2d atleast_3d average copy
     corrcoef count_nonzero cov cumprod cumsum diag diag_indices_from diagflat diagonal diff ediff1d fix
-    flatnonzero flip fliplr flipud gradient i0 matrix_transpose max mean median min ndim nonzero ones_like poly
-    prod ptp ravel rot90 round shape sinc size sort squeeze std sum trace transpose trapezoid tril
+    flatnonzero flip fliplr flipud gradient i0 matrix_transpose max mean median min ndim nonzero ones_like
+    poly prod ptp ravel rot90 round shape sinc size sort squeeze std sum trace transpose trapezoid tril
     tril_indices_from triu triu_indices_from unstack unwrap var zeros_like common_type min_scalar_type""": (
         lambda f, x: f(x.m)
     ),
@@ -62,8 +62,8 @@ SAMPLES = {
     "histogram histogram_bin_edges polyder polyint roots trim_zeros vander": lambda f, x: f(x.v),
     "bincount unique unique_all unique_counts unique_inverse": lambda f, x: f(x.i),
     "unique_values": lambda f, x: np.sort(f(x.i)),  # NumPy promises no order
-    """allclose append array_equal array_equiv broadcast_arrays convolve correlate dot histogram2d inner isclose
-    kron may_share_memory meshgrid outer polyadd polydiv polymul polysub polyval result_type shares_memory
+    """allclose append array_equal array_equiv broadcast_arrays convolve correlate dot histogram2d inner
+    isclose kron may_share_memory meshgrid outer polyadd polydiv polymul polysub polyval result_type shares_memory
     vdot linalg.outer linalg.vecdot""": lambda f, x: f(x.v, x.w),
     "intersect1d isin ix_ setdiff1d setxor1d union1d": lambda f, x: f(x.i, x.j),
     "column_stack concatenate dstack hstack lexsort stack vstack": lambda f, x: f((x.v, x.w)),
