@@ -173,8 +173,9 @@ INLINE T F(stirling_rest)(T k) {
 // For a mean of 10 or more, Hoermann, "The transformed rejection method for generating Poisson random
 // variables" (1993).
 INLINE T F(poisson)(T mean, STREAM) {
-    T_MASK open = mean >= 10;
-    T result = ANY(!open) ? F(search)(!open, exp(-mean), mean, (T)0, (T)INFINITY, position, low, high, key) : (T)0;
+    T_MASK open = mean >= 10, small = mean < 10;
+    T result = 0;
+    if (ANY(small)) result = F(search)(small, exp(-mean), mean, (T)0, (T)INFINITY, position, low, high, key);
     T b = 0.931 + 2.53 * sqrt(mean), a = 0.02483 * b - 0.059;
     ATTEMPTS(open) {
         NEXT_BLOCK;
@@ -191,9 +192,9 @@ INLINE T F(poisson)(T mean, STREAM) {
 
 // For p <= 1/2. For a mean of 10 or more, Hoermann, "The generation of binomial random variates" (1993).
 INLINE T F(binomial)(T n, T p, STREAM) {
-    T_MASK open = n * p >= 10;
+    T_MASK open = n * p >= 10, small = n * p < 10;
     T odds = p / (1 - p), result = 0;
-    if (ANY(!open)) result = F(search)(!open, exp(n * log1p(-p)), n * odds, odds, n, position, low, high, key);
+    if (ANY(small)) result = F(search)(small, exp(n * log1p(-p)), n * odds, odds, n, position, low, high, key);
     T spread = sqrt(n * p * (1 - p)), b = 1.15 + 2.53 * spread, a = 0.0248 * b + 0.01 * p - 0.0873;
     ATTEMPTS(open) {
         NEXT_BLOCK;

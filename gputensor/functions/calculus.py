@@ -110,7 +110,7 @@ def gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 1
                 "elements are required."
             )
         inner = _central(f, each, steps)
-        result = blank(f.shape, f.dtype, [inner._view], f._view.layout.order)
+        result = blank(f.shape, FLOAT64 if f.dtype == BOOL else f.dtype, [inner._view], f._view.layout.order)
         part(result, each, 1, -1)[...] = inner
         part(result, each, None, 1)[...] = _one_sided(f, each, steps, 1, edge_order)
         part(result, each, -1, None)[...] = _one_sided(f, each, steps, -1, edge_order)

@@ -165,3 +165,15 @@ def test_a_stencil_of_rolls_is_one_kernel(native):
         return sum(np.roll(u, shift, axis) for shift in (1, -1) for axis in (0, 1)) - 4 * u
 
     assert assert_same_as_numpy(laplacian, sample((30, 41))).launches == 1
+
+
+@pytest.mark.large
+def test_more_than_2_to_the_31_elements(native):
+    size = (1 << 31) + 1001
+    x = gt.random.DeviceGenerator(0).integers(256, size=size, dtype=np.uint8)
+    head, tail = np.asarray(x[:9]), np.asarray(x[-9:])
+    assert abs(float(x[1 << 31 :].mean()) - 127.5) < 12
+    assert_equal(np.roll(x, 9)[:18], np.concatenate([tail, head]))
+    assert_equal(np.pad(x, 9, "wrap")[-18:], np.concatenate([tail, head]))
+    taps = np.uint8([1, 2, 3])
+    assert_equal(np.convolve(x, taps)[-9:], np.convolve(tail, taps)[-9:])
