@@ -56,6 +56,7 @@ INLINE T F(load)(__global const T *p) { return *p; }
 INLINE void F(store)(__global T *p, T v) { *p = v; }
 #endif
 INLINE T F(gather)(__global const STORED *p, idx_t at) { return F(load)(p + at); }
+INLINE T F(look_up)(__global const STORED *p, idx_t at) { return F(load)(p + at); }
 INLINE void F(scatter)(__global STORED *p, idx_t at, T v, idx_t count) { F(store)(p + at, v); }
 INLINE T F(splat)(T v) { return v; }
 INLINE T F(pack)(const T *lanes) { return *lanes; }
@@ -146,6 +147,11 @@ INLINE T F(gather)(__global const STORED *p, T_INDEX at) {
     VECTOR(vstore)(at, 0, addresses);
     UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = F1(load)(p + addresses[l]);
     return F(pack)(lanes);
+}
+// A gather at computed addresses, which are often a run: a row of a table, or a shifted copy.
+INLINE T F(look_up)(__global const STORED *p, T_INDEX at) {
+    if (!GPU_SHAPED && all(at == at.s0 + T_LANES)) return F(load)(p + at.s0);
+    return F(gather)(p, at);
 }
 INLINE void F(scatter)(__global STORED *p, T_INDEX at, T v, idx_t count) {
     idx_t addresses[WIDTH];

@@ -115,7 +115,7 @@ class _Steps:
             return f"{own}_splat(rows.t{number})"
         if kind == kinds.GATHER:
             distance = f"TO_IDX{self._width}({self.operand(rest[1], INT64)})"
-            return f"{own}_gather({self._name}_data{rest[0]}, {self._name}_offset{rest[0]} + {distance})"
+            return f"{own}_look_up({self._name}_data{rest[0]}, {self._name}_offset{rest[0]} + {distance})"
         return f"leaves.t{number}"
 
     def statements(self, wanted: Sequence[int]) -> str:

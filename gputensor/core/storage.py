@@ -184,3 +184,11 @@ def adopt(array: NDArray[Any], home: Device | None) -> View:
 def _layout(array: NDArray[Any]) -> Layout:
     # Rounding up makes a stride that is no whole number of elements look like the gap that it is.
     return layouts.layout_of(array.shape, tuple(-(-stride // array.itemsize) for stride in array.strides))
+
+
+def locate(array: NDArray[Any], storage: TensorStorage, memory: NDArray[Any]) -> View | None:
+    """The view for an ndarray that NumPy made over a storage's memory, if whole elements describe it."""
+    start = array.__array_interface__["data"][0] - memory.__array_interface__["data"][0] if array.size else 0
+    if any(distance % array.itemsize for distance in (start, *array.strides)):
+        return None
+    return View(storage, array.dtype, _layout(array), start // array.itemsize)

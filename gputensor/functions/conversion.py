@@ -268,11 +268,11 @@ def _resize_method(a: TensorBuffer, shape: Any) -> None:
     layout = contiguous(shape, None if a.is_contiguous else fortran_order(len(shape)))
     old = a._view
     if layout.size == a.size and not a._scalar:
-        a._view = View(old.storage, old.dtype, layout, old.offset)
+        a._rebind(View(old.storage, old.dtype, layout, old.offset))
         return
     if not a.owns_buffer or a._scalar:
         raise ValueError("cannot resize this array: it does not own its data")
     line = own(record.fill(a.dtype.type(0), (layout.size,), old.storage.home))
     line[: a.size] = a.ravel("A")[: layout.size]
     evaluate.synchronize([old, line._view])  # `a` keeps only one storage live, and older views need theirs
-    a._view = View(line._view.storage, old.dtype, layout)
+    a._rebind(View(line._view.storage, old.dtype, layout))

@@ -17,9 +17,9 @@ import numpy as np
 from gputensor.backends.host import HOST
 from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike, requested
-from gputensor.core.dtypes import SUPPORTED, DType, is_supported
+from gputensor.core.dtypes import SUPPORTED, DType, as_dtype, is_supported
 from gputensor.core.layout import contiguous
-from gputensor.core.storage import View, adopt
+from gputensor.core.storage import View
 from gputensor.functions.operands import own
 from gputensor.functions.registry import F, implements
 from gputensor.lazy import placement, record
@@ -117,11 +117,12 @@ class Destination:
             return array
         if dtype is not None and not array.dtype.isnative:
             return array
-        if array.size < config.min_device_size:
-            view = adopt(array.copy("K") if copy or not array.flags.writeable else array, self.home)
-        else:
-            view = placement.settle(array, self.home, copy=copy)
-        return self.finish(own(view))
+        if array.size >= config.min_device_size:
+            return self.finish(own(placement.settle(array, self.home, copy=copy)))
+        flags = array.flags
+        if copy or not (flags.behaved and flags.forc and array.dtype.isnative):
+            array = np.array(array, as_dtype(array.dtype))
+        return self.finish(TensorBuffer._fresh(array, self.home))
 
     def finish(self, tensor: TensorBuffer) -> TensorBuffer:
         """Give a new array, which no one else holds yet, its memory format, label and layout."""
@@ -130,9 +131,9 @@ class Destination:
         if self.label is not None:
             tensor.label = self.label
         if self.layout is not None:
-            tensor._axis_layout = self.layout
+            tensor._tag(self.layout)
         elif (source := self.source) is not None and source.layout != "NCHW" and source.ndim == tensor.ndim:
-            tensor._axis_layout = source.layout
+            tensor._tag(source.layout)
         return tensor
 
     def reuse(self, tensor: TensorBuffer) -> TensorBuffer:
@@ -154,5 +155,5 @@ class Destination:
         if self.reorders(tensor):
             tensor = own(record.copy(tensor._view, order=order))
         view = tensor._view
-        tensor._view = View(view.storage, view.dtype, contiguous(view.shape, order), view.offset)
+        tensor._rebind(View(view.storage, view.dtype, contiguous(view.shape, order), view.offset))
         return tensor

@@ -1,17 +1,30 @@
 """NumPy's two protocols: each call goes to its implementation, or to NumPy on the host."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from gputensor.core.ops import UFUNCS
-from gputensor.functions import hosted, plain, ufuncs
+from gputensor.functions import hosted, plain, small, ufuncs
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
 
 _CALL = Entry(ufuncs.call, shortcut=False, creates=False)
+_METHOD = type(np.ndarray.astype)
+# These see to small arrays themselves, or differ from NumPy's in what they do to an array's memory.
+_NEVER_SHORT = frozenset(
+    {
+        operator.getitem,
+        operator.setitem,
+        np.ndarray.resize,
+        np.ndarray.view,
+        np.ndarray.getfield,
+        np.ndarray.byteswap,
+    }
+)
 
 
 def _attempt(
@@ -32,17 +45,33 @@ def _attempt(
     return hosted.fall_back(name, numpy, args, kwargs)
 
 
-def _function(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return _attempt(FUNCTIONS.get(func), func.__name__, func, (), args, kwargs)
+def _reflect(values: tuple[Any, ...]) -> None:
+    """Let the next call on these operands take the short way, if they are in host memory."""
+    for value in values:
+        if type(value) is TensorBuffer and value._view.storage.backend is None:
+            value._reflect()
+        elif type(value) in (list, tuple) and value and type(value[0]) is TensorBuffer:
+            _reflect(value)
+
+
+def _function(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], quicker: Any = None) -> Any:
+    entry = FUNCTIONS.get(func)
+    is_method = type(func) is _METHOD
+    if entry is not None and func not in _NEVER_SHORT and not (is_method and args[0]._scalar):
+        result = small.call(quicker or func, args, kwargs, not entry.shortcut)
+        if result is not small.DECLINED:
+            return result
+    _reflect(args)
+    return _attempt(entry, func.__name__, func, (), args, kwargs)
 
 
 def _create(like: TensorBuffer, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     entry = FUNCTIONS.get(func)
     if entry is None:
         return hosted.fall_back(func.__name__, func, args, kwargs, home_of(like))
-    if entry.creates and kwargs.get("device") is None:
-        return entry.function(*args, **{**kwargs, "device": device_of(like)})
-    return _attempt(entry, func.__name__, func, (), args, kwargs)
+    if not entry.creates:
+        return _function(func, args, kwargs)
+    return entry.function(*args, **{**kwargs, "device": kwargs.get("device") or device_of(like)})
 
 
 def _is_foreign(value: Any) -> bool:
@@ -51,21 +80,38 @@ def _is_foreign(value: Any) -> bool:
     return override is not np.ndarray.__array_ufunc__ and not isinstance(value, TensorBuffer)
 
 
+def _plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    """A call with no keywords by one of the two quick ways, or None."""
+    first = inputs[0] if type(inputs[0]) is TensorBuffer else inputs[-1]
+    if type(first) is TensorBuffer and first._mirror[1].host is first._mirror[2]:
+        result = small.call(ufunc, inputs, {}, True) if ufunc in UFUNCS or ufunc in FUNCTIONS else None
+        return None if result is small.DECLINED else result
+    return plain.call(ufunc, inputs)
+
+
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not kwargs and method == "__call__" and (result := plain.call(ufunc, inputs)) is not None:
+    if not kwargs and method == "__call__" and (result := _plain(ufunc, inputs)) is not None:
         return result
+    _reflect((*inputs, *kwargs.get("out", ())))
     if any(map(_is_foreign, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
     if method != "__call__":
         entry = UFUNC_METHODS.get(method) if ufunc in UFUNCS else None
         return _attempt(entry, f"{ufunc.__name__}.{method}", getattr(ufunc, method), (ufunc,), inputs, kwargs)
-    if ufunc in UFUNCS:
-        return _attempt(_CALL, ufunc.__name__, ufunc, (ufunc,), inputs, kwargs)
-    return _function(ufunc, inputs, kwargs)
+    if ufunc not in UFUNCS:
+        return _function(ufunc, inputs, kwargs)
+    if kwargs and (result := small.call(ufunc, inputs, kwargs, True)) is not small.DECLINED:
+        return result
+    result = _attempt(_CALL, ufunc.__name__, ufunc, (ufunc,), inputs, kwargs)
+    if type(result) is TensorBuffer and "out" not in kwargs:
+        for value in inputs:  # arithmetic leaves the axes what they were
+            if type(value) is TensorBuffer and value._axis_layout != "NCHW" and value.ndim == result.ndim:
+                result._tag(value._axis_layout)
+    return result
 
 
 def _operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    result = plain.call(ufunc, inputs)
+    result = _plain(ufunc, inputs)
     return ufunc(*inputs) if result is None else result
 
 

@@ -13,9 +13,8 @@ from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.dtypes import SUPPORTED, is_supported
 from gputensor.core.errors import FallbackError, FallbackWarning
-from gputensor.core.layout import layout_of
-from gputensor.core.storage import View, host_memory
-from gputensor.functions.operands import own, scalar_if_0d
+from gputensor.core.storage import View, locate
+from gputensor.functions.operands import own
 from gputensor.lazy import placement, residence, writes
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
@@ -101,9 +100,7 @@ class _Call:
 
     def lift(self, value: Any) -> Any:
         if isinstance(value, np.generic):
-            if value.dtype not in SUPPORTED or config.scalars == "numpy":
-                return value
-            return scalar_if_0d(own(placement.settle(np.array(value), self.home, copy=False)))
+            return TensorBuffer._fresh(value, self.home) if value.dtype in SUPPORTED else value
         if isinstance(value, np.ndarray):
             return self._lift_array(value)
         if isinstance(value, (list, tuple)):
@@ -128,14 +125,17 @@ class _Call:
 
 
 def _locate(array: NDArray[Any], parent: View) -> View | None:
-    """The view for an ndarray that NumPy made over a storage's host memory, if whole elements describe it."""
-    if parent.storage.backend is not None or array.dtype not in SUPPORTED:
-        return None
-    distances = (array.ctypes.data - host_memory(parent.storage).ctypes.data, *array.strides)
-    if any(distance % array.itemsize for distance in distances):
-        return None
-    offset, *strides = (distance // array.itemsize for distance in distances)
-    return View(parent.storage, array.dtype, layout_of(array.shape, tuple(strides)), offset)
+    memory = parent.storage.host
+    return None if memory is None or array.dtype not in SUPPORTED else locate(array, parent.storage, memory)
+
+
+def lift(result: Any, args: list[Any], lowered: list[Any], home: Device | None) -> Any:
+    """The result of a NumPy call that was given `lowered` in place of `args`, as `run` would return it."""
+    call = _Call(home)
+    call.given = {
+        id(x): (x, given) for x, given in zip(args, lowered, strict=True) if isinstance(given, np.ndarray)
+    }
+    return call.lift(result)
 
 
 def run(

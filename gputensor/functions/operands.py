@@ -120,8 +120,7 @@ def scalar_if_0d(result: TensorBuffer) -> Any:
         return result.download()[()]
     if result._base is not None:
         result = own(record.copy(result._view))
-    result._scalar, result._writeable = True, False
-    return result
+    return result._frozen()
 
 
 def check_writeable(target: Any, what: str = "assignment destination") -> None:

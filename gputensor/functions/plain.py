@@ -60,6 +60,8 @@ def call(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     described, operands, backend = [], [], None  # type: list[Any], list[Any], Any
     for value in inputs:
         if type(value) is TensorBuffer:
+            if value._axis_layout != "NCHW":
+                return None
             value = value._view
             holder = value.storage.backend
             if holder is None or (holder is not backend and backend is not None):

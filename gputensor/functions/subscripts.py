@@ -3,11 +3,6 @@
 import operator
 from typing import Any
 
-import numpy as np
-
-from gputensor.core.config import config
-from gputensor.core.layout import contiguous
-from gputensor.core.storage import View, host_storage
 from gputensor.functions import advanced_indexing, hosted
 from gputensor.functions.basic_indexing import (
     basic_view,
@@ -23,25 +18,6 @@ from gputensor.lazy import record
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
-_NO_AXES = contiguous(())
-
-
-def _plain_memory(view: View) -> Any:
-    """The storage as a flat ndarray of the view's dtype, if it is in host memory as that. Else None."""
-    storage = view.storage
-    return storage.host if storage.backend is None and storage.dtype is view.dtype else None
-
-
-def _element(view: View) -> Any:
-    """One element, as a scalar."""
-    memory = _plain_memory(view)
-    if memory is None:
-        return scalar_if_0d(own(record.copy(view)))
-    if config.scalars == "numpy":
-        return memory[view.offset]
-    copy = host_storage(memory[view.offset : view.offset + 1].copy(), view.storage.home)
-    return scalar_if_0d(own(View(copy, view.dtype, _NO_AXES)))
-
 
 @implements(operator.getitem, shortcut=False)
 def getitem(a: TensorBuffer, key: Any) -> Any:
@@ -51,7 +27,7 @@ def getitem(a: TensorBuffer, key: Any) -> Any:
         view = basic_view(a._view, items)
         if view.layout.shape or has_ellipsis(items):
             return a._derive(view)
-        return _element(view)
+        return scalar_if_0d(own(record.copy(view)))
     items = advanced_indexing.as_key(key)
     if hosted.is_small((a, items), {}):
         return hosted.run(operator.getitem, (a, items), {})
@@ -68,11 +44,6 @@ def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
     items = key if isinstance(key, tuple) else (key,)
     if is_basic(items):
         view = basic_view(a._view, items)
-        if not view.layout.shape and isinstance(value, (int, float, np.generic)):
-            memory = _plain_memory(view)
-            if memory is not None:
-                memory[view.offset] = value
-                return
         operand = converted(value, view.dtype)
         if not (view.layout.shape or has_ellipsis(items)):
             check_element(operand)

@@ -59,7 +59,7 @@ def _cut(a: TensorBuffer, piece: _Piece) -> TensorBuffer:
     view = a._view
     result = a._derive(View(view.storage, view.dtype, piece.layout, view.offset + piece.shift))
     if not piece.writeable:
-        result._writeable = False
+        result.flags.writeable = False
     return result
 
 

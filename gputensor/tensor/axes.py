@@ -54,7 +54,7 @@ class AxisMethods(Handle):
         if self.ndim != len(TO_NHWC):
             raise ValueError(f"only a 4-D array can be permuted to {layout}, and this has shape {self.shape}")
         permuted = self._derive(self._view.transpose(TO_NHWC if layout == "NHWC" else TO_NCHW))
-        permuted._axis_layout = layout
+        permuted._tag(layout)
         return permuted
 
     def to_channels_last(self) -> Self:
@@ -69,7 +69,7 @@ class AxisMethods(Handle):
         """A contiguous copy, with its axes permuted from `layout` to `target`."""
         source = self if as_axis_layout(target) == self.layout else self._permuted_to(target)
         copy = self._own(record.copy(source._view, order=None))._named_after(self)
-        copy._axis_layout = target
+        copy._tag(target)
         return copy
 
     def contiguous(self) -> Self:

@@ -61,19 +61,8 @@ class TensorBuffer(Operators, Methods, Printing, AxisMethods, Memory):
                 return NotImplemented
         return hooks.create(self, func, args, kwargs)
 
-    def __getitem__(self, key: Any) -> Any:
-        return hooks.function(operator.getitem, (self, key), {})
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        hooks.function(operator.setitem, (self, key, value), {})
-
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements; np.delete returns a copy without them")
-
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:

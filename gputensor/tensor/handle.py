@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.layout import Shape, Strides
-from gputensor.core.storage import View, host_memory
+from gputensor.core.storage import View, adopt, host_memory, host_storage, locate
 from gputensor.lazy import evaluate, record
+from gputensor.lazy.pending import lock
 from gputensor.tensor import hooks
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, as_numbers, format_of
 
@@ -19,10 +20,37 @@ _ids = itertools.count(1)
 _ZERO = bytes(np.dtype(np.complex128).itemsize)
 
 
+#: Stands for the storage of a mirror that has none yet. Nothing can move or free that, so it stays valid.
+UNSTORED = host_storage(np.empty(0), None)
+_NO_MIRROR = None, UNSTORED, None, None
+
+
+class _ViewOfMirror:
+    """Makes `_view` on first use, for an array that began as only a mirror."""
+
+    def __get__(self, tensor: Any, owner: type) -> Any:
+        if tensor is None:
+            return self
+        with lock:
+            array, storage, memory, home = tensor._mirror
+            if "_view" in vars(tensor):  # another thread was first
+                return tensor._view
+            if storage is UNSTORED:
+                view = adopt(np.asarray(array), home)
+                tensor._mirror = array, view.storage, view.storage.host, home
+            else:
+                view = locate(array, storage, memory)  # type: ignore[assignment]
+            tensor._view = view
+        return view
+
+
 class Handle:
     """What every part of TensorBuffer builds on. The defaults live in the class, so a new one sets little."""
 
-    _view: View
+    _view: View = _ViewOfMirror()  # type: ignore[assignment]
+    #: NumPy's own array or scalar for it, its storage, that storage's host memory then, and its home.
+    #: It holds while the storage still has that memory. See `mirror.py`.
+    _mirror: tuple[Any, Any, Any, Any] = _NO_MIRROR
     #: The array that owns the storage, which keeps a pending value live. None for that array itself.
     _base: Any = None
     _writeable = True
@@ -56,14 +84,36 @@ class Handle:
             tensor._axis_layout = self._axis_layout
         return tensor
 
+    def _reflect(self) -> None:
+        """Make the mirror, if the values are in host memory and it does not hold."""
+        _, storage, memory, _ = self._mirror
+        if self._axis_layout != "NCHW":  # the short way would lose it
+            return
+        if storage.host is not memory and (memory := (view := self._view).storage.host) is not None:
+            array = view.over(memory)
+            array.flags.writeable = self._writeable
+            self._mirror = array[()] if self._scalar else array, view.storage, memory, view.storage.home
+
+    def _rebind(self, view: View) -> None:
+        """Change its view, or drop a mirror that its flags have outdated."""
+        self._view, self._mirror = view, _NO_MIRROR
+
+    def _tag(self, layout: AxisLayout) -> None:
+        """Say what its axes mean."""
+        if layout != self._axis_layout:
+            self._rebind(self._view)
+            self._axis_layout = layout
+
     def _frozen(self) -> Self:
         """Turn a new 0-d array into a scalar."""
+        self._rebind(self._view)
         self._scalar, self._writeable = True, False
         return self
 
     def _named_after(self, source: "Handle") -> Self:
         """Give a new copy of `source` that array's label and layout, and make it a scalar if that is one."""
-        self.label, self._axis_layout = source.label, source._axis_layout
+        self.label = source.label
+        self._tag(source._axis_layout)
         return self._frozen() if source._scalar else self
 
     def _stand_in(self) -> NDArray[Any]:
@@ -72,7 +122,8 @@ class Handle:
 
     @property
     def shape(self) -> Shape:
-        return self._view.layout.shape
+        array = self._mirror[0]
+        return self._view.layout.shape if array is None else array.shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -81,26 +132,29 @@ class Handle:
             raise AttributeError(
                 "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
             )
-        self._view = view
+        self._rebind(view)
 
     @property
     def dtype(self) -> DType:
-        return self._view.dtype
+        array = self._mirror[0]
+        return self._view.dtype if array is None else array.dtype
 
     @dtype.setter
     def dtype(self, dtype: Any) -> None:
         other = hooks.function(np.ndarray.view, (self, dtype), {})
         if not isinstance(other, Handle) or other._view.storage is not self._view.storage:
             raise AttributeError(f"this array cannot become {np.dtype(dtype)} in place. Use `.view(dtype)`.")
-        self._view = other._view
+        self._rebind(other._view)
 
     @property
     def ndim(self) -> int:
-        return len(self._view.layout.shape)
+        array = self._mirror[0]
+        return len(self._view.layout.shape) if array is None else array.ndim
 
     @property
     def size(self) -> int:
-        return self._view.layout.size
+        array = self._mirror[0]
+        return self._view.layout.size if array is None else array.size
 
     rank, numel = ndim, size
 
@@ -148,7 +202,7 @@ class Handle:
 
     @layout.setter
     def layout(self, layout: AxisLayout) -> None:
-        self._axis_layout = as_axis_layout(layout)
+        self._tag(as_axis_layout(layout))
 
     @property
     def id(self) -> int:
@@ -165,4 +219,5 @@ class Handle:
 
     def download(self) -> NDArray[Any]:
         """The values, as an ndarray of their own."""
-        return evaluate.read(self._view)
+        array, storage, memory, _ = self._mirror
+        return np.array(array) if storage.host is memory else evaluate.read(self._view)

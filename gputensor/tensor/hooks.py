@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 #: `function(func, args, kwargs)` runs a NumPy function, an unbound ndarray method, or `operator.getitem`.
-function: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+#: A fourth argument is something quicker than `func` to call on small ndarrays.
+function: Callable[..., Any]
 #: `create(like, func, args, kwargs)` is the same, for a call that may have come through `like=`.
 create: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 #: `ufunc(ufunc, method, inputs, kwargs)` is `__array_ufunc__`.

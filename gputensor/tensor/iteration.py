@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.core.config import config
 from gputensor.core.layout import contiguous
-from gputensor.core.storage import View, host_storage
+from gputensor.core.storage import View
 from gputensor.lazy import evaluate
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import first_value
@@ -31,7 +30,9 @@ def elements(array: Any) -> Iterator[Any]:
     done, chunk = 0, _FIRST_CHUNK
     while done < view.size:
         if storage.backend is None:
-            yield _scalar(array, first_value(View(storage, view.dtype, _0D, view.offset + done * stride)))
+            yield array._fresh(
+                first_value(View(storage, view.dtype, _0D, view.offset + done * stride)), storage.home
+            )
             done += 1
             continue
         # A write on the device drops a storage's facts, unless another library makes it.
@@ -40,20 +41,11 @@ def elements(array: Any) -> Iterator[Any]:
         count = 1 if storage.shared else min(chunk, view.size - done)
         chunk = min(4 * chunk, _MAX_CHUNK)
         for value in evaluate.read(view.strided((count,), (stride,), done * stride)):
-            yield _scalar(array, value)
+            yield array._fresh(value, storage.home)
             done += 1
             if storage.facts is not facts:
                 chunk = 1
                 break
-
-
-def _scalar(array: Any, value: np.generic) -> Any:
-    if config.scalars == "numpy":
-        return value
-    storage = host_storage(np.array([value]), array._view.storage.home)
-    scalar = array._own(View(storage, storage.dtype, _0D))._frozen()
-    scalar._known = value
-    return scalar
 
 
 def _holds_integers(key: Any) -> bool:

@@ -18,8 +18,10 @@ from gputensor.tensor.scalars import Scalars
 def _method(function: Any) -> Callable[..., Any]:
     """The method for a NumPy function, or an unbound ndarray method, that takes the same arguments."""
 
+    plain = getattr(np.ndarray, function.__name__)
+
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return hooks.function(function, (self, *args), kwargs)
+        return hooks.function(function, (self, *args), kwargs, None if self._scalar else plain)
 
     method.__name__ = function.__name__
     method.__qualname__ = f"TensorBuffer.{function.__name__}"
@@ -61,6 +63,9 @@ class Methods(Scalars):
 
     @property
     def T(self) -> Self:
+        array, storage, memory, _ = self._mirror
+        if storage.host is memory and not self._scalar:
+            return self._part(array.T)
         return hooks.function(np.transpose, (self,), {})
 
     @property
@@ -89,6 +94,8 @@ class Methods(Scalars):
         """The same values under another shape: a view, wherever strides allow."""
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
+        if order == "C" and copy is None and not self._scalar:
+            return hooks.function(np.reshape, (self, _spread(shape)), {}, np.ndarray.reshape)
         return hooks.function(np.reshape, (self, _spread(shape), order), {"copy": copy})
 
     def transpose(self, *axes: Any) -> Self:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.storage import host_memory
-from gputensor.tensor.handle import Handle
+from gputensor.tensor.mirror import Mirrored
 
 
 def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     # NumPy refuses any other size without looking at the values, so those are not downloaded.
-    return lambda self: convert(self._in_numpy() if self.size == 1 else self._stand_in())
+    return lambda self: convert(self._in_numpy() if self._scalar or self.size == 1 else self._stand_in())
 
 
 def _scalar_attribute(name: str) -> Any:
@@ -29,7 +29,7 @@ def _scalar_attribute(name: str) -> Any:
     return property(get)
 
 
-class Scalars(Handle):
+class Scalars(Mirrored):
     #: A scalar's value, once it has been read.
     _known: Any = None
 
@@ -37,6 +37,9 @@ class Scalars(Handle):
         """What NumPy would have in its place: a NumPy scalar, or an ndarray of its own."""
         if not self._scalar:
             return self.download()
+        value, storage, memory, _ = self._mirror
+        if storage.host is memory:
+            return value
         if self._known is None:
             self._known = self.download()[()]
         elif self._view.storage.backend is None:
@@ -53,6 +56,9 @@ class Scalars(Handle):
     __floor__, __ceil__ = _conversion(math.floor), _conversion(math.ceil)
 
     def __index__(self) -> int:
+        value = self._mirror[0]
+        if isinstance(value, np.integer):
+            return operator.index(self._in_numpy())
         # Libraries try this on anything, to find out whether it is an integer.
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError(

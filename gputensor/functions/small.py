@@ -1,0 +1,97 @@
+"""Calls whose operands are small and all have mirrors (see `tensor/mirror.py`): straight to NumPy and back."""
+
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.config import config
+from gputensor.core.dtypes import SUPPORTED
+from gputensor.functions import hosted
+from gputensor.lazy.placement import HOST_DEVICE, joint_home
+from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.mirror import NUMBERS
+
+#: What `call` returns when it has not made the call.
+DECLINED = object()
+
+_SETTINGS = NUMBERS | {str, type(None), type, *map(type, SUPPORTED)}
+# A longer list is data, and NumPy should be the only one to walk over it.
+_MAX_ITEMS = 64
+_ndarray, _fresh = np.ndarray, TensorBuffer._fresh
+_PRODUCTS = (np.matmul, np.dot, np.ndarray.dot)
+
+
+def _stays_small(function: Any, arrays: list[Any], limit: int) -> bool:
+    """For operands whose sizes multiply to more than the limit: whether the result cannot."""
+    if function in _PRODUCTS and len(arrays) == 2:
+        a, b = arrays
+        return a.size * b.size < limit * (a.shape[-1] if a.ndim and b.ndim else 1) ** 2
+    return (type(function) is np.ufunc or function is np.where) and len(
+        {x.shape for x in arrays if x.ndim}
+    ) == 1
+
+
+def _lower(values: Any, tensors: list[Any], arrays: list[Any]) -> list[Any] | None:
+    """The values with mirrors in place of TensorBuffers, noting each array, or None if one has no mirror."""
+    lowered = []
+    for value in values:
+        kind = type(value)
+        if kind is TensorBuffer:
+            array, storage, memory, _ = value._mirror
+            if storage.host is not memory:
+                return None
+            tensors.append(value)
+            arrays.append(value := array)
+        elif kind is _ndarray:
+            tensors.append(value)
+            arrays.append(value)
+        elif kind not in _SETTINGS:
+            if (kind is not tuple and kind is not list) or len(value) > _MAX_ITEMS:
+                return None
+            if (items := _lower(value, tensors, arrays)) is None:
+                return None
+            value = kind(items)
+        lowered.append(value)
+    return lowered
+
+
+def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow: bool) -> Any:
+    """NumPy's result, wrapped, or DECLINED. `may_grow` says that it could be far larger than any operand."""
+    tensors, arrays = [], []  # type: list[Any], list[Any]
+    lowered = _lower(args, tensors, arrays)
+    if lowered is None:
+        return DECLINED
+    if kwargs and not _SETTINGS.issuperset(map(type, kwargs.values())):
+        if (values := _lower(kwargs.values(), tensors, arrays)) is None:
+            return DECLINED
+        kwargs = dict(zip(kwargs, values, strict=True))
+    home, limit, product, small = HOST_DEVICE, config.min_device_size, 1, True  # type: Any, int, int, bool
+    for tensor in tensors:
+        if type(tensor) is TensorBuffer:
+            tensor, _, _, its_home = tensor._mirror
+            if its_home is not home:
+                home = its_home if home is HOST_DEVICE else joint_home(home, its_home)
+        product *= (size := tensor.size) or 1
+        if size >= limit:
+            small = False
+    if home is not HOST_DEVICE and not (
+        small and (product < limit or not may_grow or _stays_small(function, arrays, limit))
+    ):
+        return DECLINED
+
+    result = function(*lowered, **kwargs)
+    if type(result) is _ndarray:
+        for tensor, array in zip(tensors, arrays):  # noqa: B905 (`strict` costs 0.1 µs)
+            if result is array:
+                return tensor
+        if result.base is None:
+            if result.dtype in SUPPORTED and (flags := result.flags).forc and flags.writeable:
+                return _fresh(result, home)
+        elif len(arrays) == 1 and result.dtype == array.dtype and np.may_share_memory(result, array):
+            part = tensor._part(result)
+            if not result.flags.writeable:
+                part._writeable = False
+            return part
+    elif type(result) in NUMBERS:
+        return _fresh(result, home) if isinstance(result, np.generic) else result
+    return hosted.lift(result, tensors, arrays, home)

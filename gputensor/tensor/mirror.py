@@ -1,0 +1,123 @@
+"""The short way to NumPy for arrays in host memory, where a microsecond is a large part of an operation.
+
+Such an array keeps a mirror: the ndarray, or NumPy scalar, over its own elements. Small operations run on
+mirrors and wrap NumPy's result as a mirror again. Its view and storage are made only if something asks.
+"""
+
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from gputensor.core.config import config
+from gputensor.core.device import Device
+from gputensor.core.dtypes import DTYPES, SUPPORTED
+from gputensor.core.layout import broadcast_shapes, contiguous
+from gputensor.lazy.placement import HOST_DEVICE, joint_home
+from gputensor.tensor import hooks
+from gputensor.tensor.handle import UNSTORED, Handle
+
+NUMBERS = frozenset({int, float, bool, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")})
+_INDICES = frozenset(
+    {int, slice, type(None), type(...), np.longlong, *(d.type for d in DTYPES if d.kind in "iu")}
+)
+_allocate, _ndarray, _nowhere = object.__new__, np.ndarray, UNSTORED.host
+
+
+def broadcast_size(a: Any, b: Any) -> int:
+    """How many results an elementwise operation has."""
+    return a.size if a.shape == b.shape else contiguous(broadcast_shapes(a.shape, b.shape)).size
+
+
+class Mirrored(Handle):
+    @classmethod
+    def _fresh(cls, result: Any, home: Device | None) -> Any:
+        """Wrap a NumPy scalar, or a gapless, forward ndarray that nothing else refers to."""
+        if type(result) is _ndarray:
+            tensor = _allocate(cls)
+        elif config.scalars == "numpy" or type(result) is complex:  # as from 1j + np.float64(1)
+            return result
+        else:
+            tensor = _allocate(cls)
+            tensor._scalar, tensor._writeable = True, False
+        tensor._mirror = result, UNSTORED, _nowhere, home
+        return tensor
+
+    def _part(self, array: Any) -> Self:
+        """Wrap a view of this array's mirror."""
+        _, storage, memory, home = self._mirror
+        if storage is UNSTORED:
+            storage = self._view.storage
+            memory = storage.host
+        tensor = _allocate(type(self))
+        tensor._mirror = array, storage, memory, home
+        tensor._base = self if self._base is None else self._base
+        if not self._writeable:
+            tensor._writeable = False
+        return tensor
+
+    def _other(self, other: Any, home: Device | None) -> tuple[Any, Device | None]:
+        """A second array operand as NumPy's own, or None if it is not at hand; and the result's home."""
+        if type(other) is type(self):
+            array, storage, memory, its_home = other._mirror
+            if storage.host is memory:
+                return array, home if its_home is home else joint_home(home, its_home)
+        elif type(other) is _ndarray and other.dtype in SUPPORTED:
+            return other, home
+        return None, home
+
+    def _lowered(self, key: Any, array: Any, home: Device | None) -> Any:
+        """An index that holds arrays or our scalars as NumPy's own, if it selects few elements. Else None."""
+        items, limit, count = list(key) if type(key) is tuple else [key], config.min_device_size, 1
+        for place, item in enumerate(items):
+            if type(item) not in _INDICES:
+                index, _ = self._other(item, home)
+                if index is None or index.size >= limit:
+                    return None
+                items[place] = index
+                if type(index) is _ndarray:
+                    # A mask selects no more than there is. Each integer may select a whole subarray.
+                    is_only = len(items) == 1 and array.size and array.ndim
+                    each = array.size // len(array) if is_only else array.size
+                    count = max(count, array.size) if index.dtype.kind == "b" else count * index.size * each
+        return tuple(items) if count < limit or count == 1 else None
+
+    def __getitem__(self, key: Any) -> Any:
+        array, storage, memory, home = self._mirror
+        if storage.host is memory and not self._scalar:
+            kind = type(key)
+            if kind is int or (_INDICES.issuperset(map(type, key)) if kind is tuple else kind in _INDICES):
+                result = array[key]
+                if type(result) is _ndarray:
+                    return self._part(result)
+                return result if config.scalars == "numpy" else self._fresh(result, home)
+            if (lowered := self._lowered(key, array, home)) is not None:
+                result = array[lowered]
+                if type(result) is not _ndarray or (result.base is None and result.flags.c_contiguous):
+                    return self._fresh(result, home)
+        return hooks.function(operator.getitem, (self, key), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        array, storage, memory, home = self._mirror
+        if storage.host is memory and self._writeable:
+            kind, limit = type(key), config.min_device_size
+            if kind is int or (_INDICES.issuperset(map(type, key)) if kind is tuple else kind in _INDICES):
+                index = key if array.size < limit or home is HOST_DEVICE or array[key].size < limit else None
+            else:
+                index = self._lowered(key, array, home)
+            if index is not None:
+                if type(value) in NUMBERS:
+                    array[index] = value
+                    return
+                values, _ = self._other(value, home)
+                if values is not None and values.size < limit:
+                    # NumPy's own assignment misses some overlaps.
+                    shares = type(value) is type(self) and (value._base is self or value._mirror[2] is memory)
+                    array[index] = values.copy() if shares else values
+                    return
+        hooks.function(operator.setitem, (self, key, value), {})
+
+    def __len__(self) -> int:
+        if not (shape := self.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
