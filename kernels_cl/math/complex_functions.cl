@@ -128,7 +128,7 @@ INLINE T F(acos)(T a) {
     R height = F(arc_height)(a, &below, &above);
     T_MASK far = F(exceeds)(a, LARGE);
     R angle = atan2(far ? fabs(a.y) : below.x, far ? a.x : above.x) * (far ? (R)1 : (R)2);
-    return COMPLEX(a.x == (S)0 ? (R)(REAL_PI / (S)2) : angle, copysign(height, -a.y));
+    return COMPLEX(a.x == (S)0 ? (R)(REAL_PI / (S)2) : angle, signbit(a.y) ? height : -height);
 }
 
 INLINE T F(asinh)(T a) { return F(swap)(F(asin)(F(swap)(a))); }

@@ -23,10 +23,53 @@ INLINE T F(clip)(T a, T low, T high, bool keeps_ties) {
     return (keeps_ties ? a > high : a >= high) || isnan(high) ? high : a;
 }
 
-// A driver's pow may be an ulp off even where the exact result is a whole number, as 7 ** 2 is.
+// Multiplies the unevaluated sum high + low by another, as in Dekker, "A floating-point technique for
+// extending the available precision" (1971).
+INLINE void F(multiply_pairs)(T *high, T *low, T other_high, T other_low) {
+    T product = *high * other_high;
+    *low = fma(*high, other_low, fma(*low, other_high, fma(*high, other_high, -product)));
+    *high = product;
+}
+
+// a to a whole power, by squaring in twice the precision. It holds where the result is a normal number.
+INLINE T F(whole_power)(T a, T exponent) {
+    T high = (T)1, low = (T)0, base_low = (T)0;
+    for (T left = fabs(exponent); ANY(left > (S)0); left = trunc(left * (S)0.5f)) {
+        T_MASK odd = left * (S)0.5f != trunc(left * (S)0.5f);
+        F(multiply_pairs)(&high, &low, odd ? a : (T)1, odd ? base_low : (T)0);
+        F(multiply_pairs)(&a, &base_low, a, base_low);
+    }
+    T value = high + low;
+    if (ANY(exponent < (S)0)) {
+        T inverse = (S)1 / value, rest = low - (value - high);
+        inverse = fma(inverse, fma(-inverse, value, (T)1) - inverse * rest, inverse);
+        value = exponent >= (S)0 ? value : isnormal(value) ? inverse : (T)0;
+    }
+    return value;
+}
+
+// A driver's pow, log2 and log10 may be an ulp off even where the result is exact, as 7 ** 2 and log2(8)
+// are. Programs truncate such results to integers, so the next three functions get them right.
 INLINE T F(pow)(T a, T b) {
-    T value = pow(a, b);
-    return b >= (S)0 && b == trunc(b) && a == trunc(a) ? rint(value) : value;
+    T_MASK whole = b == trunc(b) && fabs(b) <= (S)1024;  // beyond that, the low parts lose an ulp
+    T value = F(whole_power)(a, whole ? b : (T)0);
+    T_MASK settled = whole && isnormal(value);
+    return ANY(!settled) ? (settled ? value : pow(a, b)) : value;
+}
+
+INLINE T F(log2)(T a) {
+    T value = log2(a);
+    return AS(SIGNED, a) << (SIGNED)(BITS == 64 ? 12 : 9) == (SIGNED)0 ? rint(value) : value;
+}
+
+INLINE T F(log10)(T a) {
+    T value = log10(a), whole = rint(value);
+    T_MASK close = fabs(value - whole) < fabs(whole) * (BITS == 64 ? 0x1p-50f : 0x1p-21f);
+    if (ANY(close)) {
+        T power = F(whole_power)((T)10, close ? whole : (T)0);
+        value = close && isnormal(power) ? whole + REAL_LOG10E * ((a - power) / power) : value;
+    }
+    return value;
 }
 
 INLINE T F(logaddexp)(T a, T b) {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same_as_numpy, kernels_run
+from support import assert_equal, assert_same_as_numpy, kernels_run
 
 import gputensor as gt
 from gputensor.core.dtypes import DTYPES, real_dtype
@@ -229,9 +229,23 @@ def test_scalar_exponents_as_the_operator_and_the_ufunc_take_them(native, dtype)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_whole_powers_of_whole_numbers_are_exact(native, dtype):
-    bases, exponents = np.arange(-60, 60, dtype=dtype)[:, None], np.arange(4, dtype=dtype)
+def test_powers_and_logarithms_that_are_exact_come_out_exact(native, dtype):
+    bases, exponents = np.arange(-60, 60, dtype=dtype)[:, None], np.arange(5, dtype=dtype)
     assert_same_as_numpy(np.power, bases, exponents)
+    twos, tens = np.arange(-120, 120, dtype=dtype), np.arange(-10, 11, dtype=dtype)
+    assert_same_as_numpy(lambda k: (2**k, np.log2(2**k)), twos)
+    powers = 10 ** gt.asarray(tens)
+    assert_equal(powers, np.array([f"1e{k:.0f}" for k in tens], dtype))
+    assert_equal(np.log10(powers), tens)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_whole_exponents_up_to_overflow(native, dtype):
+    rng = np.random.default_rng(2)
+    exponents = rng.choice([*range(-12, 13), -1024, -301, 500, 1023, 1025], 50_000).astype(dtype)
+    reach = np.log2(np.finfo(dtype).max) * rng.uniform(-1.2, 1.2, exponents.size)
+    bases = np.exp2(reach / np.maximum(abs(exponents), 2)) * rng.choice([-1, 1], exponents.size)
+    check([(np.power, [bases.astype(dtype), exponents])])
 
 
 def test_new_scalars_compile_nothing(native):
