@@ -9,6 +9,7 @@ from gputensor.backends.primitives.scatter import scatter, scatter_fold
 from gputensor.core import layout as layouts
 from gputensor.core.device import Device
 from gputensor.core.dtypes import INT64, DType
+from gputensor.core.formula import NARROW_LIMIT, is_wide
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop, Op, loop_of
@@ -20,16 +21,16 @@ from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 
 
-def _int64_loop(name: str, operands: int, numpy: Any, code: str) -> Loop:
-    return loop_of(Op(name, numpy, {"i": code}), (INT64,) * operands, INT64)
-
+_INT32 = np.dtype(np.int32)
 
 # From `d`, the address of index `a` on an axis of length `b` and stride `c`.
-_ADDRESS = _int64_loop(
-    "address", 4, lambda a, b, c, d: d + np.where(a < 0, a + b, a) * c, "d + (a < (S)0 ? a + b : a) * c"
+_ADDRESS = Op(
+    "address",
+    lambda a, b, c, d: d + np.where(a < 0, a + b, a) * c,
+    {"i": "d + (a < (S)0 ? a + b : a) * c"},
 )
 # The index on an axis of length `c` and flat stride `b`, for flat index `a` into `d` elements.
-_DIGIT = _int64_loop("digit", 4, lambda a, b, c, d: a % d // b % c, "(a < (S)0 ? a + d : a) / b % c")
+_DIGIT = Op("digit", lambda a, b, c, d: a % d // b % c, {"i": "CONVERT(long, (a < (S)0 ? a + d : a) / b % c)"})
 
 
 class Index(NamedTuple):
@@ -48,7 +49,9 @@ def with_trailing_axes(view: View, count: int) -> View:
 def digit(flat: View, shape: Shape, axis: int) -> View:
     """The index along one axis of a shape, for flat indices that are in range."""
     sizes = math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape)
-    return record.elementwise(_DIGIT, [flat, *(np.int64(max(size, 1)) for size in sizes)])
+    dtype = _INT32 if sizes[2] < NARROW_LIMIT else INT64
+    loop = loop_of(_DIGIT, (dtype,) * 4, INT64)
+    return record.elementwise(loop, [flat, *(dtype.type(max(size, 1)) for size in sizes)])
 
 
 def unravelled(flat: View, shape: Shape, strides: tuple[int, ...]) -> list[Index]:
@@ -80,12 +83,12 @@ class Pick(NamedTuple):
     def home(self) -> Device | None:
         return placement.place((self.rest, *(index.values for index in self.indices)), 0)[1]
 
-    def _addresses(self, start: Operand, step: int, trailing: int) -> View:
+    def _addresses(self, start: Operand, step: int, trailing: int, dtype: DType) -> View:
         """`start` plus each index times its stride over `step`, with `trailing` more axes to broadcast."""
-        home = self.home
+        home, loop = self.home, loop_of(_ADDRESS, (dtype,) * 4, dtype)
         for values, length, stride in self.indices:
-            operands = with_trailing_axes(values, trailing), np.int64(length), np.int64(stride // step), start
-            start = record.elementwise(_ADDRESS, operands, order=None, home=home)
+            operands = with_trailing_axes(values, trailing), dtype.type(length), dtype.type(stride // step), start
+            start = record.elementwise(loop, operands, order=None, home=home)
         assert type(start) is View
         return start
 
@@ -95,12 +98,14 @@ class Pick(NamedTuple):
         if 0 in shape:
             return placement.empty(shape, rest.dtype, self.home)
         layout = rest.layout
-        start: Operand = np.int64(0)
+        narrow = not is_wide(rest) and all(max(n, abs(step)) < NARROW_LIMIT for _, n, step in self.indices)
+        dtype = _INT32 if narrow else INT64
+        start: Operand = dtype.type(0)
         if layout.size > 1:
             strides = (*layout.strides[:place], *(0,) * len(self.index_shape), *layout.strides[place:])
             span = device_positions(layout.high - layout.low + 1, rest)
             start = span.strided(shape, strides, -layout.low)
-        distances = self._addresses(start, 1, len(layout.shape) - place).broadcast_to(shape)
+        distances = self._addresses(start, 1, len(layout.shape) - place, dtype).broadcast_to(shape)
         return record.gather(rest.strided((), (), layout.low), distances)
 
     def _by_element(self) -> "Pick":
@@ -153,7 +158,7 @@ class Pick(NamedTuple):
         step = math.gcd(*indexed.canonical.strides) or 1
         count = (indexed.high - indexed.low) // step + 1
         rows = rest.strided((count, *rest.shape), (step, *rest.layout.strides), indexed.low)
-        index = self._addresses(np.int64(-indexed.low // step), step, 0).broadcast_to(self.index_shape)
+        index = self._addresses(np.int64(-indexed.low // step), step, 0, INT64).broadcast_to(self.index_shape)
         alike = value.size == 1 or not any(values.layout.canonical.strides[: len(index.shape)])
         with Work(rows, index, values) as work:
             operands = work.backend, work.target(rows), work.fused(index), work.fused(values)

@@ -17,7 +17,7 @@ from gputensor.backends.opencl.launchers.walks import (
     filled,
     flat_groups,
 )
-from gputensor.backends.opencl.source import Parts
+from gputensor.backends.opencl.source import Parts, memory_type
 from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide
@@ -89,9 +89,9 @@ class Scatter:
 
     def in_order(self, any_order: bool, fold: Parts = ()) -> None:
         """Run the CPU's kernel. `fold` is source that defines FOLD."""
-        backend, access = self.backend, self.access
-        parts = (*access.parts, *access.out.parts, *(access.old.parts if fold else ()), *fold)
-        defines = {"WIDTH": access.width, "BATCH": access.batch}
+        backend, access, rows = self.backend, self.access, self.rows
+        parts = (*access.parts, *access.out.parts, *access.old.parts, *fold)
+        defines = {"WIDTH": access.width, "BATCH": access.batch, "STORED_OUT": memory_type(rows.dtype)}
         kernel = backend.kernel("scatter/in_order.cl", "scatter_in_order", parts, wide=self.wide, **defines)
         run = -(-CPU_RUN // access.columns) if any_order else access.count
         shared = not any_order and access.width > 1 and access.count * access.columns > CPU_RUN
@@ -100,7 +100,7 @@ class Scatter:
             (-(-access.count // run), backend.traits.compute_units if shared else 1),
             (1, 1),
             *self.inputs,
-            *(self.old_and_new() if fold else access.out.args(self.rows)),
+            *((rows.storage.mem, rows.offset, rows.layout.strides[0]) if access.batch else self.old_and_new()),
             access.count,
             run,
             access.columns,
