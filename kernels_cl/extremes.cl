@@ -8,7 +8,8 @@
 #define LEAST(a, b) (b < a || b != b ? b : a)
 #define GREATEST(a, b) (b > a || b != b ? b : a)
 
-KERNEL void extremes(IN_PARAMS, __global STORED_RESULT *found, idx_t first, idx_t size) {
+KERNEL __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void extremes(IN_PARAMS, __global STORED_RESULT *found, idx_t first, idx_t size) {
     idx_t vectors = (size + WIDTH - 1) / WIDTH, group = get_group_id(0);
 #if GPU_SHAPED
     idx_t v = get_global_id(0), end = vectors, step = get_global_size(0);

@@ -8,7 +8,6 @@ import numpy as np
 
 from gputensor.core import layout as layouts
 from gputensor.core.layout import describe
-from gputensor.core.node import Operand
 from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions import masks
@@ -121,8 +120,8 @@ class _Parsed:
         """Whether the lone mask spans every axis of the view."""
         return len(self.arrays[0][0].shape) == len(mask.shape)
 
-    def pick(self, value: Operand | None = None) -> Pick:
-        """The elements that the key selects, once its indices are checked, and any value to be written."""
+    def pick(self, for_writing: bool = False) -> Pick:
+        """The elements that the key selects."""
         shape, strides = self.view.shape, self.view.layout.strides
         indices: list[Index] = []
         unchecked, shapes, taken, distinct = [], [], set[int](), []
@@ -139,7 +138,7 @@ class _Parsed:
                     unchecked.append((array, shape[first], source_axis))
                 else:  # like an integer, it must be in range even if nothing is selected
                     check_bounds([(array, shape[first], source_axis)])
-                if value is not None and _ascends(array):
+                if for_writing and _ascends(array):
                     distinct.append(array.size)
             shapes.append(array.shape)
             taken.update(range(axes.start, axes.stop))
@@ -153,12 +152,7 @@ class _Parsed:
         size = math.prod(index_shape)
         kept = [axis for axis in range(len(shape)) if axis not in taken]
         rest = self.view.strided(tuple(shape[axis] for axis in kept), tuple(strides[axis] for axis in kept))
-        pick = Pick(rest, indices, index_shape, self.place, size in distinct)
-        if value is not None:
-            pick.fitted(value)
-        if size:
-            check_bounds(unchecked)
-        return pick
+        return Pick(rest, indices, index_shape, self.place, size in distinct, unchecked if size else ())
 
 
 def _ascends(index: View) -> bool:
@@ -169,11 +163,11 @@ def _ascends(index: View) -> bool:
     return bool(values[0] >= 0 and (values[1:] > values[:-1]).all())
 
 
-def pick_of(table: View, key: Key, value: Operand) -> Pick:
+def pick_of(table: View, key: Key) -> Pick:
     """The elements that any key selects, for writing."""
     parsed = _Parsed(table, key)
     if parsed.arrays:
-        return parsed.pick(value)
+        return parsed.pick(for_writing=True)
     return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
 
 
@@ -203,7 +197,7 @@ def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
             return masks.fill_selected(target, mask, without_leading_ones(operand, 0))
         if parsed.is_whole(mask) and type(operand) is View and len(operand.shape) == 1:
             return masks.assign_selected(target, mask, operand)
-    pick = parsed.pick(operand)
+    pick = parsed.pick(for_writing=True)
     if not (pick.shape or has_ellipsis(key)):
         check_element(operand)
     pick.write(operand)

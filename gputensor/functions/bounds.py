@@ -13,6 +13,9 @@ from gputensor.functions.facts import facts_of
 from gputensor.lazy import evaluate, record
 from gputensor.lazy.work import Work
 
+#: Indices, the length of their axis, and its number for an error message.
+Unchecked = tuple[View, int, int]
+
 _UINT64 = np.dtype(np.uint64)
 
 
@@ -59,19 +62,27 @@ def _report(index: View, length: int, axis: int) -> IndexError:
     return IndexError(f"index {bad[0]} is out of bounds for axis {axis} with size {length}")
 
 
-def check_bounds(indices: Sequence[tuple[View, int, int]]) -> None:
-    """Raise IndexError unless every (indices, length, axis) is in range. It reads back once at most."""
+def needs_read_back(index: View, length: int) -> bool:
+    """Whether only the device can tell if these indices fit an axis."""
+    return (
+        index.storage.backend is not None
+        and index.layout.size > 0
+        and not _fits(_dtype_range(index.dtype), length)
+        and not _fits(facts_of(index).get("range"), length)
+    )
+
+
+def check_bounds(indices: Sequence[Unchecked]) -> None:
+    """Raise IndexError unless every index is in range. It reads back once at most."""
     unknown = []
     for each in indices:
         index, length, _ = each
-        if not index.layout.size or _fits(_dtype_range(index.dtype), length):
-            continue
-        if index.storage.backend is None:
+        if needs_read_back(index, length):
+            unknown.append(each)
+        elif index.storage.backend is None and index.layout.size:
             values = index.array().astype(INT64, copy=False)
             if not _fits((values.min(), values.max()), length):
                 raise _report(*each)
-        elif not _fits(facts_of(index).get("range"), length):
-            unknown.append(each)
     if unknown:
         for each, limits in zip(unknown, index_ranges([each[0] for each in unknown]), strict=True):
             if not _fits(limits, each[1]):

@@ -1,11 +1,13 @@
 """The elements that integer index arrays pick out: a gather to read them, and a scatter to write them."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gputensor.backends.primitives.scatter import scatter, scatter_fold
+from gputensor.backends.primitives.take_rows import take_rows
 from gputensor.core import layout as layouts
 from gputensor.core.device import Device
 from gputensor.core.dtypes import INT64, DType
@@ -16,11 +18,13 @@ from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions.basic_indexing import without_leading_ones
+from gputensor.functions.bounds import Unchecked, check_bounds, needs_read_back
 from gputensor.functions.masks import device_positions
 from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 
-
+# From this length on, a row fills whole vectors and cache lines.
+_LONG_ROW_BYTES = 256
 _INT32 = np.dtype(np.int32)
 
 # From `d`, the address of index `a` on an axis of length `b` and stride `c`.
@@ -30,7 +34,9 @@ _ADDRESS = Op(
     {"i": "d + (a < (S)0 ? a + b : a) * c"},
 )
 # The index on an axis of length `c` and flat stride `b`, for flat index `a` into `d` elements.
-_DIGIT = Op("digit", lambda a, b, c, d: a % d // b % c, {"i": "CONVERT(long, (a < (S)0 ? a + d : a) / b % c)"})
+_DIGIT = Op(
+    "digit", lambda a, b, c, d: a % d // b % c, {"i": "CONVERT(long, (a < (S)0 ? a + d : a) / b % c)"}
+)
 
 
 class Index(NamedTuple):
@@ -63,7 +69,7 @@ def unravelled(flat: View, shape: Shape, strides: tuple[int, ...]) -> list[Index
 
 
 class Pick(NamedTuple):
-    """Elements of a table, by indices that are in range."""
+    """Elements of a table, by arrays of indices."""
 
     #: The axes that are not indexed, where every index is zero.
     rest: View
@@ -73,6 +79,8 @@ class Pick(NamedTuple):
     place: int = 0
     #: Whether the indices are known to name no element twice.
     distinct: bool = False
+    #: Those of the indices that may be out of range. Reading and writing check them.
+    unchecked: Sequence[Unchecked] = ()
 
     @property
     def shape(self) -> Shape:
@@ -87,13 +95,42 @@ class Pick(NamedTuple):
         """`start` plus each index times its stride over `step`, with `trailing` more axes to broadcast."""
         home, loop = self.home, loop_of(_ADDRESS, (dtype,) * 4, dtype)
         for values, length, stride in self.indices:
-            operands = with_trailing_axes(values, trailing), dtype.type(length), dtype.type(stride // step), start
+            operands = (
+                with_trailing_axes(values, trailing),
+                dtype.type(length),
+                dtype.type(stride // step),
+                start,
+            )
             start = record.elementwise(loop, operands, order=None, home=home)
         assert type(start) is View
         return start
 
+    def _takes_long_rows(self) -> bool:
+        """Whether to copy whole rows at once, so that the wait to check their indices is not an idle one."""
+        layout = self.rest.layout
+        if len(self.indices) != 1 or self.place or not self.unchecked or not layout.contiguous:
+            return False
+        index, length, _ = self.unchecked[0]
+        return (
+            length > 0
+            and layout.size * self.rest.dtype.itemsize >= _LONG_ROW_BYTES
+            and needs_read_back(index, length)
+        )
+
+    def _rows(self) -> View:
+        rest, ((index, length, stride),) = self.rest, self.indices
+        table = rest.strided((length, *rest.shape), (stride, *rest.layout.strides))
+        with Work(table, index) as work:
+            result = work.empty(self.shape, rest.dtype)
+            take_rows(work.backend, work.computed(table), work.fused(index), result)
+        return result
+
     def read(self) -> View:
-        """The elements, as a pending gather."""
+        """The elements, as a new storage. It is a pending gather, unless they are long rows."""
+        rows = self._rows() if self._takes_long_rows() else None
+        check_bounds(self.unchecked)
+        if rows is not None:
+            return rows
         rest, shape, place = self.rest, self.shape, self.place
         if 0 in shape:
             return placement.empty(shape, rest.dtype, self.home)
@@ -118,9 +155,9 @@ class Pick(NamedTuple):
         for axis, (length, stride) in enumerate(zip(rest.shape, rest.layout.strides, strict=True)):
             after = rank - 1 - axis - (len(self.index_shape) if axis >= place else 0)
             indices.append(Index(with_trailing_axes(device_positions(length, rest), after), length, stride))
-        return Pick(rest.strided((), ()), indices, self.shape)
+        return Pick(rest.strided((), ()), indices, self.shape, unchecked=self.unchecked)
 
-    def fitted(self, value: Operand) -> Operand:
+    def _fitted(self, value: Operand) -> Operand:
         """A value that broadcasts to the elements. It raises ValueError for any other."""
         shape = self.shape
         value = without_leading_ones(value, len(shape))
@@ -136,7 +173,7 @@ class Pick(NamedTuple):
 
     def _conformed(self, value: Operand, dtype: DType) -> View:
         """A value in the shape of the picked elements, with the axes of the indices first."""
-        shape, rank, value = self.shape, len(self.index_shape), self.fitted(value)
+        shape, rank, value = self.shape, len(self.index_shape), self._fitted(value)
         if not isinstance(value, View):
             value = record.fill(dtype.type(value), shape, self.home)
         value = (value if value.dtype == dtype else record.copy(value, dtype)).broadcast_to(shape)
@@ -151,6 +188,7 @@ class Pick(NamedTuple):
         if (rest.shape or self.distinct) and may_repeat(table):
             return self._by_element().write(value, loop)
         values = self._conformed(value, loop.inputs[-1] if loop else rest.dtype)
+        check_bounds(self.unchecked)
         if not values.size:
             return
         # The indexed axes become one, which steps through every place where a row could start.
@@ -169,5 +207,5 @@ class Pick(NamedTuple):
 
 
 def flat_pick(table: View, flat: View) -> Pick:
-    """The elements at flat, C-order indices that are in range."""
+    """The elements at flat, C-order indices."""
     return Pick(table.strided((), ()), unravelled(flat, table.shape, table.layout.strides), flat.shape)

@@ -14,7 +14,7 @@ from gputensor.core.layout import Shape, broadcast_shapes, contiguous
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
 from gputensor.functions import hosted, masks, subscripts
-from gputensor.functions.bounds import all_below, check_bounds, note_range
+from gputensor.functions.bounds import Unchecked, all_below, note_range
 from gputensor.functions.operands import (
     ArrayLike,
     Out,
@@ -61,11 +61,11 @@ def confined(indices: TensorBuffer, length: int, mode: str) -> Any:
     return indices % length if mode == "wrap" else np.minimum(np.maximum(indices, 0), length - 1)
 
 
-def _in_range(indices: TensorBuffer, length: int, axis: int, mode: Any) -> View:
-    if mode_of(mode) != "raise":
-        return as_tensor(confined(indices, max(length, 1), mode_of(mode)))._view
-    check_bounds([(indices._view, length, axis)])
-    return indices._view
+def _in_range(indices: TensorBuffer, length: int, axis: int, mode: Any) -> tuple[View, list[Unchecked]]:
+    """Indices under a mode, and what is left to check."""
+    if mode_of(mode) == "raise":
+        return indices._view, [(indices._view, length, axis)]
+    return as_tensor(confined(indices, max(length, 1), mode_of(mode)))._view, []
 
 
 def settled(array: Any, *operands: Any) -> TensorBuffer:
@@ -115,13 +115,13 @@ def take(a: ArrayLike, indices: ArrayLike, axis: Any = None, out: Out = None, mo
         length, others = shape[axis], shape[:axis] + shape[axis + 1 :]
     if not length and indices.size and 0 not in others:
         raise IndexError("cannot do a non-empty take from an empty axes.")
-    index = _in_range(indices, length, axis, "clip" if 0 in others[:axis] else mode)
+    index, unchecked = _in_range(indices, length, axis, "clip" if 0 in others[:axis] else mode)
     if others:
         rest = table.strided(others, strides[:axis] + strides[axis + 1 :])
         pick = Pick(rest, [Index(index, length, strides[axis])], index.shape, axis)
     else:
         pick = flat_pick(table, index)
-    return deliver_to_narrower(own(pick.read()), out)
+    return deliver_to_narrower(own(pick._replace(unchecked=unchecked).read()), out)
 
 
 def deliver_to_narrower(result: TensorBuffer, out: Out) -> Any:
@@ -206,8 +206,8 @@ def put(a: TensorBuffer, ind: ArrayLike, v: ArrayLike, mode: Any = "raise") -> N
         raise IndexError("cannot replace elements of an empty array")
     values = _flat_values(v, a, "unsafe")
     if values.size and indices.size:
-        index = _in_range(indices, a.size, 0, mode)
-        flat_pick(a._view, index).write(_cycled(values, index.shape, a._view))
+        index, unchecked = _in_range(indices, a.size, 0, mode)
+        flat_pick(a._view, index)._replace(unchecked=unchecked).write(_cycled(values, index.shape, a._view))
 
 
 def _mask_for(target: TensorBuffer, mask: ArrayLike, name: str) -> View:

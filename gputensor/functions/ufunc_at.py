@@ -6,6 +6,7 @@ import numpy as np
 
 from gputensor.functions import hosted, ufuncs
 from gputensor.functions.advanced_indexing import as_key, pick_of
+from gputensor.functions.bounds import check_bounds
 from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, warn_if_discarding
 from gputensor.functions.registry import implements
 from gputensor.functions.taking import held_by_numpy
@@ -36,9 +37,10 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
     value: Any = operands[0]._view if operands else a.dtype.type(0)
     if operands and not value.shape and operands[0]._view.storage.backend is None:
         value = operands[0].download()[()]
-    pick = pick_of(a._view, as_key(indices), value)
+    pick = pick_of(a._view, as_key(indices))
+    check_bounds(pick.unchecked)
     if len(value.shape) > len(pick.shape):
         raise ValueError("array is not broadcastable to correct shape")
     if ufunc is np.power and loop.dtype.kind == "i" and 0 not in pick.shape and np.any(operands[0] < 0):
         raise ValueError("Integers to negative integer powers are not allowed.")
-    pick.write(value, loop)
+    pick._replace(unchecked=()).write(value, loop)

@@ -24,7 +24,7 @@
 
 #if GPU_SHAPED
 
-KERNEL void count_bins(IN_PARAMS, __global ulong *counts, idx_t size, idx_t bins, idx_t spread) {
+TALLY_KERNEL void count_bins(IN_PARAMS, __global ulong *counts, idx_t size, idx_t bins, idx_t spread) {
 #if LOCAL_SLOTS
     __local uint table[LOCAL_SLOTS];
     CLEAR_LOCAL(table, bins);

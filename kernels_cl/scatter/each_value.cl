@@ -4,7 +4,9 @@
 // SINGLE       1 if a row is one element.
 // LOCAL_SLOTS  the size of the local table; 0 for none. It holds 2^spread interleaved copies, so that
 //              neighbouring work-items which hit one entry use different banks.
+// GROUP_SIZE   work-items in a group.
 
+#define TALLY_KERNEL KERNEL __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #define EACH_VALUE(i) for (idx_t i = get_global_id(0); i < count * columns; i += get_global_size(0))
 #define POSITION(i) (SINGLE ? i : i / columns)
 #define COLUMN(i) (SINGLE ? 0 : i % columns)

@@ -46,7 +46,7 @@ INLINE void update(__global ELEMENT *data, idx_t address, ELEMENT value) {
 #endif
 }
 
-KERNEL void fold_atomic(
+TALLY_KERNEL void fold_atomic(
     INDEX_PARAMS, VALUE_PARAMS, idx_t count, idx_t columns, idx_t slots, idx_t spread,
     AT_PARAMS, __global ELEMENT *data
 ) {

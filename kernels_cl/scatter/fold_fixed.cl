@@ -27,7 +27,7 @@ INLINE int scale_of(PART value) {
     return value == 0 ? 1 : isfinite(value) ? exponent + BIAS : SPECIAL;
 }
 
-KERNEL void find_scales(
+TALLY_KERNEL void find_scales(
     INDEX_PARAMS, VALUE_PARAMS, idx_t count, idx_t columns, idx_t slots, idx_t spread, __global int *scales
 ) {
 #if LOCAL_SLOTS
@@ -56,7 +56,7 @@ KERNEL void find_scales(
 #endif
 }
 
-KERNEL void add_limbs(
+TALLY_KERNEL void add_limbs(
     INDEX_PARAMS, VALUE_PARAMS, idx_t count, idx_t columns, idx_t slots, idx_t spread,
     __global const int *scales, __global ulong *limbs, idx_t bits
 ) {

@@ -136,3 +136,12 @@ def test_the_range_of_values_is_found_anywhere(cl_device, place):
     assert_same_as_numpy(both, index, x)
     x[place] = np.nan
     assert_same_as_numpy(both, index, x)
+
+
+@pytest.mark.parametrize("shape", [(50, 64), (7, 3, 67)])
+@pytest.mark.parametrize("stray", [0, 2**40, -51])
+def test_long_rows_are_copied_whole_and_still_checked(cl_device, shape, stray):
+    index = indices(300, shape[0]).reshape(2, -1).T
+    index[9, 1] = stray
+    profile = assert_same_as_numpy(lambda x, index: x[::-1][index], sample(shape), index)
+    assert "take_rows" in kernels_run(profile)

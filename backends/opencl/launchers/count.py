@@ -31,9 +31,7 @@ def _count_on_gpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bo
     (size,) = reader.lengths
     tally = plan_tally(backend, -(-size // width), counts.size, 4)
     parts = (*atomic_parts(), *reader.parts)
-    kernel = backend.kernel(
-        "scatter/count.cl", "count_bins", parts, wide=wide, WIDTH=width, LOCAL_SLOTS=tally.local_slots
-    )
+    kernel = backend.kernel("scatter/count.cl", "count_bins", parts, wide=wide, WIDTH=width, **tally.defines)
     fill(backend, counts, np.int64(0))
     arguments = *reader.args(index), counts.storage.mem, size, counts.size, tally.spread
     backend.launch(kernel, tally.groups, tally.group_size, *arguments)

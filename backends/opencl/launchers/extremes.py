@@ -5,7 +5,13 @@ from functools import lru_cache
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader
-from gputensor.backends.opencl.launchers.walks import CPU_RUN, RESIDENT_ITEMS, unordered_reader, vector_width
+from gputensor.backends.opencl.launchers.walks import (
+    CPU_RUN,
+    RESIDENT_ITEMS,
+    large_group,
+    unordered_reader,
+    vector_width,
+)
 from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.source import memory_type, type_name, type_parts
 from gputensor.backends.primitives.extremes import extremes
@@ -20,7 +26,7 @@ def _plan(backend: OpenCLBackend, structure: Structure, dtype: DType) -> tuple[R
     traits, width = backend.traits, vector_width(backend, structure)
     reader = unordered_reader(structure, width)
     # Large groups leave the host little to read.
-    group_size = 1 << traits.max_group_size.bit_length() - 1 if traits.gpu_shaped else 1
+    group_size = large_group(backend) if traits.gpu_shaped else 1
     share, most = (group_size * width, RESIDENT_ITEMS // group_size) if traits.gpu_shaped else (CPU_RUN, 4)
     kernel = backend.kernel(
         "extremes.cl",

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
-from gputensor.backends.opencl.launchers.walks import flat_groups, vector_width
+from gputensor.backends.opencl.launchers.walks import flat_groups, large_group, vector_width
 from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.primitives.mask import Packed, compress, expand, pack
 from gputensor.core.dtypes import INT64
@@ -43,7 +43,7 @@ def _pack(backend: OpenCLBackend, mask: Formula) -> Packed:
     traits, tile_words, size = backend.traits, _tile_words(backend), reader.lengths[0]
     tiles = -(-size // (32 * tile_words))
     words, starts = backend.empty((tiles * tile_words,), _WORD), backend.empty((tiles // 4 * 4 + 4,), INT64)
-    group_size, rankers = (tile_words, traits.max_group_size) if traits.gpu_shaped else (1, 1)
+    group_size, rankers = (tile_words, large_group(backend)) if traits.gpu_shaped else (1, 1)
     backend.launch(kernel, tiles, group_size, *reader.args(mask), words.storage.mem, starts.storage.mem, size)
     kernel = backend.kernel("mask/pack.cl", "rank_tiles", RANKERS=rankers)
     backend.launch(kernel, 1, rankers, starts.storage.mem, tiles)

@@ -100,7 +100,11 @@ class Scatter:
             (-(-access.count // run), backend.traits.compute_units if shared else 1),
             (1, 1),
             *self.inputs,
-            *((rows.storage.mem, rows.offset, rows.layout.strides[0]) if access.batch else self.old_and_new()),
+            *(
+                (rows.storage.mem, rows.offset, rows.layout.strides[0])
+                if access.batch
+                else self.old_and_new()
+            ),
             access.count,
             run,
             access.columns,

@@ -72,7 +72,7 @@ def _fold_atomic(call: Scatter, fold: Parts, sign: int) -> None:
         SIGN=sign,
         IS_REAL=rows.dtype.kind == "f",
         SINGLE=access.columns == 1,
-        LOCAL_SLOTS=tally.local_slots,
+        **tally.defines,
     )
     arguments = *_walk(call, tally, rows.size), *access.at.args(Formula.of(rows)), rows.storage.mem
     backend.launch(kernel, tally.groups, tally.group_size, *arguments)
@@ -92,7 +92,7 @@ def _fold_fixed(call: Scatter, fold: Parts, dtype: DType) -> None:
             PART=element_type(dtype),
             PARTS=parts,
             SINGLE=access.columns == 1,
-            LOCAL_SLOTS=tally.local_slots,
+            **tally.defines,
         )
         for name in ("find_scales", "add_limbs", "round_sums")
     )

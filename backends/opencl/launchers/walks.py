@@ -1,7 +1,7 @@
 """How the kernels for masks, scatters and counts walk their inputs."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ CPU_WIDTH = 16
 # Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
 CPU_RUN = 1 << 14
 GROUP_SIZE = 256
-# A local table leaves room for a second work-group on a compute unit, and for the driver's own use.
+# A local table leaves room for other work-groups on a compute unit, and for the driver's own use.
 _LOCAL_BYTES = 47 << 10
 _RESERVED_LOCAL_BYTES = 1 << 10
 _BANKS = 32
@@ -31,6 +31,15 @@ RESIDENT_ITEMS = 2048
 def atomic_parts() -> Parts:
     """The source that kernels which use atomics start with."""
     return read("scatter/atomics.cl"), read("scatter/each_value.cl")
+
+
+def large_group(backend: OpenCLBackend) -> int:
+    """The largest work-group that is safe for a GPU kernel with any formula in it: a power of two.
+
+    Past 256, that takes a compiler which fits the registers to `reqd_work_group_size`, as NVIDIA's does.
+    """
+    size = min(2 * GROUP_SIZE if backend.traits.nvidia else GROUP_SIZE, backend.traits.max_group_size)
+    return 1 << size.bit_length() - 1
 
 
 def flat_groups(shape: Shape) -> Groups:
@@ -75,12 +84,16 @@ class Tally(NamedTuple):
     local_slots: int
     spread: int
 
+    @property
+    def defines(self) -> dict[str, Any]:
+        return {"LOCAL_SLOTS": self.local_slots, "GROUP_SIZE": self.group_size}
+
 
 def plan_tally(backend: OpenCLBackend, items: int, slots: int, slot_bytes: int) -> Tally:
     """For `items` loads into a table of `slots`, each of which takes `slot_bytes` in local memory."""
     traits = backend.traits
     local_slots = min(traits.local_bytes - _RESERVED_LOCAL_BYTES, _LOCAL_BYTES) // slot_bytes
-    group_size = traits.max_group_size
+    group_size = large_group(backend)
     if slots > min(local_slots, items):
         local_slots, group_size = 0, min(GROUP_SIZE, group_size)
     spread = min(max(local_slots // slots, 1), _BANKS).bit_length() - 1
