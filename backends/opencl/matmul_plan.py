@@ -11,8 +11,11 @@ WORD_BYTES = 16
 GROUP_SIZE = 256
 # Compute capabilities whose float64 tensor cores are faster than their ordinary units.
 _TENSOR_CORES = (80, 90, 100)
-# Work-items that keep a GPU's compute unit busy.
-_THREADS_PER_UNIT = 512
+#: Work-items that keep a GPU's compute unit busy.
+THREADS_PER_UNIT = 512
+# Sums take about half of a compute unit's registers, and its local memory holds the slabs of 8 thin tiles.
+_SUM_BYTES = 128 << 10
+_MOST_RESIDENT = 8
 # Blocks for each CPU core, so that one which is held up delays the rest little.
 _BLOCKS_PER_CORE = 4
 # Multiply-adds that repay the dispatch of a CPU work-item.
@@ -87,9 +90,10 @@ def pitch(side: int) -> int:
 
 def _side(length: int, smallest: int, largest: int) -> int:
     side = min(max(1 << (length - 1).bit_length(), smallest), largest)
-    # Halving a side costs about a fifth in speed, so it must save more than that in padding.
-    saves = side > 64 and 5 * pieces(length, side // 2) < 8 * pieces(length, side)
-    return side // 2 if saves else side
+    # Halving the largest side costs about a fifth in speed, so it must save more than that in padding.
+    if side == 128 and 5 * pieces(length, 64) < 8 * pieces(length, 128):
+        return 64
+    return 32 if side == 128 and length <= 96 else side
 
 
 def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
@@ -97,21 +101,20 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     mma = traits.compute_capability if traits.nvidia and dtype == FLOAT64 else 0
     mma = mma if mma in _TENSOR_CORES else 0
     largest = 128 if mma or dtype.itemsize <= 4 else 64
-    rows, columns = _side(sizes.rows, 16, largest), _side(sizes.columns, 8, largest)
-    # Too few tiles, and too short an inner dimension to make up for it.
-    while (
-        min(rows, columns) > 32
-        and count(sizes, rows, columns) * pieces(sizes.inner, 256) < traits.compute_units
-    ):
-        rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
+    rows, columns = _side(sizes.rows, 16 if mma else 4, largest), _side(sizes.columns, 8 if mma else 4, largest)
     if mma and rows == columns == 128:
-        columns = 64  # two groups then fit a compute unit, and each works while the other waits
+        rows = 64  # two groups then fit a compute unit, and each works while the other waits
+    # Too few tiles, and too short an inner dimension to make up for it.
+    shares = pieces(sizes.inner, 256)
+    while min(rows, columns) > 32 and count(sizes, rows, columns) * shares < traits.compute_units:
+        rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
     area = rows * columns
-    threads = 32 if area <= 256 else 64 if area <= 512 else 256 if area == largest**2 else 128
-    threads = min(threads, 1 << traits.max_group_size.bit_length() - 1)
+    # NVIDIA's threads have 255 registers, which hold 128 sums. Elsewhere 64 is safer.
+    threads = 256 if area == largest**2 and not (traits.nvidia and largest == 128) else 128
+    threads = min(threads, max(area // 8, 32), 1 << traits.max_group_size.bit_length() - 1)
     own_rows, own_columns = rows, columns
     for _ in range((threads // 32 if mma else threads).bit_length() - 1):
-        if own_rows > own_columns and not (mma and own_rows == 16):
+        if own_rows > max(own_columns, 16) if mma else own_rows >= own_columns:
             own_rows //= 2
         else:
             own_columns //= 2
@@ -119,6 +122,11 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     while 2 * depth * (pitch(rows) + pitch(columns)) * dtype.itemsize > traits.local_bytes:
         depth //= 2
     return Tile(rows, columns, depth, own_rows, own_columns, mma)
+
+
+def resident(shape: Tile, dtype: DType) -> int:
+    """About how many tiles a compute unit works on at once."""
+    return min(max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT)
 
 
 def cpu_width(dtype: DType) -> int:
@@ -165,7 +173,7 @@ def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patc
     narrow, broad = sorted((rows, columns))
     if traits.gpu_shaped:
         if (broad <= 8 and inner <= 32) or (narrow <= 8 and inner <= 4):
-            return Patch(1, 1, 1, 1)
+            return Patch(rows if rows <= 3 else 2, columns if columns <= 3 else 2, 1, 1)
         if broad <= 8 or (narrow == 1 and along_inner and inner >= 128):
             sharers = min(GROUP_SIZE if inner >= 8192 else 32, traits.max_group_size)
             return Patch(even(rows, 4), even(columns, 4), sharers, 1)
@@ -188,12 +196,12 @@ def even(length: int, most: int) -> int:
     return pieces(length, pieces(length, most))
 
 
-def span(traits: Traits, inner: int, parts: int, threads: int, least: int) -> int:
-    """The length of a share of the inner dimension, a multiple of `least`, given `parts` groups for each."""
-    if traits.gpu_shaped:
-        shares = traits.compute_units * _THREADS_PER_UNIT // threads // parts
-    else:
-        shares = traits.compute_units * _BLOCKS_PER_CORE // parts
+def span(traits: Traits, inner: int, parts: int, least: int, per_unit: int = 0) -> int:
+    """The length of a share of the inner dimension, a multiple of `least`.
+
+    It is shared out only as far as it takes to fill the device, whose units take `per_unit` parts each.
+    """
+    shares = traits.compute_units * (per_unit if traits.gpu_shaped else _BLOCKS_PER_CORE) // parts
     return pieces(inner, max(shares, 1) * least) * least
 
 

@@ -10,6 +10,7 @@
 // THREADS             work-items in a group.
 // OWN_ROWS, OWN_COLUMNS   the share of the tile of a work-item or, with MMA, of a warp.
 // ROW_RUN, COLUMN_RUN     how many of a work-item's rows and columns are adjacent, and move as one vector.
+// ROW_VECTOR, COLUMN_VECTOR   the types of those vectors.
 // MMA                 0, or the compute capability whose float64 tensor cores do the multiplying.
 
 // Tiles are taken in bands of this many rows, so that the groups in flight share operands in the L2 cache.
@@ -91,6 +92,11 @@ INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *lef
 
 #endif
 
+#define FETCH(k, ragged, depth) \
+    A_fetch(A_ARGS, &a, batch, row, rows, k, ragged, depth), B_fetch(B_ARGS, &b, batch, column, columns, k, ragged, depth)
+#define STASH(buffer, ragged, depth) \
+    A_stash(A_ARGS, &a, left[buffer], ragged, depth), B_stash(B_ARGS, &b, right[buffer], ragged, depth)
+
 // Each share of the inner dimension is `span` long, and has its own batches in OUT.
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1), vec_type_hint(float16)))
 void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span) {
@@ -108,55 +114,25 @@ void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx
     const int depth = (end - k - 1) % DEPTH + 1;
     A_Slab a;
     B_Slab b;
-    A_fetch(A_ARGS, &a, batch, row, rows, k, true, depth);
-    B_fetch(B_ARGS, &b, batch, column, columns, k, true, depth);
-    A_stash(A_ARGS, &a, left[0], true, depth);
-    B_stash(B_ARGS, &b, right[0], true, depth);
+    FETCH(k, true, depth);
+    STASH(0, true, depth);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     VALUE sums[SUM_ROWS][SUM_COLUMNS];
     UNROLL for (int i = 0; i < SUM_ROWS; i++)
         UNROLL for (int j = 0; j < SUM_COLUMNS; j++) sums[i][j] = (VALUE)0;
     int current = 0;
-#if ORDER
     k += depth;
-    if (k < end) {
-        A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
-        B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
-    }
+    if (k < end) FETCH(k, false, DEPTH);
     _Pragma("unroll 1") while (k < end) {
-#if ORDER == 1
         multiply(sums, left[current], right[current]);
-#endif
-        A_stash(A_ARGS, &a, left[current ^ 1], false, DEPTH);
-        B_stash(B_ARGS, &b, right[current ^ 1], false, DEPTH);
+        current ^= 1;
+        STASH(current, false, DEPTH);
+        // Loads that start before the barrier cannot be put off by a compiler that is short of registers.
         k += DEPTH;
-#if ORDER == 3
-        if (k < end) {
-        A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
-        B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
-        }
-#else
-        A_fetch(A_ARGS, &a, batch, row, rows, min(k, end - DEPTH), false, DEPTH);
-        B_fetch(B_ARGS, &b, batch, column, columns, min(k, end - DEPTH), false, DEPTH);
-#endif
-#if ORDER >= 2
-        multiply(sums, left[current], right[current]);
-#endif
-        current ^= 1;
+        FETCH(min(k, end - DEPTH), false, DEPTH);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-#else
-    _Pragma("unroll 1") for (k += depth; k < end; k += DEPTH) {
-        A_fetch(A_ARGS, &a, batch, row, rows, k, false, DEPTH);
-        B_fetch(B_ARGS, &b, batch, column, columns, k, false, DEPTH);
-        multiply(sums, left[current], right[current]);
-        current ^= 1;
-        A_stash(A_ARGS, &a, left[current], false, DEPTH);
-        B_stash(B_ARGS, &b, right[current], false, DEPTH);
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-#endif
     multiply(sums, left[current], right[current]);
 
     UNROLL for (int i = 0; i < SUM_ROWS; i++)

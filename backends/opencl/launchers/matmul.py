@@ -192,7 +192,7 @@ class _Product:
 
     def tiled(self, tile: plans.Tile) -> Launch:
         summed, tiles = self.summed, plans.count(self.sizes, tile.rows, tile.columns)
-        span = plans.span(self.backend.traits, self.sizes.inner, tiles, tile.threads, 8 * tile.depth)
+        span = plans.span(self.backend.traits, self.sizes.inner, tiles, 8 * tile.depth, plans.resident(tile, summed))
         longest = 1 if summed.kind == "c" else min(plans.WORD_BYTES // summed.itemsize, 4)
         row_run, column_run = min(tile.own_rows, longest), min(tile.own_columns, longest)
         (a_parts, a), (b_parts, b) = (
@@ -221,7 +221,7 @@ class _Product:
         block = plans.block(self.sizes, self.summed, self.a.along_inner)
         extents = plans.block_extents(block, self.sizes)
         blocks = plans.count(self.sizes, *extents)
-        span = plans.span(self.backend.traits, self.sizes.inner, blocks, 1, 2 * block.depth)
+        span = plans.span(self.backend.traits, self.sizes.inner, blocks, 2 * block.depth)
         a, b = self.a.reader("A", self.a.along_inner, block.width), self.b.reader("B", False, block.width)
         writer = self._writer(span, block.width)
         kernel = self._kernel(
@@ -240,7 +240,7 @@ class _Product:
         width = plans.cpu_width(self.summed)
         block_columns = plans.even(plans.pieces(columns, width), plans.STREAMED_SUMS // rows) * width
         blocks = batches * plans.pieces(columns, block_columns)
-        span = min(plans.span(self.backend.traits, inner, blocks, 1, 128), plans.LONGEST_SUM)
+        span = min(plans.span(self.backend.traits, inner, blocks, 128), plans.LONGEST_SUM)
         a, b, writer = self.a.reader("A", True, 1), self.b.reader("B", False, width), self._writer(span, width)
         kernel = self._kernel(
             "streamed",
@@ -260,7 +260,7 @@ class _Product:
 
     def dots(self, patch: plans.Patch) -> Launch:
         traits, patches = self.backend.traits, plans.count(self.sizes, patch.rows, patch.columns)
-        span = plans.span(traits, self.sizes.inner, patches, patch.sharers, max(16 * patch.sharers, 1024))
+        span = plans.span(traits, self.sizes.inner, patches, max(16 * patch.sharers, 1024), plans.THREADS_PER_UNIT // patch.sharers)
         span = min(span, plans.LONGEST_SUM * patch.sharers * patch.width)
         patches *= plans.pieces(self.sizes.inner, span)
         run = plans.run(traits, patch, min(span, self.sizes.inner))
