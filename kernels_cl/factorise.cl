@@ -26,6 +26,7 @@ INLINE VALUE from_real(REAL a) { return (VALUE)(a, (REAL)0); }
 INLINE VALUE conjugate(VALUE a) { return (VALUE)(a.x, -a.y); }
 INLINE REAL magnitude(VALUE a) { return fabs(a.x) + fabs(a.y); }  // as LAPACK compares pivots
 INLINE REAL modulus(VALUE a) { return hypot(a.x, a.y); }
+INLINE VALUE shifted(VALUE a, int bits) { return (VALUE)(ldexp(a.x, bits), ldexp(a.y, bits)); }
 INLINE VALUE times(VALUE a, VALUE b) { return (VALUE)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 // Scaling first keeps the squares in range.
 INLINE VALUE over(VALUE a, VALUE b) {
@@ -38,6 +39,7 @@ INLINE VALUE from_real(REAL a) { return a; }
 INLINE VALUE conjugate(VALUE a) { return a; }
 INLINE REAL magnitude(VALUE a) { return fabs(a); }
 INLINE REAL modulus(VALUE a) { return fabs(a); }
+INLINE VALUE shifted(VALUE a, int bits) { return ldexp(a, bits); }
 INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
 INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
 #endif
@@ -47,7 +49,7 @@ INLINE VALUE normalised(VALUE a, int *exponent) {
     const REAL size = magnitude(a);
     const int shift = size > 0 && isfinite(size) ? ilogb(size) : 0;
     *exponent += shift;
-    return ldexp(a, -shift);
+    return shifted(a, -shift);
 }
 
 #if TEAM == 1
@@ -174,7 +176,7 @@ __kernel void factorise(
 
     if (!stores || lane) return;
 #if JOB == DET
-    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : ldexp(mantissa, exponent)), batch);
+    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : shifted(mantissa, exponent)), batch);
 #elif JOB == SLOGDET
     const REAL size = modulus(mantissa);
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : COMPLEX_VALUES ? mantissa / size : from_real(RE(mantissa) < 0 ? -1 : 1)), batch);

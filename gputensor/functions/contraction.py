@@ -14,7 +14,7 @@ from gputensor.core.formula import Formula
 from gputensor.core.layout import CACHE_SIZE, Layout, Shape, contiguous, layout_of
 from gputensor.core.storage import View
 from gputensor.functions.operands import as_tensor, cast, home_of, own
-from gputensor.lazy import placement, record
+from gputensor.lazy import record, residence
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -187,4 +187,4 @@ def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> Tenso
 
 def stays_on_host(shape: Shape, *operands: TensorBuffer) -> bool:
     """Whether a result of this shape, which may be far larger than its operands, is left to NumPy."""
-    return placement.place([each._view for each in operands], math.prod(shape))[0] is HOST
+    return residence.place([each._view for each in operands], math.prod(shape))[0] is HOST
