@@ -16,6 +16,8 @@ THREADS_PER_UNIT = 512
 # Sums take about half of a compute unit's registers, and its local memory holds the slabs of 8 thin tiles.
 _SUM_BYTES = 128 << 10
 _MOST_RESIDENT = 8
+# Storing a partial tile and adding it up take about as long as this many steps of the inner dimension.
+_SHARE_COST = 64
 # Blocks for each CPU core, so that one which is held up delays the rest little.
 _BLOCKS_PER_CORE = 4
 # Multiply-adds that repay the dispatch of a CPU work-item.
@@ -53,6 +55,14 @@ class Tile(NamedTuple):
     @property
     def threads(self) -> int:
         return self.rows * self.columns // (self.own_rows * self.own_columns) * (32 if self.mma else 1)
+
+
+class Stage(NamedTuple):
+    """One launch of `tiled.cl`: its rows, and the length of a share of the inner dimension."""
+
+    top: int
+    bottom: int
+    span: int
 
 
 class Block(NamedTuple):
@@ -101,7 +111,10 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     mma = traits.compute_capability if traits.nvidia and dtype == FLOAT64 else 0
     mma = mma if mma in _TENSOR_CORES else 0
     largest = 128 if mma or dtype.itemsize <= 4 else 64
-    rows, columns = _side(sizes.rows, 16 if mma else 4, largest), _side(sizes.columns, 8 if mma else 4, largest)
+    rows, columns = (
+        _side(sizes.rows, 16 if mma else 4, largest),
+        _side(sizes.columns, 8 if mma else 4, largest),
+    )
     if mma and rows == columns == 128:
         rows = 64  # two groups then fit a compute unit, and each works while the other waits
     # Too few tiles, and too short an inner dimension to make up for it.
@@ -124,9 +137,34 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     return Tile(rows, columns, depth, own_rows, own_columns, mma)
 
 
-def resident(shape: Tile, dtype: DType) -> int:
-    """About how many tiles a compute unit works on at once."""
-    return min(max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT)
+def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType) -> list[Stage]:
+    """The launches of `tiled.cl`.
+
+    Groups run in waves, and the last may leave most of the device idle. So the rows that it would take
+    can be left to a second launch, which shares out their inner dimension, as in Osama and others,
+    "Stream-K" (2023).
+    """
+    resident = min(max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT)
+    wave, inner, least = traits.compute_units * resident, sizes.inner, 8 * shape.depth
+    tiles, across = count(sizes, shape.rows, shape.columns), pieces(sizes.columns, shape.columns)
+    if resident == _MOST_RESIDENT:  # bound by memory, which a partial wave can keep busy
+        return [Stage(0, sizes.rows, span(traits, inner, tiles, least, resident))]
+
+    def shared(tiles: int) -> tuple[int, int]:
+        """The least time that some tiles take, in steps of the inner dimension, and the span for it."""
+        counts = {1, *(max(waves * wave // tiles, 1) for waves in (1, 2, 3))}
+        spans = {pieces(inner, shares * least) * least for shares in counts}
+        return min(
+            (pieces(tiles * pieces(inner, n), wave) * (n + _SHARE_COST if n < inner else inner), n) for n in spans
+        )
+
+    time, whole = shared(tiles)
+    down = tiles // wave * wave // across if sizes.batches == 1 else 0
+    if 0 < down * across < tiles:
+        rest, last = shared(tiles - down * across)
+        if tiles // wave * inner + rest + _SHARE_COST < time:
+            return [Stage(0, down * shape.rows, inner), Stage(down * shape.rows, sizes.rows, last)]
+    return [Stage(0, sizes.rows, whole)]
 
 
 def cpu_width(dtype: DType) -> int:
@@ -148,7 +186,11 @@ def block(sizes: Sizes, dtype: DType, along_inner: bool) -> Block:
 
 def transposes(sizes: Sizes, dtype: DType, along_inner: bool) -> bool:
     """Whether `blocked.cl` should exchange the operands: its vectors run along the columns, which are few."""
-    return sizes.columns * dtype.itemsize < 2 * _CPU_VECTOR_BYTES and sizes.rows > sizes.columns and not along_inner
+    return (
+        sizes.columns * dtype.itemsize < 2 * _CPU_VECTOR_BYTES
+        and sizes.rows > sizes.columns
+        and not along_inner
+    )
 
 
 def prefers_blas(traits: Traits, sizes: Sizes, dtype: DType) -> bool:
@@ -172,8 +214,8 @@ def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patc
     _, rows, columns, inner = sizes
     narrow, broad = sorted((rows, columns))
     if traits.gpu_shaped:
-        if (broad <= 8 and inner <= 32) or (narrow <= 8 and inner <= 4):
-            return Patch(rows if rows <= 3 else 2, columns if columns <= 3 else 2, 1, 1)
+        if (broad <= 12 and inner <= 32) or (narrow <= 8 and inner <= 4):
+            return Patch(rows if rows <= 3 else 2, columns if rows * columns <= 3 else min(columns, 2), 1, 1)
         if broad <= 8 or (narrow == 1 and along_inner and inner >= 128):
             sharers = min(GROUP_SIZE if inner >= 8192 else 32, traits.max_group_size)
             return Patch(even(rows, 4), even(columns, 4), sharers, 1)

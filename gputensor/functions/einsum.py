@@ -15,9 +15,8 @@ from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.layout import CACHE_SIZE, Shape
 from gputensor.functions import hosted
 from gputensor.functions.contraction import Labels, aligned, contract, in_order, stays_on_host, sum_over
-from gputensor.functions.operands import Out, as_tensor, deliver, device_dtype, own, scalar_if_0d
+from gputensor.functions.operands import Out, as_tensor, deliver, device_dtype, scalar_if_0d
 from gputensor.functions.registry import implements
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 _ELLIPSIS = "..."

@@ -200,7 +200,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Any:
 @implements(np.linalg.vecdot, shortcut=False)
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     """`np.vecdot`."""
-    return np.vecdot(x1, x2, axis=axis)
+    return np.vecdot(x1, x2, axis=axis)  # type: ignore[call-overload]
 
 
 @implements(np.linalg.tensordot, shortcut=False)

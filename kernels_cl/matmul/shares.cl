@@ -3,7 +3,8 @@
 // VALUE    the type of the partial results, which lie one whole result after another.
 // SHARERS  work-items that add up one element, STRIDE apart in their group.
 
-KERNEL void matmul_shares(__global const VALUE *partial, OUT_PARAMS, idx_t size, idx_t shares) {
+// They are of the `size` elements from `first` on.
+KERNEL void matmul_shares(__global const VALUE *partial, OUT_PARAMS, idx_t first, idx_t size, idx_t shares) {
     __local VALUE shared[SHARERS > 1 ? SHARERS * STRIDE : 1];
     const int lane = (uint)get_local_id(0) / STRIDE;
     const idx_t i = (idx_t)get_group_id(0) * STRIDE + (idx_t)((uint)get_local_id(0) % STRIDE);
@@ -11,5 +12,5 @@ KERNEL void matmul_shares(__global const VALUE *partial, OUT_PARAMS, idx_t size,
     if (i < size) _Pragma("unroll 4") for (idx_t share = lane; share < shares; share += SHARERS)
         sum = CAT(VALUE, _plus)(sum, partial[share * size + i]);
     sum = sum_shared(sum, lane, shared);
-    if (lane == 0 && i < size) OUT_WRITE(sum, i);
+    if (lane == 0 && i < size) OUT_WRITE(sum, first + i);
 }

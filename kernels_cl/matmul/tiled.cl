@@ -97,15 +97,17 @@ INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *lef
 #define STASH(buffer, ragged, depth) \
     A_stash(A_ARGS, &a, left[buffer], ragged, depth), B_stash(B_ARGS, &b, right[buffer], ragged, depth)
 
-// Each share of the inner dimension is `span` long, and has its own batches in OUT.
+// Each share of the inner dimension is `span` long, and has its own batches in OUT. A launch covers the rows
+// from `top` to `bottom`.
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1), vec_type_hint(float16)))
-void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span) {
+void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
+                  idx_t top, idx_t bottom) {
     __local VALUE left[2][DEPTH * A_PITCH] __attribute__((aligned(16)));
     __local VALUE right[2][DEPTH * B_PITCH] __attribute__((aligned(16)));
-    const uint thread = get_local_id(0), down = (rows + ROWS - 1) / ROWS, across = (columns + COLUMNS - 1) / COLUMNS;
+    const uint thread = get_local_id(0), down = (bottom - top + ROWS - 1) / ROWS, across = (columns + COLUMNS - 1) / COLUMNS;
     const uint matrix = (uint)get_group_id(0) / (down * across), tile = (uint)get_group_id(0) % (down * across);
     const uint band = tile / (BAND * across) * BAND, height = min(down - band, (uint)BAND), place = tile - band * across;
-    const idx_t row = (idx_t)(band + place % height) * ROWS, column = (idx_t)(place / height) * COLUMNS;
+    const idx_t row = top + (idx_t)(band + place % height) * ROWS, column = (idx_t)(place / height) * COLUMNS;
     const idx_t batch = matrix % (uint)batches;
     idx_t k = matrix / (uint)batches * span;
     const idx_t end = k + min(span, inner - k);

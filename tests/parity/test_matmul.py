@@ -64,10 +64,24 @@ def test_other_limits_and_wide_addresses(variant):
         assert_same_as_numpy(np.matmul, a, b, device=make_device(variant))
 
 
+def test_the_last_wave_of_tiles_is_shared_out():
+    device = make_device("small-gpu")
+    wave = 2 * device._backend.traits.compute_units
+    a, b = operands((128 * wave + 100, 1000), (1000, 128))
+    profile = assert_same_as_numpy(np.matmul, a, b, device=device)
+    assert profile._calls == {"matmul_tiled": 2, "matmul_shares": 1}
+
+
 def test_a_large_product_of_floats_is_accurate(native):
     a, b = sample((1024, 1100), seed=1), sample((1030, 1100), seed=2).T
     profile = assert_same_as_numpy(np.matmul, a, b, atol=3e-4)
     assert ("matmul_blas" in kernels_run(profile)) == native._backend.traits.shares_host_memory
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_vector_by_matrix(cl_device, rows):
+    kernels = kernels_run(assert_same_as_numpy(np.matmul, *operands((rows, 301), (301, 4500))))
+    assert ("matmul_tiled" if cl_device._backend.traits.gpu_shaped else "matmul_streamed") in kernels
 
 
 def test_rows_that_do_not_start_on_a_word(cl_device):

@@ -91,7 +91,7 @@ def _sum_shared(dtype: DType, sharers: int, stride: int) -> Parts:
 
 
 class _Product:
-    """One product's structure. Each of `tiled`, `blocked` and `dots` makes a launch for it."""
+    """One product's structure. Each method that is named after a kernel makes a launch for it."""
 
     def __init__(self, backend: OpenCLBackend, a: _Operand, b: _Operand, out: Layout, wide: bool) -> None:
         self.backend, self.a, self.b, self.out, self.wide = backend, a, b, out, wide
@@ -118,37 +118,30 @@ class _Product:
             **defines,
         )
 
-    def _writer(self, span: int, width: int) -> Writer:
+    def _writer(self, span: int, width: int, top: int = 0) -> Writer:
         """The writer of the result or, where the inner dimension is shared out, of the partial results."""
-        if span >= self.sizes.inner:
+        batches, rows, columns, inner = self.sizes
+        if span >= inner:
             return Writer([(self.dtype, self.out)], self.groups, width)
-        partial = contiguous((plans.pieces(self.sizes.inner, span) * self.sizes.batches, *self.sizes[1:3]))
+        partial = contiguous((plans.pieces(inner, span) * batches, rows - top, columns))
         return Writer([(self.summed, partial)], ((0,), (1,), (2,)), width)
 
     def _launch(
-        self,
-        kernel: Kernel,
-        groups: int,
-        threads: int,
-        a: Arguments,
-        b: Arguments,
-        out: Writer,
-        span: int,
-        *rest: int,
+        self, kernel: Kernel, grid: tuple[int, int], a: Arguments, b: Arguments, out: Writer, *rest: int
     ) -> Launch:
-        backend, fixed, shares = (
-            self.backend,
-            (*self.sizes, span, *rest),
-            plans.pieces(self.sizes.inner, span),
+        backend, fixed = self.backend, (*self.sizes, *rest)
+        return lambda left, right, target: backend.launch(
+            kernel, *grid, *a(left), *b(right), *out.args(target), *fixed
         )
 
-        def launch(left: Formula, right: Formula, target: View) -> None:
-            backend.launch(kernel, groups, threads, *a(left), *b(right), *out.args(target), *fixed)
-
+    def _summed(self, launch: Launch, span: int, top: int = 0) -> Launch:
+        """A launch of the rows from `top` on, followed by the adding up of its shares if it has several."""
+        backend, summed, shares = self.backend, self.summed, plans.pieces(self.sizes.inner, span)
         if shares == 1:
             return launch
-        size, summed = self.out.size, self.summed
-        group_size = min(plans.GROUP_SIZE, backend.traits.max_group_size) if backend.traits.gpu_shaped else 64
+        first = top * self.sizes.columns
+        size = self.out.size - first
+        group_size = min(plans.GROUP_SIZE, backend.traits.max_group_size)
         sharers = 16 if backend.traits.gpu_shaped and shares >= 32 else 1
         stride = group_size // sharers
         total = Writer([(self.dtype, self.out)], (tuple(range(len(self.out.shape))),))
@@ -157,26 +150,22 @@ class _Product:
 
         def launch_shares(left: Formula, right: Formula, target: View) -> None:
             partial = backend.empty((shares * size,), summed)
-            launch(left, right, partial)
-            arguments = (partial.storage.mem, *total.args(target), size, shares)
+            launch(left, right, View(partial.storage, summed, partial.layout, -first))
+            arguments = (partial.storage.mem, *total.args(target), first, size, shares)
             backend.launch(add, plans.pieces(size, stride), stride * sharers, *arguments)
 
         return launch_shares
 
     def _slab(self, name: str, operand: _Operand, side: int, tile: plans.Tile) -> tuple[Parts, Arguments]:
         """The source that moves an operand's slabs for `tiled.cl`, and its launch arguments."""
-        along_inner, pack = operand.along_inner, 1
+        along_inner = operand.along_inner
         words = operand.in_words() if self.backend.traits.has_float64 else None
         reader = (operand._replace(structure=words) if words else operand).reader(name, along_inner, 1)
-        arguments: Arguments = reader.args
-        if words:
-            pack = plans.WORD_BYTES // self.dtype.itemsize
+        pack = plans.WORD_BYTES // self.dtype.itemsize if words else 1
 
-            def arguments(formula: Formula) -> list[Any]:
-                (view,) = formula.leaves
-                return reader.args(
-                    Formula(words, [View(view.storage, _WORD, words.layouts[0], view.offset // pack)], [])
-                )
+        def in_words(formula: Formula) -> list[Any]:
+            memory, offset, *rest = reader.args(formula)
+            return [memory, offset // pack, *rest]
 
         defines = {
             "X": name,
@@ -188,18 +177,17 @@ class _Product:
             "PACK": pack,
             "VALUE": type_name(self.summed),
         }
-        return (*reader.parts, scoped(read("matmul/operand.cl"), defines)), arguments
+        return (*reader.parts, scoped(read("matmul/operand.cl"), defines)), in_words if words else reader.args
 
-    def tiled(self, tile: plans.Tile) -> Launch:
-        summed, tiles = self.summed, plans.count(self.sizes, tile.rows, tile.columns)
-        span = plans.span(self.backend.traits, self.sizes.inner, tiles, 8 * tile.depth, plans.resident(tile, summed))
+    def _stage(self, tile: plans.Tile, top: int, bottom: int, span: int) -> Launch:
+        summed = self.summed
         longest = 1 if summed.kind == "c" else min(plans.WORD_BYTES // summed.itemsize, 4)
         row_run, column_run = min(tile.own_rows, longest), min(tile.own_columns, longest)
         (a_parts, a), (b_parts, b) = (
             self._slab("A", self.a, tile.rows, tile),
             self._slab("B", self.b, tile.columns, tile),
         )
-        writer = self._writer(span, column_run)
+        writer = self._writer(span, column_run, top)
         types = (*_arithmetic(summed, 1), *type_parts(summed, row_run), *type_parts(summed, column_run))
         kernel = self._kernel(
             "tiled",
@@ -213,9 +201,19 @@ class _Product:
             ROW_VECTOR=type_name(summed, row_run),
             COLUMN_VECTOR=type_name(summed, column_run),
         )
-        return self._launch(
-            kernel, tiles * plans.pieces(self.sizes.inner, span), tile.threads, a, b, writer, span
-        )
+        tiles = plans.count(self.sizes._replace(rows=bottom - top), tile.rows, tile.columns)
+        grid = tiles * plans.pieces(self.sizes.inner, span), tile.threads
+        return self._summed(self._launch(kernel, grid, a, b, writer, span, top, bottom), span, top)
+
+    def tiled(self) -> Launch:
+        tile = plans.tile(self.backend.traits, self.sizes, self.summed)
+        stages = [self._stage(tile, *each) for each in plans.stages(self.backend.traits, self.sizes, tile, self.summed)]
+
+        def launch(left: Formula, right: Formula, target: View) -> None:
+            for stage in stages:
+                stage(left, right, target)
+
+        return launch
 
     def blocked(self) -> Launch:
         block = plans.block(self.sizes, self.summed, self.a.along_inner)
@@ -233,7 +231,7 @@ class _Product:
             B_ALONG_INNER=self.b.along_inner,
         )
         groups = blocks * plans.pieces(self.sizes.inner, span)
-        return self._launch(kernel, groups, 1, a.args, b.args, writer, span, *extents)
+        return self._summed(self._launch(kernel, (groups, 1), a.args, b.args, writer, span, *extents), span)
 
     def streamed(self) -> Launch:
         batches, rows, columns, inner = self.sizes
@@ -241,7 +239,11 @@ class _Product:
         block_columns = plans.even(plans.pieces(columns, width), plans.STREAMED_SUMS // rows) * width
         blocks = batches * plans.pieces(columns, block_columns)
         span = min(plans.span(self.backend.traits, inner, blocks, 128), plans.LONGEST_SUM)
-        a, b, writer = self.a.reader("A", True, 1), self.b.reader("B", False, width), self._writer(span, width)
+        a, b, writer = (
+            self.a.reader("A", True, 1),
+            self.b.reader("B", False, width),
+            self._writer(span, width),
+        )
         kernel = self._kernel(
             "streamed",
             (*_arithmetic(self.summed, width), *a.parts, *b.parts, *writer.parts),
@@ -251,7 +253,7 @@ class _Product:
             ROWS=rows,
         )
         groups = blocks * plans.pieces(inner, span)
-        return self._launch(kernel, groups, 1, a.args, b.args, writer, span, block_columns)
+        return self._summed(self._launch(kernel, (groups, 1), a.args, b.args, writer, span, block_columns), span)
 
     def by_vectors(self) -> Launch:
         """One of the CPU's two kernels whose vectors run along the columns."""
@@ -260,7 +262,13 @@ class _Product:
 
     def dots(self, patch: plans.Patch) -> Launch:
         traits, patches = self.backend.traits, plans.count(self.sizes, patch.rows, patch.columns)
-        span = plans.span(traits, self.sizes.inner, patches, max(16 * patch.sharers, 1024), plans.THREADS_PER_UNIT // patch.sharers)
+        span = plans.span(
+            traits,
+            self.sizes.inner,
+            patches,
+            max(16 * patch.sharers, 1024),
+            plans.THREADS_PER_UNIT // patch.sharers,
+        )
         span = min(span, plans.LONGEST_SUM * patch.sharers * patch.width)
         patches *= plans.pieces(self.sizes.inner, span)
         run = plans.run(traits, patch, min(span, self.sizes.inner))
@@ -276,7 +284,7 @@ class _Product:
             THREADS=threads,
         )
         groups = plans.pieces(patches, run * threads // patch.sharers)
-        return self._launch(kernel, groups, threads, a.args, b.args, writer, span, patches, run)
+        return self._summed(self._launch(kernel, (groups, threads), a.args, b.args, writer, span, patches, run), span)
 
     def blas(self) -> Launch | None:
         """NumPy's product in place on the buffers, if it is the faster and can read them as they are."""
@@ -331,7 +339,7 @@ def _plan(
     if patch := plans.patch(traits, sizes, summed, larger.along_inner):
         return product.dots(patch)
     if traits.gpu_shaped:
-        return product.tiled(plans.tile(traits, sizes, summed))
+        return product.tiled()
     if plans.transposes(sizes, summed, a.along_inner):
         launch = product.transposed().by_vectors()
         return lambda left, right, target: launch(right, left, target)
