@@ -117,6 +117,8 @@ def _cpu(traits: Traits, rows: int, length: int, interleaved: int, width: int) -
     vectors = ceil_div(rows, width)
     # Rows that fit one block keep no states, so their strip can be as long as we like.
     across = _CPU_RUN // (width * length) if length <= _CPU_COLUMN_BLOCK else CPU_STRIP
+    if interleaved * length >= _CPU_RUN // 8:  # a strip that keeps to one run has the fewest streams
+        across = min(across, ceil_div(interleaved, width))
     chunks = min(tasks // ceil_div(vectors, across), length * min(rows, across * width) // _CPU_RUN)
     return Plan(False, width, _CPU_COLUMN_BLOCK, 1, 1, across, *_cut(length, chunks, _CPU_COLUMN_BLOCK))
 

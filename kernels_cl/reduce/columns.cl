@@ -5,16 +5,24 @@
 // When there are few results, the reduced axes are cut into chunks, which a second kernel merges.
 //
 // R, OPERAND, DIVISOR  the reducer, the fuser's function for its values, and what a mean divides by.
+// IN_ORDER             1 if the reducer must meet rows in order. If not, a CPU's block takes rows from far
+//                      apart, which makes each a stream that the prefetcher can follow.
 // STRIP                the most vectors in a CPU's strip.
 // GROUP_SIZE, WIDTH, BLOCK
 
 #define ADD(state, leaves, at) R(add)(state, OPERAND(IN_ARGS, leaves, (IN_Rows){0}), WIDTH, (CAT(CAT(idx, WIDTH), _t))(at))
 
-INLINE void deliver(IN_PARAMS, OUT_PARAMS, R(Summary) summary, __global R(Summary) *partials, idx_t vector,
-                    idx_t vectors, idx_t chunk, idx_t chunks) {
-    if (chunks == 1) OUT_WRITE(R(finish)(summary, DIVISOR), vector * WIDTH);
-    else partials[chunk * vectors + vector] = summary;
+// The first result of a vector. On a CPU, a vector that left one `run` of adjacent results for the next
+// would be loaded a lane at a time, so each run's last vector steps back and repeats some work instead.
+INLINE idx_t start_of(idx_t vector, idx_t run) {
+    if (GPU_SHAPED || run == WIDTH) return vector * WIDTH;
+    idx_t each = (run + WIDTH - 1) / WIDTH;
+    return vector / each * run + min(vector % each * WIDTH, run - WIDTH);
 }
+
+#define DELIVER(summary, vector, start) \
+    if (chunks == 1) OUT_WRITE(R(finish)(summary, DIVISOR), start); \
+    else partials[chunk * vectors + vector] = summary
 
 #if GPU_SHAPED
 // Merges the layers of a work-group into the first.
@@ -30,7 +38,7 @@ INLINE R(Summary) of_layers(R(Summary) mine, __local R(Summary) *slots, int laye
 #endif
 
 KERNEL void reduce_columns(IN_PARAMS, OUT_PARAMS, __global R(Summary) *partials, idx_t vectors, idx_t length,
-                           idx_t chunks, idx_t span, idx_t across, idx_t team) {
+                           idx_t chunks, idx_t span, idx_t across, idx_t team, idx_t run) {
     idx_t chunk = get_group_id(1), begin = chunk * span, end = begin + min(span, length - begin);
     idx_t first = get_group_id(0) * across;
 #if GPU_SHAPED
@@ -48,19 +56,21 @@ KERNEL void reduce_columns(IN_PARAMS, OUT_PARAMS, __global R(Summary) *partials,
         R(flush)(&state);
     }
     R(Summary) summary = of_layers(R(summarise)(state), slots, layer, across, team);
-    if (active && layer == 0) deliver(IN_ARGS, OUT_ARGS, summary, partials, vector, vectors, chunk, chunks);
+    if (active && layer == 0) { DELIVER(summary, vector, vector * WIDTH); }
 #else
     R(State) states[STRIP];
     int count = min(across, vectors - first);
-    for (idx_t block = begin; block < end; block += BLOCK) {
-        idx_t stop = min(block + BLOCK, end);
+    idx_t blocks = (end - begin + BLOCK - 1) / BLOCK, gap = IN_ORDER ? 1 : blocks;
+    for (idx_t block = 0; block < blocks; block++) {
+        idx_t top = begin + block * (IN_ORDER ? BLOCK : 1), stop = min(top + BLOCK * gap, end);
         for (int v = 0; v < count; v++) {
             R(State) state = R(start)();
-            if (block > begin) state = states[v];
-            for (idx_t at = block; at < stop; at++) ADD(&state, IN_LOAD(at, (first + v) * WIDTH), at);
+            if (block > 0) state = states[v];
+            idx_t start = start_of(first + v, run);
+            for (idx_t at = top; at < stop; at += gap) ADD(&state, IN_LOAD(at, start), at);
             R(flush)(&state);
-            if (stop < end) states[v] = state;
-            else deliver(IN_ARGS, OUT_ARGS, R(summarise)(state), partials, first + v, vectors, chunk, chunks);
+            if (block + 1 < blocks) states[v] = state;
+            else { DELIVER(R(summarise)(state), first + v, start); }
         }
     }
 #endif
@@ -68,7 +78,7 @@ KERNEL void reduce_columns(IN_PARAMS, OUT_PARAMS, __global R(Summary) *partials,
 
 // Merges the chunks as a tree.
 KERNEL void reduce_merge(IN_PARAMS, OUT_PARAMS, __global R(Summary) *partials, idx_t vectors, idx_t chunks,
-                         idx_t across, idx_t team) {
+                         idx_t across, idx_t team, idx_t run) {
     int layer = (int)get_local_id(0) / (int)across;
     idx_t vector = get_group_id(0) * across + ((int)get_local_id(0) - layer * across);
     bool active = vector < vectors && layer < min(team, chunks);
@@ -84,5 +94,5 @@ KERNEL void reduce_merge(IN_PARAMS, OUT_PARAMS, __global R(Summary) *partials, i
     __local R(Summary) slots[GROUP_SIZE];
     summary = of_layers(summary, slots, layer, across, team);
 #endif
-    if (active && layer == 0) OUT_WRITE(R(finish)(summary, DIVISOR), vector * WIDTH);
+    if (active && layer == 0) OUT_WRITE(R(finish)(summary, DIVISOR), start_of(vector, run));
 }

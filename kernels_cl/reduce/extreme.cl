@@ -1,7 +1,7 @@
 // The reducer that finds the first index of the largest or smallest value. NaN beats everything.
 // Generic source, with the interface of fold.cl.
 //
-// BEYOND    > for the largest, < for the smallest.
+// BEYOND    > for the largest, < for the smallest; SHORT_OF is <= or >=.
 // IDENTITY  the T1 that beats nothing. If nothing beats it either, all values equal it and index 0 is right.
 
 typedef struct { T value; T_INDEX index; } R(Summary);
@@ -11,7 +11,7 @@ INLINE T_MASK R(beats)(T a, T b) {
 #if IS_COMPLEX
     return !(isnan(b.x) || isnan(b.y)) && (isnan(a.x) || isnan(a.y) || a.x BEYOND b.x || (a.x == b.x && a.y BEYOND b.y));
 #elif IS_FLOAT
-    return (a BEYOND b || a != a) && b == b;
+    return !(a SHORT_OF b) & (b == b);
 #else
     return a BEYOND b;
 #endif

@@ -50,6 +50,7 @@ def _reducer(reduction: Reduction, width: int) -> Parts:
         "COMPENSATED": op.numpy is np.add and dtype.kind in "fc",
         "DIVIDED": reduction.kind == "mean",
         "BEYOND": ">" if reduction.kind == "argmax" else "<",
+        "SHORT_OF": "<=" if reduction.kind == "argmax" else ">=",
     }
     narrow = _reducer(reduction, 1) if width > 1 else ()
     own = scoped(read(f"reduce/{_FILES[reduction.kind]}.cl"), defines)
@@ -123,6 +124,7 @@ def _columns(
         "R(name)": f"{_name(reduction, plan.width)}_##name",
         "OPERAND": f"IN_operand{number}",
         "DIVISOR": _divisor(structure, number),
+        "IN_ORDER": reduction.kind in ("argmin", "argmax"),
         "STRIP": CPU_STRIP,
         "GROUP_SIZE": plan.group_size,
         "WIDTH": plan.width,
@@ -135,9 +137,15 @@ def _columns(
         else None
     )
     length, count = reader.lengths
-    vectors = ceil_div(count, plan.width)
+    interleaved = structure.interleaved
+    run = (
+        plan.width
+        if backend.traits.gpu_shaped or interleaved < plan.width or not interleaved % plan.width
+        else interleaved
+    )
+    vectors = ceil_div(count, run) * ceil_div(run, plan.width)
     groups = (ceil_div(vectors, plan.across), plan.chunks)
-    sizes = (vectors, length, plan.chunks, min(plan.span, length), plan.across, plan.team)
+    sizes = (vectors, length, plan.chunks, min(plan.span, length), plan.across, plan.team, run)
     merge_team = min(power_above(plan.chunks), plan.group_size)
     merge_across = plan.group_size // merge_team
 
@@ -147,7 +155,7 @@ def _columns(
         args = (*reader.args(formula), *writer.args(*views), partials.storage.mem)
         backend.launch(kernel, groups, (plan.group_size, 1), *args, *sizes)
         if merge:
-            merge_sizes = (vectors, plan.chunks, merge_across, merge_team)
+            merge_sizes = (vectors, plan.chunks, merge_across, merge_team, run)
             backend.launch(merge, ceil_div(vectors, merge_across), plan.group_size, *args, *merge_sizes)
 
     return launch
