@@ -6,6 +6,7 @@ import json
 import pkgutil
 import re
 import statistics
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,7 @@ def main() -> None:
     gt.config.fallback = "raise"
     rate = copy_rate(ours, size)
     print(f"{device.name}: {size:,} elements; a copy moves {rate / 1e9:,.0f} GB/s")
+    versions = ", ".join(f"{each.name} {sys.modules[each.name].__version__}" for each in peers)
     records, failed = [], False
     for family, row in all_rows():
         label = f"{family}: {row.name}"
@@ -97,7 +99,13 @@ def main() -> None:
             print("\n".join(f"      {line}" for line in profile.splitlines()[1:-2]))
         records.append(record)
         if options.json:
-            run = {"device": device.name, "size": size, "copy_gb_s": rate / 1e9, "rows": records}
+            run = {
+                "device": device.name,
+                "versions": versions,
+                "size": size,
+                "copy_gb_s": rate / 1e9,
+                "rows": records,
+            }
             options.json.write_text(json.dumps(run, indent=1) + "\n")
     if peers and records:
         print(f"geometric mean {statistics.geometric_mean(each['ratio'] for each in records):.2f}x")

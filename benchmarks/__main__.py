@@ -1,0 +1,19 @@
+"""Runs every benchmark on the default device, and rewrites that device's part of docs/performance.md."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import report
+
+folder = Path("build/benchmarks")
+folder.mkdir(parents=True, exist_ok=True)
+for name in report.PARTS:
+    # With empty caches, a first call pays for compiling, as on a new machine.
+    with tempfile.TemporaryDirectory() as cache:
+        empty = {"GPUTENSOR_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache}
+        command = [sys.executable, "-m", f"benchmarks.{name}", "--json", str(folder / f"{name}.json")]
+        subprocess.run(command, env=os.environ | empty, check=True)
+report.write(folder)

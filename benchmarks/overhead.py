@@ -1,0 +1,76 @@
+"""Times what is not a kernel: Python's cost for an operation and a launch, and transfers."""
+
+import argparse
+import json
+import time
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+import gputensor as gt
+from benchmarks.libraries import PEERS, Gputensor, Library
+
+# Each is timed on small arrays in host memory, beside NumPy.
+SMALL = ["a + a", "a * 2", "np.exp(a)", "a[3]", "a[3] = 1", "a[1:]", "a.sum()", "a @ a", "np.where(a, a, 0)"]
+
+
+def microseconds(statement: str, **names: Any) -> float:
+    """The best of many short batches, since what is measured is far shorter than the machine's noise."""
+    return min(timeit.repeat(statement, globals=names, number=20, repeat=200)) / 20 * 1e6
+
+
+def on_device(library: Library) -> dict[str, float]:
+    x = library.place(np.ones(gt.config.min_device_size, np.float32))
+    return {
+        "one operation, `x * 2`, not waited for": microseconds("x * 2", x=x),
+        "one operation, waited for": microseconds("wait(x * 2)", x=x, wait=library.wait),
+        "a sum, read on the host": microseconds("float(x.sum())", x=x),
+    }
+
+
+def rate(copy: Callable[[], Any], nbytes: int) -> float:
+    times = []
+    for _ in range(4):
+        start = time.perf_counter()
+        copy()
+        times.append(time.perf_counter() - start)
+    return nbytes / min(times[1:]) / 1e9
+
+
+def transfers(size: int) -> dict[str, list[float]]:
+    """GB/s through `gt.asarray` and `np.asarray`, and by one OpenCL copy from or to pageable memory."""
+    a = np.arange(size, dtype=np.int32)
+    x, queue = gt.asarray(a), gt.default_device()._backend.queue
+    raw = gt.asarray(a).buffer
+    np.testing.assert_array_equal(np.asarray(x)[::4099], a[::4099])
+    up = (lambda: gt.synchronize(gt.asarray(a))), (lambda: cl.enqueue_copy(queue, raw, a))
+    down = (lambda: np.asarray(x)), (lambda: cl.enqueue_copy(queue, np.empty_like(a), raw))
+    return {
+        "upload": [rate(each, a.nbytes) for each in up],
+        "download": [rate(each, a.nbytes) for each in down],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, help="write the measurements here")
+    options = parser.parse_args()
+    gpu = gt.default_device().kind == "gpu"
+    a = np.ones(16)
+    ours, theirs = on_device(Gputensor()), on_device(PEERS["cupy" if gpu else "numpy"]())
+    record = {
+        "small": {each: [microseconds(each, np=np, a=x) for x in (gt.asarray(a), a)] for each in SMALL},
+        "device": {name: [ours[name], theirs[name]] for name in ours},
+        "transfers": transfers(1 << (27 if gpu else 23)),
+    }
+    print(json.dumps(record))
+    if options.json:
+        options.json.write_text(json.dumps(record, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""Turns a folder of measurements into the tables and the plot of docs/performance.md."""
+
+import json
+import re
+import statistics
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+PARTS = ("kernels", "whole_programs", "overhead")
+DOCS = Path(__file__).parent.parent / "docs"
+_NAMES = {"numpy": "NumPy", "cupy": "CuPy", "torch": "PyTorch", "jax": "JAX"}
+
+
+def _number(value: float | None) -> str:
+    return (
+        "n/a"
+        if value is None
+        else f"{value:,.0f}"
+        if value >= 100
+        else f"{value:.3g}"
+        if value >= 0.01
+        else "0"
+    )
+
+
+def _times(ratio: float | None) -> str:
+    return "n/a" if ratio is None else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
+
+
+def _table(head: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [head, ["---", *["--:"] * (len(head) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _summary(name: str, rows: list[dict[str, Any]]) -> list[str]:
+    ratios = [row["ratio"] for row in rows if "ratio" in row]
+    return [
+        name,
+        str(len(ratios)),
+        *map(_times, (statistics.geometric_mean(ratios), min(ratios), max(ratios))),
+    ]
+
+
+def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
+    rows = run["rows"]
+    families = dict.fromkeys(row["family"] for row in rows)
+    summary = [_summary(name, [row for row in rows if row["family"] == name]) for name in families]
+    details = (
+        [
+            f"{row['family']}: {row['name']}",
+            _times(row["ratio"]),
+            *map(_number, (row["ms"], *map(row["peers"].get, peers))),
+            f"{row['of_copy']:.0%}",
+            *map(_number, (row["peak_mb"], row["first_ms"])),
+        ]
+        for row in rows
+    )
+    head = [
+        "Row",
+        "Speed-up",
+        "Ours, ms",
+        *(_NAMES[each] for each in peers),
+        "Of a copy",
+        "Peak MB",
+        "First call, ms",
+    ]
+    return [
+        f"Rows have about {run['size']:,} elements. A plain copy moves {run['copy_gb_s']:,.0f} GB/s.",
+        _table(["Family", "Rows", "Geometric mean", "Worst", "Best"], [*summary, _summary("**all**", rows)]),
+        _table(head, details),
+    ]
+
+
+def _programs(run: dict[str, Any], peer: str) -> list[str]:
+    keys = ("ms", "peer_ms", "transfers_ms", "first_ms", "peak_mb", "peer_peak_mb")
+    head = [
+        "Program",
+        "Speed-up",
+        "Ours, ms",
+        peer,
+        "With transfers",
+        "First run",
+        "Peak MB",
+        f"{peer}'s peak",
+    ]
+    rows = (
+        [row["name"], _times(row.get("ratio")), *(_number(row.get(key)) for key in keys)]
+        for row in run["rows"]
+    )
+    _, count, mean, *_ = _summary("", run["rows"])
+    return [
+        f"At scale {run['scale']}, the geometric mean over the {count} that {peer} runs is **{mean}**.",
+        _table(head, rows),
+    ]
+
+
+def _pairs(head: list[str], rows: dict[str, list[float]], form: str = "{}") -> str:
+    return _table(head, ([form.format(name), *map(_number, pair)] for name, pair in rows.items()))
+
+
+def _plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
+    figure = Figure(figsize=(9, 0.17 * len(rows) + 1), layout="constrained")
+    axes, ratios = figure.subplots(), [row["ratio"] for row in rows]
+    labels = [f"{row.get('family', 'program')}: {row['name']}" for row in rows]
+    colours = ["#2a7ab0" if ratio >= 1 else "#d9822b" for ratio in ratios]
+    axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.set(xscale="log", title=title, xlabel="the fastest peer's time over ours", ylim=(len(rows), -1))
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_minor_formatter(lambda x, _: f"{x:g}x" if f"{x:e}"[0] in "25" else "")
+    axes.tick_params(labelsize=7, which="both")
+    axes.axvline(1, color="black", linewidth=0.8)
+    figure.savefig(path, dpi=90)
+
+
+def write(folder: Path) -> None:
+    kernels, programs, overhead = (json.loads((folder / f"{name}.json").read_text()) for name in PARTS)
+    peers = [name for name in _NAMES if any(name in row["peers"] for row in kernels["rows"])]
+    kind, peer = ("cpu", "NumPy") if peers == ["numpy"] else ("gpu", "CuPy")
+    timed = [row for row in programs["rows"] + kernels["rows"] if "ratio" in row]
+    _plot(timed, kernels["device"], DOCS / f"performance-{kind}.png")
+    sections = [
+        f"Measured on {kernels['device']}, with {kernels['versions']}.",
+        f"![The speed-up of each program and row](performance-{kind}.png)",
+        "### Whole programs",
+        *_programs(programs, peer),
+        "### Kernels",
+        *_kernels(kernels, peers),
+        "### Overhead and transfers",
+        _pairs(["The smallest array that is sent to the device", "Ours, µs", peer], overhead["device"]),
+        _pairs(["16 elements, in host memory", "Ours, µs", "NumPy"], overhead["small"], "`{}`"),
+        _pairs(["Transfer", "Ours, GB/s", "One pageable copy"], overhead["transfers"]),
+    ]
+    page = DOCS / "performance.md"
+    between = re.compile(rf"(?<=<!-- {kind} -->\n).*(?=<!-- end {kind} -->)", re.DOTALL)
+    page.write_text(between.sub(lambda _: "\n\n".join(sections) + "\n", page.read_text("utf-8")), "utf-8")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
