@@ -18,6 +18,7 @@ _METHOD = type(np.ndarray.astype)
 _NEVER_SHORT = frozenset(
     {
         operator.getitem,
+        np.broadcast_arrays,
         operator.setitem,
         np.ndarray.resize,
         np.ndarray.view,

@@ -116,12 +116,17 @@ class _Call:
         borrowed = False
         for argument, given in self.given.values() if array.base is not None else ():
             if np.may_share_memory(array, given):
+                if argument is given:  # a view of the user's own ndarray
+                    return array
                 borrowed = True
                 if isinstance(argument, TensorBuffer) and (view := _locate(array, argument._view)):
                     result = argument._derive(view)
                     result._writeable = array.flags.writeable
                     return result
-        return own(placement.settle(array, self.home, copy=borrowed))
+        result = own(placement.settle(array, self.home, copy=borrowed))
+        if not array.flags.writeable:
+            result._writeable = False
+        return result
 
 
 def _locate(array: NDArray[Any], parent: View) -> View | None:

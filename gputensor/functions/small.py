@@ -55,6 +55,11 @@ def _lower(values: Any, tensors: list[Any], arrays: list[Any]) -> list[Any] | No
     return lowered
 
 
+def _is_part(result: Any, array: Any) -> bool:
+    """Whether a result that has a base is a view of the array's memory."""
+    return result.base is array or result.base is array.base
+
+
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow: bool) -> Any:
     """NumPy's result, wrapped, or DECLINED. `may_grow` says that it could be far larger than any operand."""
     tensors, arrays = [], []  # type: list[Any], list[Any]
@@ -85,10 +90,16 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow:
             if result is array:
                 return tensor
         if result.base is None:
-            if result.dtype in SUPPORTED and (flags := result.flags).forc and flags.writeable:
+            if result.dtype not in SUPPORTED:
+                return result
+            if (flags := result.flags).forc and flags.writeable:
                 return _fresh(result, home)
-        elif len(arrays) == 1 and result.dtype == array.dtype and np.may_share_memory(result, array):
-            part = tensor._part(result)
+        elif (
+            result.dtype == arrays[0].dtype
+            and type(tensors[0]) is TensorBuffer
+            and _is_part(result, arrays[0])
+        ):
+            part = tensors[0]._part(result)
             if not result.flags.writeable:
                 part._writeable = False
             return part

@@ -17,6 +17,7 @@ from gputensor.functions.registry import implements
 from gputensor.lazy import record
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.mirror import assign
 
 
 @implements(operator.getitem, shortcut=False)
@@ -51,6 +52,6 @@ def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
         return
     arguments = a, advanced_indexing.as_key(key), value
     if a._view.storage.home is HOST_DEVICE or hosted.is_small(arguments, {}):
-        hosted.run(operator.setitem, arguments, {})
+        hosted.run(assign, arguments, {})
     else:
         advanced_indexing.setitem(*arguments)

@@ -29,6 +29,14 @@ def broadcast_size(a: Any, b: Any) -> int:
     return a.size if a.shape == b.shape else contiguous(broadcast_shapes(a.shape, b.shape)).size
 
 
+def assign(array: Any, key: tuple[Any, ...], value: Any) -> None:
+    """`array[key] = value` on ndarrays. NumPy's own misses some overlaps with the value or an index."""
+    *index, value = (
+        x.copy() if type(x) is _ndarray and np.may_share_memory(x, array) else x for x in (*key, value)
+    )
+    array[tuple(index)] = value
+
+
 class Mirrored(Handle):
     @classmethod
     def _fresh(cls, result: Any, home: Device | None) -> Any:
@@ -101,20 +109,17 @@ class Mirrored(Handle):
         array, storage, memory, home = self._mirror
         if storage.host is memory and self._writeable:
             kind, limit = type(key), config.min_device_size
-            if kind is int or (_INDICES.issuperset(map(type, key)) if kind is tuple else kind in _INDICES):
-                index = key if array.size < limit or home is HOST_DEVICE or array[key].size < limit else None
-            else:
-                index = self._lowered(key, array, home)
-            if index is not None:
-                if type(value) in NUMBERS:
-                    array[index] = value
+            values = value if type(value) in NUMBERS else self._other(value, home)[0]
+            if values is None or (values is not value and values.size >= limit):
+                pass
+            elif kind is int or (_INDICES.issuperset(map(type, key)) if kind is tuple else kind in _INDICES):
+                if array.size < limit or home is HOST_DEVICE or array[key].size < limit:
+                    shares = values is not value and (value._base is self or value._mirror[2] is memory)
+                    array[key] = values.copy() if shares else values
                     return
-                values, _ = self._other(value, home)
-                if values is not None and values.size < limit:
-                    # NumPy's own assignment misses some overlaps.
-                    shares = type(value) is type(self) and (value._base is self or value._mirror[2] is memory)
-                    array[index] = values.copy() if shares else values
-                    return
+            elif (index := self._lowered(key, array, home)) is not None:
+                assign(array, index, values)
+                return
         hooks.function(operator.setitem, (self, key, value), {})
 
     def __len__(self) -> int:
