@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import INT64, DType
-from gputensor.core.operation import Op, loop_of
 from gputensor.core.layout import Shape, contiguous, layout_of, memory_order
+from gputensor.core.operation import Op, loop_of
 from gputensor.core.storage import View
 from gputensor.functions.operands import (
     ArrayLike,
@@ -42,7 +42,9 @@ def _pick(index: Any, number: Any, value: Any, other: Any) -> Any:
     return np.where(index == number, value, other)
 
 
-_PICK = Op("pick", _pick, {"biufc": "F(select)(CAT(TO_IDX, WIDTH)(a) == CAT(TO_IDX, WIDTH)(b), c, d)"}, typed_by=2)
+_PICK = Op(
+    "pick", _pick, {"biufc": "F(select)(CAT(TO_IDX, WIDTH)(a) == CAT(TO_IDX, WIDTH)(b), c, d)"}, typed_by=2
+)
 
 
 def blank(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None = None) -> TensorBuffer:

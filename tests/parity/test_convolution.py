@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_same_as_numpy, kernels_run, make_device, sample
+from support import assert_equal, assert_same_as_numpy, kernels_run, make_device, sample
+
+import gputensor as gt
 
 MODES = ("valid", "same", "full")
 
@@ -54,3 +56,10 @@ def test_a_formula_fuses_into_the_load(variant):
 )
 def test_odd_arguments(native, call):
     assert_same_as_numpy(call, sample(5))
+
+
+@pytest.mark.large
+def test_more_than_2_to_the_31_results(native):
+    size, taps = (1 << 31) + 1001, np.uint32([1, 2, 3])
+    tail = np.arange(size - 9, size, dtype=np.uint32)
+    assert_equal(np.convolve(gt.arange(size, dtype=np.uint32), taps)[-9:], np.convolve(tail, taps)[-9:])

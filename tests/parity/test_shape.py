@@ -175,5 +175,3 @@ def test_more_than_2_to_the_31_elements(native):
     assert abs(float(x[1 << 31 :].mean()) - 127.5) < 12
     assert_equal(np.roll(x, 9)[:18], np.concatenate([tail, head]))
     assert_equal(np.pad(x, 9, "wrap")[-18:], np.concatenate([tail, head]))
-    taps = np.uint8([1, 2, 3])
-    assert_equal(np.convolve(x, taps)[-9:], np.convolve(tail, taps)[-9:])
