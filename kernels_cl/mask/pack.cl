@@ -66,6 +66,7 @@ KERNEL void rank_tiles(__global long4 *starts, idx_t tiles) {
     int item = get_local_id(0);
     if (item == 0) earlier = 0;
     for (idx_t first = 0; 4 * first <= tiles; first += RANKERS) {
+        barrier(CLK_LOCAL_MEM_FENCE);
         idx_t v = first + item;
         long4 counts = 4 * v < tiles ? starts[v] : (long4)0;
         counts &= (long4)(0, 1, 2, 3) < (long)(tiles - 4 * v);
@@ -73,7 +74,6 @@ KERNEL void rank_tiles(__global long4 *starts, idx_t tiles) {
         RUNNING_SUM(total, sums, RANKERS)
         if (4 * v <= tiles) starts[v] = total - own + (long4)(0, counts.x, counts.x + counts.y, own - counts.w);
         if (item == RANKERS - 1) earlier = total;
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
