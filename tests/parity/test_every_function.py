@@ -63,8 +63,8 @@ SAMPLES = {
     "bincount unique unique_all unique_counts unique_inverse": lambda f, x: f(x.i),
     "unique_values": lambda f, x: np.sort(f(x.i)),  # NumPy promises no order
     """allclose append array_equal array_equiv broadcast_arrays convolve correlate dot histogram2d inner
-    isclose kron may_share_memory meshgrid outer polyadd polydiv polymul polysub polyval result_type shares_memory
-    vdot linalg.outer linalg.vecdot""": lambda f, x: f(x.v, x.w),
+    isclose kron may_share_memory meshgrid outer polyadd polydiv polymul polysub polyval result_type
+    shares_memory vdot linalg.outer linalg.vecdot""": lambda f, x: f(x.v, x.w),
     "intersect1d isin ix_ setdiff1d setxor1d union1d": lambda f, x: f(x.i, x.j),
     "column_stack concatenate dstack hstack lexsort stack vstack": lambda f, x: f((x.v, x.w)),
     "block": lambda f, x: f([x.v, x.w]),
