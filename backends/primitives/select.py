@@ -12,8 +12,8 @@ from gputensor.core.formula import Formula
 from gputensor.core.operation import Op
 from gputensor.core.storage import View
 
-#: The most winners that `select` can put in order. It compares every pair, so more are better sorted.
-MAX_ORDERED = 256
+#: The most winners that `select` can put in order. Their keys must fit in one group's local memory.
+MAX_ORDERED = 4096
 
 
 def key_dtype(dtype: DType) -> DType:

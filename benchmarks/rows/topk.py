@@ -40,5 +40,7 @@ ROWS = [
     _topk("rows of 50,257, float64", lambda n: _vocabulary(n, "float64"), 10),
     _topk("rows of 32,000", lambda n: normal((n // 32000, 32000)), 256),
     _topk("constant rows of 32,000", lambda n: np.ones((n // 32000, 32000), np.float32), 40),
+    _topk("rows of 50,257", _vocabulary, 4096),
+    _topk("rows of 16", lambda n: normal((n // 16, 16)), 2),
     _topk("rows of 128", lambda n: normal((n // 128, 128)), 8),
 ]

@@ -169,7 +169,7 @@ def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order:
 def partition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: Any = "introselect", order: Any = None
 ) -> Any:
-    """A copy with each `kth` element in its sorted place, no greater one before it and no smaller one after."""
+    """A copy with each `kth` element in its sorted place, and the rest on the side where they belong."""
     return _partition(a, kth, axis, kind, order, indices=False)
 
 

@@ -1,12 +1,12 @@
-// An elementwise formula whose leaves run along other axes than its target, with the transposing done in
-// registers: a work-item loads a block of each such leaf as whole vectors, shuffles them (lanes.cl), and works
-// the formula out on whole vectors of the target. A CPU's work-item walks a tile of blocks that fits its cache.
+// An elementwise formula whose leaves run along other axes than its target, on a CPU. A work-item loads a
+// block of each such leaf as whole vectors, transposes them in registers (lanes.cl), and works the formula out
+// on whole vectors of the target. It walks a tile of such blocks that fits its cache.
 //
 // The array is seen as (batch, row, column). The target runs along its columns, and the crossing leaves down
 // its rows. CROSS reads those at (batch, column, row). IN and OUT take (batch, row, column), and IN's own loads
 // of the crossing leaves are replaced before any use.
 //
-// CROSSING(X)    X(its step in CROSS, its step in IN, vector type, scalar type) for each crossing leaf.
+// CROSSING(X)    X(its step in CROSS, its step in IN, its type) for each crossing leaf.
 // WIDTH          elements in a vector. A block is WIDTH rows by WIDTH columns, unless one of these is set:
 // FEW_ROWS       all the rows, if they would not fill a vector. CROSS then takes (batch, column * rows + row).
 // FEW_COLUMNS    all the columns, likewise. IN and OUT then take (batch, row * columns + column).
@@ -40,32 +40,27 @@
 #define LOAD_AT(at) IN_LOAD(at)
 #define WRITE_AT(values, at) OUT_WRITE_ALL(values, at)
 
-#define DECLARE(from, to, type, scalar) type block##to[VECTORS];
-#define STAGE(from, to, type, scalar) block##to[v] = loaded.t##from;
-#define FETCH(from, to, type, scalar) leaves.t##to = block##to[v];
+#define DECLARE(from, to, type) type block##to[VECTORS];
+#define STAGE(from, to, type) block##to[v] = loaded.t##from;
+#define FETCH(from, to, type) leaves.t##to = block##to[v];
 #if FEW_ROWS || FEW_COLUMNS
-#define SHUFFLE(from, to, type, scalar) {                                                      \
+#define SHUFFLE(from, to, type) {                                                      \
     type picked[VECTORS];                                                                      \
     UNROLL for (int v = 0; v < VECTORS; v++) picked[v] = type##_pick(block##to, VECTORS, SOURCE(v)); \
     UNROLL for (int v = 0; v < VECTORS; v++) block##to[v] = picked[v];                         \
 }
 #else
-#define SHUFFLE(from, to, type, scalar) type##_transpose(block##to);
+#define SHUFFLE(from, to, type) type##_transpose(block##to);
 #endif
 
-#if GPU_SHAPED
-#define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
-#else
 // Unrolled, a long formula would take many times as long to compile, and run no faster.
 #define EACH_VECTOR(v) _Pragma("nounroll") for (int v = 0; v < VECTORS; v++)
-#endif
 
-KERNEL void permute_blocks(CROSS_PARAMS, IN_PARAMS, OUT_PARAMS, idx_t rows, idx_t columns, idx_t batches) {
+KERNEL void permute_blocks(CROSS_PARAMS, IN_PARAMS, OUT_PARAMS, idx_t rows, idx_t columns) {
     const idx_t across = (columns + COLUMNS - 1) / COLUMNS, down = (rows + ROWS - 1) / ROWS;
-    const idx_t tile = (idx_t)get_group_id(0) * (idx_t)get_local_size(0) + (idx_t)get_local_id(0);
-    const idx_t band = FEW_COLUMNS ? tile : tile / across, batch = FEW_ROWS ? band : band / down;
+    const idx_t tile = get_group_id(0);
+    const idx_t band = tile / across, batch = band / down;
     const idx_t top = (band - batch * down) * ROWS, left = (tile - band * across) * COLUMNS;
-    if (batch >= batches) return;
     for (idx_t j = left; j < left + COLUMNS && j < columns; j += WIDTH) {
         for (idx_t i = top; i < top + ROWS && i < rows; i += WIDTH) {
             const idx_t row = OVERLAP && !FEW_ROWS ? min(i, rows - WIDTH) : i;

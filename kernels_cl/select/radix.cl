@@ -4,7 +4,9 @@
 // and the choice of a bin fused into the next pass, of Zhang et al., "Parallel top-k algorithms on GPU" (2023).
 //
 // `select_rows` gives each row to one group. The other kernels share a long row among groups, a chunk to each.
-// Needs gpu_tile.cl or cpu_tile.cl; cut.cl has the defines.
+// Needs gpu_tile.cl or cpu_tile.cl; cut.cl has the other defines.
+//
+// CHUNKED  1 for the kernels that share a row.
 
 #define OWN_BINS (BINS / GROUP)
 #define EACH_OWN_BIN(b) for (int b = 0; b < OWN_BINS; b++)
@@ -34,6 +36,8 @@ INLINE void clear_bins(__local Shared *shared) {
     EACH_OWN_BIN(b) shared->bins[b * GROUP + ITEM] = 0;
     SYNC();
 }
+
+#if !CHUNKED
 
 GROUP_KERNEL void select_rows(JOB_PARAMS, idx_t rows, idx_t run) {
     __local Shared shared;
@@ -66,7 +70,7 @@ GROUP_KERNEL void select_rows(JOB_PARAMS, idx_t rows, idx_t run) {
     }
 }
 
-#if CHUNKED
+#else
 
 #define PASSES ((KEY_BITS + DIGIT_BITS - 1) / DIGIT_BITS)
 // Counts are added in 32 bits, so each 2^31 candidates of a row have a histogram of their own.

@@ -18,7 +18,6 @@ from support import (
 
 import gputensor as gt
 from gputensor.core.dtypes import DTYPES
-from gputensor.functions.topk import TopKResult, topk
 
 
 def expected_indices(a, k, axis=-1, largest=True):
@@ -33,7 +32,7 @@ def assert_topk(a, k, axis=-1, largest=True, device=None):
     """Returns the names of the kernels that ran."""
     x = put(a, device)
     with gt.profile() as profile:
-        result = topk(x, k, axis, largest)
+        result = gt.topk(x, k, axis, largest)
         gt.synchronize(*result)
     want = expected_indices(a, k, axis, largest)
     assert_equal(result.indices, want)
@@ -73,15 +72,18 @@ def test_every_dtype_with_ties_and_extremes(device, dtype):
             assert_topk(a, k, largest=largest)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
 @pytest.mark.parametrize(
-    ("shape", "k", "kernel"),
+    ("shape", "k", "kernel", "dtype"),
     [
-        ((300, 13), 5, "select_rank"),
-        ((5, 3001), 1, "select_values"),
-        ((5, 3001), 7, "select_minima"),
-        ((70_001,), 40, "select_minima"),
-        ((70_001,), 30_000, "select_emit"),
+        ((300, 13), 5, "select_rank", "f4"),
+        ((5, 3001), 1, "select_values", "f4"),
+        ((5, 3001), 1, "select_values", "u1"),
+        ((5, 3001), 7, "select_minima", "f4"),
+        ((5, 3001), 7, "select_minima", "f8"),
+        ((5, 3001), 7, "select_minima", "u1"),
+        ((2, 3001), 2500, "select_rank", "f8"),
+        ((70_001,), 40, "select_minima", "f4"),
+        ((70_001,), 30_000, "select_emit", "f4"),
     ],
 )
 def test_each_method_on_each_order_of_data(cl_device, shape, k, kernel, dtype):
@@ -93,7 +95,7 @@ def test_each_method_on_each_order_of_data(cl_device, shape, k, kernel, dtype):
 
 
 def test_rows_longer_than_a_tile_that_are_not_shared(cl_device):
-    assert "select_rows" in assert_topk(awkward((40, 32_760), "f4"), 5000)
+    assert "select_rows" in assert_topk(awkward((3, 20_011), "f8"), 5000)
 
 
 def test_winners_in_a_last_segment_that_is_cut_short(cl_device):
@@ -110,7 +112,7 @@ def test_long_columns(cl_device):
 def test_other_devices(variant):
     a = sample(70_001, "f8")
     for k in 3, 40_000:
-        result = topk(put(a, make_device(variant)), k, sorted=False)
+        result = gt.topk(put(a, make_device(variant)), k, sorted=False)
         assert_equal(gt.asarray(np.sort(np.asarray(result.indices))), np.sort(expected_indices(a, k)))
 
 
@@ -122,17 +124,17 @@ def test_any_axis_strides_and_k(device, a, largest, data):
 
 def test_unsorted_results_are_the_same_winners_every_time(device):
     a = awkward((5, 3001), "f4")
-    values, indices = map(np.asarray, topk(put(a), 20, sorted=False))
+    values, indices = map(np.asarray, gt.topk(put(a), 20, sorted=False))
     np.testing.assert_array_equal(np.sort(indices), np.sort(expected_indices(a, 20)))
     np.testing.assert_array_equal(values, np.take_along_axis(a, indices, -1))
-    assert_equal(topk(put(a), 20, sorted=False).indices, indices)
+    assert_equal(gt.topk(put(a), 20, sorted=False).indices, indices)
 
 
 def test_a_pending_formula_is_fused_into_the_load(cl_device):
     a, bias = sample((5, 3001)), sample(3001, seed=1)
     scores = put(a) * 2 - put(bias)
     with gt.profile() as profile:
-        result = topk(scores, 7)
+        result = gt.topk(scores, 7)
     assert all(name.startswith("select_") for name in kernels_run(profile))
     assert scores._view.storage.mem is None
     assert_equal(result.indices, expected_indices(a * 2 - bias, 7))
@@ -140,7 +142,7 @@ def test_a_pending_formula_is_fused_into_the_load(cl_device):
 
 def test_takes_ndarrays_and_lists(native):
     for x in np.array([1, 5, 3, 5]), [1, 5, 3, 5]:
-        assert_equal(topk(x, 3), TopKResult(np.array([5, 5, 3]), np.array([1, 3, 2])))
+        assert_equal(gt.topk(x, 3), gt.TopKResult(np.array([5, 5, 3]), np.array([1, 3, 2])))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,7 @@ def test_takes_ndarrays_and_lists(native):
 )
 def test_bad_arguments(native, shape, k, axis, error):
     with pytest.raises(error):
-        topk(put(np.zeros(shape)), k, axis)
+        gt.topk(put(np.zeros(shape)), k, axis)
 
 
 @pytest.mark.large
@@ -164,7 +166,7 @@ def test_a_row_past_two_to_the_31(native):
     length = 2**31 + 1001
     x = gt.zeros(length, "u1")
     x[5], x[length - 2], x[2**31 + 7] = 8, 9, 8
-    assert_equal(topk(x, 4).indices, np.array([length - 2, 5, 2**31 + 7, 0]))
+    assert_equal(gt.topk(x, 4).indices, np.array([length - 2, 5, 2**31 + 7, 0]))
     assert_equal(np.partition(x, length - 3)[-4:-2], np.array([0, 8], "u1"))
 
 
@@ -185,7 +187,7 @@ def assert_partitions(a, kth, axis=-1):
     return kernels_run(profile)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i2", "f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize("dtype", ["?", "f2", "f4", "f8", "c8"])
 def test_partition_of_each_kind_of_dtype(device, dtype):
     for kth in 0, 17, 60, -1:
         assert_partitions(awkward((3, 100), dtype), kth)

@@ -13,7 +13,7 @@ from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
-from gputensor.backends.opencl.reduce_plan import ceil_div, power_above
+from gputensor.backends.opencl.reduce_plan import ceil_div, power_above, power_below
 from gputensor.backends.opencl.source import generic_parts, type_name
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
@@ -34,8 +34,7 @@ _SECTOR_BYTES, _MAX_INNER = 32, 4
 _GPU_GROUP_SIZE = 256
 # Bytes of leaves that a GPU thread has in flight: enough to cover the memory's latency, and few registers.
 _GPU_THREAD_BYTES = 64
-_GPU_VECTOR_BYTES = 16
-_BANK_BYTES = 4
+_REGISTER_BYTES = 4
 
 # A CPU's block spans whole cache lines, so that no line has to survive until a later block.
 _CPU_VECTOR_BYTES, _MAX_WIDTH = 64, 16
@@ -100,60 +99,45 @@ def _crosses(leaf: Layout, axes: _Axes) -> bool:
     return 0 < abs(leaf.strides[axes.rows[-1]]) < abs(leaf.strides[axes.columns[-1]])
 
 
-def _blocks(traits: Traits, rows: int, columns: int, itemsize: int, repeatable: bool) -> _Tiling:
-    width = min((_GPU_VECTOR_BYTES if traits.gpu_shaped else _CPU_VECTOR_BYTES) // itemsize, _MAX_WIDTH)
+def _blocks(rows: int, columns: int, itemsize: int, repeatable: bool) -> _Tiling:
+    """A CPU's tiling. `repeatable` says whether an element may be written twice."""
+    width = min(_CPU_VECTOR_BYTES // itemsize, _MAX_WIDTH)
     few = min(width - 1, _MAX_FEW)
     few_rows = rows if rows <= few else 0
-    few_columns = columns if columns <= few and not few_rows else 0
+    few_columns = columns if columns <= few else 0
     while width > min(side for side in (rows, columns) if side > few):
         width //= 2
-    if traits.gpu_shaped:
-        tile, group_size = (width, width), min(_GPU_GROUP_SIZE, traits.max_group_size)
-    else:
-        down = width if few_rows else _CPU_TILE // width if few_columns else _CPU_TILE_ROWS
-        tile, group_size = (down, _CPU_TILE // down), 1
-    defines = {
-        "FEW_ROWS": few_rows,
-        "FEW_COLUMNS": few_columns,
-        "OVERLAP": repeatable and not traits.gpu_shaped,
-    }
-    return _Tiling("blocks", width, *tile, group_size, defines)
+    down = width if few_rows else _CPU_TILE // width if few_columns else _CPU_TILE_ROWS
+    defines = {"FEW_ROWS": few_rows, "FEW_COLUMNS": few_columns, "OVERLAP": repeatable}
+    return _Tiling("blocks", width, down, _CPU_TILE // down, 1, defines)
 
 
 def _tiles(traits: Traits, rows: int, columns: int, inner: int, itemsizes: list[int]) -> _Tiling | None:
-    """`itemsizes` has the widest crossing leaf's first, and then those of all the other leaves."""
-    itemsize, group_size = itemsizes[0], min(_GPU_GROUP_SIZE, traits.max_group_size)
-    width = max(_BANK_BYTES // max(itemsizes), 1)
-    each = max(_GPU_THREAD_BYTES // power_above(sum(itemsizes)) // power_above(inner), width)
-    size = group_size * min(each, 16 * width)
+    """A GPU's tiling, given the bytes that it holds for each leaf; or None if local memory is too small."""
+    group_size = min(_GPU_GROUP_SIZE, power_below(traits.max_group_size))
+    each = _GPU_THREAD_BYTES // power_above(sum(itemsizes)) // power_above(inner)
+    size = group_size * max(each, 1)
     # As square as can be, unless a side is too short for that.
-    down = min(
-        max(power_above(rows), width),
-        max(power_above(math.isqrt(size)), size // max(power_above(columns), width)),
-    )
-    across = size // down
-    # An odd number of banks from one column to the next puts a row's elements in different banks.
-    pitch = down * inner + max(_BANK_BYTES // itemsize, inner)
-    if across * pitch * sum(itemsizes) > traits.local_bytes or group_size & (group_size - 1):
+    down = min(power_above(rows), max(power_above(math.isqrt(size)), size // power_above(columns)))
+    # One element of padding to each column puts a row's elements in different banks.
+    across, pitch = size // down, (down + 1) * inner
+    if across * pitch * sum(itemsizes) > traits.local_bytes:
         return None
-    defines = {"INNER": inner, "PITCH": pitch, "GROUP": group_size}
-    return _Tiling("tiles", width, down, across, group_size, defines)
+    return _Tiling(
+        "tiles", 1, down, across, group_size, {"INNER": inner, "PITCH": pitch, "GROUP": group_size}
+    )
 
 
 def _tiling(
-    traits: Traits, shape: Shape, axes: _Axes, crossing: list[int], others: list[int]
+    traits: Traits, shape: Shape, axes: _Axes, itemsizes: list[int], only_crossing: bool
 ) -> _Tiling | None:
-    """The kernel for these matrices, given the item sizes of the crossing leaves and of the others."""
     rows, columns, inner = (_length(shape, each) for each in axes[1:])
     if rows * columns < (_MIN_GPU_MATRIX if traits.gpu_shaped else _MIN_CPU_MATRIX):
         return None
-    itemsize = max(crossing + others)
-    # A GPU's tile would move the short side of an image a byte at a time.
-    narrow = inner == 1 and itemsize < _BANK_BYTES and min(rows, columns) <= _MAX_FEW
-    if narrow or not traits.gpu_shaped:
-        # Any other leaf may be the target itself, which must then be written only once.
-        return _blocks(traits, rows, columns, itemsize, repeatable=not others)
-    return _tiles(traits, rows, columns, inner, sorted(crossing, reverse=True) + others)
+    if traits.gpu_shaped:
+        return _tiles(traits, rows, columns, inner, [max(each, _REGISTER_BYTES) for each in itemsizes])
+    # Any other leaf may be the target itself, which must then be written only once.
+    return _blocks(rows, columns, max(itemsizes), repeatable=only_crossing)
 
 
 def _groups(axes: _Axes, tiling: _Tiling) -> tuple[Groups, Groups]:
@@ -187,8 +171,8 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     else:
         return None
     crossing = sorted([load for load in loads if _crosses(layouts[load[2]], axes)][:_MAX_CROSSING])
-    others = [load[1].itemsize for load in loads if load not in crossing]
-    tiling = crossing and _tiling(traits, shape, axes, [dtype.itemsize for _, dtype, _ in crossing], others)
+    itemsizes = [dtype.itemsize for _, dtype, _ in loads]
+    tiling = crossing and _tiling(traits, shape, axes, itemsizes, len(crossing) == len(loads))
     if not tiling:
         return None
 
@@ -211,15 +195,12 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     parts = cross.parts + reader.parts + writer.parts
     batches, rows, columns = (_length(shape, each) for each in axes[:3])
     count = batches * ceil_div(rows, tiling.rows) * ceil_div(columns, tiling.columns)
-    sizes = [rows, columns]
     if tiling.kernel == "blocks":
         parts += tuple(
             part for _, dtype, _ in crossing for part in generic_parts("permute/lanes.cl", dtype, width)
         )
-        count, sizes = ceil_div(count, tiling.group_size), [rows, columns, batches]
     listed = " ".join(
-        f"X({k}, {number}, {type_name(dtype, width)}, {type_name(dtype)})"
-        for k, (number, dtype, _) in enumerate(crossing)
+        f"X({k}, {number}, {type_name(dtype, width)})" for k, (number, dtype, _) in enumerate(crossing)
     )
     defines = {
         "CROSSING(X)": listed,
@@ -235,7 +216,7 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
 
     def launch(formula: Formula, views: Sequence[View]) -> None:
         crossed = Formula(across, [formula.leaves[leaf] for leaf in leaves], [])
-        arguments = *cross.args(crossed), *reader.args(formula), *writer.args(*views), *sizes
+        arguments = *cross.args(crossed), *reader.args(formula), *writer.args(*views), rows, columns
         backend.launch(kernel, count, group_size, *arguments)
 
     return launch

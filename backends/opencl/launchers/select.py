@@ -15,7 +15,7 @@ from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader
 from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.reduce_plan import ceil_div, power_below
-from gputensor.backends.opencl.source import Parts, generic_parts, memory_type, read, type_parts
+from gputensor.backends.opencl.source import Parts, define_lines, generic_parts, memory_type, read, type_parts
 from gputensor.backends.opencl.traits import Traits
 from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.select import KEY, MAX_ORDERED, key_dtype, partition, select
@@ -29,23 +29,25 @@ from gputensor.core.storage import View
 
 _COUNTER = np.dtype(np.uint32)
 
-# Up to this length, ranking every element against every other is cheaper than passes over digits.
+# Up to this length, sorting a row within one group is cheaper than passes over digits.
 _GPU_RANKED_ROW, _CPU_RANKED_ROW = 48, 16
-_GPU_RANK_GROUP = 256
-# Elements for each CPU work-item: enough to repay its dispatch.
-_CPU_RUN = 1 << 14
+# A group that ranks, and its candidates: several each, so that their searches overlap.
+_GPU_RANKS = ((256, 1024), (512, 2048), (1024, MAX_ORDERED))
+# Elements for each GPU group and each CPU work-item: enough to repay its dispatch.
+_GPU_RUN, _CPU_RUN = 512, 1 << 14
 
 # Longer segments leave fewer minima, and more candidates. The shortest bounds the minima's memory.
 _GPU_SEGMENTS, _CPU_SEGMENTS = (8, 16, 32), (16, 32, 64)
 # Segments pay where minima and candidates together are at most this share of a row this long.
 _SEGMENTED_SHARE, _GPU_SEGMENTED_ROW, _CPU_SEGMENTED_ROW = 0.4, 1024, 512
-# Sixteen loads in flight for each thread.
-_GPU_MINIMA_GROUP, _GPU_MINIMA_TILE = 128, 2048
+_MEMORY_SHARE = 0.25
+# Group and tile, with sixteen loads in flight for each thread. The larger is faster, if a row fills it often.
+_GPU_MINIMA, _GPU_LONG_MINIMA, _GPU_LONG_ROW = (64, 1024), (128, 2048), 1 << 14
 # Fewer neighbouring rows than this are too few to share a vector or a memory sector.
 _MIN_INTERLEAVED = 8
 
 # Group and tile for ever longer rows. A group has at most eight bins for each work-item to scan.
-_GPU_TILES = ((32, 128), (64, 512), (256, 2048), (512, 8192))
+_GPU_TILES = ((32, 128), (32, 256), (64, 512), (128, 1024), (256, 2048), (256, 4096), (512, 8192))
 _BINS_PER_ITEM, _MAX_DIGIT_BITS = 8, 11
 # The keys that a CPU's work-item holds stay in the second cache, and fit any thread's stack.
 _CPU_TILE_BYTES = 1 << 17
@@ -97,10 +99,7 @@ class _Rows(NamedTuple):
         defines |= {"KEY_BITS": 8 * dtype.itemsize, "WIDTH": width, "RESULT_MEMORY": memory_type(dtype)}
         parts: Parts = (*reader.parts, *type_parts(INT64, width))
         parts += (*generic_parts("sort/key.cl", dtype), *generic_parts("sort/key.cl", dtype, width))
-        parts += tuple(
-            f"#define {name} {int(v) if isinstance(v, bool) else v}" for name, v in defines.items()
-        )
-        parts += tuple(read(f"select/{each}.cl") for each in ("keys", *headers))
+        parts += (define_lines(defines), *(read(f"select/{each}.cl") for each in ("keys", *headers)))
         wide = self.structure.wide or self.height * self.length >= NARROW_LIMIT
         return self.backend.kernel(f"select/{file}.cl", f"select_{name}", parts, wide=wide)
 
@@ -112,14 +111,18 @@ def _segment(rows: _Rows, k: int) -> int:
         (length // each + k * each, each) for each in (_GPU_SEGMENTS if gpu else _CPU_SEGMENTS)
     )
     pays = length >= (_GPU_SEGMENTED_ROW if gpu else _CPU_SEGMENTED_ROW) and work <= _SEGMENTED_SHARE * length
-    return segment if pays else 0
+    # The minima of this level and the next, and the listed segments, must stay a small share of the input.
+    itemsize = rows.structure.dtype.itemsize
+    extra = (length // segment * itemsize + k * INT64.itemsize) * 5 // 4
+    return segment if pays and extra <= _MEMORY_SHARE * length * itemsize else 0
 
 
 def _plan_minima(rows: _Rows, segment: int) -> Callable[[Formula, bool], View]:
     backend, traits, count, length = rows.backend, rows.backend.traits, rows.height, rows.length
     dtype, segments = key_dtype(rows.structure.dtype), ceil_div(length, segment)
     across = rows.interleaved >= _MIN_INTERLEAVED
-    group_size, tile = (_GPU_MINIMA_GROUP, _GPU_MINIMA_TILE) if traits.gpu_shaped else (1, _CPU_RUN)
+    on_gpu = _GPU_LONG_MINIMA if length >= _GPU_LONG_ROW else _GPU_MINIMA
+    group_size, tile = on_gpu if traits.gpu_shaped else (1, _CPU_RUN)
     group_size = min(group_size, power_below(traits.max_group_size))
     reader = rows.reader(rows.width, across)
     defines = {"SEGMENT": segment, "STORED": memory_type(dtype), "INTERLEAVED": across}
@@ -173,9 +176,7 @@ def _plan_radix(
 
     if not chunked:
         whole = kernel("rows")
-        run = max(
-            min((_GPU_TILES[1][1] if traits.gpu_shaped else _CPU_RUN) // candidates, count // wanted), 1
-        )
+        run = max(min((_GPU_RUN if traits.gpu_shaped else _CPU_RUN) // candidates, count // wanted), 1)
         groups = ceil_div(count, run)
         return lambda *given: backend.launch(whole, groups, group_size, *job(*given), count, run)
 
@@ -245,18 +246,20 @@ def _plan_rank(
 ) -> Callable[[Formula, bool, View, View], None]:
     """Ranks whole rows or the listed winners; or, if not `ordered`, only fetches the winners' values."""
     backend, traits, count, reader = rows.backend, rows.backend.traits, rows.height, rows.reader(1)
-    group_size = min(_GPU_RANK_GROUP, power_below(traits.max_group_size)) if traits.gpu_shaped else 1
+    candidates = k if listed else rows.length
+    fitting = (each for each in _GPU_RANKS if candidates <= each[1] or not ordered)
+    group_size, capacity = next(fitting) if traits.gpu_shaped else (1, MAX_ORDERED)
+    group_size = min(group_size, power_below(traits.max_group_size))
     defines = {
         "LISTED": listed,
         "VALUES": values,
         "INDICES": indices,
         "GROUP": group_size,
-        "CAPACITY": MAX_ORDERED,
+        "CAPACITY": capacity,
     }
     kernel = rows.kernel(reader, "rank", "rank" if ordered else "values", **defines)
     if ordered:
-        candidates = k if listed else rows.length
-        run = MAX_ORDERED // candidates if traits.gpu_shaped else ceil_div(_CPU_RUN, candidates * candidates)
+        run = min(capacity // candidates, ceil_div(count, traits.compute_units))
         groups, sizes = ceil_div(count, run), (count, candidates, k, run)
     else:
         run = 1 if traits.gpu_shaped else _CPU_RUN
