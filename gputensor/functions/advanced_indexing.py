@@ -120,7 +120,7 @@ class _Parsed:
         """Whether the lone mask spans every axis of the view."""
         return len(self.arrays[0][0].shape) == len(mask.shape)
 
-    def pick(self, for_writing: bool = False) -> Pick:
+    def pick(self) -> Pick:
         """The elements that the key selects."""
         shape, strides = self.view.shape, self.view.layout.strides
         indices: list[Index] = []
@@ -133,13 +133,14 @@ class _Parsed:
                 distinct.append(array.size)
             else:
                 axes = slice(first, first + 1)
-                indices.append(Index(array, shape[first], strides[first]))
-                if array.shape:
+                if progression := _progression(array, shape[first], self.view):
+                    array = progression
+                    distinct.append(array.size)
+                elif array.shape:
                     unchecked.append((array, shape[first], source_axis))
                 else:  # like an integer, it must be in range even if nothing is selected
                     check_bounds([(array, shape[first], source_axis)])
-                if for_writing and _ascends(array):
-                    distinct.append(array.size)
+                indices.append(Index(array, shape[first], strides[first]))
             shapes.append(array.shape)
             taken.update(range(axes.start, axes.stop))
         try:
@@ -155,19 +156,28 @@ class _Parsed:
         return Pick(rest, indices, index_shape, self.place, size in distinct, unchecked if size else ())
 
 
-def _ascends(index: View) -> bool:
-    """Whether indices are on the host, and count up like `np.arange(n)`, so that none repeats."""
-    if index.storage.backend is not None or not index.size:
-        return False
+def _progression(index: View, length: int, table: View) -> View | None:
+    """Host indices that step evenly within an axis, like `np.arange(n)`, as a formula beside the table.
+
+    Those need no upload and no other check, and none of them repeats.
+    """
+    if index.storage.backend is not None or table.storage.backend is None or index.size < 2:
+        return None
     values = index.array().ravel().astype(np.int64, copy=False)
-    return bool(values[0] >= 0 and (values[1:] > values[:-1]).all())
+    first, last = int(values[0]), int(values[-1])
+    step = int(values[1]) - first
+    if not (step and 0 <= first < length and 0 <= last < length and last - first == step * (index.size - 1)):
+        return None
+    if not (np.diff(values) == step).all():
+        return None
+    return masks.device_positions(length, table).strided((index.size,), (step,), first).reshape(index.shape)
 
 
 def pick_of(table: View, key: Key) -> Pick:
-    """The elements that any key selects, for writing."""
+    """The elements that any key selects."""
     parsed = _Parsed(table, key)
     if parsed.arrays:
-        return parsed.pick(for_writing=True)
+        return parsed.pick()
     return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
 
 
@@ -197,7 +207,7 @@ def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
             return masks.fill_selected(target, mask, without_leading_ones(operand, 0))
         if parsed.is_whole(mask) and type(operand) is View and len(operand.shape) == 1:
             return masks.assign_selected(target, mask, operand)
-    pick = parsed.pick(for_writing=True)
+    pick = parsed.pick()
     if not (pick.shape or has_ellipsis(key)):
         check_element(operand)
     pick.write(operand)

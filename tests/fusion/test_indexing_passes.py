@@ -26,6 +26,15 @@ def test_indices_that_cannot_be_out_of_range_are_not_read_back(native):
     assert profile.bytes_to_host == 0
 
 
+def test_a_host_range_of_indices_is_not_uploaded(cl_device):
+    x, labels = put((np.zeros((4, 300)), INDEX))
+    with gt.profile() as profile:
+        x[np.arange(4), labels] -= 1
+    assert profile.bytes_to_device == 0
+    assert "claim_rows" not in kernels_run(profile)
+    assert_equal(x, -np.eye(300)[INDEX])
+
+
 def test_a_changed_index_array_is_checked_again(native):
     x, index = put((sample(300), INDEX))
     assert_equal(x[index], sample(300)[INDEX])
