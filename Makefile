@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-thorough benchmark clean
+.PHONY: demo test lint test-large test-thorough docstring-examples benchmark clean
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -34,6 +34,10 @@ test-large: $(READY)
 # Twenty times the Hypothesis examples, with a fresh seed.
 test-thorough: $(READY)
 	HYPOTHESIS_PROFILE=thorough $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+# The examples in the installed NumPy's docstrings, under NumPy and under gputensor. ARGS="fft sort" picks some.
+docstring-examples: $(READY)
+	$(BIN)/python tests/docstring_examples.py $(ARGS)
 
 # On a GPU, install CuPy, PyTorch and JAX in the environment first: they are the peers.
 benchmark: $(READY)

@@ -1,107 +1,29 @@
-"""NumPy on any OpenCL device."""
+"""NumPy on any OpenCL device.
 
-from gputensor import fft, random
-from gputensor.backends.discovery import devices
-from gputensor.core.config import config
-from gputensor.core.device import Device, default_device, use_device
-from gputensor.core.errors import (
-    BufferSizeError,
-    DeviceError,
-    FallbackError,
-    FallbackWarning,
-    FreedBufferError,
-)
-from gputensor.core.profiling import Profile, profile
-from gputensor.core.storage import TensorStorage
-from gputensor.functions.conversion import (
-    array,
-    asanyarray,
-    asarray,
-    asarray_chkfinite,
-    ascontiguousarray,
-    asfortranarray,
-    astype,
-    copy,
-    require,
-)
-from gputensor.functions.creation import (
-    empty,
-    empty_like,
-    eye,
-    fromfunction,
-    full,
-    full_like,
-    identity,
-    indices,
-    ones,
-    ones_like,
-    tri,
-    zeros,
-    zeros_like,
-)
-from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
-from gputensor.functions.random_arrays import rand, randn
-from gputensor.functions.ranges import arange, geomspace, linspace, logspace
-from gputensor.functions.runtime import synchronize
-from gputensor.functions.topk import TopKResult, topk
-from gputensor.tensor.buffer import TensorBuffer
+`import gputensor as np` offers every public name of NumPy. Those that `namespace/public.py` does not list
+are NumPy's own, and run on the device when they are given one of our arrays.
+"""
+
+# ruff: noqa: F403, I001
+
+import typing as _typing
+
+from gputensor.namespace.public import *
+from gputensor.runner.notebook import load_ipython_extension as load_ipython_extension
+from gputensor.runner.notebook import unload_ipython_extension as unload_ipython_extension
 from gputensor.tensor.buffer import _unpickle as _unpickle  # pickles name it here
-from gputensor.tensor.formats import compute_strides
 
-__all__ = [
-    "BufferSizeError",
-    "Device",
-    "DeviceError",
-    "FallbackError",
-    "FallbackWarning",
-    "FreedBufferError",
-    "Profile",
-    "TensorBuffer",
-    "TensorStorage",
-    "TopKResult",
-    "arange",
-    "array",
-    "asanyarray",
-    "asarray",
-    "asarray_chkfinite",
-    "ascontiguousarray",
-    "asfortranarray",
-    "astype",
-    "compute_strides",
-    "config",
-    "copy",
-    "default_device",
-    "devices",
-    "empty",
-    "empty_like",
-    "eye",
-    "fft",
-    "frombuffer",
-    "fromfile",
-    "fromfunction",
-    "fromiter",
-    "fromstring",
-    "full",
-    "full_like",
-    "genfromtxt",
-    "geomspace",
-    "identity",
-    "indices",
-    "linspace",
-    "load",
-    "loadtxt",
-    "logspace",
-    "ones",
-    "ones_like",
-    "profile",
-    "rand",
-    "randn",
-    "random",
-    "require",
-    "synchronize",
-    "topk",
-    "tri",
-    "use_device",
-    "zeros",
-    "zeros_like",
-]
+if _typing.TYPE_CHECKING:
+    from gputensor import fft as fft, lib as lib, linalg as linalg, random as random, testing as testing
+    from numpy import *  # type: ignore[assignment,no-redef]
+
+    # Of two imports of one name, mypy keeps the first and editors keep the last.
+    from gputensor.namespace.public import *
+else:
+    import numpy as _numpy
+
+    from gputensor.namespace import exports as _exports, public as _public
+    from gputensor.namespace.array_type import ndarray as ndarray
+
+    __all__ = list(_public.__all__)
+    _exports.complete(__name__, _numpy, ("fft", "lib", "linalg", "random", "testing", "typing"))

@@ -1,64 +1,79 @@
-"""`python -m gputensor --info`: the devices, why any is unusable, and how to get a driver."""
+"""`python -m gputensor`: run a program with our namespace in place of NumPy's, or list the devices."""
 
 import argparse
 import sys
-import textwrap
-import warnings
-from collections.abc import Iterator, Sequence
-from importlib import metadata
+from collections.abc import Sequence
+from contextlib import nullcontext
 
-from gputensor.backends import discovery
-from gputensor.core.device import default_device
-from gputensor.core.errors import DeviceError
+from gputensor.runner import script
+from gputensor.runner.line_profile import printed_profile
+from gputensor.runner.session import Session
 
 
-def _version(package: str) -> str:
-    try:
-        return f"{package} {metadata.version(package)}"
-    except metadata.PackageNotFoundError:
-        return f"{package} (not installed)"
-
-
-def _describe_devices() -> Iterator[str]:
-    candidates = discovery.candidates()
-    for candidate in candidates:
-        yield f"  {candidate.id:<10}{candidate.name} ({candidate.kind}; driver: {candidate.driver})"
-        if isinstance(candidate.outcome, str):
-            yield f"  {'':<10}unusable: {candidate.outcome}"
-    yield f"  {'host':<10}NumPy, which needs no driver"
-    if not candidates:
-        yield "No OpenCL driver lists a device."
-
-
-def _describe_default() -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # they would repeat the list
-            device = default_device()
-    except DeviceError as error:
-        return f"none, because of GPUTENSOR_DEVICE: {error}"
-    return f"{device} ({device.name})"
-
-
-def _print_info() -> None:
-    print(", ".join(map(_version, ("gputensor", "numpy", "pyopencl"))))
-    print("\nDevices, best first:")
-    for line in _describe_devices():
-        print(line, flush=True)  # if a driver crashes in its probe, the last line names it
-    print(f"\nDefault: {_describe_default()}")
-    print("Choose another with GPUTENSOR_DEVICE=<name> or gt.use_device(<name>).\n")
-    print(textwrap.fill(f"To get a driver: {discovery.DRIVER_ADVICE}", 100, break_on_hyphens=False))
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("python -m gputensor", description="NumPy on any OpenCL device.")
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m gputensor",
+        usage="%(prog)s [--profile] (script.py | -m module | -c command) [arguments ...]\n"
+        "       %(prog)s --info",
+        description="Run an unedited NumPy program on an OpenCL device. The program and the modules beside "
+        "it get gputensor when they import numpy. Installed libraries keep the real NumPy.",
+        allow_abbrev=False,
+    )
     parser.add_argument(
         "--info", action="store_true", help="list the devices, why any is unusable, and how to get a driver"
     )
-    if not parser.parse_args(arguments).info:
-        parser.error("nothing to do; try --info")
-    _print_info()
+    parser.add_argument(
+        "--profile", action="store_true", help="print which lines cost time, transfers and fallbacks"
+    )
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("-m", dest="module", help="run a module, as python -m does")
+    kind.add_argument("-c", dest="command", help="run a line of code, as python -c does")
+    parser.add_argument("script", nargs="?", help="a file, or a folder with a __main__.py")
+    return parser
+
+
+def _own_arguments(arguments: list[str]) -> int:
+    """How many arguments are ours. All that follow the program's name are the program's."""
+    for place, argument in enumerate(arguments):
+        if argument in ("-m", "-c", "--"):
+            return place + 2
+        if argument.startswith(("-m", "-c")) or not argument.startswith("-"):
+            return place + 1
+    return len(arguments)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser, count = _parser(), _own_arguments(arguments)
+    options, rest = parser.parse_args(arguments[:count]), arguments[count:]
+    if options.info:
+        from gputensor.runner.info import print_info
+
+        print_info()
+        return 0
+    if options.module is not None:
+        program = script.module(options.module, rest)
+    elif options.command is not None:
+        program = script.command(options.command, rest)
+    elif options.script is None:
+        parser.error("nothing to do; name a script, or try --info")
+    else:
+        try:
+            program = script.script(options.script, rest)
+        except OSError as error:
+            reason = f"[Errno {error.errno}] {error.strerror}"
+            parser.exit(2, f"{sys.orig_argv[0]}: can't open file {error.filename!r}: {reason}\n")
+    Session(program.user)  # left open, for threads and exit handlers that outlive the main module
+    try:
+        with printed_profile(program.user) if options.profile else nullcontext():
+            program.run()
+    except SystemExit:
+        raise
+    except BaseException:
+        script.hide_runner_from_traceback()
+        raise
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+import numpy as np
 from numpy.fft import (
     fft,
     fft2,
@@ -25,11 +26,29 @@ from numpy.fft import (
 from gputensor.functions.conversion import asarray
 from gputensor.functions.fft import fftfreq, rfftfreq, transform
 from gputensor.functions.operands import ArrayLike
+from gputensor.namespace.exports import complete
 from gputensor.tensor.buffer import TensorBuffer
 
 __all__ = [
-    "Fft1dPlan", "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
-    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+    "Fft1dPlan",
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
 ]
 
 
@@ -66,3 +85,6 @@ class Fft1dPlan:
 
     def __repr__(self) -> str:
         return f"Fft1dPlan({self.n})"
+
+
+complete(__name__, np.fft)

@@ -1,30 +1,23 @@
 """`numpy.random`, with `DeviceGenerator` for numbers that are made on the device.
 
-NumPy's own names give NumPy's own numbers, on the host.
+NumPy's own names give NumPy's exact numbers. They are made on the host, and returned as TensorBuffers.
 """
 
-from typing import Any
+
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.random import *  # noqa: F403
 
-from gputensor.functions.random_arrays import seed  # type: ignore[assignment]
-from gputensor.functions.random_generator import DeviceGenerator
-from gputensor.tensor.buffer import TensorBuffer
+from gputensor.functions.random_arrays import seed as seed
+from gputensor.functions.random_generator import DeviceGenerator as DeviceGenerator
+from gputensor.namespace.exports import complete
+from gputensor.namespace.generators import legacy_functions
 
-__all__ = ["DeviceGenerator", "seed", "shuffle"]
-__all__ += [name for name in np.random.__all__ if name not in __all__]
+if TYPE_CHECKING:
+    from numpy.random import *  # type: ignore[assignment]  # noqa: F403
+else:
+    from gputensor.namespace.generators import Generator, RandomState, default_rng
 
-
-def shuffle(x: Any) -> None:  # type: ignore[no-redef]
-    """`np.random.shuffle`, with the same result, which NumPy's own cannot give on a TensorBuffer's rows."""
-    if isinstance(x, TensorBuffer):
-        x[...] = x[np.random.permutation(len(x))]
-    else:
-        np.random.shuffle(x)
-
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(np.random, name)
+    __all__ = ["DeviceGenerator", "Generator", "RandomState", "default_rng"]
+    globals().update(legacy_functions())
+    complete(__name__, np.random)

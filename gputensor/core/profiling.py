@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -27,6 +27,27 @@ class Profile:
         self._calls: Counter[str] = Counter()
         self._seconds: dict[str, float] = {}
         self._unread: deque[tuple[str, Timing]] = deque()
+
+    def _record_launch(self, name: str, timing: Timing) -> None:
+        self.launches += 1
+        self._calls[name] += 1
+        self._unread.append((name, timing))
+        self._read_timings(leave=_MAX_UNREAD)
+
+    def _record_compile(self) -> None:
+        self.compiles += 1
+
+    def _record_transfer(self, to_host: int, to_device: int) -> None:
+        self.bytes_to_host += to_host
+        self.bytes_to_device += to_device
+
+    def _record_fallback(self, name: str) -> None:
+        self.fallbacks.append(name)
+
+    def _device_seconds(self) -> float:
+        """Wait for its kernels, and return their time on the device."""
+        self._read_timings()
+        return sum(self._seconds.values())
 
     def _read_timings(self, leave: int = 0) -> None:
         while len(self._unread) > leave:
@@ -53,9 +74,7 @@ active_profiles = _active.get
 
 
 @contextmanager
-def profile() -> Iterator[Profile]:
-    """Count what this thread runs within the block. A pending value counts where it is computed."""
-    new = Profile()
+def recording(new: Profile) -> Iterator[Profile]:
     token = _active.set((*_active.get(), new))
     try:
         yield new
@@ -63,25 +82,26 @@ def profile() -> Iterator[Profile]:
         _active.reset(token)
 
 
+def profile() -> AbstractContextManager[Profile]:
+    """Count what this thread runs within the block. A pending value counts where it is computed."""
+    return recording(Profile())
+
+
 def count_launch(name: str, timing: Timing) -> None:
     for each in _active.get():
-        each.launches += 1
-        each._calls[name] += 1
-        each._unread.append((name, timing))
-        each._read_timings(leave=_MAX_UNREAD)
+        each._record_launch(name, timing)
 
 
 def count_compile() -> None:
     for each in _active.get():
-        each.compiles += 1
+        each._record_compile()
 
 
 def count_transfer(to_host: int = 0, to_device: int = 0) -> None:
     for each in _active.get():
-        each.bytes_to_host += to_host
-        each.bytes_to_device += to_device
+        each._record_transfer(to_host, to_device)
 
 
 def count_fallback(name: str) -> None:
     for each in _active.get():
-        each.fallbacks.append(name)
+        each._record_fallback(name)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from gputensor.functions.destination import Destination, Extras, creation, split_extras
 from gputensor.functions.queries import left_to_numpy
@@ -14,7 +15,13 @@ from gputensor.tensor.buffer import TensorBuffer
 def frombuffer(
     buffer: Any, dtype: Any = None, count: int = -1, offset: int = 0, **extras: Unpack[Extras]
 ) -> Any:
-    """A copy of the values in some bytes. Unlike NumPy's, it does not share them."""
+    """A copy of the values in some bytes.
+
+    Over bytes that can change, such as a bytearray or shared memory, it is NumPy's own array, which shares
+    them. To get a TensorBuffer from those, name a device.
+    """
+    if not (extras or isinstance(buffer, (TensorBuffer, np.ndarray)) or memoryview(buffer).readonly):
+        return np.frombuffer(buffer, dtype, count, offset)
     source = buffer.tobytes() if isinstance(buffer, TensorBuffer) else buffer
     return Destination(buffer, **extras).adopt(np.frombuffer(source, dtype, count, offset), copy=True)
 
@@ -59,11 +66,23 @@ def genfromtxt(fname: Any, *args: Any, **kwargs: Any) -> Any:
     return _read(np.genfromtxt, (fname, *args), kwargs)
 
 
+class _Archive(NpzFile):
+    """An .npz file whose arrays are read as TensorBuffers."""
+
+    _to: Destination
+
+    def __getitem__(self, key: str) -> Any:
+        return self._to.adopt(super().__getitem__(key))
+
+
 @creation()
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
-    """An array from a .npy file, as `np.load` reads it. A memory map or an archive stays NumPy's."""
+    """An array from a .npy file, as `np.load` reads it. A memory map stays NumPy's."""
     to = Destination(**split_extras(kwargs))
-    return to.adopt(np.load(file, *args, **kwargs))
+    loaded = np.load(file, *args, **kwargs)
+    if type(loaded) is NpzFile:
+        loaded.__class__, loaded._to = _Archive, to  # type: ignore[attr-defined]
+    return to.adopt(loaded)
 
 
 left_to_numpy(TensorBuffer.download, np.save, np.savez, np.savez_compressed, np.savetxt)

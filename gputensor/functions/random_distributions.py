@@ -20,7 +20,7 @@ _LARGEST_COUNT = np.nextafter(2.0**63, 0)
 
 
 @cache
-def judge() -> np.random.Generator:
+def judge() -> "np.random.Generator":
     """NumPy's generator, which is asked only whether parameters are valid, and raises its own errors."""
     return np.random.default_rng(0)
 

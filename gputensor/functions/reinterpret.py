@@ -11,7 +11,7 @@ from gputensor.core.layout import Shape, Strides, layout_of
 from gputensor.core.storage import View
 from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, own, scalar_if_0d, write
 from gputensor.functions.registry import implements
-from gputensor.lazy import record
+from gputensor.lazy import loans, record
 from gputensor.tensor.buffer import TensorBuffer
 
 _BYTE = np.dtype(np.uint8)
@@ -87,19 +87,28 @@ def _resized_last_axis(a: TensorBuffer, dtype: DType) -> tuple[Shape, Strides]:
     return (*a.shape[:-1], length), (*a.strides[:-1], dtype.itemsize)
 
 
+def shared_with_numpy(a: TensorBuffer) -> Any:
+    """An ndarray over the array's own memory, or for a scalar NumPy's own."""
+    if a._scalar:
+        return a._in_numpy()
+    array = loans.lend(a._view)
+    array.flags.writeable = a._writeable
+    return array
+
+
 @implements(np.ndarray.view, shortcut=False)
 def view(a: TensorBuffer, /, dtype: Any = ..., type: Any = None) -> Any:
     """The same bytes as another dtype.
 
-    Where no TensorBuffer can be that view (unaligned elements, a structured dtype, a subclass of ndarray),
-    the result is a read-only copy.
+    For a structured dtype or a subclass of ndarray the view is NumPy's own, and the array is on the host for
+    as long as that lives. Where elements would be unaligned, the result is a read-only copy.
     """
     if isinstance(dtype, builtins.type) and issubclass(dtype, (np.ndarray, TensorBuffer)):
         dtype, type = ..., dtype
     dtype = a.dtype if dtype is ... else np.dtype(dtype)
     if dtype not in SUPPORTED or type not in (None, np.ndarray, TensorBuffer):
-        copy = a._in_numpy().view(dtype)
-        return _read_only(copy if type in (None, TensorBuffer) else copy.view(type))
+        shared = shared_with_numpy(a).view(dtype)
+        return shared if type in (None, TensorBuffer) else shared.view(type)
     shape, strides = (a.shape, a.strides) if dtype.itemsize == a.itemsize else _resized_last_axis(a, dtype)
     retyped = _retyped(a, dtype, shape, strides)
     return _read_only(view(a.copy(), dtype)) if retyped is None else _finish(a, retyped)

@@ -340,7 +340,6 @@ def test_seed_restarts_the_default_stream_and_numpys(native):
     assert runs[0] == runs[1]
     assert runs[0][0] != runs[0][1]
     assert runs[0][2] == np.random.RandomState(5).rand(3).tolist()
-    assert gt.random.default_rng is np.random.default_rng
 
 
 def test_the_legacy_shuffle_moves_whole_rows(native):

@@ -1,0 +1,36 @@
+"""Telling the user's own modules from installed libraries, which expect the real NumPy."""
+
+import os
+import sys
+from functools import cache
+from typing import Any
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_expects_numpy: dict[Any, bool] = {}
+
+
+@cache
+def is_installed(folder: str) -> bool:
+    """Whether a folder is, or lies in, one that packages are installed to."""
+    parent, name = os.path.split(folder)
+    if name in ("site-packages", "dist-packages") or folder == _STANDARD_LIBRARY:
+        return True
+    return parent != folder and is_installed(parent)
+
+
+def is_ours(module: dict[str, Any]) -> bool:
+    """Whether these are the globals of one of gputensor's modules."""
+    return str(module.get("__name__")).partition(".")[0] == "gputensor"
+
+
+def expects_numpy(module: dict[str, Any]) -> bool:
+    """Whether the module with these globals is ours, or an installed one that has not imported gputensor."""
+    key = module.get("__file__")
+    if (answer := _expects_numpy.get(key)) is None:
+        package = sys.modules["gputensor"]
+        is_library = key is not None and is_installed(os.path.dirname(key))
+        answer = is_ours(module) or (
+            is_library and not any(each is package for each in list(module.values()))
+        )
+        _expects_numpy[key] = answer
+    return answer

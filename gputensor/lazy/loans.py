@@ -1,0 +1,49 @@
+"""Lending memory to NumPy, for the few things that must write through a real ndarray.
+
+While any ndarray over it lives, a storage belongs to the host, so it never moves and nothing reads it lazily.
+When the last one dies, the storage goes back to its device.
+"""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core.storage import TensorStorage, View, host_memory
+from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import HOST_DEVICE
+from gputensor.lazy.residence import _to_host
+
+
+class _Loan:
+    """The base of every ndarray over a lent storage."""
+
+    def __init__(self, storage: TensorStorage) -> None:
+        self.storage, self.home, self.lease = storage, storage.home, storage.lease
+        self.memory = host_memory(storage)
+        self.__array_interface__ = self.memory.__array_interface__
+        storage.home = HOST_DEVICE
+
+    def __del__(self) -> None:
+        if hasattr(self, "memory"):
+            self.storage.home = self.home
+
+
+_loans: WeakValueDictionary[int, _Loan] = WeakValueDictionary()
+
+
+def lend(view: View) -> NDArray[Any]:
+    """An ndarray that shares the view's memory."""
+    storage = view.storage
+    with lock:
+        if (loan := _loans.get(id(storage))) is None:
+            if storage.backend is not None:
+                if storage.shared:
+                    raise ValueError(
+                        "this array's memory is shared with another library on the device, so no ndarray "
+                        "can be a view of it. Use np.asarray(x), which is a copy."
+                    )
+                _to_host(storage)
+            loan = _loans[id(storage)] = _Loan(storage)
+    return view.over(np.asarray(loan))

@@ -1,0 +1,7 @@
+"""`numpy.lib.stride_tricks`. On a TensorBuffer `as_strided` gives a true view, and checks its bounds."""
+
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gputensor.functions.views import as_strided
+
+__all__ = ["as_strided", "sliding_window_view"]

@@ -1,0 +1,66 @@
+"""Offering the names of one of NumPy's modules from one of ours, without importing more than NumPy does."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# NumPy's submodules that we offer as they are. Those that we add to, or that annotations need, are files.
+_ALIASED = tuple(
+    f"gputensor.{name}."
+    for name in (
+        "char", "ctypeslib", "dtypes", "exceptions", "f2py", "ma", "matlib", "matrixlib", "polynomial", "rec",
+        "strings", "version", "lib.array_utils", "lib.format", "lib.introspect", "lib.mixins", "lib.npyio",
+        "lib.recfunctions", "lib.scimath", "lib.user_array",
+    )
+)  # fmt: skip
+
+
+def complete(name: str, numpy: ModuleType, submodules: Sequence[str] = ()) -> None:
+    """Give our module `name` whatever it lacks of NumPy's: `from numpy import *`, but lazy where NumPy is.
+
+    A real star import would load every submodule, `numpy.testing` and `numpy.f2py` included.
+    `submodules` are our own, which are imported on first use.
+    """
+    names = vars(sys.modules[name])
+    public = getattr(numpy, "__all__", None) or [each for each in dir(numpy) if not each.startswith("_")]
+    for each in public:
+        if each in vars(numpy) and each not in submodules:
+            names.setdefault(each, vars(numpy)[each])
+
+    def missing(attribute: str) -> Any:
+        if attribute in submodules:
+            return importlib.import_module(f"{name}.{attribute}")
+        if attribute in ("__path__", "__wrapped__"):  # they would describe NumPy's module, not this one
+            raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
+        return getattr(numpy, attribute)
+
+    exported = names["__all__"] = sorted({*names.get("__all__", ()), *public})
+    names["__getattr__"], names["__dir__"] = missing, lambda: sorted({*names, *exported})
+
+
+class _Aliases:
+    """Makes `import gputensor.ma` give `numpy.ma` itself."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if not f"{name}.".startswith(_ALIASED):
+            return None
+        from importlib.util import find_spec
+
+        return find_spec(_in_numpy(name)) and ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(_in_numpy(module.__name__))
+
+
+def _in_numpy(name: str) -> str:
+    return "numpy" + name.removeprefix("gputensor")
+
+
+# It goes first, or Python would find the files of `numpy.ma` and load them again under our name.
+sys.meta_path.insert(0, _Aliases())

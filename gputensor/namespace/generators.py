@@ -1,0 +1,129 @@
+"""NumPy's generators, with its exact numbers, made on the host and returned as TensorBuffers."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from gputensor.core.origins import expects_numpy
+from gputensor.functions.operands import check_writeable
+from gputensor.namespace.wrapping import StandIn, call, named_after, placing
+from gputensor.tensor.buffer import TensorBuffer
+
+_MODULE = "gputensor.random"
+#: The methods that draw no array.
+_UNCHANGED = frozenset(("bytes", "get_state", "seed", "set_state", "spawn"))
+
+
+def _has_rows(x: Any) -> bool:
+    return isinstance(x, TensorBuffer) and x.ndim > 0
+
+
+# Each takes NumPy's bound method first. NumPy draws the indices, so the array itself stays on its device.
+
+
+def _reordered(shuffle: Any, x: TensorBuffer, axis: int = 0) -> Any:
+    axis = normalize_axis_index(axis, x.ndim)
+    order = np.arange(x.shape[axis])
+    shuffle(order)
+    return np.take(x, order, axis)
+
+
+def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
+    if not _has_rows(x):
+        return numpy(x, *args, **kwargs)
+    numpy(np.empty((0,) * x.ndim), *args, **kwargs)  # which checks the other arguments, and draws nothing
+    check_writeable(x, "array")
+    if x.size:
+        x[...] = _reordered(numpy, x, *args, **kwargs)
+
+
+def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (_has_rows(x) and x.size):
+        return call(numpy, (x, *args), kwargs)
+    numpy(np.empty((0,) * x.ndim), *args, **kwargs)
+    return _reordered(numpy.__self__.shuffle, x, *args, **kwargs)
+
+
+def _choice(numpy: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (_has_rows(a) and a.ndim == 1 and a.size and len(args) < 4 and "axis" not in kwargs):
+        return call(numpy, (a, *args), kwargs)
+    picks = call(numpy, (a.size, *args), kwargs)
+    return np.asarray(a[picks], like=a) if isinstance(picks, TensorBuffer) else a[picks]
+
+
+_SPECIAL: dict[str, Callable[..., Any]] = {
+    "shuffle": _shuffle,
+    "permutation": _permutation,
+    "choice": _choice,
+}
+
+
+def legacy_functions() -> dict[str, Callable[..., Any]]:
+    """Our versions of the functions that draw from NumPy's global generator."""
+    names = {*dir(np.random.RandomState), "ranf", "sample"}.intersection(np.random.__all__) - _UNCHANGED
+    return {name: _legacy_function(name) for name in names}
+
+
+def _legacy_function(name: str) -> Callable[..., Any]:
+    numpy = getattr(np.random, name)
+    if special := _SPECIAL.get(name):
+        return named_after(numpy, lambda *args, **kwargs: special(numpy, *args, **kwargs), _MODULE)
+    return placing(numpy, _MODULE)
+
+
+def _method(owner: type, name: str) -> Callable[..., Any]:
+    numpy, special = getattr(owner, name), _SPECIAL.get(name)
+
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A library that was handed this generator may pass what it draws to compiled code. And NumPy's
+        # methods call each other, in which case the nearest Python frame is ours.
+        if expects_numpy(sys._getframe(1).f_globals) and not (args and isinstance(args[0], TensorBuffer)):
+            return numpy(self, *args, **kwargs)
+        bound = numpy.__get__(self)
+        return special(bound, *args, **kwargs) if special else call(bound, args, kwargs)
+
+    named_after(numpy, method, _MODULE).__qualname__ = f"{owner.__name__}.{name}"
+    return method
+
+
+def _drawing_tensors(cls: Any) -> Any:
+    (owner,) = cls.stands_for
+    for name, member in vars(owner).items():
+        if callable(member) and not name.startswith("_") and name not in _UNCHANGED:
+            setattr(cls, name, _method(owner, name))
+    cls.__module__ = _MODULE
+    return cls
+
+
+@_drawing_tensors
+class Generator(np.random.Generator, metaclass=StandIn):
+    """`np.random.Generator`. Its arrays are TensorBuffers, except when an installed library draws them."""
+
+    stands_for = (np.random.Generator,)
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.bit_generator,), vars(self) or None
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
+
+
+@_drawing_tensors
+class RandomState(np.random.RandomState, metaclass=StandIn):
+    """`np.random.RandomState`. Its arrays are TensorBuffers, except when an installed library draws them."""
+
+    stands_for = (np.random.RandomState,)
+
+    def __reduce__(self) -> Any:
+        return type(self), *super().__reduce__()[1:]
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """A generator with the numbers of `np.random.default_rng(seed)`."""
+    if Generator in type(seed).__mro__:
+        return seed
+    seed = np.asarray(seed).tolist() if isinstance(seed, TensorBuffer) else seed
+    return Generator(np.random.default_rng(seed).bit_generator)

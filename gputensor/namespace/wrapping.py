@@ -1,0 +1,78 @@
+"""Putting our arrays on both sides of a NumPy function, or class, that knows nothing of them."""
+
+import functools
+from abc import ABCMeta
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from gputensor.functions.destination import Destination
+from gputensor.functions.registry import F
+from gputensor.tensor.buffer import TensorBuffer
+
+_HAS_ARRAYS = frozenset((np.ndarray, tuple))
+
+
+def lowered(value: Any) -> Any:
+    """A value with NumPy's own array or scalar for each TensorBuffer, in lists, tuples and dicts too."""
+    if isinstance(value, TensorBuffer):
+        return value._in_numpy()
+    if type(value) in (list, tuple):
+        return type(value)(map(lowered, value))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(lowered, value))
+    if type(value) is dict:
+        return {key: lowered(item) for key, item in value.items()}
+    return value
+
+
+def adopted(result: Any, source: Any = None) -> Any:
+    """A new ndarray, or a tuple of them, as TensorBuffers on the device of `source`. Scalars stay NumPy's."""
+    if type(result) is tuple:
+        return tuple(adopted(each, source) for each in result)
+    return (
+        Destination(like=source).adopt(result, dtype=result.dtype) if type(result) is np.ndarray else result
+    )
+
+
+def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a function that makes new arrays, or fills an argument and returns it."""
+    given = (*args, *kwargs.values()) if kwargs else args
+    if TensorBuffer not in map(type, given):
+        result = function(*args, **kwargs)
+        if type(result) not in _HAS_ARRAYS or any(result is each for each in given):
+            return result
+        return adopted(result)
+    passed = [each._in_numpy() if isinstance(each, TensorBuffer) else each for each in given]
+    result = function(*passed[: len(args)], **dict(zip(kwargs, passed[len(args) :], strict=True)))
+    for original, each in zip(given, passed, strict=True):
+        if result is each and isinstance(result, np.ndarray):
+            if original is not each:
+                original[...] = result
+            return original
+    return adopted(result, next(each for each in given if isinstance(each, TensorBuffer)))
+
+
+def named_after(numpy: F, function: Callable[..., Any], module: str = "gputensor") -> F:
+    """Give a function the name, documentation and signature of NumPy's, as a member of one of our modules."""
+    functools.update_wrapper(function, numpy, updated=())
+    function.__module__, function.__qualname__ = module, function.__name__  # where pickle looks for it
+    return cast(F, function)
+
+
+def placing(numpy: F, module: str = "gputensor") -> F:
+    """NumPy's function, returning TensorBuffers."""
+    return named_after(numpy, lambda *args, **kwargs: call(numpy, args, kwargs), module)
+
+
+class StandIn(ABCMeta):
+    """The type of a class that replaces one of NumPy's. Instances of `stands_for` count as its own."""
+
+    stands_for: tuple[type, ...]
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, vars(cls).get("stands_for", ())) or type.__instancecheck__(cls, instance)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, vars(cls).get("stands_for", ())) or type.__subclasscheck__(cls, subclass)

@@ -1,0 +1,47 @@
+"""`python -m gputensor --info`: the devices, why any is unusable, and how to get a driver."""
+
+import textwrap
+import warnings
+from collections.abc import Iterator
+from importlib import metadata
+
+from gputensor.backends import discovery
+from gputensor.core.device import default_device
+from gputensor.core.errors import DeviceError
+
+
+def _version(package: str) -> str:
+    try:
+        return f"{package} {metadata.version(package)}"
+    except metadata.PackageNotFoundError:
+        return f"{package} (not installed)"
+
+
+def _describe_devices() -> Iterator[str]:
+    candidates = discovery.candidates()
+    for candidate in candidates:
+        yield f"  {candidate.id:<10}{candidate.name} ({candidate.kind}; driver: {candidate.driver})"
+        if isinstance(candidate.outcome, str):
+            yield f"  {'':<10}unusable: {candidate.outcome}"
+    yield f"  {'host':<10}NumPy, which needs no driver"
+    if not candidates:
+        yield "No OpenCL driver lists a device."
+
+
+def _describe_default() -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they would repeat the list
+            device = default_device()
+    except DeviceError as error:
+        return f"none, because of GPUTENSOR_DEVICE: {error}"
+    return f"{device} ({device.name})"
+
+
+def print_info() -> None:
+    print(", ".join(map(_version, ("gputensor", "numpy", "pyopencl"))))
+    print("\nDevices, best first:")
+    for line in _describe_devices():
+        print(line, flush=True)  # if a driver crashes in its probe, the last line names it
+    print(f"\nDefault: {_describe_default()}")
+    print("Choose another with GPUTENSOR_DEVICE=<name> or gt.use_device(<name>).\n")
+    print(textwrap.fill(f"To get a driver: {discovery.DRIVER_ADVICE}", 100, break_on_hyphens=False))
