@@ -167,12 +167,27 @@ def test_parts_and_bytes_write_through(device):
     assert_same_as_numpy(lambda x: x[::-2].byteswap(inplace=True), sample(7, np.int16))
 
 
-def test_a_view_that_no_tensor_can_be_is_read_only(native):
+def test_an_unaligned_view_is_a_read_only_copy(native):
     a = np.arange(9, dtype=np.uint8)
-    for dtype in (np.int32, ">i4", [("low", "u2"), ("high", "u2")]):
-        copy = gt.asarray(a)[1:].view(dtype)
-        np.testing.assert_array_equal(np.asarray(copy), a[1:].view(dtype))
-        assert not copy.flags.writeable
+    copy = gt.asarray(a)[1:].view(np.int32)
+    np.testing.assert_array_equal(np.asarray(copy), a[1:].view(np.int32))
+    assert not copy.flags.writeable
+
+
+@pytest.mark.parametrize("kind", [">i4", [("low", "u2"), ("high", "u2")], np.recarray])
+def test_a_view_that_only_numpy_can_be_writes_through(cl_device, kind):
+    a = np.arange(9, dtype=np.uint8)
+    x = gt.asarray(a)
+    before, ours, theirs = x + 1, x[1:].view(kind), a[1:].view(kind)
+    assert type(ours) is type(theirs)
+    for array, view in ((x, ours), (a, theirs)):
+        array += 1
+        view[0] = view[1]
+    np.testing.assert_array_equal(ours, theirs)
+    del ours
+    assert x.device is cl_device
+    assert_equal(x + 1, a + 1)
+    assert_equal(before, np.arange(1, 10, dtype=np.uint8))
 
 
 def test_as_strided_is_checked_against_the_storage(device):

@@ -1,0 +1,209 @@
+"""`python -m gputensor` and `%load_ext gputensor`, in real processes, with `python` itself as the oracle."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Write files, given by their paths without ".py", under the folder where `python` runs."""
+
+    def write(**files):
+        for name, text in files.items():
+            path = tmp_path / f"{name}.py"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(textwrap.dedent(text))
+
+    return write
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*arguments, **variables):
+        settings = ("GPUTENSOR_SCALARS", "GPUTENSOR_MIN_DEVICE_SIZE", "GPUTENSOR_FALLBACK")
+        environment = {name: value for name, value in os.environ.items() if name not in settings} | variables
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    return run
+
+
+@pytest.fixture
+def output(python):
+    """The words that a successful run under gputensor prints."""
+
+    def run(*arguments, **variables):
+        code, printed, errors = python("-m", "gputensor", *arguments, **variables)
+        assert code == 0, errors
+        return printed.split()
+
+    return run
+
+
+DESCRIBE = """
+    import pickle, sys
+    import numpy as np
+    class Point: pass
+    print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name, sorted(globals()))
+    print(type(__loader__), type(pickle.loads(pickle.dumps(Point()))) is Point, np.arange(3).mean())
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("program", [["app/tool.py"], ["-m", "app.tool"], ["app"]], ids=" ".join)
+def test_a_program_sees_what_it_would_under_python(project, python, program):
+    project(**{"app/tool": DESCRIBE, "app/__main__": DESCRIBE})
+    arguments = [*program, "--profile", "-m", "--", "-h"]
+    assert python("-m", "gputensor", *arguments) == python(*arguments)
+
+
+FAILURES = {
+    "an error in an imported module": ["script.py", "import broken"],
+    "an error under -m": ["-m", "script", "import importlib; importlib.import_module('broken')"],
+    "a missing module": ["-c", "import numpy.missing"],
+    "a syntax error": ["invalid.py"],
+    "an interrupt": ["script.py", "raise KeyboardInterrupt"],
+    "a warning for the importer": ["-c", "import warning; raise SystemExit('message')"],
+    "a missing script": ["missing.py"],
+    "a missing -m": ["-m", "missing"],
+}
+
+
+@pytest.mark.parametrize("arguments", FAILURES.values(), ids=FAILURES)
+def test_a_program_fails_as_it_would_under_python(project, python, arguments):
+    project(
+        script="import sys\nexec(sys.argv[1])",
+        broken="import numpy\n1 / 0",
+        invalid="x = (",
+        warning="import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)",
+    )
+    (code, _, errors), want = python("-m", "gputensor", *arguments), python(*arguments)
+    assert (code, errors.splitlines()[-2:]) == (want[0], want[2].splitlines()[-2:])
+    # Since 3.13 Python shows the source of a -c command, so only the frames are compared.
+    frames = [[line for line in each.splitlines() if "File" in line] for each in (errors, want[2])]
+    assert frames[0] == frames[1]
+
+
+def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, tmp_path):
+    which = "import numpy\nNAME = numpy.__name__"
+    installed = "app/.venv/lib/site-packages"
+    project(**{name: which for name in ("app/beside", "app/package/inner", f"{installed}/library")})
+    project(**{"app/vendor/vendored": which, "app/vendor/vendored-1.dist-info/empty": "", "far/away": which})
+    script = """
+        import importlib, sys
+        import numpy, numpy.linalg, numpy.lib.stride_tricks as tricks, numpy.ma as ma
+        from numpy import fft, zeros
+        from numpy.random import rand
+        from numpy.typing import NDArray
+        config = "mine"
+        from numpy import *
+        import away, beside, library, package.inner, vendored
+        import gputensor as gt
+        assert numpy is __import__("numpy") is importlib.import_module("numpy") is gt
+        assert (tricks, fft, zeros, ones, rand) == (gt.lib.stride_tricks, gt.fft, gt.zeros, gt.ones, gt.random.rand)
+        exec("import numpy", names := {})
+        assert names["numpy"] is gt and config == "mine" and ma is sys.modules["numpy.ma"]
+        print(beside.NAME, package.inner.NAME, library.NAME, vendored.NAME, away.NAME, sys.modules["numpy"].__name__)
+    """
+    project(**{"app/script": script})
+    path = os.pathsep.join(str(tmp_path / each) for each in (installed, "app/vendor", "far"))
+    assert output("app/script.py", PYTHONPATH=path) == ["gputensor"] * 2 + ["numpy"] * 4
+
+
+def test_scalars_are_numpys_unless_the_environment_says_otherwise(output):
+    command = "-c", "import numpy; print(type(numpy.ones(2).sum()).__name__)"
+    assert output(*command) == ["float64"]
+    assert output(*command, GPUTENSOR_SCALARS="device") == ["TensorBuffer"]
+
+
+def test_multiprocessing_children_get_the_namespace(project, output):
+    project(
+        script="""
+        import multiprocessing
+        import numpy as np
+        def work(x):
+            return np.__name__, type(x.sum()).__name__, np.ones(1 << 17).sum() + x
+        if __name__ == "__main__":
+            np.ones(1 << 17).sum()
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(*pool.apply(work, (np.ones(1),)))
+        """
+    )
+    assert output("script.py") == ["gputensor", "float64", "[131073.]"] * 2
+
+
+def test_small_arrays_compile_nothing_and_never_start_opencl(project, output):
+    project(
+        script="""
+        import sys
+        import numpy as np
+        with np.profile() as profile:
+            x = np.random.default_rng(0).normal(size=(8, 8)) + np.eye(8) * np.linspace(0, 1, 8)
+            x[x < 0] = np.r_[x[0], 1].max()
+            np.linalg.svd(np.sort(x @ x.T)), np.fft.rfft(x), np.mgrid[:3, :3], str(x), np.where(x > 1, x, 0)
+        print(type(x).__name__, profile.compiles, "pyopencl" in sys.modules)
+        """
+    )
+    assert output("script.py") == ["TensorBuffer", "0", "False"]
+
+
+def test_a_second_run_takes_its_kernels_from_disk(project, output, tmp_path):
+    project(
+        script="""
+        import numpy as np
+        with np.profile() as profile:
+            total = (np.arange(1 << 17) % 3).sum()
+        print(total, profile.launches, profile.compiles)
+        """
+    )
+    first, second = (output("script.py", GPUTENSOR_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
+    assert first[:2] == second[:2]
+    assert int(first[2]) > 0 == int(second[2])
+
+
+def test_profile_charges_each_line(project, python):
+    project(
+        helper="import time\ndef wait():\n    time.sleep(0.05)",
+        script="""\
+        import numpy as np, helper
+        x = np.random.rand(1 << 17)
+        total = (x * 2).sum()
+        np.polyfit(x, x, 1)
+        helper.wait()
+        raise SystemExit(4)
+        """,
+    )
+    code, _, table = python("-m", "gputensor", "--profile", "script.py", GPUTENSOR_FALLBACK="allow")
+    header, *rows = table.strip().splitlines()
+
+    def cell(line, column):
+        (row,) = (row for row in rows if f" {line} " in row)
+        return row[: header.index(column) + len(column)].rpartition("  ")[2]
+
+    assert code == 4
+    assert cell("script.py:2", "bytes to device") == f"{8 << 17:,}"
+    assert int(cell("script.py:3", "launches")) > 0
+    assert cell("script.py:4", "fallbacks").startswith("polyfit")
+    assert float(cell("helper.py:3", "wall ms").replace(",", "")) >= 50
+
+
+def test_the_ipython_extension(project, python, tmp_path):
+    project(beside="import numpy")
+    cells = """
+        %load_ext gputensor
+        import numpy as np, beside, matplotlib.cbook as library
+        print(np.__name__, beside.numpy.__name__, type(np.ones(2).sum()).__name__, library.np.__name__)
+        %unload_ext gputensor
+        import numpy
+        print(numpy.__name__, np.config.scalars)
+    """
+    arguments = "-m", "IPython", "--colors=nocolor", "--HistoryManager.enabled=False", "-c"
+    _, printed, errors = python(*arguments, textwrap.dedent(cells), IPYTHONDIR=str(tmp_path / "ipython"))
+    assert printed.split() == ["gputensor", "gputensor", "float64", "numpy", "numpy", "device"], errors
