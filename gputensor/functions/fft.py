@@ -41,7 +41,11 @@ def _types(kind: Kind, given: DType, n: int, norm: Norm) -> tuple[DType, DType, 
     real = np.result_type(real_dtype(given), 1.0)
     working, complex_ = np.result_type(real, FLOAT32), np.result_type(real, 1j)
     norm = _swapped(norm if kind[0] == "i" else _swapped(norm))
-    scale = 1 if norm == "backward" else np.reciprocal(np.sqrt(n, dtype=real) if norm == "ortho" else n, dtype=real)
+    scale = (
+        1
+        if norm == "backward"
+        else np.reciprocal(np.sqrt(n, dtype=real) if norm == "ortho" else n, dtype=real)
+    )
     if kind == "irfft":
         return complex_, working, real, float(scale)
     return complex_ if given.kind == "c" else working, complex_, complex_, float(scale)

@@ -29,9 +29,12 @@
 
 // `available` is the input's length. `sign` multiplies imaginary parts as they are read, and `scale` each part
 // as it is written.
-#define TABLE __global const T1 *restrict
-#define END_PARAMS \
-    IN_PARAMS, OUT_PARAMS, TABLE twiddles, TABLE chirp, TABLE twists, idx_t size, idx_t available, S sign, T1 scale
+#define PARAMS_WITH(table) \
+    IN_PARAMS, OUT_PARAMS, table twiddles, table chirp, table twists, idx_t size, idx_t available, S sign, T1 scale
+#define TABLE __global const T1 *
+#define END_PARAMS PARAMS_WITH(TABLE)
+// Only kernels say `restrict`: Oclgrind cannot run an inlined function that does.
+#define KERNEL_PARAMS PARAMS_WITH(TABLE restrict), TABLE restrict roots, TABLE restrict filter
 #define END_ARGS IN_ARGS, OUT_ARGS, twiddles, chirp, twists, size, available, sign, scale
 
 #if RUNNING

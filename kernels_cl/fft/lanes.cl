@@ -44,7 +44,7 @@ INLINE Site lane_of(Site site, idx_t lane) {
     return site;
 }
 
-// Each round swaps one bit of the row's number with one of the lane's, by shuffles that are single instructions.
+// Each round trades one bit of the row's number for one of the lane's, by shuffles that are single instructions.
 #define ROUND(bit, low, high) \
     UNROLL for (int i = 0; i < WIDTH; i++) if (!(i & bit)) { \
         T_REAL a = m[i], b = m[i + bit]; \
@@ -69,7 +69,7 @@ INLINE void transpose(T *square) {
     UNROLL for (int i = 0; i < WIDTH; i++) square[i] = COMPLEX(re[i], im[i]);
 }
 
-INLINE void copy_in(END_PARAMS, __global T *restrict work, __global const int *order, const Site *sites, int count) {
+INLINE void copy_in(END_PARAMS, __global T *work, __global const int *order, const Site *sites, int count) {
 #if LOAD_ACROSS
     for (int j = 0; j < N; j++) for (int s = 0; s < count; s++) {
         Site site = sites[s];
@@ -89,7 +89,7 @@ INLINE void copy_in(END_PARAMS, __global T *restrict work, __global const int *o
 #endif
 }
 
-INLINE void copy_out(END_PARAMS, __global const T *restrict work, const Site *sites, int count) {
+INLINE void copy_out(END_PARAMS, __global const T *work, const Site *sites, int count) {
 #if STORE_ACROSS
     for (int k = 0; k < RESULTS; k++) for (int s = 0; s < count; s++) {
         Site site = sites[s];
@@ -123,7 +123,7 @@ INLINE void copy_out(END_PARAMS, __global const T *restrict work, const Site *si
         UNROLL for (int r = 0; r < radix; r++) work[first + i + r * span] = v[r]; \
     }
 
-INLINE void transform(__global T *restrict work, TABLE roots, TABLE filter, __global const int *order, Site site) {
+INLINE void transform(__global T *work, TABLE roots, TABLE filter, __global const int *order, Site site) {
     ROLLED for (int round = 0; round <= CONVOLVE; round++) {
         STAGES
         if (round == CONVOLVE) break;
@@ -137,8 +137,8 @@ INLINE void transform(__global T *restrict work, TABLE roots, TABLE filter, __gl
 }
 
 // Each work-item takes `share` of the `vectors` vectors of sets.
-KERNEL void fft_lanes(END_PARAMS, TABLE roots, TABLE filter, __global const int *restrict order,
-                      __global T *restrict scratch, idx_t lines, idx_t vectors, idx_t share) {
+KERNEL void fft_lanes(KERNEL_PARAMS, __global const int *restrict order, __global T *restrict scratch,
+                      idx_t lines, idx_t vectors, idx_t share) {
     idx_t item = get_group_id(0), end = min((item + 1) * share, vectors);
     __global T *work = scratch + item * ((1 + CONVOLVE) * BUNDLE * PITCH);
     for (idx_t vector = item * share; vector < end; vector += BUNDLE) {

@@ -13,6 +13,10 @@
 // PITCH      the words of local memory for each set
 // LOAD_ACROSS, STORE_ACROSS  whether neighbouring threads take neighbouring sets, and not values of one set
 
+// A butterfly loads its first few roots, and then only every this many. The rest are products of two of
+// those: one more rounding, for tables that stay in the nearest cache.
+#define ROOT_STEP 4
+
 #if PARTS == 1
 typedef T Word;
 INLINE Word part_of(T v, int part) { return v; }
@@ -96,8 +100,19 @@ INLINE void exchange(T *v, __local Word *shared, Seat from, Seat to, uint radix,
 INLINE void apply_roots(T *v, TABLE roots, Seat seat, uint radix, uint span) {
     EACH_BUTTERFLY(seat, radix) {
         TABLE own = roots + i % span;
-        EACH_VALUE(radix) if (r) v[b * radix + r] = times(v[b * radix + r], own[(r - 1) * span]);
+        EACH_VALUE(radix) if (r) {
+            uint near = r % ROOT_STEP, far = r - near;
+            T root = near && far ? times(own[(far - 1) * span], own[(near - 1) * span]) : own[(r - 1) * span];
+            v[b * radix + r] = times(v[b * radix + r], root);
+        }
     }
+}
+
+// The twiddle between passes for value r of butterfly i.
+INLINE T twiddle(TABLE twiddles, Seat seat, int i, int r, int radix) {
+    int near = r % ROOT_STEP;
+    T far = TWIDDLE_AT(ONE, seat.offset, i + (r - near) * (N / radix));
+    return near ? times(far, TWIDDLE_AT(ONE, seat.offset, near * (N / radix))) : far;
 }
 
 INLINE void apply_filter(T *v, TABLE filter, Seat seat, uint radix) {
@@ -118,7 +133,7 @@ INLINE void apply_filter(T *v, TABLE filter, Seat seat, uint radix) {
     }
 
 __kernel __attribute__((reqd_work_group_size(COLUMNS * THREADS, 1, 1)))
-void fft_tiles(END_PARAMS, TABLE roots, TABLE filter, idx_t sets, idx_t inner) {
+void fft_tiles(KERNEL_PARAMS, idx_t sets, idx_t inner) {
     __local Word shared[COLUMNS * PITCH];
     T v[VALUES];
     Seat seat = seat_of(LOAD_ACROSS, sets, inner), storing = seat_of(STORE_ACROSS, sets, inner);
@@ -128,7 +143,7 @@ void fft_tiles(END_PARAMS, TABLE roots, TABLE filter, idx_t sets, idx_t inner) {
         // The second half of a convolution's input is zeros, and that of its output is not wanted.
         T value = CHIRP_IN && 2 * r >= FIRST_RADIX
             ? ZERO : fetch(END_ARGS, seat.line, input_start(seat.block, seat.offset) + (idx_t)j * SPAN);
-        v[b * FIRST_RADIX + r] = TWIDDLE == BEFORE ? times(value, TWIDDLE_AT(ONE, seat.offset, j)) : value;
+        v[b * FIRST_RADIX + r] = TWIDDLE == BEFORE ? times(value, twiddle(twiddles, seat, i, r, FIRST_RADIX)) : value;
     }
 
     STAGES
@@ -154,7 +169,7 @@ void fft_tiles(END_PARAMS, TABLE roots, TABLE filter, idx_t sets, idx_t inner) {
     if (seat.active) EACH_BUTTERFLY(seat, LAST_RADIX) EACH_VALUE(LAST_RADIX) if (!CHIRP_OUT || 2 * r < LAST_RADIX) {
         int k = (int)i + (int)r * (N / LAST_RADIX);
         T value = v[b * LAST_RADIX + r];
-        if (TWIDDLE == AFTER) value = times(value, TWIDDLE_AT(ONE, seat.offset, k));
+        if (TWIDDLE == AFTER) value = times(value, twiddle(twiddles, seat, i, r, LAST_RADIX));
         emit(END_ARGS, value, seat.line, start + (idx_t)k * OUTPUT_STEP, 0);
     }
 #endif

@@ -1,4 +1,4 @@
-"""What the GPU's and the CPU's FFT kernels have in common: their source, and the arguments of their two ends."""
+"""What both shapes of FFT kernel have in common: their source, and the arguments of their two ends."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from gputensor.core.formula import Formula, Structure
 from gputensor.core.layout import Layout
 from gputensor.core.storage import View
 
-# The coarse table of twiddles is this many times smaller than a line. The fine one stays in the nearest caches.
+# The coarse table of twiddles is this many times smaller than a line. The fine one stays in cache.
 _FINE_TWIDDLES = 16
 _FINE_TWIDDLES_LONG = 64
 _LONG_SPAN = 1 << 14

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from gputensor.backends.primitives.fft import Transform
 
-#: The primes that have butterflies. One takes p squared operations, so Bluestein's convolution wins beyond them.
+#: The primes that have butterflies. One takes p squared operations, so a convolution wins beyond them.
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
-# A convolution's length is one of these times a power of two: few enough to share kernels, and 25% apart at most.
+# A convolution's length is one of these times a power of two: few, to share kernels, and 25% apart at most.
 _CONVOLUTION_STEPS = (4, 5, 6, 7)
 
 
@@ -69,7 +69,7 @@ def factorisations(n: int, count: int, largest: int) -> Iterator[tuple[int, ...]
 
 def _split(length: int, first: int, others: int) -> tuple[int, ...]:
     """The fewest factors within these limits, each as far within its limit as can be."""
-    count, found = 1, [(length,)] if length <= first else []
+    count, found = 1, list(factorisations(length, 1, first))
     while not found:
         count += 1
         found = [each for each in factorisations(length, count, max(first, others)) if each[1] <= others]

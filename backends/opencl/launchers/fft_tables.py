@@ -44,7 +44,7 @@ def digit_reversal(radices: tuple[int, ...], spare: int) -> NDArray[Any]:
 
 
 def twiddles(n: int, span: int, fine: int) -> NDArray[Any]:
-    """The two factors of the twiddles between passes: by value and offset % fine, then by offset // fine and value."""
+    """The two factors of the twiddles between passes: [value, offset % fine], [offset // fine, value]."""
     values = np.arange(n)
     halves = np.outer(values, np.arange(fine)), np.outer(np.arange(0, span, fine), values)
     return roots(np.concatenate(halves, axis=None), n * span)

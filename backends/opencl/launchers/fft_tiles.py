@@ -1,4 +1,4 @@
-"""Launches `fft/tiles.cl`, the GPU's shape of a pass: chooses its radices, its threads and its local memory."""
+"""Launches `fft/tiles.cl`, the GPU's shape of a pass: chooses its radices, threads and local memory."""
 
 import math
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula
 from gputensor.core.storage import View
 
-# By itemsize: the largest composite radix, and how many values a thread holds before registers limit occupancy.
-_MAX_RADIX = {8: 25, 16: 16}
+# By itemsize: the largest composite radix, and the values that a thread holds without limiting occupancy.
+_MAX_RADIX = {8: 32, 16: 16}
 _EASY_VALUES = {8: 16, 16: 12}
 # A tile is bounded by this many values for each thread that a group can have, and by local memory.
 _MAX_VALUES = 20
@@ -31,6 +31,11 @@ _PADDING_SHARE = 0.125
 _WORD_BYTES = 4
 # The cost of a stage's exchange and twiddles, in units of one level of butterflies.
 _STAGE_COST = 4
+# Measured penalties: for each multiple of the easy values that a thread holds beyond them; for holding
+# few; and for a group so large that it may have a multiprocessor to itself, and so cannot hide its waits.
+_HEAVY_COST = 0.4
+_LIGHT_COST = 0.2
+_CROWDED_COST = 0.45
 
 
 class _Stages(NamedTuple):
@@ -65,7 +70,7 @@ def _candidates(n: int, itemsize: int, max_threads: int) -> Iterator[_Stages]:
 
 @lru_cache(1024)
 def _stages(n: int, itemsize: int, max_threads: int, across: bool) -> _Stages:
-    """The radices and threads that waste the least on exchanges, idle threads, registers and short accesses."""
+    """The radices and threads that waste least on exchanges, idle threads, registers and short accesses."""
 
     def cost(stages: _Stages) -> float:
         held, easy = stages.held, _EASY_VALUES[itemsize]
@@ -73,9 +78,11 @@ def _stages(n: int, itemsize: int, max_threads: int, across: bool) -> _Stages:
             (_STAGE_COST + math.log2(radix)) * (1 + values * stages.threads / n)
             for radix, values in zip(stages.radices, held, strict=True)
         )
-        registers = 1 + 0.4 * max(max(held) / easy - 1, 0) + 0.2 * max(1 - max(held) / (0.75 * easy), 0)
+        fullness = max(held) / easy
+        registers = 1 + _HEAVY_COST * max(fullness - 1, 0) + _LIGHT_COST * max(1 - fullness * 4 / 3, 0)
+        crowding = 1 + _CROWDED_COST * (2 * stages.threads > max_threads)
         run = _LINE_BYTES if across else min(stages.threads, n // stages.radices[0]) * itemsize
-        return work * registers * (1 + max(2 * _SECTOR_BYTES / run - 1, 0))
+        return work * registers * crowding * max(0.5 + _SECTOR_BYTES / run, 1)
 
     return min(_candidates(n, itemsize, max_threads), key=cost)
 
@@ -114,7 +121,9 @@ def _exchanges(
             for radices in orders
             for radix, span in zip(radices[:-1], tables.spans(radices), strict=False)
         }
-        pitch = step.n + max([step.n // (span * radix) * pad for (span, radix), pad in padding.items()] or [0])
+        pitch = step.n + max(
+            [step.n // (span * radix) * pad for (span, radix), pad in padding.items()] or [0]
+        )
         if across == 1:
             pitch += (max(banks // columns, 1) - pitch) % banks
         elif not across and columns > 1 and threads % banks:
