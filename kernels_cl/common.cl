@@ -80,6 +80,14 @@ typedef CAT(IDX, 16) idx16_t;
 #define MASK(flag) (CONVERT(SIGNED, flag) != (SIGNED)0)
 // Whether a comparison holds in any lane.
 #define ANY(condition) any((T_MASK)(condition) != (SIGNED)0 ? (T_MASK)-1 : (T_MASK)0)
+// sin, cos or tan of any angles. In a vector of floats that has one huge lane, PoCL 3.1 gets the small
+// lanes wrong, so there the two sorts go separately.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define MODEST(a) (fabs(a) < (S)0x1p23f)
+#define CIRCULAR(f, a) (ANY(!MODEST(a)) ? (MODEST(a) ? f(MODEST(a) ? (a) : (T_REAL)0) : f(a)) : f(a))
+#else
+#define CIRCULAR(f, a) f(a)
+#endif
 // A decimal constant, rounded once to S. A device without doubles never sees one.
 #define REAL(digits) CAT(REAL, BITS)(digits)
 #define REAL32(digits) digits##f

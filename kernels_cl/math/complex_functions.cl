@@ -20,7 +20,7 @@
 INLINE T F(swap)(T a) { return COMPLEX(a.y, a.x); }
 INLINE T F(scale)(T a, S factor) { return COMPLEX(a.x * factor, a.y * factor); }
 INLINE T_MASK F(exceeds)(T a, S limit) { return fabs(a.x) > limit || fabs(a.y) > limit; }
-INLINE T F(turn)(R angle) { return COMPLEX(cos(angle), sin(angle)); }
+INLINE T F(turn)(R angle) { return COMPLEX(CIRCULAR(cos, angle), CIRCULAR(sin, angle)); }
 
 INLINE T F(sqrt)(T a) {
     // An even power of two keeps the sum from overflowing, and gives subnormals their full precision.
@@ -48,7 +48,7 @@ INLINE T F(exp)(T a) {
 INLINE T F(exp2)(T a) { return F(exp)(F(scale)(a, REAL_LN2)); }
 
 INLINE T F(expm1)(T a) {
-    R half_sine = sin(a.y * (S)0.5f);
+    R half_sine = CIRCULAR(sin, a.y * (S)0.5f);
     T turn = F(turn)(a.y);
     return COMPLEX(expm1(a.x) * turn.x - (S)2 * half_sine * half_sine, exp(a.x) * turn.y);
 }

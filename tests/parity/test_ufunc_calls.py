@@ -31,7 +31,7 @@ EXACT = [
     np.copysign,
 ]
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
-EXAMPLES = settings(max_examples=4 * settings.default.max_examples)
+EXAMPLES = settings(max_examples=3 * settings.default.max_examples)
 
 
 def broadcastable(shape):

@@ -170,7 +170,7 @@ def test_int64_and_uint64_compare_exactly(cl_device):
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
-def test_every_cast(cl_device, source):
+def test_every_cast(native, source):
     values = special_values(source)
     if source.kind in "fc":
         edges = [
