@@ -1,6 +1,7 @@
 """One OpenCL device: its context, queue, memory and kernels."""
 
 import atexit
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,6 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from gputensor.backends import discovery
 from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.backends.opencl import reduce_plan
 from gputensor.backends.opencl.pool import Pool
@@ -38,6 +38,8 @@ def _seconds(event: Any) -> float:
 
 
 class OpenCLBackend(Backend):
+    _forked = False
+
     def __init__(self, id: str, kind: str, handle: Any, traits: Traits) -> None:
         self.device = Device(id, handle.name.strip(), kind, self)
         self.traits = traits
@@ -52,10 +54,12 @@ class OpenCLBackend(Backend):
         self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         # Kernels still running at exit would use memory that Python is freeing.
-        atexit.register(lambda: discovery.forked() or self.queue.finish())
+        atexit.register(lambda: self._forked or self.queue.finish())
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=partial(setattr, self, "_forked", True))
 
     def _check_process(self) -> None:
-        if discovery.forked():
+        if self._forked:
             raise DeviceError(
                 f"this array is on {self.device}, which a forked child cannot use. Start processes with "
                 "multiprocessing.get_context('spawn'), or pass np.asarray(x) to the child."
@@ -98,7 +102,8 @@ class OpenCLBackend(Backend):
         return memory
 
     def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
-        self._check_process()
+        if self._forked:
+            self._check_process()
         return primitive.launcher
 
     def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:

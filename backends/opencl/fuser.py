@@ -46,15 +46,14 @@ class Reader:
 
     def args(self, formula: Formula) -> list[Any]:
         """The launch arguments for `IN_PARAMS`."""
-        leaves, scalars = formula.leaves, formula.scalars
+        leaves, scalars, args = formula.leaves, formula.scalars, []
         if self._halves:
-            scalars = [np.float32(value) if value.dtype.char == "e" else value for value in scalars]  # type: ignore[arg-type]
-        return [
-            *[leaves[k].storage.mem for k in self._stored],
-            *[leaf.offset for leaf in leaves],
-            *scalars,
-            *self._fixed,
-        ]
+            scalars = [np.float32(x) if x.dtype.char == "e" else x for x in scalars]  # type: ignore[arg-type]
+        for k in self._stored:
+            args.append(leaves[k].storage.mem)
+        for leaf in leaves:
+            args.append(leaf.offset)
+        return args + scalars + self._fixed
 
 
 class Writer:
@@ -74,6 +73,8 @@ class Writer:
 
     def args(self, *targets: View) -> list[Any]:
         """The launch arguments for `OUT_PARAMS`."""
+        if len(targets) == 1:
+            return [targets[0].storage.mem, targets[0].offset, *self._fixed]
         return [*[view.storage.mem for view in targets], *[view.offset for view in targets], *self._fixed]
 
 

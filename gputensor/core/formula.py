@@ -1,5 +1,6 @@
 """A formula: pending values flattened into straight-line steps, which is what a back end runs."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +75,12 @@ class Formula:
         """The formula that just reads a computed view."""
         steps = ((LOAD, view.dtype, 0),)
         return cls(Structure(view.layout.shape, steps, (0,), (view.layout,), 0, 1, is_wide(view)), [view], [])
+
+    @classmethod
+    def of_scalar(cls, value: np.generic, shape: Shape) -> "Formula":
+        """The formula that has one value throughout."""
+        steps = ((SCALAR, value.dtype, 0),)
+        return cls(Structure(shape, steps, (0,), (), 0, 1, math.prod(shape) >= NARROW_LIMIT), [], [value])
 
     @property
     def shape(self) -> Shape:

@@ -56,13 +56,16 @@ def _reflect(values: tuple[Any, ...]) -> None:
 
 
 def _function(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], quicker: Any = None) -> Any:
-    entry = FUNCTIONS.get(func)
-    is_method = type(func) is _METHOD
-    if entry is not None and func not in _NEVER_SHORT and not (is_method and args[0]._scalar):
-        result = small.call(quicker or func, args, kwargs, not entry.shortcut)
-        if result is not small.DECLINED:
-            return result
-    _reflect(args)
+    entry, first = FUNCTIONS.get(func), args[0] if args else None
+    if type(first) is not TensorBuffer or (first._mirror[1].host is first._mirror[2]):
+        is_scalar_method = type(func) is _METHOD and first._scalar  # type: ignore[union-attr]
+        if entry is not None and func not in _NEVER_SHORT and not is_scalar_method:
+            result = small.call(quicker or func, args, kwargs, not entry.shortcut)
+            if result is not small.DECLINED:
+                return result
+        _reflect(args)
+    elif first._view.storage.backend is None:
+        _reflect(args)
     return _attempt(entry, func.__name__, func, (), args, kwargs)
 
 
@@ -93,8 +96,12 @@ def _plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not kwargs and method == "__call__" and (result := _plain(ufunc, inputs)) is not None:
         return result
-    _reflect((*inputs, *kwargs.get("out", ())))
-    if any(map(_is_foreign, (*inputs, *kwargs.get("out", ())))):
+    out = kwargs.get("out", ())
+    in_place = len(kwargs) == len(out) == 1 and out[0] is inputs[0] and method == "__call__"
+    if in_place and type(out[0]) is TensorBuffer and (result := plain.call(ufunc, inputs, True)) is not None:
+        return result
+    _reflect(inputs + out)
+    if any(map(_is_foreign, inputs + out)):
         return NotImplemented
     if method != "__call__":
         entry = UFUNC_METHODS.get(method) if ufunc in UFUNCS else None

@@ -14,7 +14,8 @@ from gputensor.core.storage import View
 from gputensor.functions.operands import own, scalar_if_0d
 from gputensor.functions.registry import REWRITES, NoKernel
 from gputensor.functions.ufuncs import resolve
-from gputensor.lazy import record
+from gputensor.lazy import record, writes
+from gputensor.lazy.pending import lock
 from gputensor.tensor.buffer import TensorBuffer
 
 # What `resolve` takes for each type of scalar: Python's numbers are weak, and NumPy's have a dtype.
@@ -55,8 +56,8 @@ def _recipe(ufunc: np.ufunc, *described: Any) -> _Recipe | None:
     return _Recipe(loop, tuple(changes), geometry.node, geometry.result) if geometry.result.size else None
 
 
-def call(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    """The result, or None if the call is not so plain."""
+def call(ufunc: np.ufunc, inputs: tuple[Any, ...], in_place: bool = False) -> Any:
+    """The result, or None if the call is not so plain. `in_place` writes it to the first input."""
     described, operands, backend = [], [], None  # type: list[Any], list[Any], Any
     for value in inputs:
         if type(value) is TensorBuffer:
@@ -92,5 +93,12 @@ def call(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
                 return None
     if ufunc in REWRITES:
         loop, operands = REWRITES[ufunc](loop, operands)
-    tensor = own(View(record.pend(loop, tuple(operands), node, loop.dtype, backend), loop.dtype, result))
-    return tensor if result.shape else scalar_if_0d(tensor)
+    view = View(record.pend(loop, tuple(operands), node, loop.dtype, backend), loop.dtype, result)
+    if not in_place:
+        return own(view) if result.shape else scalar_if_0d(own(view))
+    target = inputs[0]._view
+    if target.layout.shape != result.shape or target.dtype != loop.dtype or not inputs[0]._writeable:
+        return None
+    with lock:
+        writes.store_on_device(backend, target, view)
+    return inputs[0]

@@ -13,8 +13,8 @@ from gputensor.core.formula import Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.node import Node
 from gputensor.core.operation import Loop
-from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
+from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
 from gputensor.lazy.fusion import Fusion, row_geometry
@@ -27,7 +27,7 @@ _CHEAP_GAP_BYTES = 1 << 16
 
 
 def whole(storage: TensorStorage, node: Node) -> View:
-    """A pending storage in its node's own shape."""
+    """A pending storage in a node's shape."""
     return View(storage, storage.dtype, node.layout)
 
 
@@ -38,16 +38,19 @@ def fusable(backend: Backend, node: Node) -> bool:
     return backend.fuses_rows(*geometry, node.op.operand)  # type: ignore[union-attr]
 
 
-def _fusion(outputs: Sequence[tuple[TensorStorage, Node]]) -> Fusion:
-    storage, node = outputs[0]
+def _fusion(outputs: list[TensorStorage]) -> tuple[Fusion, list[View]]:
+    """An attempt at one kernel for these pending storages, and the targets of its results."""
+    first, targets = outputs[0], []
+    node: Any = first.node
     if type(node.op) is Reduction:
-        fusion = Fusion(node.inputs[0].shape, (storage,), rows=fusable(storage.backend, node))
+        fusion = Fusion(node.inputs[0].layout.shape, outputs, fusable(first.backend, node))
         fusion.add_reduction(node)
-    else:
-        fusion = Fusion(node.layout.shape, [storage for storage, _ in outputs], rows=True)
-        for storage, node in outputs:
-            fusion.add(whole(storage, node), storage.dtype)
-    return fusion
+        return fusion, [whole(first, node)]
+    fusion = Fusion(node.layout.shape, outputs, True)
+    for storage in outputs:
+        targets.append(whole(storage, node))
+        fusion.add(targets[-1], storage.dtype)
+    return fusion, targets
 
 
 def launch(backend: Backend, formula: Formula, targets: Sequence[View]) -> None:
@@ -64,16 +67,18 @@ def compute(*storages: TensorStorage) -> None:
     """Compute those that are pending, in one kernel if they fit: they must have one shape. Needs the lock."""
     stack = [storages]
     while stack:
-        outputs = [(storage, storage.node) for storage in stack[-1] if storage.node is not None]
-        if not outputs:
-            stack.pop()
-            continue
-        backend, fusion = outputs[0][0].backend, _fusion(outputs)
-        formula = fusion.formula(backend.argument_bytes)
-        if formula is None:
-            stack += [(blocker,) for blocker in fusion.blockers]
-        else:
-            launch(backend, formula, [whole(storage, node) for storage, node in outputs])
+        outputs = []
+        for storage in stack[-1]:
+            if storage.node is not None:
+                outputs.append(storage)
+        if outputs:
+            backend, (fusion, targets) = outputs[0].backend, _fusion(outputs)
+            formula = fusion.formula(backend.argument_bytes)
+            if formula is None:
+                stack += [(blocker,) for blocker in fusion.blockers]
+                continue
+            launch(backend, formula, targets)
+        stack.pop()
 
 
 def compute_all(storages: Sequence[TensorStorage]) -> None:

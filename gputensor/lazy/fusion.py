@@ -21,13 +21,12 @@ from gputensor.core.formula import (
     Step,
     Structure,
     is_wide,
-    step_dtype,
 )
 from gputensor.core.layout import CACHE_SIZE, Layout, Shape
 from gputensor.core.node import Node, Operand, Source
 from gputensor.core.operation import Loop, loop_of
-from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
+from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy.pending import reach
 from gputensor.lazy.placement import localize
@@ -91,6 +90,10 @@ class Fusion:
     `rows` says whether it may take in reductions of its rows.
     """
 
+    _row_rank, _interleaved = 0, 1
+    # A reduction's order of arithmetic follows from its dtype, and a kernel has only one order.
+    _row_dtype: DType | None = None
+
     def __init__(self, shape: Shape, outputs: Collection[TensorStorage] = (), rows: bool = False) -> None:
         self.blockers: list[TensorStorage] = []
         #: For each pending storage taken in, how many views of it were.
@@ -98,9 +101,6 @@ class Fusion:
         self._shape, self._outputs = shape, outputs
         self._size = math.prod(shape)
         self._reductions_left = MAX_ROW_REDUCTIONS if rows else 0
-        self._row_rank, self._interleaved = 0, 1
-        # A reduction's order of arithmetic follows from its dtype, and a kernel has only one order.
-        self._row_dtype: DType | None = None
         # What only an output uses has been worked out as often as that output, and needs no storing.
         self._uses_allowed = MAX_USES
         for storage in outputs:
@@ -115,7 +115,7 @@ class Fusion:
     def add(self, operand: Operand, dtype: DType) -> None:
         """Make an operand of the kernel's shape, cast to `dtype`, the next result."""
         self._run([operand])
-        if step_dtype(self._steps[self._results[-1]]) != dtype:
+        if operand.dtype != dtype:
             self._steps.append((APPLY, loop_of(COPY, (dtype,), dtype), self._results.pop()))
             self._results.append(len(self._steps) - 1)
 

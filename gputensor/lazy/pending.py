@@ -58,6 +58,8 @@ def live_readers(target: TensorStorage) -> list[TensorStorage]:
     if not target.has_readers:
         return []
     candidates = [storage for storage in live() if storage is not target]
+    if not candidates:
+        return []
     # One walk down from all of them notes each storage's users, and one walk up follows those.
     users: dict[TensorStorage, list[TensorStorage]] = {storage: [] for storage in candidates}
     stack = list(candidates)

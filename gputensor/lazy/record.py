@@ -18,8 +18,8 @@ from gputensor.core.dtypes import INT64, DType
 from gputensor.core.layout import CACHE_SIZE, Layout, Shape
 from gputensor.core.node import Node, Operand, Source
 from gputensor.core.operation import Loop, loop_of
-from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
+from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, adopt, new_storage
 from gputensor.lazy import pending
 from gputensor.lazy.evaluate import compute, fusable

@@ -24,9 +24,7 @@ _PATIENCE_WITH_PENDING = 8
 
 def _worth_moving(backend: Backend, storages: Sequence[TensorStorage]) -> bool:
     backend.small_streak += 1
-    if backend.small_streak <= backend.patience or any(
-        each.shared or each.backend is not backend for each in storages
-    ):
+    if any(each.shared or each.backend is not backend for each in storages):
         return False
     if backend.patience:
         return backend.small_streak > sum(each.nbytes for each in storages) // _BYTES_PER_OPERATION
@@ -46,6 +44,11 @@ def _to_host(storage: TensorStorage) -> None:
 
 def gather_small(views: Sequence[View]) -> bool:
     """Note an operation on few elements of these views. Returns whether they are all in host memory now."""
+    for view in views:
+        backend = view.storage.backend
+        if backend is not None and backend.small_streak < backend.patience:
+            backend.small_streak += 1
+            return False
     with lock:
         storages = list({view.storage: None for view in views if view.storage.backend is not None})
         if storages and not _worth_moving(storages[0].backend, storages):
@@ -61,8 +64,10 @@ def place(
     """`placement.place` for an operation that is about to run, which may first bring its operands home."""
     backend, home = placement.place(views, size, home)
     if backend.device is not HOST_DEVICE:
-        limit = config.min_device_size
-        if size >= limit or any(view.layout.size >= limit for view in views):
+        for view in views:
+            if view.layout.size > size:
+                size = view.layout.size
+        if size >= config.min_device_size:
             backend.small_streak = 0
         elif gather_small(views):
             return placement.place(views, size, home)

@@ -6,13 +6,13 @@ from gputensor.backends import host
 from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.core.device import resolve
-from gputensor.core.formula import GATHER, LOAD, Formula
-from gputensor.core.layout import contiguous
+from gputensor.core.formula import GATHER, Formula
+from gputensor.core.layout import Shape, contiguous
 from gputensor.core.node import Node, Operand
 from gputensor.core.operation import loop_of
-from gputensor.core.reduction import Reduction
 from gputensor.core.ops import COPY
 from gputensor.core.overlap import coincide, may_repeat, overlaps
+from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, launch, prepare, read, snapshot, whole
@@ -29,29 +29,33 @@ def before_write(storage: TensorStorage, value: Operand | None = None) -> list[T
     and that have its shape. The caller must compute those in the same kernel as the write, or before.
     """
     storage.facts = None
-    readers, riders = pending.live_readers(storage), []
-    if readers and type(value) is View:
-        parts = pending.reach((value,))
-        for reader in readers:
-            node = reader.node
-            if (
-                reader in parts
-                and node
-                and type(node.op) is not Reduction
-                and node.layout.shape == value.shape
-            ):
-                riders.append(reader)
-        del riders[: 1 - MAX_RESULTS]
-    compute_all([reader for reader in readers if reader not in riders])
+    riders: list[TensorStorage] = []
+    if storage.has_readers and (readers := pending.live_readers(storage)):
+        if type(value) is View:
+            parts = pending.reach((value,))
+            riders = [each for each in readers if each in parts and _has_shape(each, value.shape)][
+                1 - MAX_RESULTS :
+            ]
+        compute_all([reader for reader in readers if reader not in riders])
     storage.has_readers = bool(riders)
     return riders
 
 
+def _has_shape(storage: TensorStorage, shape: Shape) -> bool:
+    node = storage.node
+    return node is not None and type(node.op) is not Reduction and node.layout.shape == shape
+
+
 def _conflicts(formula: Formula, target: View, repeats: bool) -> bool:
     """Whether a kernel could read an element of the target that another work-item has already written."""
-    for step in formula.structure.steps:
-        if step[0] in (LOAD, GATHER) and (leaf := formula.leaves[step[2]]).storage is target.storage:
-            if step[0] == GATHER or ((repeats or not coincide(leaf, target)) and overlaps(leaf, target)):
+    for leaf in formula.leaves:
+        if leaf.storage is target.storage:
+            if (repeats or not coincide(leaf, target)) and overlaps(leaf, target):
+                return True
+            # A table stands as its first element, broadcast, but may be read anywhere.
+            if leaf.layout.low == leaf.layout.high and any(
+                step[0] == GATHER for step in formula.structure.steps
+            ):
                 return True
     return False
 
@@ -66,7 +70,29 @@ def _last_writers(target: View, value: Operand) -> tuple[View, Operand]:
     return target.strided(shape, target.layout.strides), value
 
 
-def _store_on_device(backend: Backend, target: View, value: Operand) -> None:
+def _formula(backend: Backend, target: View, value: Operand, riders: list[TensorStorage]) -> Formula:
+    """The formula whose results are the value, then those of `riders` that this leaves pending."""
+    if not riders:
+        if type(value) is not View:
+            return Formula.of_scalar(
+                value if value.dtype == target.dtype else _on_host(value, target)[()], target.shape
+            )
+        if value.storage.node is None and value.dtype == target.dtype:
+            return Formula.of(value)
+
+    def attempt() -> Fusion:
+        riders[:] = [rider for rider in riders if rider.node]
+        fusion = Fusion(target.shape, riders, rows=True)
+        fusion.add(value, target.dtype)
+        for rider in riders:
+            fusion.add(whole(rider, rider.node), rider.dtype)  # type: ignore[arg-type]
+        return fusion
+
+    return prepare(backend, attempt)
+
+
+def store_on_device(backend: Backend, target: View, value: Operand) -> None:
+    """`store`, for a target that is not empty and a value of its shape, both on `backend`. Needs the lock."""
     repeats = may_repeat(target.layout)
     if repeats:
         target, value = _last_writers(target, value)
@@ -74,34 +100,31 @@ def _store_on_device(backend: Backend, target: View, value: Operand) -> None:
         target, value = target.transpose(order), value.transpose(order) if type(value) is View else value
     storage = target.storage
     riders = before_write(storage, value)
-    if not target.covers_storage:
+    if storage.node and not target.covers_storage:
         compute(storage)
     # In `x[:] = f(x)` the right-hand side is live too, but needs no memory: it becomes a copy of the target.
     echo = None
-    if type(value) is View and value.storage in riders and value.dtype == target.dtype and not repeats:
+    if riders and type(value) is View and value.storage in riders and not repeats:
         node = value.storage.node
-        if node and value.dtype == value.storage.dtype and coincide(value, whole(value.storage, node)):
+        if (
+            node
+            and target.dtype == value.dtype == value.storage.dtype
+            and coincide(value, whole(value.storage, node))
+        ):
             echo = value.storage
             riders.remove(echo)
 
-    def extras() -> list[View]:
-        return [whole(rider, rider.node) for rider in riders if rider.node]
-
-    def attempt() -> Fusion:
-        fusion = Fusion(target.shape, [view.storage for view in extras()], rows=True)
-        fusion.add(value, target.dtype)
-        for view in extras():
-            fusion.add(view, view.dtype)
-        return fusion
-
-    formula = prepare(backend, attempt)
-    if _conflicts(formula, target, repeats):
-        compute(*riders, *([echo] if echo else []))
-        formula = prepare(backend, attempt)
+    formula = _formula(backend, target, value, riders)
     if type(value) is View and _conflicts(formula, target, repeats):
-        value = snapshot(value, backend)
-        formula = prepare(backend, attempt)
-    launch(backend, formula, [target, *extras()])
+        compute(*riders, *([echo] if echo else []))
+        formula = _formula(backend, target, value, riders)
+        if _conflicts(formula, target, repeats):
+            formula = _formula(backend, target, snapshot(value, backend), riders)
+    launch(
+        backend,
+        formula,
+        [target, *[whole(each, each.node) for each in riders if each.node]] if riders else [target],
+    )
     storage.has_readers = False
     if echo and echo.node:
         echo.node = Node(loop_of(COPY, (echo.dtype,), echo.dtype), (target,), echo.node.layout, 3)
@@ -110,9 +133,11 @@ def _store_on_device(backend: Backend, target: View, value: Operand) -> None:
 
 def store(target: View, value: Operand) -> None:
     """Write a value, broadcast and cast, through a view. It may overlap the target in any way."""
-    view = value.broadcast_to(target.shape) if type(value) is View else None
+    view = value.broadcast_to(target.layout.shape) if type(value) is View else None
+    if view is not None and view.storage.backend and coincide(view, target) and view.dtype == target.dtype:
+        return  # as after every `x[i] += y`
     backend, _ = place((target,) if view is None else (target, view), 0)
-    if not target.size or (view is not None and view.dtype == target.dtype and coincide(view, target)):
+    if not target.layout.size:
         return
     if backend is HOST or target.storage.home is HOST_DEVICE:
         values = _on_host(value, target)
@@ -137,7 +162,7 @@ def store(target: View, value: Operand) -> None:
         single = from_host and view.layout.low == view.layout.high
         value = first_value(view) if single else localize(view, backend)
     with lock:
-        _store_on_device(backend, target, value)
+        store_on_device(backend, target, value)
 
 
 def _on_host(value: Operand, target: View) -> Any:

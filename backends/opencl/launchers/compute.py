@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.launchers import elementwise, permute, reduce
-from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.launchers.elementwise import Launch
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import REDUCE, Formula, Structure, is_wide
 from gputensor.core.storage import View
@@ -14,7 +15,8 @@ _CACHE_SIZE = 1024
 
 
 @lru_cache(_CACHE_SIZE)
-def _plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
+def _plan(backend: OpenCLBackend, structure: Structure, wide: bool, *targets: Any) -> Launch:
+    wide = wide or structure.wide
     if any(step[0] == REDUCE for step in structure.steps):
         return reduce.plan(backend, structure, targets, wide)
     return permute.plan(backend, structure, targets, wide) or elementwise.plan(
@@ -24,8 +26,10 @@ def _plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
 
 @compute.opencl
 def _compute(backend: OpenCLBackend, formula: Formula, targets: Sequence[View]) -> None:
-    if targets[0].layout.size:
-        wide = formula.structure.wide or any(map(is_wide, targets))
-        _plan(backend, formula.structure, tuple([(view.dtype, view.layout) for view in targets]), wide)(
+    first = targets[0]
+    if first.layout.size:
+        # The other targets are new storages of the same shape, so they need no wider addresses.
+        others = [(view.dtype, view.layout) for view in targets[1:]] if len(targets) > 1 else ()
+        _plan(backend, formula.structure, is_wide(first), (first.dtype, first.layout), *others)(
             formula, targets
         )
