@@ -59,7 +59,7 @@ INLINE VALUE normalised(VALUE a, int *exponent) {
 #endif
 // EACH runs on every work-item of a team, and SHARE deals its indices out among them.
 #if EXACT
-#define EACH(i, from, to) UNROLL for (int i = 0; i < SIDE + CHUNK; i++) if (i >= (from) && i < (to))
+#define EACH(i, from, to) UNROLL for (int i = from; i < (to); i++)
 #define SHARE EACH
 #else
 #define EACH(i, from, to) for (int i = from; i < (to); i++)

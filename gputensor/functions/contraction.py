@@ -102,10 +102,12 @@ def _typed(tensor: TensorBuffer, dtype: DType) -> TensorBuffer:
 
 def aligned(tensor: TensorBuffer, names: Labels, labels: Labels) -> TensorBuffer:
     """A view with an axis for each label. Those that the tensor lacks have length 1."""
+    if names == labels:
+        return tensor
     axes = dict(zip(names, zip(tensor.shape, tensor._view.layout.strides, strict=True), strict=True))
     found = [axes.get(label, (1, 0)) for label in labels]
     view = tensor._view.strided(tuple(n for n, _ in found), tuple(stride for _, stride in found))
-    return tensor if view.layout is tensor._view.layout else tensor._derive(view)
+    return tensor._derive(view)
 
 
 def sum_over(tensor: TensorBuffer, axes: tuple[int, ...]) -> TensorBuffer:
@@ -152,7 +154,7 @@ def contract(
     a, b = _typed(a, dtype), _typed(b, dtype)
     geometry = _geometry(a._view.layout, a_labels, b._view.layout, b_labels, labels)
     result = geometry.result
-    if not (a.size and b.size):
+    if not (a._view.layout.size and b._view.layout.size):
         return own(record.fill(dtype.type(0), result.shape, home_of(a, b)))
     if geometry.as_formula and not stays_on_host(result.shape, a, b):
         return _by_formula(a, a_labels, b, b_labels, labels)

@@ -19,9 +19,11 @@ from gputensor.functions.operands import (
     deliver,
     device_dtype,
     own,
+    scalar_if_0d,
 )
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
+from gputensor.tensor.buffer import TensorBuffer
 
 # The core axes of each operand and of the result, and whether the first operand is conjugated.
 _SIGNATURES = {
@@ -113,6 +115,16 @@ def _core_axes(name: str, axes: Any, axis: Any, keepdims: bool | None) -> CoreAx
 
 
 def _multiply(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, /, **kwargs: Any) -> Any:
+    """`ufunc(x1, x2, ...)`. The commonest call, `a @ b` on a device, takes a short way."""
+    if not kwargs and ufunc is np.matmul and type(x1) is type(x2) is TensorBuffer:
+        a, b = x1._view, x2._view
+        if a.storage.backend is not None and a.dtype == b.dtype:
+            call = _resolve("matmul", a.layout.shape, b.layout.shape, None, None, False)
+            return scalar_if_0d(contract(x1, call.a, x2, call.b, call.product, a.dtype))
+    return _with_keywords(ufunc, x1, x2, kwargs)
+
+
+def _with_keywords(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, kwargs: dict[str, Any]) -> Any:
     """`ufunc(x1, x2, ...)`, with every keyword of a generalised ufunc."""
     a, b, name, option = as_tensor(x1), as_tensor(x2), ufunc.__name__, kwargs.get
     (out,) = option("out", (None,))

@@ -46,12 +46,17 @@ KERNEL void matmul_dots(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t row
 #endif
         for (; k + WIDTH <= end; k += SHARERS * WIDTH) add_products(A_ARGS, B_ARGS, sums, batch, row, rows, column, columns, k, WIDTH);
         if (WIDTH > 1 && k < end) add_products(A_ARGS, B_ARGS, sums, batch, row, rows, column, columns, k, end - k);
+        VALUE totals[ROWS * COLUMNS];
         EACH_SUM {
             UNROLL for (int apart = WIDTH / 2; apart > 0; apart /= 2)
                 sums[i][j] = CAT(VECTORS, _plus)(sums[i][j], CAT(VECTORS, _fold)(sums[i][j], apart));
-            VALUE sum = sum_shared(CAT(VECTORS, _first)(sums[i][j]), lane, shared);
-            if (lane == 0 && first < patches && row + i < rows && column + j < columns) OUT_WRITE(sum, matrix, row + i, column + j);
+            totals[i * COLUMNS + j] = CAT(VECTORS, _first)(sums[i][j]);
         }
+#if SHARERS > 1
+        _Pragma("unroll 1") for (int s = 0; s < ROWS * COLUMNS; s++) totals[s] = sum_shared(totals[s], lane, shared);
+#endif
+        if (lane == 0 && first < patches)
+            EACH_SUM if (row + i < rows && column + j < columns) OUT_WRITE(totals[i * COLUMNS + j], matrix, row + i, column + j);
         if ((column += COLUMNS) >= columns) column = 0, row += ROWS;
         if (row >= rows) row = 0, share += ++matrix == (share + 1) * batches;
     }
