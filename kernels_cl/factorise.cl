@@ -63,7 +63,8 @@ INLINE VALUE normalised(VALUE a, int *exponent) {
 #define SHARE EACH
 #else
 #define EACH(i, from, to) for (int i = from; i < (to); i++)
-#define SHARE(i, from, to) for (int i = (from) + lane; i < (to); i += TEAM)
+// Every lane makes the same trips: near a barrier, PoCL 3.1 runs a loop once for lanes that should skip it.
+#define SHARE(i, from, to) for (int start = from, i = start + lane; start < (to); start += TEAM, i += TEAM) if (i < (to))
 #endif
 #define M(i, j) matrix[(i) * pitch + (j)]
 // Takes from M(i, j) the sum of M(i, t) * term over the earlier steps t.

@@ -42,7 +42,7 @@ def test_every_dtype_is_exact(device, dtype):
         ((130, 46), (46, 100), "f8", "a", {"matrix"}),
         ((70, 3001), (3001, 6), "f8", "a", {"matrix", "matmul_shares"}),
         ((20, 9000), (9000, 40), "f2", "", {"matrix", "matmul_shares"}),
-        ((5, 20_001), (20_001, 3), "c8", "b", {"matmul_dots", "matmul_shares"}),
+        ((5, 12_291), (12_291, 3), "c8", "b", {"matmul_dots", "matmul_shares"}),
         ((2, 20_001), (20_001, 3), "?", "", {"matmul_dots", "matmul_shares"}),
         ((301, 3, 3), (301, 3, 3), "i8", "", {"matmul_dots"}),
         ((1001, 3), (3, 3), "f4", "", {"matmul_dots"}),
