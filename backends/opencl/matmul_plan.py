@@ -144,7 +144,9 @@ def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType) -> list[Stag
     can be left to a second launch, which shares out their inner dimension, as in Osama and others,
     "Stream-K" (2023).
     """
-    resident = min(max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT)
+    resident = min(
+        max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT
+    )
     wave, inner, least = traits.compute_units * resident, sizes.inner, 8 * shape.depth
     tiles, across = count(sizes, shape.rows, shape.columns), pieces(sizes.columns, shape.columns)
     if resident == _MOST_RESIDENT:  # bound by memory, which a partial wave can keep busy
@@ -155,7 +157,8 @@ def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType) -> list[Stag
         counts = {1, *(max(waves * wave // tiles, 1) for waves in (1, 2, 3))}
         spans = {pieces(inner, shares * least) * least for shares in counts}
         return min(
-            (pieces(tiles * pieces(inner, n), wave) * (n + _SHARE_COST if n < inner else inner), n) for n in spans
+            (pieces(tiles * pieces(inner, n), wave) * (n + _SHARE_COST if n < inner else inner), n)
+            for n in spans
         )
 
     time, whole = shared(tiles)

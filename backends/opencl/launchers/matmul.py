@@ -207,7 +207,10 @@ class _Product:
 
     def tiled(self) -> Launch:
         tile = plans.tile(self.backend.traits, self.sizes, self.summed)
-        stages = [self._stage(tile, *each) for each in plans.stages(self.backend.traits, self.sizes, tile, self.summed)]
+        stages = [
+            self._stage(tile, *each)
+            for each in plans.stages(self.backend.traits, self.sizes, tile, self.summed)
+        ]
 
         def launch(left: Formula, right: Formula, target: View) -> None:
             for stage in stages:
@@ -253,7 +256,9 @@ class _Product:
             ROWS=rows,
         )
         groups = blocks * plans.pieces(inner, span)
-        return self._summed(self._launch(kernel, (groups, 1), a.args, b.args, writer, span, block_columns), span)
+        return self._summed(
+            self._launch(kernel, (groups, 1), a.args, b.args, writer, span, block_columns), span
+        )
 
     def by_vectors(self) -> Launch:
         """One of the CPU's two kernels whose vectors run along the columns."""
@@ -284,7 +289,9 @@ class _Product:
             THREADS=threads,
         )
         groups = plans.pieces(patches, run * threads // patch.sharers)
-        return self._summed(self._launch(kernel, (groups, threads), a.args, b.args, writer, span, patches, run), span)
+        return self._summed(
+            self._launch(kernel, (groups, threads), a.args, b.args, writer, span, patches, run), span
+        )
 
     def blas(self) -> Launch | None:
         """NumPy's product in place on the buffers, if it is the faster and can read them as they are."""
