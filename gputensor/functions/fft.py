@@ -1,10 +1,11 @@
 """Discrete Fourier transforms: `np.fft`."""
 
+import math
 import operator
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,7 +15,7 @@ from gputensor.backends.primitives.fft import Kind, Transform
 from gputensor.core.device import DeviceLike, requested
 from gputensor.core.dtypes import FLOAT32, DType, real_dtype
 from gputensor.core.layout import Shape
-from gputensor.functions.operands import ArrayLike, Axes, Out, as_tensor, deliver, home_of, own
+from gputensor.functions.operands import ArrayLike, Axes, Out, as_tensor, cast, deliver, home_of, own
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
 from gputensor.lazy.work import Work
@@ -33,52 +34,72 @@ def _swapped(norm: Norm) -> str:
     return _SWAPPED[norm]
 
 
+class _Call(NamedTuple):
+    """A transform's arguments, checked and worked out."""
+
+    step: Transform
+    scale: float
+    shape: Shape
+    size: int
+    #: The dtypes that its kernel reads and writes, and that of its result.
+    reads: DType
+    writes: DType
+    returns: DType
+
+
+def _scale(n: int, norm: str, real: DType) -> float:
+    """The factor of a forward transform, rounded as NumPy rounds it."""
+    if norm == "backward":
+        return 1.0
+    return float(np.reciprocal(np.sqrt(n, dtype=real) if norm == "ortho" else n, dtype=real))
+
+
 @lru_cache(1024)
-def _types(kind: Kind, given: DType, n: int, norm: Norm) -> tuple[DType, DType, DType, float]:
-    """The dtypes that a transform reads, writes and returns, and its scale, rounded as NumPy rounds it."""
+def _call(kind: Kind, shape: Shape, given: DType, n: int | None, axis: int, norm: Norm) -> _Call:
+    if n is None:
+        n = 2 * (shape[axis] - 1) if kind == "irfft" else shape[axis]
+    if n < 1:
+        raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
+    inverse_norm = _swapped(norm)
+    step = Transform(kind, n, normalize_axis_index(axis, len(shape)))
     if kind == "rfft" and given.kind == "c":
         raise TypeError(f"a real FFT takes real input, not {given}; use fft, or pass the real part")
     real = np.result_type(real_dtype(given), 1.0)
     working, complex_ = np.result_type(real, FLOAT32), np.result_type(real, 1j)
-    norm = _swapped(norm if kind[0] == "i" else _swapped(norm))
-    scale = (
-        1
-        if norm == "backward"
-        else np.reciprocal(np.sqrt(n, dtype=real) if norm == "ortho" else n, dtype=real)
-    )
-    if kind == "irfft":
-        return complex_, working, real, float(scale)
-    return complex_ if given.kind == "c" else working, complex_, complex_, float(scale)
+    scale = _scale(n, inverse_norm if step.inverse else norm or "backward", real)
+    shape = (*shape[: step.axis], step.outputs, *shape[step.axis + 1 :])
+    reads = complex_ if kind == "irfft" or given.kind == "c" else working
+    writes, returns = (working, real) if kind == "irfft" else (complex_, complex_)
+    return _Call(step, scale, shape, math.prod(shape), reads, writes, returns)
 
 
 def transform(
-    kind: Kind, a: TensorBuffer, n: Any, axis: int, norm: Norm, *, spent: bool = False
+    kind: Kind, a: TensorBuffer, n: int | None, axis: int, norm: Norm, *, spent: bool = False
 ) -> tuple[TensorBuffer, object]:
     """One transform along one axis, and an object that keeps its kernels and tables.
 
     A `spent` operand is an earlier result that nothing else holds, which this one may overwrite.
     """
-    if n is None:
-        n = 2 * (a.shape[axis] - 1) if kind == "irfft" else a.shape[axis]
-    if n < 1:
-        raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
-    reads, writes, returns, scale = _types(kind, a.dtype, operator.index(n), norm)
-    axis = normalize_axis_index(axis, a.ndim)
-    step = Transform(kind, operator.index(n), axis)
-    shape, order = (*a.shape[:axis], step.outputs, *a.shape[axis + 1 :]), a._view.layout.order
-    if not a.size:
-        return own(record.fill(returns.type(0), shape, home_of(a), order)), None
-    source = as_tensor(a, reads)._view
-    with Work(source, size=a.size // a.shape[axis] * step.outputs) as work:
+    view = a._view
+    layout = view.layout
+    step, scale, shape, size, reads, writes, returns = _call(
+        kind, layout.shape, view.dtype, None if n is None else operator.index(n), operator.index(axis), norm
+    )
+    if not layout.size:
+        return own(record.fill(returns.type(0), shape, home_of(a), layout.order)), None
+    source = view if view.dtype == reads else as_tensor(a, reads)._view
+    reusable = spent and (layout.shape, view.dtype) == (shape, writes) and view.storage.node is None
+    with Work(source, size=size) as work:
         formula = work.fused(source)
-        reusable = spent and (a.shape, a.dtype) == (shape, writes) and a._view.storage.node is None
-        target = source if reusable else work.empty(shape, writes, order)
+        target = source if reusable else work.empty(shape, writes, layout.order)
         plan = primitive.fft(work.backend, formula, target, step, scale)
-    return as_tensor(own(target), returns), plan
+    return own(target if writes == returns else cast(target, returns)), plan
 
 
 def _deliver(result: TensorBuffer, out: Out, axis: int) -> Any:
     """As `deliver`, but like NumPy's transforms it broadcasts along the other axes."""
+    if out is None:
+        return result
     if isinstance(out, (TensorBuffer, np.ndarray)) and out.shape != result.shape:
         if out.ndim != result.ndim or out.shape[axis] != result.shape[axis]:
             raise ValueError("output array has wrong shape.")

@@ -14,15 +14,14 @@ from gputensor.core.storage import View
 
 # A vector of complex values is one cache line: an AVX2 register of real parts and one of imaginary parts.
 _VECTOR_BYTES = 64
-# Scratch memory is then 1 MB at most, and half that for a factor of a long line: about a second-level cache.
-_LIMITS = Limits(near=16384, far=4096)
+# Scratch memory is then about 1 MB at most, the size of a second-level cache.
+_LIMITS = Limits(near=16384, far=2048)
 # A larger butterfly spills more registers than the trip through scratch memory that it saves.
 _MAX_RADIX = 10
-# Strided passes copy up to this many vectors at a time, while they fit this many vectors of scratch memory.
+# Strided passes copy up to this many vectors at a time: runs of 512 bytes are 1.7 times as fast as of 128.
 _MAX_BUNDLE = 8
-_BUNDLE_VECTORS = 4096
 # Enough work-items to even out the load. Each has scratch memory of its own.
-_ITEMS_PER_CORE = 4
+_ITEMS_PER_CORE = 2
 
 
 def limits(traits: Traits, dtype: DType, inner: int) -> Limits:
@@ -50,7 +49,7 @@ def plan(job: Job) -> Launch:
     else:
         lanes_over, extent, load_across, store_across = "BLOCKS", sets, False, False
     vectors = job.lines * sets // extent * -(-extent // width)
-    bundle = min(max(_BUNDLE_VECTORS // n, 1), _MAX_BUNDLE) if load_across else 1
+    bundle = min(max(_LIMITS.near // n, 1), _MAX_BUNDLE) if load_across else 1
     pitch = (n + width) | 1  # odd, so that a bundle's values fall in different sets of the cache
     radices = _radices(n)
     stages = zip(radices, tables.spans(radices), strict=True)
