@@ -13,7 +13,7 @@ from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.core.storage import View
 from gputensor.functions.operands import ArrayLike, Out, as_tensor, cast, deliver, device_dtype, own
-from gputensor.functions.registry import implements
+from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -40,6 +40,8 @@ def _resolve(ufunc: np.ufunc, method: str, operand: DType, dtype: DType | None, 
         getattr(ufunc, method)(nothing, *indices, out=np.empty(0, np.result_type(out, operand)))
         dtype = ufunc.resolve_dtypes((out, operand, None), reduction=True, casting="unsafe")[0]
     dtype = device_dtype(dtype)
+    if ufunc is np.power and dtype.kind == "i":
+        raise NoKernel  # a negative exponent is an error, which a kernel cannot raise
     return loop_of(UFUNCS[ufunc][0], (dtype, dtype), dtype)
 
 

@@ -167,24 +167,13 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLi
     return scalar_if_0d(own(result))
 
 
-def _direction(bins: Any) -> int:
-    """1 for edges that rise, -1 for those that fall, and 0 for neither. As in NumPy, NaN breaks no order."""
-    if bins.size < 2:
-        return 1
-    earlier, later = bins[:-1], bins[1:]
-    falls = np.any(earlier > later)
-    return 1 if not falls else 0 if np.any(earlier < later) else -1
-
-
 @implements(np.digitize)
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     """The bin that each value falls in."""
     x, edges = as_tensor(x), as_tensor(bins)
-    if "c" in (x.dtype.kind, edges.dtype.kind):
-        raise TypeError("x and bins may not be complex")
-    if edges.ndim != 1:
-        raise ValueError(f"bins must have one axis, but it has {edges.ndim}")
-    direction, side = _direction(edges), "left" if right else "right"
-    if not direction:
-        raise ValueError("bins must be monotonically increasing or decreasing")
-    return searchsorted(edges, x, side) if direction > 0 else edges.size - searchsorted(edges[::-1], x, side)
+    known = np.asarray(edges)
+    np.digitize(np.empty(0, x.dtype), known)  # for its errors
+    side, others = "left" if right else "right", known[known != known[:1]]
+    if not others.size or known[0] < others[0]:
+        return searchsorted(edges, x, side)
+    return edges.size - searchsorted(edges[::-1], x, side)

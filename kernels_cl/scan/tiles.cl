@@ -11,12 +11,14 @@
 //
 // GROUP  work-items in a group.
 // ITEMS  elements for each of them. It is odd, so that they use different banks of local memory.
+// SKEWED 1 to leave gaps in the tile, without which short rows of an even length start in few banks.
 // IN and OUT have one flat coordinate, which runs through the rows.
 
 #define NONE 0
 #define TOTALS 1
 #define LOOK_BACK 2
 #define TILE (GROUP * ITEMS)
+#define SLOT(i) ((i) + (SKEWED ? (i) >> 5 : 0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
 #if CARRY == LOOK_BACK
@@ -25,6 +27,10 @@
 typedef union { State state; uint words[WORDS]; } Words;
 // A node is stored as one ulong for each word, whose high half says that it is there. So no fence is needed.
 typedef volatile __global ulong *Nodes;
+
+KERNEL void scan_reset(__global ulong *nodes, idx_t words) {
+    if (get_global_id(0) < words) nodes[get_global_id(0)] = 0;
+}
 
 INLINE void publish(Nodes nodes, idx_t node, State state) {
     Words value = {state};
@@ -105,14 +111,14 @@ INLINE void scan_span(TILE_PARAMS, __local IN_T1 *tile, __local State *sums, con
         int count = min(end - at, (idx_t)TILE);
         IN_Leaves leaves[ITEMS];
         UNROLL for (int k = 0; k < ITEMS; k++) leaves[k] = IN_LOAD(at + min(k * GROUP + id, count - 1));
-        UNROLL for (int k = 0; k < ITEMS; k++) tile[k * GROUP + id] = IN_EVAL(leaves[k]).v0;
+        UNROLL for (int k = 0; k < ITEMS; k++) tile[SLOT(k * GROUP + id)] = IN_EVAL(leaves[k]).v0;
         SYNC();
 
         // What lies past the end of a row is scanned too, but nothing before it depends on that.
         State prefixes[ITEMS];
         int from = own_count > 0 ? own : 0;
-        prefixes[0] = lift(tile[from]);
-        UNROLL for (int k = 1; k < ITEMS; k++) prefixes[k] = combine(prefixes[k - 1], lift(tile[from + k]));
+        prefixes[0] = lift(tile[SLOT(from)]);
+        UNROLL for (int k = 1; k < ITEMS; k++) prefixes[k] = combine(prefixes[k - 1], lift(tile[SLOT(from + k)]));
         State sum = prefixes[ITEMS - 1];
         int side = 0;
         sums[id] = sum;
@@ -134,10 +140,11 @@ INLINE void scan_span(TILE_PARAMS, __local IN_T1 *tile, __local State *sums, con
             State before = rank ? sums[side + id - 1] : carry;
             if (rank && carried) before = combine(carry, before);
             UNROLL for (int k = 0; k < ITEMS; k++)
-                if (k < own_count) tile[own + k] = lower(rank || carried ? combine(before, prefixes[k]) : prefixes[k]);
+                if (k < own_count)
+                    tile[SLOT(own + k)] = lower(rank || carried ? combine(before, prefixes[k]) : prefixes[k]);
             SYNC();
             UNROLL for (int k = 0; k < ITEMS; k++)
-                if (k * GROUP + id < count) OUT_WRITE(tile[k * GROUP + id], at + k * GROUP + id);
+                if (k * GROUP + id < count) OUT_WRITE(tile[SLOT(k * GROUP + id)], at + k * GROUP + id);
         }
         carry = carried ? combine(carry, total) : total;
         carried = true;
@@ -148,7 +155,7 @@ INLINE void scan_span(TILE_PARAMS, __local IN_T1 *tile, __local State *sums, con
 
 #define SCAN_KERNEL(name, store) \
     KERNEL __attribute__((reqd_work_group_size(GROUP, 1, 1))) void name(TILE_PARAMS) { \
-        __local IN_T1 tile[TILE]; \
+        __local IN_T1 tile[SLOT(TILE)]; \
         __local State sums[2 * GROUP]; \
         scan_span(TILE_ARGS, tile, sums, store); \
     }

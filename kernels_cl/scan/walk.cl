@@ -47,7 +47,8 @@ INLINE void walk(WALK_PARAMS, idx_t outer, idx_t part, idx_t column, const bool 
     totals += (outer * spans + part) * inner + column;
     State running[STRIP], carries[STRIP];
     if (store && part)
-        for (int j = 0; j < (columns + WIDTH - 1) / WIDTH * WIDTH; j++) carries[j] = totals[min(j, columns - 1) - inner];
+        for (int j = 0; j < (columns + WIDTH - 1) / WIDTH * WIDTH; j++)
+            carries[j] = totals[min(j, columns - 1) - inner];
     for (idx_t i = first; i < end; i += AHEAD) {
         for (int j = 0; j < columns; j += WIDTH) {
             IN_Leaves ahead[AHEAD];
@@ -59,8 +60,10 @@ INLINE void walk(WALK_PARAMS, idx_t outer, idx_t part, idx_t column, const bool 
                 if (i + k == first) UNROLL for (int l = 0; l < WIDTH; l++) running[j + l] = lift(lanes[l]);
                 else UNROLL for (int l = 0; l < WIDTH; l++) running[j + l] = combine(running[j + l], lift(lanes[l]));
                 if (!store) continue;
-                if (part) UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = lower(combine(carries[j + l], running[j + l]));
-                else UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = lower(running[j + l]);
+                if (part)
+                    UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = lower(combine(carries[j + l], running[j + l]));
+                else
+                    UNROLL for (int l = 0; l < WIDTH; l++) lanes[l] = lower(running[j + l]);
                 OUT_WRITE(PACK(lanes), outer, i + k, column + j);
             }
         }

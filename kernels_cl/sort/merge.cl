@@ -89,8 +89,9 @@ KERNEL __attribute__((reqd_work_group_size(GROUP, 1, 1))) void merge_sort(MERGE_
 
 #define BLOCK 16
 
-// Sorts up to BLOCK values without a branch, by counting what goes before each.
-INLINE void sort_block(__global const Code *source, __global const Code *end, int count, int first, Code *codes, ushort *places) {
+// Sorts up to BLOCK values without a branch, by counting what goes before each. It may read up to `end`.
+INLINE void sort_block(__global const Code *source, __global const Code *end, int count, int first,
+                       Code *codes, ushort *places) {
     Code block[BLOCK] = {0};
     if (source + BLOCK <= end) {
         UNROLL for (int j = 0; j < BLOCK; j++) block[j] = encode(source[j]);

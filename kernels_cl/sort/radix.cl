@@ -10,8 +10,9 @@
 //
 // INDEXED  1 to write the order, and 0 the values.
 // PLACE    the unsigned type of a position in a row.
-// GROUP    work-items in a group: at least RADIX on a GPU.
-// ITEMS    on a GPU, elements of a tile for each work-item.
+// GROUP    work-items in a group: RADIX on a GPU, so that each also looks after one digit.
+// ITEMS    on a GPU, where a span is one tile, its elements for each work-item.
+// BATCH    spans that one group counts, so that a GPU writes whole sectors of counts. 1 on a CPU.
 
 #define RADIX 256
 #define DIGIT(code) ((uint)((code) >> pass.shift) & (RADIX - 1))
@@ -37,10 +38,12 @@ typedef struct {
     __global long *order;
 } Pass;
 
-INLINE Pass plan(RADIX_PARAMS, uint bytes) {
+// Each group takes `batch` spans.
+INLINE Pass plan(RADIX_PARAMS, uint bytes, idx_t batch) {
     bytes = max(bytes, 1u);
     if (borrowed && (popcount(bytes) ^ sizeof(Code)) & 1) bytes |= bytes + 1;
-    idx_t row = (idx_t)get_group_id(0) / spans, part = (idx_t)get_group_id(0) % spans, start = row * length;
+    idx_t group = get_group_id(0), batches = (spans + batch - 1) / batch;
+    idx_t row = group / batches, part = group % batches * batch, start = row * length;
     bool to_odd = popcount(bytes >> byte >> 1) & 1;
     codes0 += codes0_offset;
     Pass pass;
@@ -49,7 +52,7 @@ INLINE Pass plan(RADIX_PARAMS, uint bytes) {
     pass.last = !(bytes >> byte >> 1);
     pass.shift = 8 * byte;
     pass.begin = part * span;
-    pass.end = pass.begin + min(span, length - pass.begin);
+    pass.end = pass.begin + min(batch * span, length - pass.begin);
     pass.codes = (pass.first ? source + source_offset : to_odd ? codes0 : codes1) + start;
     pass.next_codes = (to_odd ? codes1 : codes0) + start;
     pass.places = (to_odd ? places0 : places1) + start;
@@ -69,6 +72,8 @@ INLINE uint bytes_of(Code bits) {
 // Where a span's first element with this digit goes, from the running totals of the counts.
 #define CURSOR(digit) ((digit) || pass.begin ? pass.counts[(digit) * spans - 1] : 0)
 
+KERNEL void radix_reset(__global uint *varying) { *varying = 0; }
+
 #if GPU_SHAPED
 
 #define TILE (GROUP * ITEMS)
@@ -76,24 +81,27 @@ INLINE uint bytes_of(Code bits) {
 #define WARPS (GROUP / WARP)
 
 RADIX_KERNEL void radix_count(RADIX_PARAMS) {
-    __local uint tally[RADIX], bytes;
-    Pass pass = plan(RADIX_ARGS, byte ? *varying : 1);
+    __local uint tallies[BATCH][RADIX + 4], bytes;
+    Pass pass = plan(RADIX_ARGS, byte ? *varying : 1, BATCH);
     if (!pass.needed) return;
     int id = get_local_id(0);
-    if (id < RADIX) tally[id] = 0;
+    UNROLL for (int b = 0; b < BATCH; b++) tallies[b][id] = 0;
     if (id == 0) bytes = 0;
     SYNC();
     Code model = byte ? 0 : encode(source[source_offset]), differences = 0;
-    for (idx_t at = pass.begin; at < pass.end; at += TILE) {
+    int tiles = 0;
+    for (idx_t at = pass.begin; at < pass.end; at += TILE, tiles++) {
         int count = min(pass.end - at, (idx_t)TILE);
         Code code[ITEMS];
         UNROLL for (int k = 0; k < ITEMS; k++) code[k] = pass.codes[at + min(k * GROUP + id, count - 1)];
-        if (pass.first) UNROLL for (int k = 0; k < ITEMS; k++) code[k] = encode(code[k]), differences |= code[k] ^ model;
-        UNROLL for (int k = 0; k < ITEMS; k++) if (k * GROUP + id < count) atomic_inc(&tally[DIGIT(code[k])]);
+        if (pass.first)
+            UNROLL for (int k = 0; k < ITEMS; k++) code[k] = encode(code[k]), differences |= code[k] ^ model;
+        UNROLL for (int k = 0; k < ITEMS; k++) if (k * GROUP + id < count) atomic_inc(&tallies[tiles][DIGIT(code[k])]);
     }
     if (!byte) atomic_or(&bytes, bytes_of(differences));
     SYNC();
-    if (id < RADIX) pass.counts[id * spans] = tally[id];
+    for (int i = id; i < RADIX * BATCH; i += GROUP)
+        if (i % BATCH < tiles) pass.counts[i / BATCH * spans + i % BATCH] = tallies[i % BATCH][i / BATCH];
     if (!byte && id == 0) atomic_or(varying, bytes);
 }
 
@@ -106,7 +114,7 @@ RADIX_KERNEL void radix_count(RADIX_PARAMS) {
 // The lanes of this warp that hold the same digit (Ashkiani and others, "GPU multisplit", 2016).
 // Elsewhere than on NVIDIA a warp is just 32 work-items, which meet in `votes`: all zeros between calls.
 INLINE uint peers_of(uint digit, int lane, __local uint *votes) {
-#if NVIDIA && BALLOT
+#if NVIDIA
     uint peers = ~0u;
     UNROLL for (int bit = 1; bit < RADIX; bit *= 2) {
         uint same;
@@ -125,103 +133,98 @@ INLINE uint peers_of(uint digit, int lane, __local uint *votes) {
 // A tile is sorted by its digit in local memory first, so that it is written in runs.
 RADIX_KERNEL void radix_scatter(RADIX_PARAMS) {
     __local union {
-        struct { uint tallies[WARPS][RADIX], votes[WARPS][RADIX]; } ranking;
+        struct { uint tallies[WARPS][RADIX], votes[NVIDIA ? 1 : WARPS][RADIX]; } ranking;
         Code codes[TILE];
         PLACE places[INDEXED ? TILE : 1];
     } shared;
     __local uint sums[2 * RADIX];
     __local idx_t shifts[RADIX];
-    Pass pass = plan(RADIX_ARGS, *varying);
+    Pass pass = plan(RADIX_ARGS, *varying, 1);
     if (!pass.needed) return;
     int id = get_local_id(0), lane = id % WARP, warp = id / WARP, own = warp * WARP * ITEMS + lane;
-    __local uint *tally = shared.ranking.tallies[warp], *votes = shared.ranking.votes[warp];
-    idx_t cursor = id < RADIX ? CURSOR(id) : 0;
+    __local uint *tally = shared.ranking.tallies[warp], *votes = shared.ranking.votes[NVIDIA ? 0 : warp];
+    idx_t cursor = CURSOR(id);
 
-    for (idx_t at = pass.begin; at < pass.end; at += TILE) {
-        int count = min(pass.end - at, (idx_t)TILE);
-        Code code[ITEMS];
-        __global const Code *mine = pass.codes + at + own;
-        // A short tile is filled with the last code, which stays at its end.
-        if (count == TILE) {
-            UNROLL for (int k = 0; k < ITEMS; k++) code[k] = mine[k * WARP];
-            if (pass.first) UNROLL for (int k = 0; k < ITEMS; k++) code[k] = encode(code[k]);
-        } else {
-            UNROLL for (int k = 0; k < ITEMS; k++) code[k] = own + k * WARP < count ? mine[k * WARP] : 0;
-            UNROLL for (int k = 0; k < ITEMS; k++)
-                code[k] = own + k * WARP >= count ? LAST_CODE : pass.first ? encode(code[k]) : code[k];
-        }
-        UNROLL for (int digit = 0; digit < RADIX; digit += WARP) {
-            tally[digit + lane] = 0;
-            if (!(NVIDIA && BALLOT)) votes[digit + lane] = 0;
+    idx_t at = pass.begin;
+    int count = pass.end - at;
+    Code code[ITEMS];
+    __global const Code *mine = pass.codes + at + own;
+    // A short tile is filled with the last code, which stays at its end.
+    if (count == TILE) {
+        UNROLL for (int k = 0; k < ITEMS; k++) code[k] = mine[k * WARP];
+        if (pass.first) UNROLL for (int k = 0; k < ITEMS; k++) code[k] = encode(code[k]);
+    } else {
+        UNROLL for (int k = 0; k < ITEMS; k++) code[k] = own + k * WARP < count ? mine[k * WARP] : 0;
+        UNROLL for (int k = 0; k < ITEMS; k++)
+            code[k] = own + k * WARP >= count ? LAST_CODE : pass.first ? encode(code[k]) : code[k];
+    }
+    UNROLL for (int digit = 0; digit < RADIX; digit += WARP) {
+        tally[digit + lane] = 0;
+        if (!NVIDIA) votes[digit + lane] = 0;
+    }
+    SYNC_WARP();
+
+    int rank[ITEMS];
+    UNROLL for (int k = 0; k < ITEMS; k++) {
+        uint digit = DIGIT(code[k]), peers = peers_of(digit, lane, votes);
+        rank[k] = tally[digit] + popcount(peers & ((1u << lane) - 1));
+        SYNC_WARP();
+        if (peers >> lane == 1) {
+            tally[digit] = rank[k] + 1;
+            if (!NVIDIA) votes[digit] = 0;
         }
         SYNC_WARP();
-
-        int rank[ITEMS];
-        UNROLL for (int k = 0; k < ITEMS; k++) {
-            uint digit = DIGIT(code[k]), peers = peers_of(digit, lane, votes);
-            rank[k] = tally[digit] + popcount(peers & ((1u << lane) - 1));
-            SYNC_WARP();
-            if (peers >> lane == 1) {
-                tally[digit] = rank[k] + 1;
-                if (!(NVIDIA && BALLOT)) votes[digit] = 0;
-            }
-            SYNC_WARP();
-        }
-        SYNC();
-
-        // One work-item for each digit finds where the digit starts in the tile, and each warp's part of it.
-        uint total = 0;
-        if (id < RADIX) {
-            UNROLL for (int w = 0; w < WARPS; w++) total += shared.ranking.tallies[w][id];
-        }
-        uint start = total;
-        UNROLL for (int distance = 1, side = 0; distance < RADIX; distance *= 4, side = RADIX - side) {
-            if (id < RADIX) sums[side + id] = start;
-            SYNC();
-            UNROLL for (int k = 1; k < 4; k++) if (id < RADIX && id >= k * distance) start += sums[side + id - k * distance];
-        }
-        if (id < RADIX) {
-            start -= total;
-            shifts[id] = cursor - (idx_t)start;
-            cursor += total;
-            UNROLL for (int w = 0; w < WARPS; w++) {
-                uint part = shared.ranking.tallies[w][id];
-                shared.ranking.tallies[w][id] = start;
-                start += part;
-            }
-        }
-        SYNC();
-        UNROLL for (int k = 0; k < ITEMS; k++) rank[k] += tally[DIGIT(code[k])];
-        SYNC();
-        UNROLL for (int k = 0; k < ITEMS; k++) shared.codes[rank[k]] = code[k];
-#if INDEXED
-        PLACE place[ITEMS];
-        UNROLL for (int k = 0; k < ITEMS; k++)
-            place[k] = pass.first || own + k * WARP >= count ? at + own + k * WARP : pass.places[at + own + k * WARP];
-#endif
-        SYNC();
-
-        idx_t address[ITEMS];
-        UNROLL for (int k = 0; k < ITEMS; k++) {
-            code[k] = shared.codes[k * GROUP + id];
-            address[k] = shifts[DIGIT(code[k])] + k * GROUP + id;
-        }
-        if (!INDEXED && pass.last) UNROLL for (int k = 0; k < ITEMS; k++) code[k] = decode(code[k]);
-        if (!(INDEXED && pass.last))
-            UNROLL for (int k = 0; k < ITEMS; k++) if (k * GROUP + id < count) pass.next_codes[address[k]] = code[k];
-        SYNC();
-#if INDEXED
-        UNROLL for (int k = 0; k < ITEMS; k++) shared.places[rank[k]] = place[k];
-        SYNC();
-        UNROLL for (int k = 0; k < ITEMS; k++) place[k] = shared.places[k * GROUP + id];
-        if (pass.last) {
-            UNROLL for (int k = 0; k < ITEMS; k++) if (k * GROUP + id < count) pass.order[address[k]] = place[k];
-        } else {
-            UNROLL for (int k = 0; k < ITEMS; k++) if (k * GROUP + id < count) pass.next_places[address[k]] = place[k];
-        }
-        SYNC();
-#endif
     }
+    SYNC();
+
+    // One work-item for each digit finds where the digit starts in the tile, and each warp's part of it.
+    uint total = 0;
+    UNROLL for (int w = 0; w < WARPS; w++) total += shared.ranking.tallies[w][id];
+    uint start = total;
+    UNROLL for (int distance = 1, side = 0; distance < RADIX; distance *= 4, side = RADIX - side) {
+        sums[side + id] = start;
+        SYNC();
+        UNROLL for (int k = 1; k < 4; k++) if (id >= k * distance) start += sums[side + id - k * distance];
+    }
+    start -= total;
+    shifts[id] = cursor - (idx_t)start;
+    UNROLL for (int w = 0; w < WARPS; w++) {
+        uint part = shared.ranking.tallies[w][id];
+        shared.ranking.tallies[w][id] = start;
+        start += part;
+    }
+    SYNC();
+    UNROLL for (int k = 0; k < ITEMS; k++) rank[k] += tally[DIGIT(code[k])];
+    SYNC();
+    UNROLL for (int k = 0; k < ITEMS; k++) shared.codes[rank[k]] = code[k];
+#if INDEXED
+    PLACE place[ITEMS];
+    __global const PLACE *my_places = pass.places + at + own;
+    if (pass.first) UNROLL for (int k = 0; k < ITEMS; k++) place[k] = at + own + k * WARP;
+    else UNROLL for (int k = 0; k < ITEMS; k++) place[k] = own + k * WARP < count ? my_places[k * WARP] : 0;
+#endif
+    SYNC();
+
+    // The places follow the codes through the same memory. Four digits to a register say where they go.
+    uint digits[(ITEMS + 3) / 4] = {0};
+    UNROLL for (int k = 0; k < ITEMS; k++) {
+        int i = k * GROUP + id;
+        Code moved = shared.codes[i];
+        digits[k / 4] |= DIGIT(moved) << k % 4 * 8;
+        if (i < count && !(INDEXED && pass.last))
+            pass.next_codes[shifts[DIGIT(moved)] + i] = pass.last ? decode(moved) : moved;
+    }
+#if INDEXED
+    SYNC();
+    UNROLL for (int k = 0; k < ITEMS; k++) shared.places[rank[k]] = place[k];
+    SYNC();
+    UNROLL for (int k = 0; k < ITEMS; k++) {
+        int i = k * GROUP + id;
+        idx_t address = shifts[digits[k / 4] >> k % 4 * 8 & (RADIX - 1)] + i;
+        if (i < count && pass.last) pass.order[address] = shared.places[i];
+        else if (i < count) pass.next_places[address] = shared.places[i];
+    }
+#endif
 }
 
 #else
@@ -230,7 +233,7 @@ RADIX_KERNEL void radix_scatter(RADIX_PARAMS) {
 #define TABLES 4
 
 RADIX_KERNEL void radix_count(RADIX_PARAMS) {
-    Pass pass = plan(RADIX_ARGS, byte ? *varying : 1);
+    Pass pass = plan(RADIX_ARGS, byte ? *varying : 1, BATCH);
     if (!pass.needed) return;
     uint tally[TABLES][RADIX] = {{0}};
     if (pass.first) {
@@ -262,7 +265,7 @@ INLINE void scatter(Pass pass, PLACE *cursors, const bool first, const bool last
 }
 
 RADIX_KERNEL void radix_scatter(RADIX_PARAMS) {
-    Pass pass = plan(RADIX_ARGS, *varying);
+    Pass pass = plan(RADIX_ARGS, *varying, 1);
     if (!pass.needed) return;
     PLACE cursors[RADIX];
     for (int digit = 0; digit < RADIX; digit++) cursors[digit] = CURSOR(digit);

@@ -116,6 +116,8 @@ CALLS = [
     ],
     lambda x: np.digitize(2, np.sort(x[0])[::-1]),
     lambda x: np.digitize(x, [0, 50, np.nan]),
+    lambda x: np.digitize(x, [np.nan, 50, 0]),
+    lambda x: np.digitize(x, [np.nan, 0, 50]),
     lambda x: np.sort(x, 2),
     lambda x: np.sort(x[0, 0, ...]),
     lambda x: np.sort(x, kind="bogo"),

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import loop_function
@@ -24,8 +23,11 @@ Launch = Callable[[Formula, View], None]
 
 _CACHE_SIZE = 1024
 _GROUP_SIZE = 256
-# Elements for each work-item of a tile. Short rows take the first that holds one whole.
-_TILE_ITEMS = (3, 7, 15)
+# Elements for each work-item of a tile. Rows of 2^k fill 2^k + 1 well, and long rows take the most that fit.
+_TILE_ITEMS = (1, 3, 5, 9, 17, 21, 31)
+_ROW_ITEMS = 17
+# One warp scans several rows of up to this length.
+_MAX_SKEWED_LENGTH = 256
 # Groups that keep one of a GPU's compute units busy.
 _GROUPS_PER_UNIT = 4
 # Fewer lines than this, side by side in memory, do not fill a GPU's memory transactions.
@@ -102,7 +104,7 @@ def _carry(backend: OpenCLBackend, kernel: Kernel, totals: View, lines: int, spa
 def _walk_span(backend: OpenCLBackend, loop: Loop, lines: int, length: int) -> int:
     """How much of a line one work-item walks, where the operation can be regrouped."""
     if not backend.traits.gpu_shaped:
-        # Keeping a product's exponent apart costs more than a few cores gain. Sums are split for accuracy too.
+        # Keeping a product's exponent apart costs more than a few cores gain. Sums split for accuracy too.
         rounds = loop.op.numpy is np.add and loop.dtype.kind in "fc"
         busy = lines >= backend.traits.compute_units * _GROUPS_PER_UNIT
         return length if _is_float_product(loop) or (busy and not rounds) else _CPU_RUN
@@ -125,7 +127,9 @@ def _plan_walk(
     across = gpu or inner > 1
     width = _CPU_WIDTH if not gpu and (inner if across else length) >= 2 * _CPU_WIDTH else 1
     strip = _CPU_STRIP if across and not gpu else 1
-    span = min(_walk_span(backend, loop, outer * -(-inner // strip), length), length) if associative else length
+    span = (
+        min(_walk_span(backend, loop, outer * -(-inner // strip), length), length) if associative else length
+    )
     spans = -(-length // span)
     groups = tuple(lines) if across else (lines.outer + lines.inner, lines.along)
     reader, writer = Reader(source, groups, width), Writer([(loop.dtype, target)], groups, width)
@@ -158,9 +162,12 @@ def _plan_tiles(
 ) -> Launch:
     outer, length, inner = lines.sizes(source.shape)
     rows, traits, group_size, state = outer * inner, backend.traits, _group_size(backend), _state(loop, True)
+    skewed = length <= _MAX_SKEWED_LENGTH
     room = (traits.local_bytes // group_size - 2 * 8 * state.words - 1) // max(loop.dtype.itemsize, 4)
-    fitting = [items for items in _TILE_ITEMS if items <= room] or [1]
-    items = next((items for items in fitting if length <= items), fitting[-1])
+    fitting = [items for items in _TILE_ITEMS if items + skewed <= room]
+    # The fewest with which a work-item holds a tiny row, or a group a longer one.
+    enough = min(length, max(_ROW_ITEMS, -(-length // group_size)))
+    items = next((items for items in fitting if items >= enough), fitting[-1])
     tile, teams = group_size * items, max(group_size // -(-length // items), 1)
     wanted = traits.compute_units * _GROUPS_PER_UNIT
     if length <= tile or (rows >= 2 * wanted and inner == 1):
@@ -175,11 +182,12 @@ def _plan_tiles(
     def kernel(name: str) -> Kernel:
         parts = reader.parts + writer.parts + state.parts
         return backend.kernel(
-            "scan/tiles.cl", name, parts, wide=wide, GROUP=group_size, ITEMS=items, CARRY=carry
+            "scan/tiles.cl", name, parts, wide=wide, GROUP=group_size, ITEMS=items, SKEWED=skewed, CARRY=carry
         )
 
     tiles = kernel("scan_tiles")
     first = (kernel("scan_tile_totals"), kernel("scan_carries")) if carry == "TOTALS" else None
+    reset = kernel("scan_reset") if carry == "LOOK_BACK" else None
     count = -(-rows // teams) * spans
     # A look-back has a sixteenth more nodes than tiles at most, and a flag beside each half word.
     words = rows * (spans + spans // 16) * 2 * state.words
@@ -190,8 +198,8 @@ def _plan_tiles(
         if first:
             backend.launch(first[0], count, group_size, *args)
             _carry(backend, first[1], totals, rows, spans, 1)
-        elif carry == "LOOK_BACK":
-            cl.enqueue_fill_buffer(backend.queue, totals.storage.mem, np.uint32(0), 0, 8 * words)
+        elif reset:
+            backend.launch(reset, -(-words // group_size), group_size, totals.storage.mem, words)
         backend.launch(tiles, count, group_size, *args)
 
     return launch

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from gputensor.backends.opencl.backend import OpenCLBackend
@@ -25,17 +24,16 @@ _RADIX = 256
 # The longest row, the work-items and the elements for each, in the order that a GPU's merge tries them.
 # Rows of 2^k fill 2^k + 1 well. The last is for little local memory.
 _MERGE_SHAPES = ((5, 256, 5), (9, 256, 9), (4352, 256, 17), (8704, 512, 17), (2304, 256, 9))
-# A radix tile's work-items, and the bytes of codes for each. Longer tiles write longer runs, until
-# registers run out.
-_RADIX_GROUP_SIZE = 256
-_RADIX_ITEM_BYTES = 96
-_MAX_RADIX_ITEMS = 24
+# The most elements for each work-item of a radix tile. Longer tiles write longer runs, which matters most
+# with places to move as well, until registers run out. Other vendors have fewer, and a barrier for each.
+_RADIX_ITEMS = 24
+_INDEXED_RADIX_ITEMS = 40
+_PORTABLE_RADIX_ITEMS = 16
 # The local memory that a radix tile needs for each digit, beside its codes.
 _RADIX_TABLE_BYTES = 17
-# Tiles in a span, at most: enough that the counts are few beside the data.
-_SPAN_TILES = 4
-_BALLOT = 1
-# Groups for each compute unit, below which a GPU's spans are shortened. A CPU aims for as many spans.
+# The counts in one sector of a GPU's memory.
+_COUNT_BATCH = 8
+# Groups that keep a compute unit busy to the end.
 _GROUPS_PER_UNIT = 8
 # On a CPU, merging beats one radix pass for each byte up to about this many elements for each byte.
 _CPU_MERGE_LENGTH = 512
@@ -123,15 +121,17 @@ def _merge(job: _Job, group_size: int, items: int) -> None:
     job.backend.launch(kernel, -(-job.rows // each), group_size, *args)
 
 
-def _radix_shape(traits: Traits, rows: int, length: int, itemsize: int) -> tuple[int, int, int]:
-    """The GROUP, the ITEMS and the span."""
+def _radix_shape(job: _Job, place: DType) -> tuple[int, int, int, int]:
+    """The GROUP, the ITEMS, the BATCH and the span."""
+    traits = job.backend.traits
     wanted = traits.compute_units * _GROUPS_PER_UNIT
     if not traits.gpu_shaped:
-        return 1, 1, max(-(-length // -(-wanted // rows)), _CPU_RUN)
-    room = (traits.local_bytes - _RADIX * _RADIX_TABLE_BYTES) // _RADIX_GROUP_SIZE
-    items = min(min(_RADIX_ITEM_BYTES, room) // itemsize, _MAX_RADIX_ITEMS)
-    tile = _RADIX_GROUP_SIZE * items
-    return _RADIX_GROUP_SIZE, items, tile * min(max(rows * length // (tile * wanted), 1), _SPAN_TILES)
+        return 1, 1, 1, max(-(-job.length // -(-wanted // job.rows)), _CPU_RUN)
+    itemsize = max(job.source.dtype.itemsize, place.itemsize if job.indexed else 0)
+    most = (_INDEXED_RADIX_ITEMS if job.indexed else _RADIX_ITEMS) if traits.nvidia else _PORTABLE_RADIX_ITEMS
+    items = min((traits.local_bytes // _RADIX - _RADIX_TABLE_BYTES) // itemsize // 4 * 4, most)
+    tile = _RADIX * items
+    return _RADIX, items, _COUNT_BATCH if job.target.size >= wanted * tile * _COUNT_BATCH else 1, tile
 
 
 def _radix_sides(job: _Job, place: DType) -> tuple[tuple[View, View], tuple[View, View]]:
@@ -152,26 +152,25 @@ def _radix_sides(job: _Job, place: DType) -> tuple[tuple[View, View], tuple[View
 def _radix(job: _Job) -> None:
     backend, rows, length, itemsize = job.backend, job.rows, job.length, job.source.dtype.itemsize
     place = _unsigned(8 if length >> 32 or backend.traits.always_wide else 4)
-    moved = max(itemsize, place.itemsize if job.indexed else 0)
-    group_size, items, span = _radix_shape(backend.traits, rows, length, moved)
+    group_size, items, batch, span = _radix_shape(job, place)
     spans = -(-length // span)
     codes, places = _radix_sides(job, place)
     source = job.load(codes[itemsize % 2])
     counts, cursors = (backend.empty((rows, _RADIX * spans), place) for _ in range(2))
     varying = backend.empty((1,), _unsigned(4))
-    cl.enqueue_fill_buffer(backend.queue, varying.storage.mem, np.uint32(0), 0, 4)
 
-    shape = {"PLACE": element_type(place), "GROUP": group_size, "ITEMS": items, "BALLOT": _BALLOT}
-    count, scatter = (
+    shape = {"PLACE": element_type(place), "GROUP": group_size, "ITEMS": items, "BATCH": batch}
+    reset, count, scatter = (
         job.kernel("sort/radix.cl", name, source, *codes, counts, **shape)
-        for name in ("radix_count", "radix_scatter")
+        for name in ("radix_reset", "radix_count", "radix_scatter")
     )
     buffers = [source.storage.mem, source.offset, codes[0].storage.mem, codes[0].offset]
     buffers += [view.storage.mem for view in (codes[1], *places, job.target, varying)]
     add, tallies = loop_of(ADD, (place, place), place), Formula.of(counts)
+    backend.launch(reset, 1, 1, varying.storage.mem)
     for byte in range(itemsize):
         sizes = (length, span, spans, int(job.stored is None), byte)
-        backend.launch(count, rows * spans, group_size, *buffers, counts.storage.mem, *sizes)
+        backend.launch(count, rows * -(-spans // batch), group_size, *buffers, counts.storage.mem, *sizes)
         scan(backend, add, True, tallies, 1, cursors)
         backend.launch(scatter, rows * spans, group_size, *buffers, cursors.storage.mem, *sizes)
 
