@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-thorough docstring-examples benchmark clean
+.PHONY: demo test lint test-large test-thorough docstring-examples function-list benchmark clean
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -38,6 +38,10 @@ test-thorough: $(READY)
 # The examples in the installed NumPy's docstrings, under NumPy and under gputensor. ARGS="fft sort" picks some.
 docstring-examples: $(READY)
 	$(BIN)/python tests/docstring_examples.py $(ARGS)
+
+# The reference page that lists which of NumPy's functions run on the device.
+function-list: $(READY)
+	$(BIN)/python docs/list_functions.py
 
 # On a GPU, install CuPy, PyTorch and JAX in the environment first: they are the peers.
 benchmark: $(READY)

@@ -1,6 +1,6 @@
 """`numpy.testing`, with assertions that see a TensorBuffer as the array that it stands for.
 
-Most of NumPy's own accept one too, but `assert_equal`, `assert_almost_equal` and a few more do not.
+NumPy's own accept one, except for the two that are replaced here, which look for an ndarray.
 """
 
 from collections.abc import Callable
@@ -21,8 +21,7 @@ def _on_numpy(assertion: Callable[..., Any]) -> Callable[..., Any]:
     return named_after(assertion, compare, __name__)
 
 
-for _name in numpy.testing.__all__:
-    if _name.startswith(("assert_a", "assert_equal")):
-        globals()[_name] = _on_numpy(getattr(numpy.testing, _name))
+assert_equal = _on_numpy(numpy.testing.assert_equal)
+assert_almost_equal = _on_numpy(numpy.testing.assert_almost_equal)
 
 complete(__name__, numpy.testing)

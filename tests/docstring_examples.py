@@ -34,6 +34,8 @@ LEFT_OUT = re.compile(r"://|DataSource|matplotlib|\bplt\b|np\.(test|show_\w+|get
 UNDEFINED = re.compile(r"empty(_like)?\(|ndarray\(|masked_all")
 # Results may differ by rounding: this many epsilons of the largest element.
 EPSILONS = 256
+# Of a larger array only the shape and dtype are compared. One example has views of a billion elements.
+LARGEST = 1 << 24
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?")
 
 
@@ -51,11 +53,16 @@ def docstrings():
                 with contextlib.suppress(ValueError):  # a few are not valid doctests
                     examples = doctest.DocTestParser().get_examples(text)
                     kept = (each for each in examples if not each.options.get(doctest.SKIP))
-                    yield f"{prefix}.{name}", [each.source for each in kept if not LEFT_OUT.search(each.source)]
+                    yield (
+                        f"{prefix}.{name}",
+                        [each.source for each in kept if not LEFT_OUT.search(each.source)],
+                    )
 
 
 def snapshot(value, depth=0):
     """A value as plain data that later statements cannot change. What cannot be compared becomes its kind."""
+    if isinstance(value, gt.ndarray) and value.size > LARGEST:
+        return "huge", value.shape, str(value.dtype)
     if isinstance(value, gt.TensorBuffer):
         value = np.asarray(value)[()] if gt.isscalar(value) else np.asarray(value)
     if isinstance(value, np.ma.MaskedArray):
@@ -68,7 +75,7 @@ def snapshot(value, depth=0):
         return kind, value.shape, str(value.dtype), values
     if isinstance(value, (list, tuple)) and depth < 8:
         return type(value).__name__, *(snapshot(each, depth + 1) for each in value)
-    if isinstance(value, dict) and depth < 8:
+    if isinstance(value, dict) and depth < 8 and "__builtins__" not in value:
         return "dict", snapshot(list(value.items()), depth + 1)
     if isinstance(value, (np.poly1d, np.polynomial._polybase.ABCPolyBase)):
         return type(value).__name__, snapshot(value.coef)
@@ -134,7 +141,7 @@ def run(statements, module):
 
 
 def differences(statements):
-    """For each statement that NumPy can run, and repeat: its source, and how gputensor differs, if it does."""
+    """For each statement that NumPy can run, and repeat: its source, and how we differ, if we do."""
     differing = set()  # a variable is held against only the statement that first made it differ
     runs = zip(statements, run(statements, gt), run(statements, np), run(statements, np), strict=True)
     for source, (value, text, variables, error), want, again in runs:

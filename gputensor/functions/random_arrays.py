@@ -10,6 +10,7 @@ from gputensor.core.dtypes import FLOAT16, FLOAT32, DType, as_dtype
 from gputensor.functions.destination import Destination, Extras
 from gputensor.functions.random_stream import Draw, Stream, shape_of
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.scalars import in_numpy
 
 _default: Stream | None = None
 
@@ -17,6 +18,7 @@ _default: Stream | None = None
 def seed(seed: Any = None) -> None:
     """Do what `np.random.seed` does, and restart the stream of `gt.rand` and `gt.randn`."""
     global _default
+    seed = in_numpy(seed)
     np.random.seed(seed)
     _default = Stream(seed)
 

@@ -1,5 +1,7 @@
 """`gt.ndarray`, which is NumPy's arrays and ours at once, and `gt.isscalar`."""
 
+import functools
+import sys
 from collections.abc import Callable
 from types import MethodDescriptorType
 from typing import Any
@@ -27,7 +29,10 @@ class _ArrayType(StandIn):
 
     def __eq__(cls, other: object) -> bool:
         """So that `type(x) == np.ndarray` holds too."""
-        return other is cls or other is np.ndarray or other is TensorBuffer
+        if other is TensorBuffer:
+            # singledispatch merges classes that are equal, and would then miss what is registered for this.
+            return sys._getframe(1).f_globals is not vars(functools)
+        return other is cls or other is np.ndarray
 
     def __hash__(cls) -> int:
         return hash(np.ndarray)

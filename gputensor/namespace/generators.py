@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.origins import expects_numpy
 from gputensor.functions.operands import check_writeable
-from gputensor.namespace.wrapping import StandIn, call, named_after, placing
+from gputensor.namespace.wrapping import StandIn, call, lowered, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 
 _MODULE = "gputensor.random"
@@ -125,5 +125,4 @@ def default_rng(seed: Any = None) -> Generator:
     """A generator with the numbers of `np.random.default_rng(seed)`."""
     if Generator in type(seed).__mro__:
         return seed
-    seed = np.asarray(seed).tolist() if isinstance(seed, TensorBuffer) else seed
-    return Generator(np.random.default_rng(seed).bit_generator)
+    return Generator(np.random.default_rng(lowered(seed)).bit_generator)

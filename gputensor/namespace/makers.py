@@ -7,6 +7,7 @@ import numpy as np
 
 from gputensor.core.config import config
 from gputensor.functions.registry import F
+from gputensor.functions.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import adopted, lowered, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
@@ -86,6 +87,11 @@ def _is_plain(item: Any) -> bool:
 mgrid, ogrid = _DenseGrid(), _OpenGrid()
 r_ = _Joiner(np.r_, lambda parts: np.concatenate([np.atleast_1d(part) for part in parts]))
 c_ = _Joiner(np.c_, np.column_stack)
+
+
+def asmatrix(data: Any, dtype: Any = None) -> Any:
+    """The data as NumPy's matrix. It shares a TensorBuffer's memory, which is on the host meanwhile."""
+    return np.asmatrix(shared_with_numpy(data) if isinstance(data, TensorBuffer) else data, dtype)
 
 
 def bmat(obj: Any, ldict: Any = None, gdict: Any = None) -> Any:

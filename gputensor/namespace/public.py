@@ -46,6 +46,7 @@ from gputensor.functions.topk import TopKResult, topk
 from gputensor.namespace.array_type import isscalar
 from gputensor.namespace.iterators import ndenumerate, nditer, nested_iters, vectorize
 from gputensor.namespace.makers import (
+    asmatrix,
     bartlett,
     blackman,
     bmat,
@@ -85,6 +86,7 @@ __all__ = [
     "asarray_chkfinite",
     "ascontiguousarray",
     "asfortranarray",
+    "asmatrix",
     "astype",
     "bartlett",
     "blackman",

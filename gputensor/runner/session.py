@@ -1,23 +1,24 @@
 """Turning the redirection on for a process, and for the children that `multiprocessing` spawns from it."""
 
 import os
+from multiprocessing import spawn
 from typing import Any
 
 from gputensor.core.config import config
 from gputensor.runner.importlib_bootstrap import Redirection, UserCode
+
+_spawn: Any = spawn
 
 
 class Session:
     """The user's code gets our namespace, and NumPy's own scalars unless the environment says otherwise."""
 
     def __init__(self, user: UserCode) -> None:
-        from multiprocessing import spawn
-
         self._user, self._redirection, self._scalars = user, Redirection(user), config.scalars
         if not os.environ.get("GPUTENSOR_SCALARS"):
             config.scalars = "numpy"
-        self._spawn: Any = spawn
-        self._preparation, self._spawn.get_preparation_data = self._spawn.get_preparation_data, self._prepare
+        self._preparation: Any = _spawn.get_preparation_data
+        _spawn.get_preparation_data = self._prepare
 
     def _prepare(self, name: str) -> dict[str, Any]:
         # A spawned child unpickles this before it imports the main module, and so starts its own session.
@@ -28,5 +29,5 @@ class Session:
 
     def close(self) -> None:
         self._redirection.remove()
-        self._spawn.get_preparation_data = self._preparation
+        _spawn.get_preparation_data = self._preparation
         config.scalars = self._scalars

@@ -1,4 +1,4 @@
-"""What everyday scripts do, each run with NumPy and with our namespace: on the device, and with small arrays."""
+"""What everyday scripts do, with NumPy and with our namespace: on the device, and on small arrays."""
 
 import io
 import json
@@ -170,7 +170,7 @@ COMPARISONS = ["assert_allclose", "assert_array_equal", "assert_array_almost_equ
 @pytest.mark.parametrize(
     "assertion",
     [getattr(np.testing, name) for name in COMPARISONS]
-    + [getattr(gt.testing, name) for name in [*COMPARISONS, "assert_equal", "assert_almost_equal"]],
+    + [getattr(gt.testing, name) for name in ("assert_equal", "assert_almost_equal")],
 )
 def test_numpys_assertions_pass_and_fail(native, assertion):
     gt.config.fallback = "allow"

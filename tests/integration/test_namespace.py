@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import functools
 import importlib
 import io
 import pickle
@@ -75,7 +76,9 @@ def test_mypy_sees_the_names(tmp_path):
     (tmp_path / "user.py").write_text(TYPED)
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "--no-implicit-reexport", "user.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    lines = {TYPED.splitlines()[int(each.split(":")[1]) - 1] for each in report.splitlines() if "error:" in each}
+    lines = {
+        TYPED.splitlines()[int(each.split(":")[1]) - 1] for each in report.splitlines() if "error:" in each
+    }
     assert lines == set(TYPED.splitlines()[-2:]), report
 
 
@@ -94,6 +97,12 @@ def test_ndarray_is_both_kinds_of_array_but_no_scalar():
     assert list(map(gt.ndarray.tolist, [x, np.ones(1)])) == [[0, 1, 2], [1]]
 
 
+def test_singledispatch_on_ndarray_finds_both_kinds():
+    is_array = functools.singledispatch(lambda _: False)
+    is_array.register(gt.ndarray, lambda _: True)
+    assert [is_array(each) for each in (gt.ones(1), np.ones(1), [1])] == [True, True, False]
+
+
 def test_ndarray_can_be_called_and_viewed_as():
     made = gt.ndarray((2, 3), np.int8, order="F")
     assert (type(made), made.dtype, made.strides) == (gt.TensorBuffer, np.int8, (1, 2))
@@ -104,7 +113,11 @@ def test_ndarray_can_be_called_and_viewed_as():
     x.view(gt.ndarray)[0] = 1
     assert x.tolist() == [1, 7]
     plain = np.ma.array([1, 2], mask=[0, 1]).view(gt.ndarray)
-    assert (repr(plain), plain.sum(), type(plain + 1), type(plain[:1])) == ("array([1, 2])", 3, *[np.ndarray] * 2)
+    assert (repr(plain), plain.sum(), type(plain + 1), type(plain[:1])) == (
+        "array([1, 2])",
+        3,
+        *[np.ndarray] * 2,
+    )
 
 
 def test_ndarray_can_be_subclassed_in_the_usual_ways():
@@ -170,6 +183,7 @@ BODIES = [
     lambda xp: xp.vectorize(lambda a, b: (max(a, b), a > b))(xp.arange(4), 2),
     lambda xp: xp.bmat([[xp.eye(2), xp.ones((2, 1))]]).tolist(),
     edited(lambda xp, x: xp.lib.stride_tricks.as_strided(x, (3,), (32,)).fill(-1)),
+    edited(lambda xp, x: xp.asmatrix(x[1:]).fill(5)),
     edited(write_through_nditer),
     edited(write_through_nested_iters),
     edited(write_ahead_of_ndenumerate),
@@ -177,6 +191,7 @@ BODIES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("body", BODIES)
 def test_what_reaches_neither_protocol_matches_numpy(body):
     assert_equal(body(gt), body(np))
@@ -211,7 +226,7 @@ ONLY_GENERATORS = [
 
 
 def seeded_legacy(xp):
-    xp.random.seed(0)
+    xp.random.seed(xp.arange(2))
     return xp.random
 
 
@@ -245,7 +260,14 @@ def test_generators_pickle_and_pass_for_numpys(make):
 
 
 def test_replaced_functions_pickle_by_name():
-    for function in (gt.random.rand, gt.random.shuffle, gt.hanning, gt.tile, gt.ndarray, gt.testing.assert_equal):
+    for function in (
+        gt.random.rand,
+        gt.random.shuffle,
+        gt.hanning,
+        gt.tile,
+        gt.ndarray,
+        gt.testing.assert_equal,
+    ):
         assert pickle.loads(pickle.dumps(function)) is function
 
 

@@ -50,7 +50,8 @@ DESCRIBE = """
     import pickle, sys
     import numpy as np
     class Point: pass
-    print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name, sorted(globals()))
+    print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name)
+    print(sorted(globals()))
     print(type(__loader__), type(pickle.loads(pickle.dumps(Point()))) is Point, np.arange(3).mean())
     sys.exit(3)
 """
@@ -93,7 +94,7 @@ def test_a_program_fails_as_it_would_under_python(project, python, arguments):
 def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, tmp_path):
     which = "import numpy\nNAME = numpy.__name__"
     installed = "app/.venv/lib/site-packages"
-    project(**{name: which for name in ("app/beside", "app/package/inner", f"{installed}/library")})
+    project(**dict.fromkeys(("app/beside", "app/package/inner", f"{installed}/library"), which))
     project(**{"app/vendor/vendored": which, "app/vendor/vendored-1.dist-info/empty": "", "far/away": which})
     script = """
         import importlib, sys
@@ -106,14 +107,15 @@ def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, 
         import away, beside, library, package.inner, vendored
         import gputensor as gt
         assert numpy is __import__("numpy") is importlib.import_module("numpy") is gt
-        assert (tricks, fft, zeros, ones, rand) == (gt.lib.stride_tricks, gt.fft, gt.zeros, gt.ones, gt.random.rand)
+        assert (tricks, fft, rand) == (gt.lib.stride_tricks, gt.fft, gt.random.rand)
+        assert (zeros, ones, sys.modules["numpy"].__name__) == (gt.zeros, gt.ones, "numpy")
         exec("import numpy", names := {})
         assert names["numpy"] is gt and config == "mine" and ma is sys.modules["numpy.ma"]
-        print(beside.NAME, package.inner.NAME, library.NAME, vendored.NAME, away.NAME, sys.modules["numpy"].__name__)
+        print(beside.NAME, package.inner.NAME, library.NAME, vendored.NAME, away.NAME)
     """
     project(**{"app/script": script})
     path = os.pathsep.join(str(tmp_path / each) for each in (installed, "app/vendor", "far"))
-    assert output("app/script.py", PYTHONPATH=path) == ["gputensor"] * 2 + ["numpy"] * 4
+    assert output("app/script.py", PYTHONPATH=path) == ["gputensor"] * 2 + ["numpy"] * 3
 
 
 def test_scalars_are_numpys_unless_the_environment_says_otherwise(output):
