@@ -11,7 +11,7 @@ from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
 from gputensor.functions import hosted
 from gputensor.functions.basic_indexing import assigned_value
-from gputensor.functions.destination import Destination, Extras, creation
+from gputensor.functions.destination import Destination, Extras, adopt_new, creation, small_mirror
 from gputensor.functions.operands import (
     ArrayLike,
     apply,
@@ -27,6 +27,7 @@ from gputensor.functions.registry import implements
 from gputensor.lazy import evaluate, placement, record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
+from gputensor.tensor.mirror import NUMBERS
 from gputensor.tensor.scalars import in_numpy
 
 # NumPy's own limit. It also ends the search in a list that holds itself.
@@ -76,10 +77,35 @@ def _downloaded(value: Any) -> Any:
     return in_numpy(value)
 
 
+def _quickly(value: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
+    """`_convert` for the commonest data: numbers, a small array, or a list of either. Else None."""
+    if type(value) is TensorBuffer:
+        mirror, device = small_mirror(value)
+        if mirror is None:
+            return None
+        array = np.array(mirror, dtype, copy=copy, order=order)
+        return value if array is mirror else adopt_new(array, device) if array.base is None else None
+    first = value[0] if type(value) in (list, tuple) and value else value
+    if type(first) in NUMBERS or (type(first) is list and first and type(first[0]) in NUMBERS):
+        device = None
+    elif first is not value and (found := small_mirror(first, len(value)))[0] is not None:
+        device = found[1]
+        value = [item if (mirror := small_mirror(item)[0]) is None else mirror for item in value]
+    else:
+        return None
+    try:
+        return adopt_new(np.array(value, dtype, order=order), device)
+    except ValueError:
+        return None
+
+
 def _convert(
     value: Any, dtype: Any, copy: bool | None, order: Any, extras: Extras, ndmin: int = 0, **options: Any
 ) -> Any:
     """What `array` and its relatives do. `options` are other keywords of `np.array`."""
+    is_plain = not (extras or ndmin) and (copy is None or copy is True) and "ndmax" not in options
+    if is_plain and (result := _quickly(value, dtype, copy, order)) is not None:
+        return result
     if copy is not None:
         if isinstance(copy, str):
             raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")

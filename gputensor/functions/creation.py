@@ -12,11 +12,20 @@ from gputensor.core.layout import Shape
 from gputensor.core.ops import WHERE
 from gputensor.functions.basic_indexing import assigned_value
 from gputensor.functions.conversion import asarray
-from gputensor.functions.destination import Destination, Extras, creation, split_extras
+from gputensor.functions.destination import (
+    Destination,
+    Extras,
+    adopt_new,
+    creation,
+    is_small_shape,
+    small_mirror,
+    split_extras,
+)
 from gputensor.functions.operands import ArrayLike, apply, cast, own
 from gputensor.lazy import placement, record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, format_order, fortran_order, order_letter, storage_order
+from gputensor.tensor.mirror import NUMBERS
 
 #: Axes from slowest to fastest, or None for C order.
 _Axes = tuple[int, ...] | None
@@ -58,6 +67,12 @@ def _new(shape: Any, dtype: Any, order: Any) -> tuple[Shape, Any, _Axes]:
     return shape, np.dtype(dtype), axes
 
 
+def _uniform(numpy: Any, value: Any, shape: Any, dtype: Any, order: Any, extras: Extras) -> Any:
+    if not extras and is_small_shape(shape):
+        return adopt_new(numpy(shape, dtype, order))
+    return _filled(numpy, value, *_new(shape, dtype, order), Destination(**extras))
+
+
 def _like(a: ArrayLike, dtype: Any, order: Any, shape: Any) -> tuple[Shape, DType, _Axes]:
     """The shape, dtype and order of axes of an array modelled on a TensorBuffer."""
     layout = a._view.layout
@@ -73,19 +88,19 @@ def _like(a: ArrayLike, dtype: Any, order: Any, shape: Any) -> tuple[Shape, DTyp
 @creation(np.empty)
 def empty(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array with undefined contents."""
-    return _filled(np.empty, None, *_new(shape, dtype, order), Destination(**extras))
+    return _uniform(np.empty, None, shape, dtype, order, extras)
 
 
 @creation(np.zeros)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array of zeros."""
-    return _filled(np.zeros, 0, *_new(shape, dtype, order), Destination(**extras))
+    return _uniform(np.zeros, 0, shape, dtype, order, extras)
 
 
 @creation(np.ones)
 def ones(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array of ones."""
-    return _filled(np.ones, 1, *_new(shape, dtype, order), Destination(**extras))
+    return _uniform(np.ones, 1, shape, dtype, order, extras)
 
 
 @creation(np.full)
@@ -93,6 +108,8 @@ def full(
     shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]
 ) -> Any:
     """An array of one value, or of an array broadcast to the shape."""
+    if not extras and type(fill_value) in NUMBERS and is_small_shape(shape):
+        return adopt_new(np.full(shape, fill_value, dtype, order))
     shape, resolved, axes = _new(shape, dtype, order)
     return _full(
         fill_value, shape, None if dtype is None else resolved, axes, Destination(fill_value, **extras)
@@ -116,6 +133,9 @@ def _filled_like(
     numpy: Any, numpy_like: Any, value: Any, a: ArrayLike, options: tuple[Any, ...], extras: Extras
 ) -> Any:
     dtype, order, subok, shape = options
+    mirror, device = small_mirror(a)
+    if mirror is not None and shape is None and not extras:
+        return adopt_new(numpy_like(mirror, dtype, order), device)
     if (model := _model(a, dtype, subok)) is None:
         return numpy_like(a, *options)
     return _filled(numpy, value, *_like(model, dtype, order, shape), Destination(a, **extras))
@@ -172,6 +192,9 @@ def full_like(
     **extras: Unpack[Extras],
 ) -> Any:
     """An array of one value, like another."""
+    mirror, device = small_mirror(a)
+    if mirror is not None and shape is None and not extras and type(fill_value) in NUMBERS:
+        return adopt_new(np.full_like(mirror, fill_value, dtype, order), device)
     if (model := _model(a, dtype, subok)) is None:
         return np.full_like(a, fill_value, dtype, order, subok, shape)
     return _full(fill_value, *_like(model, dtype, order, shape), Destination(a, **extras))
@@ -197,6 +220,8 @@ def eye(
     N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: Any = "C", **extras: Unpack[Extras]
 ) -> Any:
     """A matrix with ones on its k-th diagonal."""
+    if not extras and type(k) is int and is_small_shape((N, N if M is None else M)):
+        return adopt_new(np.eye(N, M, k, dtype, order))
     to, (shape, dtype, axes) = Destination(**extras), _new((N, N if M is None else M), dtype, order)
     if to.leaves_to_numpy(math.prod(shape), dtype):
         return to.adopt(np.eye(shape[0], shape[1], operator.index(k), dtype, order), dtype=dtype)

@@ -62,6 +62,34 @@ def split_extras(keywords: dict[str, Any]) -> Any:
     return {name: keywords.pop(name) for name in Extras.__annotations__ if name in keywords}
 
 
+def is_small_shape(shape: Any) -> bool:
+    """Whether it is plainly a shape, of fewer elements than `min_device_size`."""
+    if type(shape) is not tuple:
+        return type(shape) is int and shape < config.min_device_size
+    size = 1
+    for length in shape:
+        if type(length) is not int:
+            return False
+        size *= length
+    return size < config.min_device_size
+
+
+def adopt_new(array: Any, home: DeviceLike = None) -> Any:
+    """`Destination(device=home).adopt(array)` for a new, gapless ndarray. It is quicker if that is small."""
+    if array.base is None and array.dtype in SUPPORTED and array.size < config.min_device_size:
+        return TensorBuffer._fresh(array, requested(home))
+    return Destination(device=home).adopt(array, dtype=array.dtype)
+
+
+def small_mirror(value: Any, copies: int = 1) -> tuple[Any, DeviceLike]:
+    """An array's mirror, if it has one and this many copies of it are small, else None; and its device."""
+    if type(value) is TensorBuffer:
+        array, storage, memory, home = value._mirror
+        if storage.host is memory and array.size * copies < config.min_device_size:
+            return array, home or BEST
+    return None, None
+
+
 class Destination:
     """Where a new array goes, and what it is called. `source` is what it is made from, if anything."""
 

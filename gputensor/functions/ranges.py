@@ -12,7 +12,7 @@ from gputensor.core.config import config
 from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED
 from gputensor.core.ops import WHERE
 from gputensor.functions import hosted
-from gputensor.functions.destination import Destination, Extras, creation
+from gputensor.functions.destination import Destination, Extras, adopt_new, creation, is_small_shape
 from gputensor.functions.operands import NO_VALUE, ArrayLike, apply, own
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
@@ -60,6 +60,9 @@ def arange(
     start: Any = NO_VALUE, stop: Any = None, step: Any = None, dtype: Any = None, **extras: Unpack[Extras]
 ) -> Any:
     """The values from `start` up to `stop`, `step` apart. A single argument is the stop."""
+    counts = step is None and type(start) is int and (stop is None or type(stop) is int)
+    if counts and not extras and is_small_shape(start if stop is None else stop - start):
+        return adopt_new(np.arange(start, stop, dtype=dtype))
     to = Destination(_first_tensor(start, stop, step), **extras)
     if start is NO_VALUE and stop is None:
         raise TypeError("arange() requires stop to be specified.")
@@ -89,6 +92,13 @@ def linspace(
     **extras: Unpack[Extras],
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`."""
+    if (
+        not (extras or retstep)
+        and isinstance(start, _REAL)
+        and isinstance(stop, _REAL)
+        and is_small_shape(num)
+    ):
+        return adopt_new(np.linspace(start, stop, num, endpoint, False, dtype, axis).copy())
     to, num = Destination(_first_tensor(start, stop), **extras), operator.index(num)
     start, stop = in_numpy(start), in_numpy(stop)
     # With no values to make, NumPy still checks the ends, and finds their common shape and dtype.

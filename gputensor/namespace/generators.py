@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.core.config import config
 from gputensor.core.origins import expects_numpy
+from gputensor.functions.destination import small_mirror
 from gputensor.functions.operands import check_writeable
 from gputensor.namespace.wrapping import StandIn, call, lowered, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
@@ -34,6 +36,8 @@ def _reordered(shuffle: Any, x: TensorBuffer, axis: int = 0) -> Any:
 def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
     if not _has_rows(x):
         return numpy(x, *args, **kwargs)
+    if (mirror := small_mirror(x)[0]) is not None and x._writeable:
+        return numpy(mirror, *args, **kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)  # which checks the other arguments, and draws nothing
     check_writeable(x, "array")
     if x.size:
@@ -41,7 +45,7 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
-    if not (_has_rows(x) and x.size):
+    if not _has_rows(x) or x.size < max(config.min_device_size, 1):
         return call(numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)
     return _reordered(numpy.__self__.shuffle, x, *args, **kwargs)

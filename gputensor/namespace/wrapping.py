@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gputensor.functions.destination import Destination
+from gputensor.functions.destination import Destination, adopt_new, small_mirror
 from gputensor.functions.registry import F
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -31,9 +31,12 @@ def adopted(result: Any, source: Any = None) -> Any:
     """A new ndarray, or a tuple of them, as TensorBuffers on the device of `source`. Scalars stay NumPy's."""
     if type(result) is tuple:
         return tuple(adopted(each, source) for each in result)
-    return (
-        Destination(like=source).adopt(result, dtype=result.dtype) if type(result) is np.ndarray else result
-    )
+    if type(result) is not np.ndarray:
+        return result
+    mirror, device = small_mirror(source)
+    if (source is None or mirror is not None) and result.flags.forc:
+        return adopt_new(result, device)
+    return Destination(like=source).adopt(result, dtype=result.dtype)
 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -41,9 +44,7 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     given = (*args, *kwargs.values()) if kwargs else args
     if TensorBuffer not in map(type, given):
         result = function(*args, **kwargs)
-        if type(result) not in _HAS_ARRAYS or any(result is each for each in given):
-            return result
-        return adopted(result)
+        return adopted(result) if type(result) in _HAS_ARRAYS and id(result) not in map(id, given) else result
     passed = [each._in_numpy() if isinstance(each, TensorBuffer) else each for each in given]
     result = function(*passed[: len(args)], **dict(zip(kwargs, passed[len(args) :], strict=True)))
     for original, each in zip(given, passed, strict=True):

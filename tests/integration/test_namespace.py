@@ -235,7 +235,10 @@ def seeded_legacy(xp):
     [seeded_legacy, lambda xp: xp.random.RandomState(0), lambda xp: xp.random.default_rng(0)],
     ids=["legacy", "RandomState", "default_rng"],
 )
-def test_random_numbers_are_numpys_own(make):
+@pytest.mark.parametrize("size", [0, 1 << 16])
+def test_random_numbers_are_numpys_own(make, size):
+    gt.config.min_device_size = size
+
     def body(xp):
         source, x = make(xp), xp.arange(12.0).reshape(4, 3)
         draws = [draw(xp, source) for draw in DRAWS]

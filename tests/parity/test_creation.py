@@ -124,7 +124,9 @@ CALLS = [
 
 @pytest.mark.parametrize("body", CALLS, ids=lambda body: f"line{body.__code__.co_firstlineno}")
 def test_creation_matches_numpy(place, body):
-    check(body)
+    for size in (0, 1 << 16):
+        gt.config.min_device_size = size
+        check(body)
 
 
 numbers = st.one_of(st.integers(-50, 50), st.floats(-50, 50))
