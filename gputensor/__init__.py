@@ -26,4 +26,5 @@ else:
     from gputensor.namespace.array_type import ndarray as ndarray
 
     __all__ = list(_public.__all__)
-    _exports.complete(__name__, _numpy, ("fft", "lib", "linalg", "random", "testing", "typing"))
+    _SUBMODULES = ("fft", "lib", "linalg", "ma", "polynomial", "random", "rec", "testing", "typing")
+    _exports.complete(__name__, _numpy, _SUBMODULES)

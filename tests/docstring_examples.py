@@ -31,7 +31,7 @@ CLASSES = [np.ndarray, np.ufunc, np.flatiter, np.nditer, np.broadcast, np.random
 # Statements that would use the network, plot, or describe the installation.
 LEFT_OUT = re.compile(r"://|DataSource|matplotlib|\bplt\b|np\.(test|show_\w+|get_include|info)\(")
 # Statements whose values are undefined.
-UNDEFINED = re.compile(r"empty(_like)?\(|ndarray\(|masked_all")
+UNDEFINED = re.compile(r"empty(_like)?\(|(nd|char)array\(|masked_all|overwrite_input=True")
 # Results may differ by rounding: this many epsilons of the largest element.
 EPSILONS = 256
 # Of a larger array only the shape and dtype are compared. One example has views of a billion elements.

@@ -7,7 +7,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# NumPy's submodules that we offer as they are. Those that we add to, or that annotations need, are files.
+from gputensor.namespace.adapters import ADAPTED
+
+# NumPy's submodules that have no file here: each is NumPy's own, apart from what `ADAPTED` lists.
 _ALIASED = tuple(
     f"gputensor.{name}."
     for name in (
@@ -42,7 +44,7 @@ def complete(name: str, numpy: ModuleType, submodules: Sequence[str] = ()) -> No
 
 
 class _Aliases:
-    """Makes `import gputensor.ma` give `numpy.ma` itself."""
+    """Makes `import gputensor.char` give `numpy.char`, and likewise for the rest of `_ALIASED`."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if not f"{name}.".startswith(_ALIASED):
@@ -55,7 +57,17 @@ class _Aliases:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(_in_numpy(module.__name__))
+        name, numpy = module.__name__, importlib.import_module(_in_numpy(module.__name__))
+        key = name.removeprefix("gputensor.")
+        if key not in ADAPTED:
+            sys.modules[name] = numpy
+            return
+        adapt, functions = ADAPTED[key]
+        vars(module).update({each: adapt(getattr(numpy, each), name) for each in functions})
+        module.__doc__, module.__path__ = numpy.__doc__, []
+        complete(
+            name, numpy, [each.removeprefix(f"{key}.") for each in ADAPTED if each.startswith(f"{key}.")]
+        )
 
 
 def _in_numpy(name: str) -> str:

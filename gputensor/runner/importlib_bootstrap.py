@@ -14,8 +14,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from gputensor.core.origins import is_installed, is_ours
+from gputensor.namespace.adapters import ADAPTED
 
 _OUR_SUBMODULES = frozenset(("", ".fft", ".lib", ".lib.stride_tricks", ".linalg", ".random", ".testing"))
+_OUR_SUBMODULES |= {f".{name}" for name in ADAPTED}
 
 
 class UserCode(NamedTuple):

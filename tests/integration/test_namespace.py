@@ -20,7 +20,9 @@ import gputensor as gt
 pytestmark = pytest.mark.usefixtures("native")
 
 
-@pytest.mark.parametrize("suffix", ["", ".fft", ".linalg", ".random", ".lib", ".testing", ".typing"])
+@pytest.mark.parametrize(
+    "suffix", ["", ".fft", ".linalg", ".random", ".lib", ".testing", ".typing", ".ma", ".polynomial"]
+)
 def test_every_public_name_is_offered(suffix):
     ours, theirs = (importlib.import_module(name + suffix) for name in ("gputensor", "numpy"))
     assert set(theirs.__all__) <= set(ours.__all__) <= set(dir(ours))
@@ -36,7 +38,7 @@ def test_what_we_do_not_replace_is_numpys_own():
 
     assert (gt.sum, gt.float32, norm, gt.__version__) == (np.sum, np.float32, np.linalg.norm, np.__version__)
     assert masked is np.ma.masked
-    assert gputensor.polynomial.chebyshev is sys.modules["numpy.polynomial.chebyshev"]
+    assert gputensor.polynomial.chebyshev.chebfit is np.polynomial.chebyshev.chebfit
     assert gputensor.lib.recfunctions is sys.modules["numpy.lib.recfunctions"]
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("gputensor.ma.no_such_module")
@@ -184,6 +186,13 @@ BODIES = [
     lambda xp: xp.bmat([[xp.eye(2), xp.ones((2, 1))]]).tolist(),
     edited(lambda xp, x: xp.lib.stride_tricks.as_strided(x, (3,), (32,)).fill(-1)),
     edited(lambda xp, x: xp.asmatrix(x[1:]).fill(5)),
+    edited(lambda xp, x: xp.ma.array(x, mask=x > 4).__iadd__(1).tolist()),
+    edited(lambda xp, x: xp.ma.masked_where(x[0] > 1, x[0], copy=False).put(0, 9)),
+    edited(lambda xp, x: xp.ma.putmask(x, x > 4, 0)),
+    edited(lambda xp, x: xp.rec.array(x, copy=False).fill(1)),
+    edited(lambda xp, x: xp.polynomial.polynomial.polyvalfromroots(x, [1, 2, 3])),
+    edited(lambda xp, x: xp.polynomial.chebyshev.chebval(x[0], x)),
+    edited(lambda xp, x: xp.polynomial.polynomial.polyval(x, [1, 2])),
     edited(write_through_nditer),
     edited(write_through_nested_iters),
     edited(write_ahead_of_ndenumerate),

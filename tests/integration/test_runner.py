@@ -110,7 +110,7 @@ def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, 
         assert (tricks, fft, rand) == (gt.lib.stride_tricks, gt.fft, gt.random.rand)
         assert (zeros, ones, sys.modules["numpy"].__name__) == (gt.zeros, gt.ones, "numpy")
         exec("import numpy", names := {})
-        assert names["numpy"] is gt and config == "mine" and ma is sys.modules["numpy.ma"]
+        assert names["numpy"] is gt and config == "mine" and ma is gt.ma
         print(beside.NAME, package.inner.NAME, library.NAME, vendored.NAME, away.NAME)
     """
     project(**{"app/script": script})

@@ -1,0 +1,57 @@
+"""The functions of `numpy.ma`, `numpy.rec` and `numpy.polynomial` that treat only an ndarray as an array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gputensor.functions.reinterpret import shared_with_numpy
+from gputensor.namespace.wrapping import call, named_after
+from gputensor.tensor.buffer import TensorBuffer
+
+Adapter = Callable[[Any, str], Callable[..., Any]]
+
+
+def _shared(value: Any) -> Any:
+    return shared_with_numpy(value) if isinstance(value, TensorBuffer) else value
+
+
+def _sharing(numpy: Any, module: str) -> Callable[..., Any]:
+    """For a function that may write to its argument, or return a view of it."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return numpy(*map(_shared, args), **{name: _shared(value) for name, value in kwargs.items()})
+
+    return named_after(numpy, function, module)
+
+
+def _evaluating(numpy: Any, module: str) -> Callable[..., Any]:
+    """For the value of a series at `x`. With 1-D coefficients, NumPy's own loop runs on the device."""
+
+    def function(x: Any, *args: Any, **kwargs: Any) -> Any:
+        is_simple = args and np.ndim(args[0]) == 1 and numpy.__name__ != "polyvalfromroots"
+        if is_simple or not isinstance(x, TensorBuffer):
+            return numpy(x, *args, **kwargs)
+        return call(numpy, (x, *args), kwargs)
+
+    return named_after(numpy, function, module)
+
+
+_MASKING = (
+    "where", "invalid", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "inside",
+    "outside", "values", "object",
+)  # fmt: skip
+_MASKED = ("array", "asarray", "asanyarray", "fix_invalid", "put", "putmask")
+
+#: For each submodule: how to adapt its functions, and which.
+ADAPTED: dict[str, tuple[Adapter, tuple[str, ...]]] = {
+    "ma": (_sharing, (*_MASKED, *(f"masked_{name}" for name in _MASKING))),
+    "rec": (_sharing, ("array",)),
+    "polynomial": (_evaluating, ()),
+    "polynomial.polynomial": (_evaluating, ("polyval", "polyvalfromroots")),
+    "polynomial.chebyshev": (_evaluating, ("chebval",)),
+    "polynomial.hermite": (_evaluating, ("hermval",)),
+    "polynomial.hermite_e": (_evaluating, ("hermeval",)),
+    "polynomial.laguerre": (_evaluating, ("lagval",)),
+    "polynomial.legendre": (_evaluating, ("legval",)),
+}
