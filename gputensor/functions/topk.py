@@ -136,9 +136,9 @@ def _partition_at(rows: TensorBuffer, kth: int, indices: bool) -> TensorBuffer:
     view = rows._view
     with Work(view) as work:
         result = work.empty(view.shape, INT64 if indices else view.dtype)
-        # Rows are read several times, so those that run across memory are worth one tiled copy.
+        # Rows are read several times, so a formula is computed first, and columns get a tiled copy.
         across = view.layout.order is not None and view.layout.order[-1] != rows.ndim - 1
-        source = work.fused(work.contiguous(view) if across else view)
+        source = work.fused(work.contiguous(view) if across else work.computed(view))
         primitives.partition(work.backend, source, result, kth, indices)
     return own(result)
 

@@ -24,7 +24,8 @@
 
 #define DECLARE(from, to, type) __local type tile##to[COLUMNS * PITCH];
 #define STAGE(from, to, type) tile##to[LINE(COLUMN_SIZE) * PITCH + PLACE(COLUMN_SIZE)] = loaded[round].t##from;
-#define FETCH(from, to, type) leaves[round].t##to = tile##to[(uint)place / INNER * PITCH + row * INNER + (uint)place % INNER];
+#define FETCH(from, to, type) \
+    leaves[round].t##to = tile##to[(uint)place / INNER * PITCH + row * INNER + (uint)place % INNER];
 
 __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void permute_tiles(CROSS_PARAMS, IN_PARAMS, OUT_PARAMS, idx_t rows, idx_t columns) {

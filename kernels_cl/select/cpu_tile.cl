@@ -65,7 +65,10 @@ INLINE void tally_tile(const Tile *tile, Cut cut, Tally *own) {
 INLINE Cut tighten(const Tile *tile, Cut cut) {
     // A key outside wraps around to a distance greater than any inside.
     keys_t from_low = ~(key_t)0, from_high = ~(key_t)0;
-    EACH_VECTOR(v) from_low = min(from_low, tile->keys[v] - cut.low), from_high = min(from_high, cut.high - tile->keys[v]);
+    EACH_VECTOR(v) {
+        from_low = min(from_low, tile->keys[v] - cut.low);
+        from_high = min(from_high, cut.high - tile->keys[v]);
+    }
     cut.low += least(from_low), cut.high -= least(from_high);
     return cut;
 }
@@ -103,7 +106,8 @@ INLINE Cut bisect(const Tile *tile, idx_t k) {
 #endif
 
 // Writes the tile's results, and adds it to `before`.
-INLINE void emit_tile(JOB_PARAMS, __local Shared *shared, idx_t row, idx_t first, const Tile *tile, Cut cut, Tally *before) {
+INLINE void emit_tile(JOB_PARAMS, __local Shared *shared, idx_t row, idx_t first, const Tile *tile, Cut cut,
+                      Tally *before) {
     results += row * (PARTITION ? length : k);
     Tally here = *before;
     EACH_VECTOR(v) {

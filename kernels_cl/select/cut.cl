@@ -22,7 +22,8 @@
 
 // The index of a row's candidate number `i`. In the row's last segment it may be past the end.
 #if LISTED
-#define INDEX_OF(i) (((idx_t)segments[row * k + ((i) >> segment_bits)] << segment_bits) + ((i) & ((1 << segment_bits) - 1)))
+#define INDEX_OF(i) \
+    (((idx_t)segments[row * k + ((i) >> segment_bits)] << segment_bits) + ((i) & ((1 << segment_bits) - 1)))
 #else
 #define INDEX_OF(i) (i)
 #endif

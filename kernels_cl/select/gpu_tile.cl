@@ -77,7 +77,8 @@ INLINE void tally_tile(const Tile *tile, Cut cut, Tally *own) {
 INLINE void set_flags(__local uint *words, int i, bool flag) {
 #if NVIDIA
     uint word;
-    asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }" : "=r"(word) : "r"((int)flag));
+    asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
+                 : "=r"(word) : "r"((int)flag));
     if (ITEM % 32 == 0) words[(uint)i / 32] = word;
 #else
     if (flag) atomic_or(words + i / 32, 1u << i % 32);
@@ -85,7 +86,12 @@ INLINE void set_flags(__local uint *words, int i, bool flag) {
 }
 
 // Writes the tile's results, and adds it to `before`.
-INLINE void emit_tile(JOB_PARAMS, __local Shared *shared, idx_t row, idx_t first, const Tile *tile, Cut cut, Tally *before) {
+INLINE void emit_tile(JOB_PARAMS, __local Shared *shared, idx_t row, idx_t first, const Tile *tile, Cut cut,
+                      Tally *before) {
+#if VALUES
+    IN_T values[ROUNDS];
+    EACH_ROUND(r, i) values[r] = IN_READ(row, min(first + i, count - 1));
+#endif
 #if !NVIDIA
     if (ITEM < WORDS) shared->below[ITEM] = shared->inside[ITEM] = 0;
     SYNC();
@@ -105,7 +111,7 @@ INLINE void emit_tile(JOB_PARAMS, __local Shared *shared, idx_t row, idx_t first
                       before->inside + (counts >> 16) + popcount(shared->inside[word] & lower_lanes)};
         idx_t place = place_of(cut, k, first + i, IS_BELOW(r, i), IS_INSIDE(r, i), here);
 #if VALUES
-        CAT(IN_T1, _store)(results + place, IN_READ(row, first + i));
+        CAT(IN_T1, _store)(results + place, values[r]);
 #else
         if (place >= 0) results[place] = INDEX_OF(first + i);
 #endif

@@ -40,8 +40,10 @@ void select_minima(IN_PARAMS, __global STORED *minima, idx_t largest, idx_t rows
     __local key_t keys[PADDED(TILE)];
     const uint item = get_local_id(0);
     IN_Leaves leaves[TILE / GROUP];
-    UNROLL for (int r = 0; r < TILE / GROUP; r++) leaves[r] = IN_LOAD(row, min(first + (idx_t)item + r * GROUP, length - 1));
-    UNROLL for (int r = 0; r < TILE / GROUP; r++) keys[PADDED(item) + PADDED(r * GROUP)] = KEYS_OF(IN_EVAL(leaves[r]).v0);
+    UNROLL for (int r = 0; r < TILE / GROUP; r++)
+        leaves[r] = IN_LOAD(row, min(first + (idx_t)item + r * GROUP, length - 1));
+    UNROLL for (int r = 0; r < TILE / GROUP; r++)
+        keys[PADDED(item) + PADDED(r * GROUP)] = KEYS_OF(IN_EVAL(leaves[r]).v0);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint start = item * SEGMENT; start < TILE && first + (idx_t)start < length; start += GROUP * SEGMENT) {
         key_t best = LAST_KEY;

@@ -85,12 +85,14 @@ GROUP_KERNEL void select_rows(JOB_PARAMS, idx_t rows, idx_t run) {
     const idx_t start = chunk * chunk_size, end = start + min(chunk_size, count - start)
 
 // The cut after some passes. Every group works it out again, which is cheaper than a launch that does so once.
-INLINE Cut replay(__local Shared *shared, __global const uint *histograms, idx_t row, idx_t count, idx_t k, int passes) {
+INLINE Cut replay(__local Shared *shared, __global const uint *histograms, idx_t row, idx_t count, idx_t k,
+                  int passes) {
     Cut cut = whole_range(count);
     for (int pass = 0; pass < passes && !is_settled(cut, k); pass++) {
         idx_t counts[OWN_BINS];
         EACH_OWN_BIN(b) counts[b] = 0;
-        for (idx_t sheet = 0; sheet < SHEETS; sheet++) EACH_OWN_BIN(b) counts[b] += HISTOGRAM(pass, sheet)[ITEM * OWN_BINS + b];
+        for (idx_t sheet = 0; sheet < SHEETS; sheet++)
+            EACH_OWN_BIN(b) counts[b] += HISTOGRAM(pass, sheet)[ITEM * OWN_BINS + b];
         cut = narrow(shared, counts, cut, k);
     }
     return cut;
@@ -147,7 +149,8 @@ GROUP_KERNEL void select_emit(CHUNK_PARAMS) {
     for (idx_t other = group - chunk + ITEM; other < group; other += GROUP)
         before.below += tallies[other].below, before.inside += tallies[other].inside;
     before = total_of(&shared, before);
-    const bool has_results = PARTITION || tallies[group].below || (tallies[group].inside && before.inside < k - cut.all.below);
+    const Tally own = tallies[group];
+    const bool has_results = PARTITION || own.below || (own.inside && before.inside < k - cut.all.below);
     for (idx_t first = has_results ? start : end; first < end; first += TILE) {
         load_tile(JOB_ARGS, row, first, &tile);
         emit_tile(JOB_ARGS, &shared, row, first, &tile, cut, &before);

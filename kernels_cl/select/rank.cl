@@ -113,12 +113,14 @@ RANK_KERNEL void select_rank(RANK_PARAMS) {
             held[i] = IN_READ(row, from[i]);
             keys[i] = KEY_OF(held[i]);
         }
-        for (int start = 0; start < size; start += FIRST_RUN) count_places(keys, start, min(start + FIRST_RUN, size), orders);
+        for (int start = 0; start < size; start += FIRST_RUN)
+            count_places(keys, start, min(start + FIRST_RUN, size), orders);
         int now = 0;
         for (int span = FIRST_RUN; span < size; span *= 2, now ^= 1)
             for (int start = 0; start < size; start += 2 * span)
                 merge(orders + now, start, min(start + span, size), min(start + 2 * span, size), orders + (now ^ 1));
-        for (int place = 0; place < k; place++) WRITE(place, held[orders[now].slots[place]], from[orders[now].slots[place]]);
+        for (int place = 0; place < k; place++)
+            WRITE(place, held[orders[now].slots[place]], from[orders[now].slots[place]]);
     }
 }
 
@@ -127,5 +129,6 @@ RANK_KERNEL void select_rank(RANK_PARAMS) {
 // The values at `indices`, left in their order. A work-item takes `run` of them.
 RANK_KERNEL void select_values(RANK_PARAMS) {
     const idx_t first = (idx_t)get_global_id(0) * run;
-    for (idx_t i = first; i < min(first + run, rows * k); i++) CAT(IN_T1, _store)(values + i, IN_READ(i / k, indices[i]));
+    for (idx_t i = first; i < min(first + run, rows * k); i++)
+        CAT(IN_T1, _store)(values + i, IN_READ(i / k, indices[i]));
 }

@@ -48,12 +48,14 @@ _MIN_INTERLEAVED = 8
 
 # Group and tile for ever longer rows. A group has at most eight bins for each work-item to scan.
 _GPU_TILES = ((32, 128), (32, 256), (64, 512), (128, 1024), (256, 2048), (256, 4096), (512, 8192))
+# Rows too long for any of those are read again in each pass, by small groups, so that several share a unit.
+_GPU_STREAMING_TILE = (256, 4096)
 _BINS_PER_ITEM, _MAX_DIGIT_BITS = 8, 11
 # The keys that a CPU's work-item holds stay in the second cache, and fit any thread's stack.
 _CPU_TILE_BYTES = 1 << 17
 # A row is shared among groups if it is longer than this, and rows alone would leave the device idle.
 _CHUNKED_ROW = 1 << 15
-_GROUPS_PER_UNIT = 4
+_GROUPS_PER_UNIT = 8
 # A group counts in 32 bits.
 _MAX_CHUNK = 1 << 30
 
@@ -148,7 +150,8 @@ def _tile(traits: Traits, candidates: int, key_bits: int) -> tuple[int, int, int
     if not traits.gpu_shaped:
         return 1, 8 * _CPU_TILE_BYTES // max(key_bits, 32), min(_MAX_DIGIT_BITS, key_bits)
     usable = [each for each in _GPU_TILES if each[0] <= traits.max_group_size]
-    group_size, tile = next((each for each in usable if candidates <= each[1]), usable[-1])
+    streaming = _GPU_STREAMING_TILE if _GPU_STREAMING_TILE in usable else usable[-1]
+    group_size, tile = next((each for each in usable if candidates <= each[1]), streaming)
     return group_size, tile, min((group_size * _BINS_PER_ITEM).bit_length() - 1, _MAX_DIGIT_BITS)
 
 
