@@ -15,8 +15,11 @@ import pyopencl as cl
 
 from gputensor.core import profiling
 
-# A program takes a few hundred kilobytes in a driver, and some tens on disk.
+# A program loaded from a binary takes about 0.4 MB in a driver, and some tens of kilobytes on disk.
 _MAX_PROGRAMS = 1024
+# On Intel's CPU driver, one built from source keeps 2.5 MB or more of the compiler's memory. Past this
+# many, each is swapped for its binary, which adds under a tenth to the time that it took to compile.
+_MAX_FROM_SOURCE = 64
 _MAX_FILES = 16384
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -54,6 +57,7 @@ class Programs:
         self._context, self._device, self._options = context, device, options
         self._identity = "\n".join([device.platform.version, device.name, device.driver_version, *options])
         self._built: OrderedDict[str, Any] = OrderedDict()
+        self._compiles = 0
 
     def get(self, source: str) -> Any:
         """The built program for this source."""
@@ -72,18 +76,28 @@ class Programs:
             content = path.read_bytes()
             digest, binary = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
             if hashlib.sha256(binary).digest() == digest:  # a damaged binary can crash a driver
-                return cl.Program(self._context, [self._device], [binary]).build(self._options)
-        except (OSError, cl.Error):
+                return self._from_binary(binary)
+        except OSError:
             pass
         return None
+
+    def _from_binary(self, binary: bytes) -> Any:
+        try:
+            return cl.Program(self._context, [self._device], [binary]).build(self._options)
+        except cl.Error:
+            return None
 
     def _compile(self, source: str, path: Path) -> Any:
         program = cl.Program(self._context, source).build(self._options)
         profiling.count_compile()
         # PoCL caches for itself, and compiles everything a second time if asked for a binary.
         if "Portable" not in self._device.platform.name:
+            binary = bytes(program.binaries[0])
             with contextlib.suppress(OSError):
-                _save(path, bytes(program.binaries[0]))
+                _save(path, binary)
+            self._compiles += 1
+            if self._compiles > _MAX_FROM_SOURCE and self._device.type & cl.device_type.CPU:
+                return self._from_binary(binary) or program
         return program
 
 
