@@ -25,6 +25,8 @@ class Backend(ABC):
     #: Operations on few elements since the last large one, and how many it takes to bring operands home.
     small_streak = 0
     patience = 0
+    #: The bytes allocated since this was last set to 0.
+    allocated = 0
 
     @abstractmethod
     def allocate(self, storage: TensorStorage) -> None:

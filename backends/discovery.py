@@ -100,7 +100,7 @@ def find(name: str | None) -> Device:
 
 
 def _search(name: str | None) -> Device:
-    problems = []
+    problems: list[str] = []
     for candidate in candidates():
         aliases = (None, "opencl", candidate.id, f"opencl:{candidate.kind}", candidate.kind)
         if name in aliases:

@@ -1,6 +1,5 @@
 """The host back end: NumPy, at once, with no driver."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Concatenate
 
@@ -72,7 +71,7 @@ def reduce(reduction: Reduction, values: NDArray[Any], row_rank: int, divisor: A
     if reduction.kind == "fold":
         ufunc: Any = reduction.op.numpy
         return np.asarray(ufunc.reduce(rows, axis=-1, dtype=reduction.dtype))
-    with warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"):
         if reduction.kind == "variance":
             rows = (rows - rows.mean(axis=-1, keepdims=True)) ** 2
         return np.asarray(rows.sum(axis=-1) / divisor, reduction.dtype)

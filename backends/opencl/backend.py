@@ -67,8 +67,9 @@ class OpenCLBackend(Backend):
 
     def allocate(self, storage: TensorStorage) -> None:
         self._check_process()
-        storage.lease = self.pool.lease(storage.nbytes)
-        storage.mem = storage.lease.mem
+        storage.lease = lease = self.pool.lease(storage.nbytes)
+        storage.mem = lease.mem
+        self.allocated += lease.nbytes
         storage.backend = self
 
     def check_size(self, nbytes: int) -> None:

@@ -121,7 +121,8 @@ def broadcast(layout: Layout, shape: Shape) -> Layout:
     extra = len(shape) - len(layout.shape)
     if extra < 0 or any(n not in (1, m) for n, m in zip(layout.shape, shape[extra:], strict=True)):
         raise ValueError(
-            f"could not broadcast input array from shape {describe(layout.shape)} into shape {describe(shape)}"
+            f"could not broadcast input array from shape {describe(layout.shape)} "
+            f"into shape {describe(shape)}"
         )
     return layout_of(shape, (0,) * extra + layout.canonical.strides)
 

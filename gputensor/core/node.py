@@ -12,6 +12,9 @@ from gputensor.core.storage import View
 
 Operand = View | np.generic
 
+#: The `epoch` of a node that writes and moves cannot miss.
+WATCHED = 1 << 62
+
 
 class Source(Enum):
     """Values that come from an address, not from arithmetic."""
@@ -27,10 +30,15 @@ class Node:
     with the reduced axes appended to that shape, and perhaps a scalar divisor.
     """
 
-    __slots__ = ("inputs", "layout", "op", "uses", "weight")
+    __slots__ = ("epoch", "inputs", "layout", "op", "uses", "weight")
 
     def __init__(
-        self, op: Loop | Reduction | Source, inputs: tuple[Any, ...], layout: Layout, weight: int
+        self,
+        op: Loop | Reduction | Source,
+        inputs: tuple[Any, ...],
+        layout: Layout,
+        weight: int,
+        epoch: int = WATCHED,
     ) -> None:
         self.op = op
         self.inputs = inputs
@@ -39,3 +47,5 @@ class Node:
         self.weight = weight
         #: How many kernels have worked it out without storing it.
         self.uses = 0
+        #: Until it has an owner, `pending.epoch` when the oldest part of it without one was recorded.
+        self.epoch = epoch

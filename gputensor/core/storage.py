@@ -49,7 +49,7 @@ class TensorStorage:
     backend: Any
     #: The values as a flat ndarray, while they are in host memory. Freeing makes this and `backend` None.
     host: NDArray[Any] | None
-    #: What `host` was, if small, for a thread that chose the host a moment before the storage left it.
+    #: What `host` was, for a thread that chose the host a moment before the storage left it.
     former: NDArray[Any] | None
     #: The back end's buffer, and the object whose life keeps that buffer out of the pool.
     mem: Any

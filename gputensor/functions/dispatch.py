@@ -38,7 +38,7 @@ def _attempt(
 ) -> Any:
     if entry is not None:
         if entry.shortcut and hosted.is_small(args, kwargs):
-            return hosted.run(numpy, args, kwargs)
+            return hosted.run_small(numpy, args, kwargs)
         try:
             return entry.function(*first, *args, **kwargs)
         except NoKernel:

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import UserList, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,18 +17,20 @@ from gputensor.core.errors import FallbackError, FallbackWarning
 from gputensor.core.storage import View, locate
 from gputensor.functions.operands import own
 from gputensor.lazy import placement, residence, writes
+from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
 # A fallback on fewer elements than this takes about a millisecond, which is not worth a warning.
 _WARNING_SIZE = 1 << 16
 _warned: set[str] = set()
+_SEQUENCES = (list, tuple, deque, UserList)
 
 
 def arrays_in(value: Any) -> Iterator[Any]:
     if isinstance(value, (TensorBuffer, np.ndarray)):
         yield value
-    elif isinstance(value, (list, tuple, dict)):
+    elif isinstance(value, (_SEQUENCES, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             if not isinstance(item, (int, float)):
                 yield from arrays_in(item)
@@ -75,7 +78,7 @@ class _Call:
             return self.given[id(value)][1]
         if isinstance(value, np.ndarray):
             self.given[id(value)] = value, value
-        elif isinstance(value, (list, tuple)) and next(arrays_in(value), None) is not None:
+        elif isinstance(value, _SEQUENCES) and next(arrays_in(value), None) is not None:
             return _rebuild(value, [self.lower(item) for item in value])
         elif type(value) is dict:
             return {key: self.lower(item) for key, item in value.items()}
@@ -84,12 +87,13 @@ class _Call:
     def _array(self, tensor: TensorBuffer) -> Any:
         view = tensor._view
         self.home = placement.joint_home(self.home, view.storage.home)
-        array = view.array() if view.storage.backend is None else tensor.download()
+        at_hand = view.storage.backend is None
+        array = view.array() if at_hand else tensor.download()
         if tensor._scalar:
             return array[()]
         if not tensor._writeable:
             array.flags.writeable = False
-        elif view.storage.backend is not None:
+        elif not at_hand:
             self.watched.append((tensor, array, array.copy("K")))
         return array
 
@@ -149,11 +153,22 @@ def run(
     kwargs: dict[str, Any],
     home: Device | None = HOST_DEVICE,
 ) -> Any:
-    """Call a NumPy function on the host. Arrays come back as TensorBuffers, and changed operands are updated."""
+    """Call a NumPy function on the host. Results become TensorBuffers, and changed operands are updated."""
     call = _Call(home)
+    # Arrays that are not lowered, such as those in an array of objects, must not bring the call back here.
+    function = getattr(function, "_implementation", function)
     result = function(*map(call.lower, args), **call.lower(kwargs))
     call.write_back()
     return call.lift(result)
+
+
+def run_small(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`run` a call that `is_small`. No other thread may move an operand while NumPy is writing to it."""
+    first = next(arrays_in(args or kwargs), None)
+    if first is not None and first.size >= config.min_device_size:  # on the host device, so it never moves
+        return run(function, args, kwargs)
+    with lock:
+        return run(function, args, kwargs)
 
 
 def fall_back(
@@ -174,7 +189,8 @@ def fall_back(
         tensors = [each for each in arrays_in((args, kwargs)) if isinstance(each, TensorBuffer)]
         if any(each.size >= _WARNING_SIZE and each._view.storage.backend is not None for each in tensors):
             _warned.add(name)
-            message = f"{name} has no kernel for these arguments, so it ran in NumPy, with a copy to the host and back"
+            message = f"{name} has no kernel for these arguments, so it ran in NumPy, with a copy "
+            message += "to the host and back"
             warnings.warn(message, FallbackWarning, stacklevel=_caller_level())
     return run(function, args, kwargs, home)
 

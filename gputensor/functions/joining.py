@@ -22,7 +22,8 @@ from gputensor.functions.operands import (
 )
 from gputensor.functions.positional import along, coordinate, replaced, weighted_index, with_rank
 from gputensor.functions.registry import implements
-from gputensor.lazy import placement, record, writes
+from gputensor.lazy import evaluate, placement, record, writes
+from gputensor.lazy.liveness import WORTH_A_GATHER
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -31,8 +32,6 @@ Piece = tuple[Shape, View]
 
 # Copying fewer elements than this takes less time than a launch.
 _SMALL_PIECE = 1 << 15
-# A gather, with its table of offsets, costs about as much as this many launches.
-_WORTH_A_GATHER = 8
 # Columns written one by one each touch every cache line. A formula writes once, but reads every column
 # for each element, which pays for up to this many.
 _MAX_INTERLEAVED = 4
@@ -122,7 +121,7 @@ def _pieces(views: Sequence[View], axis: int) -> Iterator[Piece]:
         run = list(group)
         if len(run) > 1 and run[0].storage.backend is None:
             run = [placement.borrow(np.concatenate([view.array() for view in run], axis))]
-        elif len(run) >= _WORTH_A_GATHER:
+        elif len(run) >= WORTH_A_GATHER:
             run = [_gathered(run, axis)]
         for view in run:
             yield replaced(origin, axis, start), view
@@ -148,6 +147,7 @@ def join(
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = normalize_axis_index(axis, len(views[0].shape))
     _check_shapes(views, axis)
+    views = [evaluate.original(view) for view in views]
     shape = replaced(views[0].shape, axis, sum(view.shape[axis] for view in views))
     order = memory_order([layout_of(shape, each) for each in {v.layout.canonical.strides for v in views}])
     dtype = _result_dtype(views, out, dtype, casting)

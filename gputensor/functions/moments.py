@@ -76,9 +76,6 @@ def degrees_lost(ddof: Any, correction: Any) -> Any:
     return ddof if correction is NO_VALUE else correction
 
 
-_mean = mean
-
-
 @implements(np.var)
 def var(
     a: ArrayLike,
@@ -105,8 +102,10 @@ def var(
         if a.size and not has_mean and working.kind == "f" and a.dtype.kind != "c":
             result = run_reduction("variance", np.add, a, axes, keepdims, working, working.type(freedom))
             return deliver(as_tensor(result, result_dtype), out, "unsafe")
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        deviation = a - (mean if has_mean else _mean(a, axes, working, keepdims=True, where=where))
+    if not has_mean:
+        total = reductions.sum(a, axes, working, keepdims=True, where=where)
+        mean = _share(total, _count(a, axes, True, where), working)
+    deviation = a - mean
     if deviation.dtype.kind == "c":
         squares = np.square(np.real(deviation)) + np.square(np.imag(deviation))
     else:

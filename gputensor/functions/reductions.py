@@ -49,7 +49,7 @@ _REORDERABLE = frozenset(
 
 
 def reduced_axes(axis: Axes, a: TensorBuffer) -> tuple[int, ...]:
-    """A reduction's `axis` argument. NumPy takes integers and tuples here, and axis 0 or -1 of a 0-d array."""
+    """A reduction's `axis` argument. NumPy takes integers and tuples, and axis 0 or -1 of a 0-d array."""
     if axis is None:
         return tuple(range(a.ndim))
     if isinstance(axis, tuple):
@@ -239,7 +239,9 @@ def _extreme(
     kind: ReductionKind, ufunc: np.ufunc, a: ArrayLike, axis: int | None, out: Out, keepdims: Any
 ) -> Any:
     a = as_tensor(a)
-    axes = reduced_axes(None if axis is None else operator.index(axis), a)
+    axes = reduced_axes(axis if axis is None or type(axis) is bool else operator.index(axis), a)
+    if out is not None and not isinstance(out, (TensorBuffer, np.ndarray)):
+        raise TypeError("output must be an array")
     if not a.size and not math.prod(a.shape[each] for each in axes):
         raise ValueError(f"attempt to get {kind} of an empty sequence")
     if out is not None and not np.can_cast(out.dtype, INT64):

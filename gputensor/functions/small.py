@@ -1,4 +1,4 @@
-"""Calls whose operands are small and all have mirrors (see `tensor/mirror.py`): straight to NumPy and back."""
+"""Calls whose operands are small and all have mirrors (see `tensor/mirror.py`): to NumPy and back."""
 
 from typing import Any
 
@@ -42,7 +42,7 @@ def _lower(values: Any, tensors: list[Any], arrays: list[Any]) -> list[Any] | No
                 return None
             tensors.append(value)
             arrays.append(value := array)
-        elif kind is _ndarray:
+        elif kind is _ndarray and not value.dtype.hasobject:  # objects may be TensorBuffers
             tensors.append(value)
             arrays.append(value)
         elif kind not in _SETTINGS:
@@ -58,6 +58,15 @@ def _lower(values: Any, tensors: list[Any], arrays: list[Any]) -> list[Any] | No
 def _is_part(result: Any, array: Any) -> bool:
     """Whether a result that has a base is a view of the array's memory."""
     return result.base is array or result.base is array.base
+
+
+def _kept(tensor: Any, array: Any) -> Any:
+    """An argument that NumPy may have written to, as `array`, while another thread moved its storage."""
+    if type(tensor) is TensorBuffer and tensor._writeable:
+        mirror, storage, memory, _ = tensor._mirror
+        if storage.host is not memory or mirror is not array:
+            tensor._write_again(..., array)
+    return tensor
 
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow: bool) -> Any:
@@ -88,14 +97,15 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow:
     if type(result) is _ndarray:
         for tensor, array in zip(tensors, arrays):  # noqa: B905 (`strict` costs 0.1 µs)
             if result is array:
-                return tensor
+                return _kept(tensor, array) if "out" in kwargs else tensor
         if result.base is None:
             if result.dtype not in SUPPORTED:
                 return result
             if (flags := result.flags).forc and flags.writeable:
                 return _fresh(result, home)
         elif (
-            result.dtype == arrays[0].dtype
+            arrays
+            and result.dtype == arrays[0].dtype
             and type(tensors[0]) is TensorBuffer
             and _is_part(result, arrays[0])
         ):
@@ -105,4 +115,6 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow:
             return part
     elif type(result) in NUMBERS:
         return _fresh(result, home) if isinstance(result, np.generic) else result
+    elif result is None and tensors:  # as from `fill` and `copyto`
+        _kept(tensors[0], arrays[0])
     return hosted.lift(result, tensors, arrays, home)

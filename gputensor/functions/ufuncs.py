@@ -114,7 +114,7 @@ def call(
     if ufunc is np.equal or ufunc is np.not_equal:  # no number equals None, just as none equals NaN
         inputs = tuple(np.float32("nan") if x is None else x for x in inputs)
     targets = [x for x in out if x is not None]
-    if not all(isinstance(x, (TensorBuffer, np.ndarray)) for x in targets):
+    if not all(isinstance(x, (TensorBuffer, np.ndarray)) and not getattr(x, "_scalar", 0) for x in targets):
         raise TypeError("return arrays must be of ArrayType")
     operands = [x if type(x) in WEAK else as_tensor(x)._view for x in inputs]
     mask = None if where is True else as_mask(where, np.shape(where))._view
@@ -128,7 +128,7 @@ def call(
     backend, home = placement.place([*views, *tensors], size)
     if backend is host.HOST:
         keywords = {"out": out} if out else {}
-        return hosted.run(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
+        return hosted.run_small(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
 
     kinds: tuple[Any, ...] = tuple(x.dtype if isinstance(x, View) else type(x) for x in operands)
     loops = resolve(ufunc, kinds, tuple(None if x is None else x.dtype for x in out), **options)

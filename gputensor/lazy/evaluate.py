@@ -151,18 +151,22 @@ def synchronize(views: Sequence[View] | None) -> None:
         backend.finish()
 
 
-def _original(view: View) -> View:
-    """For a single pending copy of an element, such as `a[3]`, that element: reading it needs no kernel."""
-    node = view.storage.node
+def copied_element(storage: TensorStorage) -> View | None:
+    """For a pending copy of one element, such as `a[3]`, that element."""
+    node = storage.node
     if node and node.layout.size == 1 and type(node.op) is Loop and node.op.op is COPY:
         (source,) = node.inputs
-        if (
-            type(source) is View
-            and source.dtype == view.dtype == node.op.dtype
-            and source.storage.node is None
-        ):
-            return View(source.storage, view.dtype, view.layout, source.offset)
-    return view
+        if type(source) is View and source.dtype == storage.dtype:
+            return source
+    return None
+
+
+def original(view: View) -> View:
+    """The same values, for now, past any pending copy of an element, which then needs no kernel."""
+    source = copied_element(view.storage)
+    if source is None or source.dtype != view.dtype or source.storage.node is not None:
+        return view
+    return View(source.storage, view.dtype, view.layout, source.offset)
 
 
 def read(view: View) -> NDArray[Any]:
@@ -172,17 +176,21 @@ def read(view: View) -> NDArray[Any]:
     if not view.size:
         return np.empty(view.shape, view.dtype)
     with lock:
-        view = _original(view)
+        view = original(view)
         backend, layout = view.storage.backend, view.layout
+        if backend is None:
+            return view.array().copy("K")
         compute(view.storage)
         if (layout.high - layout.low - 2 * layout.size) * view.dtype.itemsize > _CHEAP_GAP_BYTES:
             view = snapshot(view, backend, layout.order)
             layout = view.layout
+        pending.in_transfer.append(view.storage)
+    try:
+        span = np.empty(layout.shape if layout.contiguous else layout.high - layout.low + 1, view.dtype)
+        backend.download(view.strided((), (), layout.low) if layout.low else view, span.reshape(-1))
+    finally:
+        pending.in_transfer.remove(view.storage)
     if layout.contiguous:
-        result = np.empty(layout.shape, view.dtype)
-        backend.download(view, result.reshape(-1))
-        return result
-    span = np.empty(layout.high - layout.low + 1, view.dtype)
-    backend.download(view.strided((), (), layout.low), span)
+        return span
     result = view.over(span, view.offset + layout.low)
     return result if layout.dense and not layout.low else result.copy("K")

@@ -175,7 +175,7 @@ class Fusion:
         return self._leaf(view)
 
     def _absorb(self, view: View, node: Node) -> Sequence[Any] | None:
-        """The node's inputs as this view sees them, or None if the node is better, or only, read from memory."""
+        """The node's inputs as this view sees them, or None if it is better, or only, read from memory."""
         storage = view.storage
         if view.dtype is not storage.dtype and view.dtype != storage.dtype:
             return None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
-from gputensor.lazy.residence import _to_host
+from gputensor.lazy.residence import to_host
 
 
 class _Loan:
@@ -44,6 +44,6 @@ def lend(view: View) -> NDArray[Any]:
                         "this array's memory is shared with another library on the device, so no ndarray "
                         "can be a view of it. Use np.asarray(x), which is a copy."
                     )
-                _to_host(storage)
+                to_host(storage)
             loan = _loans[id(storage)] = _Loan(storage)
     return view.over(np.asarray(loan))

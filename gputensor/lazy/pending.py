@@ -13,9 +13,8 @@ from gputensor.core.storage import TensorStorage, View
 lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    _reset = lock._at_fork_reinit  # type: ignore[attr-defined]
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_reset)
 
 
 class Owner(Protocol):
@@ -26,6 +25,10 @@ class Owner(Protocol):
 
 #: Weak references to owners, oldest first. `live` drops those that have died or been computed.
 claims: list[weakref.ref[Owner]] = []
+#: Counts the times that a storage was found to have no live readers left. Only owned values are live.
+epoch = 0
+#: Storages that a thread is uploading to or downloading from, without the lock. They must not move.
+in_transfer: list[TensorStorage] = []
 
 
 def live() -> list[TensorStorage]:

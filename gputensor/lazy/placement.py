@@ -87,12 +87,16 @@ def localize(view: View, backend: Backend) -> View:
         return View(_uploaded(view.storage, backend), view.dtype, view.layout, view.offset)
     with lock:
         if storage.backend is None:
-            memory = host_memory(storage)
-            if storage.mem is None:  # else its host memory is its buffer
-                moved = _uploaded(storage, backend)
-                storage.mem, storage.lease = moved.mem, moved.lease
-            storage.former = memory if storage.size < config.min_device_size else None
-            storage.home, storage.backend, storage.host = backend.device, backend, None
+            # Mirrors lapse before the copy, so a thread that writes through one can tell if it was late.
+            storage.former, storage.host = host_memory(storage), None
+            try:
+                if storage.mem is None:  # else its host memory is its buffer
+                    moved = _uploaded(storage, backend)
+                    storage.mem, storage.lease = moved.mem, moved.lease
+            except BaseException:
+                storage.host = storage.former
+                raise
+            storage.home, storage.backend = backend.device, backend
     return view
 
 
@@ -110,7 +114,7 @@ def borrow(array: NDArray[Any]) -> View:
 
 
 def settle(array: NDArray[Any], home: Device | None, *, copy: bool) -> View:
-    """An ndarray's values as a new storage on `home`. Without `copy`, the storage may take over its memory."""
+    """An ndarray's values as a new storage on `home`. Without `copy`, the storage may take its memory."""
     view = adopt(array, HOST_DEVICE)
     backend, home = place((), array.size, home)
     flat = host_memory(view.storage)

@@ -24,7 +24,7 @@ from gputensor.core.storage import TensorStorage, View, adopt, new_storage
 from gputensor.lazy import pending
 from gputensor.lazy.evaluate import compute, fusable
 from gputensor.lazy.fusion import MAX_ROW_REDUCTIONS
-from gputensor.lazy.pending import Owner, claims, lock
+from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, allocate, first_value, localize
 from gputensor.lazy.residence import place
 
@@ -32,22 +32,11 @@ from gputensor.lazy.residence import place
 # operations on 15 arrays, or 60 on one. Beyond it, compile time and registers cost more than a pass saves.
 MAX_WEIGHT = 64
 _LEAF_WEIGHT = 2
-# Each live pending value keeps its inputs alive, and adds to the cost of a write.
-MAX_PENDING = 128
 # The latest reductions. Older ones are computed, since each keeps a far larger input alive.
 _row_reductions: deque[weakref.ref[TensorStorage]] = deque()
 
 #: How a result's axes are stored: "K" to follow the operands, None for C order, or slowest axis first.
 Order = str | tuple[int, ...] | None
-
-
-def claim(owner: Owner) -> None:
-    """Note that the user can reach a new pending storage through `owner`."""
-    with lock:
-        claims.append(weakref.ref(owner))
-        if len(claims) > 2 * MAX_PENDING:
-            for oldest in pending.live()[:-MAX_PENDING]:
-                compute(oldest)
 
 
 class Geometry(NamedTuple):
@@ -76,7 +65,7 @@ def geometry(operands: tuple[Layout, ...], shape: Shape | None, order: Order) ->
 
 
 def _weight(inputs: Sequence[Operand]) -> int:
-    """The exact weight of a new node, once enough of its history is computed to bring that within the bound."""
+    """The exact weight of a new node, once enough of its history is computed to meet the bound."""
     while True:
         reached = pending.reach(inputs)
         weight = 1 + sum(1 if storage.node else _LEAF_WEIGHT for storage in reached)
@@ -91,18 +80,24 @@ def pend(
     op: Any, inputs: tuple[Operand, ...], layout: Layout, dtype: DType, backend: Backend
 ) -> TensorStorage:
     """A pending storage for a node whose inputs are all on `backend`."""
-    weight, shared = 1, False
+    weight, unwatched = 1, False
     with lock:
+        epoch = pending.epoch
         for operand in inputs:
             if type(operand) is View:
                 source = operand.storage
                 source.has_readers = True
-                weight += source.node.weight if source.node else _LEAF_WEIGHT
-                if source.shared:
-                    shared = True
-        node = Node(op, inputs, layout, weight if weight <= MAX_WEIGHT else _weight(inputs))
+                if (part := source.node) is not None:
+                    weight += part.weight
+                    if part.epoch < epoch:
+                        epoch = part.epoch
+                else:
+                    weight += _LEAF_WEIGHT
+                    if source.shared or source.backend is None:
+                        unwatched = True
+        node = Node(op, inputs, layout, weight if weight <= MAX_WEIGHT else _weight(inputs), epoch)
         storage = new_storage(layout.size, dtype, backend.device, backend, node)
-        if shared:  # another library may write to it at any time, unseen
+        if unwatched:  # another library can write to an input, or another thread has just sent it home
             compute(storage)
     return storage
 
@@ -141,7 +136,7 @@ def elementwise(
     order: Order = "K",
     home: Device | None = HOST_DEVICE,
 ) -> View:
-    """A loop over operands that broadcast together, or to `shape`. `home` is as if another operand's device."""
+    """A loop over operands that broadcast together, or to `shape`. `home` counts as an operand's device."""
     views = [operand for operand in operands if type(operand) is View]
     result, node, seen = geometry(tuple([view.layout for view in views]), shape, order)
     backend, home = place(views, result.size, home)

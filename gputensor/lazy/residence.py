@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from gputensor.backends.base import Backend
 from gputensor.core.config import config
 from gputensor.core.device import Device
+from gputensor.core.layout import contiguous
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy import pending, placement
-from gputensor.lazy.evaluate import compute_all
+from gputensor.lazy.evaluate import compute_all, copied_element, read
+from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
 
@@ -24,7 +26,7 @@ _PATIENCE_WITH_PENDING = 8
 
 def _worth_moving(backend: Backend, storages: Sequence[TensorStorage]) -> bool:
     backend.small_streak += 1
-    if any(each.shared or each.backend is not backend for each in storages):
+    if any(each.shared or each.backend is not backend or each in pending.in_transfer for each in storages):
         return False
     if backend.patience:
         return backend.small_streak > sum(each.nbytes for each in storages) // _BYTES_PER_OPERATION
@@ -34,12 +36,20 @@ def _worth_moving(backend: Backend, storages: Sequence[TensorStorage]) -> bool:
     )
 
 
-def _to_host(storage: TensorStorage) -> None:
+def to_host(storage: TensorStorage) -> None:
+    """Move a storage from its device to host memory. Needs the lock."""
     # Writes to host memory are not watched, so nothing may be left waiting to read it.
-    compute_all([*pending.live_readers(storage), storage])
-    storage.host = storage.backend.surrender(storage)
-    storage.backend = storage.facts = storage.former = None
+    readers = detach_elements(pending.live_readers(storage))
+    if copied_element(storage):  # which can be read without a kernel
+        compute_all(readers)
+        storage.host = read(View(storage, storage.dtype, contiguous((1,))))
+        storage.mem = storage.lease = None
+    else:
+        compute_all([*readers, storage])
+        storage.host = storage.backend.surrender(storage)
+    storage.node = storage.backend = storage.facts = storage.former = None
     storage.has_readers = False
+    pending.epoch += 1
 
 
 def gather_small(views: Sequence[View]) -> bool:
@@ -53,8 +63,9 @@ def gather_small(views: Sequence[View]) -> bool:
         storages = list({view.storage: None for view in views if view.storage.backend is not None})
         if storages and not _worth_moving(storages[0].backend, storages):
             return False
-        for storage in storages:
-            _to_host(storage)
+        # Those that are pending go first, or they would take their inputs back to the device.
+        for storage in sorted(storages, key=lambda each: each.node is None):
+            to_host(storage)
     return True
 
 

@@ -25,11 +25,16 @@ class Work:
     """
 
     def __init__(self, *operands: View, size: int = 0, home: Device | None = HOST_DEVICE) -> None:
-        self.backend, self._home = place(operands, size, home)
+        self._request = operands, size, home
         self._written: list[TensorStorage] = []
 
     def __enter__(self) -> "Work":
-        lock.acquire()
+        lock.acquire()  # first, or another thread could move an operand after the choice
+        try:
+            self.backend, self._home = place(*self._request)
+        except BaseException:
+            lock.release()
+            raise
         return self
 
     def __exit__(

@@ -17,6 +17,7 @@ from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, launch, prepare, read, snapshot, whole
 from gputensor.lazy.fusion import Fusion
+from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, first_value, localize
 from gputensor.lazy.residence import place
@@ -30,13 +31,16 @@ def before_write(storage: TensorStorage, value: Operand | None = None) -> list[T
     """
     storage.facts = None
     riders: list[TensorStorage] = []
-    if storage.has_readers and (readers := pending.live_readers(storage)):
+    if not storage.has_readers:
+        return riders
+    pending.epoch += 1
+    if readers := pending.live_readers(storage):
         if type(value) is View:
             parts = pending.reach((value,))
             riders = [each for each in readers if each in parts and _has_shape(each, value.shape)][
                 1 - MAX_RESULTS :
             ]
-        compute_all([reader for reader in readers if reader not in riders])
+        compute_all(detach_elements([reader for reader in readers if reader not in riders]))
     storage.has_readers = bool(riders)
     return riders
 
@@ -74,9 +78,8 @@ def _formula(backend: Backend, target: View, value: Operand, riders: list[Tensor
     """The formula whose results are the value, then those of `riders` that this leaves pending."""
     if not riders:
         if type(value) is not View:
-            return Formula.of_scalar(
-                value if value.dtype == target.dtype else _on_host(value, target)[()], target.shape
-            )
+            scalar: Any = value if value.dtype == target.dtype else _on_host(value, target)[()]
+            return Formula.of_scalar(scalar, target.shape)
         if value.storage.node is None and value.dtype == target.dtype:
             return Formula.of(value)
 
@@ -136,33 +139,42 @@ def store(target: View, value: Operand) -> None:
     view = value.broadcast_to(target.layout.shape) if type(value) is View else None
     if view is not None and view.storage.backend and coincide(view, target) and view.dtype == target.dtype:
         return  # as after every `x[i] += y`
-    backend, _ = place((target,) if view is None else (target, view), 0)
-    if not target.layout.size:
-        return
-    if backend is HOST or target.storage.home is HOST_DEVICE:
+    operands, storage = (target,) if view is None else (target, view), target.storage
+    if storage.home is HOST_DEVICE:  # it never moves, so this needs no lock
+        place(operands, 0)
+        return _store_on_host(target, value)
+    with lock:
+        backend, _ = place(operands, 0)
+        if backend is HOST or not target.layout.size:
+            return _store_on_host(target, value)
+        localize(target, backend)
+        from_host = type(value) is not View or value.storage.backend is None
+        if not (from_host and target.layout.contiguous and value.size == target.size):
+            if view is not None:
+                single = from_host and view.layout.low == view.layout.high
+                value = first_value(view) if single else localize(view, backend)
+            return store_on_device(backend, target, value)
+        data = _on_host(value, target).ravel()
+        before_write(storage)
+        if storage.node and target.covers_storage:
+            fresh = backend.empty((storage.size,), storage.dtype).storage
+            backend.upload(View(fresh, target.dtype, target.layout), data)
+            storage.mem, storage.lease, storage.node = fresh.mem, fresh.lease, None
+            return
+        compute(storage)
+        pending.in_transfer.append(storage)
+    try:
+        backend.upload(target, data)
+    finally:
+        pending.in_transfer.remove(storage)
+
+
+def _store_on_host(target: View, value: Operand) -> None:
+    if target.layout.size:
         values = _on_host(value, target)
         # NumPy's own assignment misses some overlaps between 1-D arrays of different strides.
-        target.array()[...] = values.copy() if view is not None and view.storage is target.storage else values
-        return
-    localize(target, backend)
-    from_host = type(value) is not View or value.storage.backend is None
-    if from_host and target.layout.contiguous and value.size == target.size:
-        data = _on_host(value, target).ravel()
-        with lock:
-            before_write(target.storage)
-            if target.storage.node and target.covers_storage:
-                fresh = backend.empty((target.storage.size,), target.storage.dtype).storage
-                backend.upload(View(fresh, target.dtype, target.layout), data)
-                target.storage.mem, target.storage.lease, target.storage.node = fresh.mem, fresh.lease, None
-                return
-            compute(target.storage)
-        backend.upload(target, data)
-        return
-    if view is not None:
-        single = from_host and view.layout.low == view.layout.high
-        value = first_value(view) if single else localize(view, backend)
-    with lock:
-        store_on_device(backend, target, value)
+        shares = type(value) is View and value.storage is target.storage
+        target.array()[...] = values.copy() if shares else values
 
 
 def _on_host(value: Operand, target: View) -> Any:

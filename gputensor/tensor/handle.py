@@ -11,6 +11,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.layout import Shape, Strides
 from gputensor.core.storage import View, adopt, host_memory, host_storage, locate
 from gputensor.lazy import evaluate, record
+from gputensor.lazy.liveness import claim
 from gputensor.lazy.pending import lock
 from gputensor.tensor import hooks
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, as_numbers, format_of
@@ -66,7 +67,7 @@ class Handle:
         tensor = _allocate(cls)
         tensor._view = view
         if view.storage.node is not None:
-            record.claim(tensor)
+            claim(tensor)
         return tensor
 
     def _derive(self, view: View) -> Self:

@@ -55,8 +55,7 @@ class Mirrored(Handle):
         """Wrap a view of this array's mirror."""
         _, storage, memory, home = self._mirror
         if storage is UNSTORED:
-            storage = self._view.storage
-            memory = storage.host
+            storage, memory = self._view.storage, self._mirror[2]
         tensor = _allocate(type(self))
         tensor._mirror = array, storage, memory, home
         tensor._base = self if self._base is None else self._base
@@ -116,11 +115,19 @@ class Mirrored(Handle):
                 if array.size < limit or home is HOST_DEVICE or array[key].size < limit:
                     shares = values is not value and (value._base is self or value._mirror[2] is memory)
                     array[key] = values.copy() if shares else values
+                    if storage.host is not memory:
+                        self._write_again(key, array)
                     return
             elif (index := self._lowered(key, array, home)) is not None:
                 assign(array, index, values)
+                if storage.host is not memory:
+                    self._write_again(index, array)
                 return
         hooks.function(operator.setitem, (self, key, value), {})
+
+    def _write_again(self, key: Any, array: Any) -> None:
+        """Repeat a write to `array[key]`, its old host memory, which another thread was moving away."""
+        hooks.function(operator.setitem, (self, key, array[key].copy()), {})
 
     def __len__(self) -> int:
         if not (shape := self.shape):

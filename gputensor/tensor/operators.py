@@ -18,6 +18,10 @@ _REPEATABLE = frozenset((list, tuple, str, bytes, bytearray))
 
 def _defers(other: Any) -> bool:
     """Whether the other operand has asked, in one of NumPy's two ways, to handle operators itself."""
+    if isinstance(
+        other, np.matrix
+    ):  # whose `*` is a product, and which Python would let go before an ndarray
+        return True
     if hasattr(type(other), "__array_ufunc__"):
         return type(other).__array_ufunc__ is None
     return getattr(other, "__array_priority__", 0) > 0
@@ -67,6 +71,8 @@ def _in_place(ufunc: np.ufunc, plain: Callable[[Any, Any], Any] | None) -> Calla
             b = other if type(other) in NUMBERS else self._other(other, home)[0]
             if b is not None:
                 plain(a, b)
+                if storage.host is not memory:
+                    self._write_again(..., a)
                 return self
         return hooks.ufunc(ufunc, "__call__", (self, other), {"out": (self,)})
 

@@ -1,0 +1,92 @@
+"""Noting which pending values the user can reach, and bounding their number and what they keep alive."""
+
+import weakref
+
+import numpy as np
+
+from gputensor.core.dtypes import INT64
+from gputensor.core.layout import contiguous
+from gputensor.core.node import WATCHED, Node, Source
+from gputensor.core.reduction import Reduction
+from gputensor.core.storage import TensorStorage, View, new_storage
+from gputensor.lazy import pending
+from gputensor.lazy.evaluate import compute, copied_element
+from gputensor.lazy.pending import Owner, claims, lock
+
+# Each live pending value keeps its inputs alive, and adds to the cost of a write.
+MAX_PENDING = 128
+# Each time this many bytes have been allocated, small values stop keeping large inputs alive.
+SWEEP_BYTES = 1 << 28
+# That is those whose inputs are this many times their size, so that computing them costs next to nothing.
+_SHRINKAGE = 16
+# The newest values are spared: they are likely to be part of the formula that is being written.
+_SPARED = 4
+# A gather, with its table of offsets, costs about as much as this many launches.
+WORTH_A_GATHER = 8
+
+
+def claim(owner: Owner) -> None:
+    """Note that the user can reach a new pending storage through `owner`."""
+    with lock:
+        storage = owner._view.storage
+        if (node := storage.node) is None:
+            return
+        claims.append(weakref.ref(owner))
+        if node.epoch < pending.epoch:
+            _catch_up(storage, node)
+        node.epoch = WATCHED
+        if len(claims) > 2 * MAX_PENDING:
+            oldest = pending.live()[:-MAX_PENDING]
+            for each in detach_elements(oldest):
+                compute(each)
+            del claims[: len(oldest)]
+        if storage.backend.allocated > SWEEP_BYTES:
+            storage.backend.allocated = 0
+            for each in detach_elements([*filter(_hoards, pending.live()[:-_SPARED])]):
+                compute(each)
+
+
+def _catch_up(storage: TensorStorage, node: Node) -> None:
+    """Until a value has an owner, its inputs may be written elsewhere or go home as if nothing read them."""
+    inputs = pending.reach(node.inputs)
+    for each in inputs:
+        each.has_readers = True
+    if any(each.backend is None for each in inputs):
+        compute(storage)
+
+
+def _hoards(storage: TensorStorage) -> bool:
+    """Whether it is cheap to compute, and keeps far more memory alive until then, as `frame[0, 0]` does."""
+    node = storage.node
+    assert node is not None
+    inputs = pending.reach(node.inputs)
+    if any(each.node and type(each.node.op) is Reduction for each in (storage, *inputs)):
+        return False
+    return sum(each.nbytes for each in inputs if each.node is None) > _SHRINKAGE * storage.nbytes
+
+
+def detach_elements(storages: list[TensorStorage]) -> list[TensorStorage]:
+    """Stop many pending copies of elements, such as `a[3]`, from reading their array. Returns the others.
+
+    One kernel gathers them into memory that nothing will write to, and they become copies of that.
+    """
+    if len(storages) < WORTH_A_GATHER:
+        return storages
+    groups: dict[tuple[TensorStorage, np.dtype], dict[TensorStorage, int]] = {}
+    for storage in storages:
+        if (source := copied_element(storage)) is not None:
+            groups.setdefault((source.storage, source.dtype), {})[storage] = source.offset
+    detached: set[TensorStorage] = set()
+    for (table, dtype), offsets in groups.items():
+        if len(offsets) >= WORTH_A_GATHER:
+            backend, layout = next(iter(offsets)).backend, contiguous((len(offsets),))
+            distances = backend.empty(layout.shape, INT64)
+            backend.upload(distances, np.array([*offsets.values()], INT64))
+            first = View(table, dtype, contiguous(())).broadcast_to(layout.shape)
+            gather = Node(Source.GATHER, (first, distances), layout, 5)
+            compute(values := new_storage(layout.size, dtype, backend.device, backend, gather))
+            for number, storage in enumerate(offsets):
+                if node := storage.node:
+                    node.inputs, node.weight = (View(values, dtype, node.layout, number),), 3
+            detached.update(offsets)
+    return [storage for storage in storages if storage not in detached]
