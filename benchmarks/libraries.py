@@ -14,6 +14,8 @@ import gputensor as gt
 
 # Each timing stops at whichever comes first, but always has three calls.
 _MAX_CALLS, _MAX_SECONDS = 25, 0.25
+# OpenBLAS's threads spin for a while after a call, which would slow whichever library is timed next.
+_SETTLE_SECONDS = 0.25
 
 
 def flatten(result: Any) -> list[Any]:
@@ -63,6 +65,8 @@ class Library:
 
     def seconds(self, call: Callable[[], Any]) -> float:
         """The median time of a call that has been made before."""
+        if gt.default_device().kind != "gpu":
+            time.sleep(_SETTLE_SECONDS)
         times = [self.once(call)[0] for _ in range(3)]
         while len(times) < _MAX_CALLS and sum(times) < _MAX_SECONDS:
             times.append(self.once(call)[0])
