@@ -36,21 +36,31 @@ INLINE T F(from_unsigned)(UNSIGNED v) { return AS(S, CONVERT(CAT(u, SIGNED), v))
 #undef UNSIGNED
 #endif
 
-INLINE T F(round)(T v) {
 #if IS_HALF
-    ushort bits[WIDTH];
-    HALF_STORE(v, (half *)bits);
-    return HALF_LOAD((half *)bits);
-#else
-    return v;
-#endif
+// float16 to and from its bits. A GPU's own conversions may drop a NaN's sign and payload.
+INLINE T F(from_bits)(VECTOR(ushort) bits) {
+    T v = HALF_LOAD((half *)&bits);
+    VECTOR(uint) wide = CONVERT(uint, bits);
+    if (!GPU_SHAPED) return v;
+    return isnan(v) ? AS(float, (wide & 0x8000u) << 16 | 0x7f800000u | wide << 13) : v;
 }
+INLINE VECTOR(ushort) F(to_bits)(T v) {
+    VECTOR(ushort) bits;
+    HALF_STORE(v, (half *)&bits);
+    if (!GPU_SHAPED) return bits;
+    VECTOR(uint) wide = AS(uint, v), nan = (wide >> 16 & 0x8000u) | 0x7c00u | max(wide >> 13 & 0x3ffu, 1u);
+    return CONVERT(ushort, isnan(v) ? nan : CONVERT(uint, bits));
+}
+INLINE T F(round)(T v) { return F(from_bits)(F(to_bits)(v)); }
+#else
+INLINE T F(round)(T v) { return v; }
+#endif
 
 #if WIDTH == 1
 
 #if IS_HALF
-INLINE T F(load)(__global const half *p) { return HALF_LOAD(p); }
-INLINE void F(store)(__global half *p, T v) { HALF_STORE(v, p); }
+INLINE T F(load)(__global const half *p) { return F(from_bits)(*(__global const ushort *)p); }
+INLINE void F(store)(__global half *p, T v) { *(__global ushort *)p = F(to_bits)(v); }
 #else
 INLINE T F(load)(__global const T *p) { return *p; }
 INLINE void F(store)(__global T *p, T v) { *p = v; }
@@ -126,8 +136,8 @@ INLINE T F(fold)(T v, int k) { return COMPLEX(FOLD(v.x), FOLD(v.y)); }
 #else
 
 #if IS_HALF
-INLINE T F(load)(__global const half *p) { return HALF_LOAD(p); }
-INLINE void F(store)(__global half *p, T v) { HALF_STORE(v, p); }
+INLINE T F(load)(__global const half *p) { return F(from_bits)(VECTOR(vload)(0, (__global const ushort *)p)); }
+INLINE void F(store)(__global half *p, T v) { VECTOR(vstore)(F(to_bits)(v), 0, (__global ushort *)p); }
 #else
 INLINE T F(load)(__global const S *p) { return LOAD_RUN(WIDTH, p); }
 INLINE void F(store)(__global S *p, T v) { STORE_RUN(WIDTH, p, v); }
