@@ -105,10 +105,16 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         return NotImplemented
     if method != "__call__":
         entry = UFUNC_METHODS.get(method) if ufunc in UFUNCS else None
+        if (
+            entry
+            and (result := small.call(getattr(ufunc, method), inputs, kwargs, not entry.shortcut))
+            is not small.DECLINED
+        ):
+            return result
         return _attempt(entry, f"{ufunc.__name__}.{method}", getattr(ufunc, method), (ufunc,), inputs, kwargs)
     if ufunc not in UFUNCS:
         return _function(ufunc, inputs, kwargs)
-    if kwargs and (result := small.call(ufunc, inputs, kwargs, True)) is not small.DECLINED:
+    if (result := small.call(ufunc, inputs, kwargs, True)) is not small.DECLINED:
         return result
     result = _attempt(_CALL, ufunc.__name__, ufunc, (ufunc,), inputs, kwargs)
     if type(result) is TensorBuffer and "out" not in kwargs:

@@ -9,7 +9,7 @@ from gputensor.core.dtypes import SUPPORTED
 from gputensor.functions import hosted
 from gputensor.lazy.placement import HOST_DEVICE, joint_home
 from gputensor.tensor.buffer import TensorBuffer
-from gputensor.tensor.mirror import NUMBERS
+from gputensor.tensor.mirror import NUMBERS, product_size
 
 #: What `call` returns when it has not made the call.
 DECLINED = object()
@@ -24,11 +24,11 @@ _PRODUCTS = (np.matmul, np.dot, np.ndarray.dot)
 def _stays_small(function: Any, arrays: list[Any], limit: int) -> bool:
     """For operands whose sizes multiply to more than the limit: whether the result cannot."""
     if function in _PRODUCTS and len(arrays) == 2:
-        a, b = arrays
-        return a.size * b.size < limit * (a.shape[-1] if a.ndim and b.ndim else 1) ** 2
-    return (type(function) is np.ufunc or function is np.where) and len(
-        {x.shape for x in arrays if x.ndim}
-    ) == 1
+        return product_size(*arrays) < limit
+    if type(function) is np.ufunc and function.signature:
+        return False
+    is_elementwise = type(function) is np.ufunc or function is np.where
+    return is_elementwise and len({x.shape for x in arrays if x.ndim}) == 1
 
 
 def _lower(values: Any, tensors: list[Any], arrays: list[Any]) -> list[Any] | None:

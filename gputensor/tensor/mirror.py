@@ -29,12 +29,25 @@ def broadcast_size(a: Any, b: Any) -> int:
     return a.size if a.shape == b.shape else contiguous(broadcast_shapes(a.shape, b.shape)).size
 
 
+def product_size(a: Any, b: Any) -> int:
+    """An upper bound on the size of a matrix product, and of its operands."""
+    inner = min(a.shape[-1], b.size) if a.ndim and b.ndim else 1
+    return max(a.size, b.size, a.size * b.size // (inner * inner or 1))
+
+
 def assign(array: Any, key: tuple[Any, ...], value: Any) -> None:
     """`array[key] = value` on ndarrays. NumPy's own misses some overlaps with the value or an index."""
     *index, value = (
         x.copy() if type(x) is _ndarray and np.may_share_memory(x, array) else x for x in (*key, value)
     )
     array[tuple(index)] = value
+
+
+def _is_basic(key: tuple[Any, ...]) -> bool:
+    for item in key:  # noqa: SIM110 (a generator would take twice as long)
+        if type(item) not in _INDICES:
+            return False
+    return True
 
 
 class Mirrored(Handle):
@@ -92,8 +105,7 @@ class Mirrored(Handle):
     def __getitem__(self, key: Any) -> Any:
         array, storage, memory, home = self._mirror
         if storage.host is memory and not self._scalar:
-            kind = type(key)
-            if kind is int or (_INDICES.issuperset(map(type, key)) if kind is tuple else kind in _INDICES):
+            if _is_basic(key) if type(key) is tuple else type(key) in _INDICES:
                 result = array[key]
                 if type(result) is _ndarray:
                     return self._part(result)
@@ -107,11 +119,11 @@ class Mirrored(Handle):
     def __setitem__(self, key: Any, value: Any) -> None:
         array, storage, memory, home = self._mirror
         if storage.host is memory and self._writeable:
-            kind, limit = type(key), config.min_device_size
+            limit = config.min_device_size
             values = value if type(value) in NUMBERS else self._other(value, home)[0]
             if values is None or (values is not value and values.size >= limit):
                 pass
-            elif kind is int or (_INDICES.issuperset(map(type, key)) if kind is tuple else kind in _INDICES):
+            elif _is_basic(key) if type(key) is tuple else type(key) in _INDICES:
                 if array.size < limit or home is HOST_DEVICE or array[key].size < limit:
                     shares = values is not value and (value._base is self or value._mirror[2] is memory)
                     array[key] = values.copy() if shares else values
