@@ -144,9 +144,8 @@ def main() -> None:
     matches = [match for match in zip(*(each.tolist() for each in got), strict=True) if match[0] > -np.inf]
     device = placed[0].device
     print(f"device:    {device.name} ({device})")
-    print(
-        f"NumPy:     {numpy_ms:.1f} ms\ngputensor: {our_ms:.1f} ms, {numpy_ms / our_ms:.1f}x; the answers agree\n"
-    )
+    print(f"NumPy:     {numpy_ms:.1f} ms")
+    print(f"gputensor: {our_ms:.1f} ms, {numpy_ms / our_ms:.1f}x; the answers agree\n")
     print(f"{profile}\n")
     for score, row, column in matches:
         print(f"score {score:.3f} at row {row}, column {column}")

@@ -3,7 +3,6 @@
 NumPy's own names give NumPy's exact numbers. They are made on the host, and returned as TensorBuffers.
 """
 
-
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -150,7 +150,7 @@ def shapes(min_dims=0, max_dims=4, min_side=0, max_side=9):
 
 @st.composite
 def strided_arrays(draw, dtype=None, shape=None):
-    """Arrays with their axes stored in any order, stepped and reversed. Each argument is a value or a strategy."""
+    """Arrays with their axes stored in any order, stepped and reversed. Arguments may be strategies."""
     dtype, shape = (dtypes() if dtype is None else dtype), (shapes() if shape is None else shape)
     dtype, shape = (draw(x) if isinstance(x, st.SearchStrategy) else x for x in (dtype, shape))
     order = draw(st.permutations(range(len(shape))))

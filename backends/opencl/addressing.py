@@ -69,6 +69,7 @@ class Addressing:
         self._last = len(pattern.ranks) - 1
         #: The coordinates that generated functions take.
         self.coordinates = [f"i{group}" for group in range(len(pattern.ranks))]
+        self.declared = ", ".join(f"idx_t {each}" for each in self.coordinates)
         #: The names of the `idx_t` parameters.
         self.parameters: list[str] = []
         for group, rank in enumerate(pattern.ranks):

@@ -175,7 +175,7 @@ def _reader_parts(
         _struct(f"{name}_Leaves", [field(f"t{n}", step, width) for n, step in walked.values()]),
         _struct(f"{name}_Rows", [field(f"t{n}", step, 1) for n, step in reductions]),
         _struct(f"{name}_Values", [field(f"v{i}", steps[n], width) for i, n in enumerate(results)]),
-        f"INLINE {name}_Leaves {name}_load({name}_PARAMS, {', '.join(f'idx_t {i}' for i in addressing.coordinates)}) {{",
+        f"INLINE {name}_Leaves {name}_load({name}_PARAMS, {addressing.declared}) {{",
         f"    {name}_Leaves leaves;\n    {addressing.body(list(walked), run, lanes)}\n    return leaves;\n}}",
         f"INLINE {name}_Values {name}_eval({given}) {{\n{code.statements(results)}"
         f"    {name}_Values values = {{{', '.join(f't{n}' for n in results)}}};\n    return values;\n}}",
@@ -213,7 +213,7 @@ def _writer_parts(name: str, dtypes: tuple[DType, ...], pattern: Pattern, width:
     for k, dtype in enumerate(dtypes):
         lines.append(
             f"INLINE void {name}_write{k}({name}_PARAMS, {type_name(dtype, width)} value, "
-            f"{', '.join(f'idx_t {i}' for i in addressing.coordinates)}) {{\n    {addressing.body([k], run, lanes)}\n}}"
+            f"{addressing.declared}) {{\n    {addressing.body([k], run, lanes)}\n}}"
         )
     writes = " ".join(
         f"{name}_write{k}({name}_ARGS, (values).v{k}, {coordinates});" for k in range(len(dtypes))

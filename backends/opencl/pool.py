@@ -59,7 +59,7 @@ class Pool:
         if nbytes > self._traits.max_buffer_bytes:
             raise MemoryError(
                 f"cannot allocate {nbytes:,} bytes: the largest buffer on this device is "
-                f"{self._traits.max_buffer_bytes:,} bytes. Work on the array in chunks, for example with Dask."
+                f"{self._traits.max_buffer_bytes:,} bytes. Work in chunks, for example with Dask."
             )
 
     def lease(self, nbytes: int) -> Lease:

@@ -48,7 +48,12 @@ ROWS = [
         {"torch": None},
         rtol=_BESIDE_EDGES,
     ),
-    Row("bincount, bytes", lambda n: (_labels(n, 256, "uint8"),), lambda xp, x: xp.bincount(x), _bincount(256)),
+    Row(
+        "bincount, bytes",
+        lambda n: (_labels(n, 256, "uint8"),),
+        lambda xp, x: xp.bincount(x),
+        _bincount(256),
+    ),
     Row(
         "bincount, 100,000 bins",
         lambda n: (_labels(n, 100_000, "int32"),),

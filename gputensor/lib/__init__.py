@@ -1,6 +1,5 @@
 """`numpy.lib`, with our own `stride_tricks`."""
 
-
 from typing import TYPE_CHECKING
 
 import numpy as np

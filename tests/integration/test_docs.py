@@ -12,11 +12,16 @@ from PIL import Image
 from docs import list_functions
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+}
 
 
 def python(*arguments, folder):
-    return subprocess.run([sys.executable, "-P", *map(str, arguments)], cwd=folder, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-P", *map(str, arguments)], cwd=folder, capture_output=True, text=True
+    )
 
 
 @pytest.mark.parametrize("name", sorted(name for name, examples in PAGES.items() if examples))

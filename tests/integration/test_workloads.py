@@ -6,8 +6,8 @@ from cases import CASES
 from support import assert_equal, put
 
 import gputensor as gt
-from benchmarks.libraries import check, flatten
 from benchmarks import programs
+from benchmarks.libraries import check, flatten
 
 FACTORISATIONS = {"qr", "eigh"}
 
