@@ -22,10 +22,10 @@ def all_rows() -> list[tuple[str, Row]]:
 
 
 def copy_rate(ours: Gputensor, size: int) -> float:
-    """Bytes read and written each second by a plain copy."""
+    """Bytes read and written each second by the kernel of a plain copy."""
     x = ours.place(normal(size))
     ours.once(x.copy)
-    return 2 * x.nbytes / ours.seconds(x.copy)
+    return 2 * x.nbytes / ours.kernel_seconds(x.copy)
 
 
 def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: float) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
     got = [ours.fetch(each) for each in flatten(result)]
     moved = sum(getattr(each, "nbytes", 0) for each in (*inputs, *got))
     del result
-    seconds = ours.seconds(call)
+    seconds, in_kernels = ours.seconds(call), ours.kernel_seconds(call)
     with gt.profile() as profile:
         peak = ours.peak_bytes(call)
     record: dict[str, Any] = {
@@ -45,7 +45,12 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
         "peak_mb": peak / 1e6,
         "peers": {},
     }
-    record |= {"of_copy": moved / seconds / rate, "launches": profile.launches, "profile": str(profile)}
+    record |= {
+        "kernel_ms": in_kernels * 1e3,
+        "of_copy": moved / in_kernels / rate,
+        "launches": profile.launches,
+        "profile": str(profile),
+    }
     del call, arguments
     for peer in peers:
         if body := row.special.get(peer.name, row.body):
@@ -90,7 +95,8 @@ def main() -> None:
             continue
         times = " ".join(f"{name} {ms:.3f}" for name, ms in record["peers"].items())
         print(
-            f"{label:<52} {record['ms']:8.3f} ms {record['ratio']:5.2f}x {record['of_copy']:4.0%} of copy, "
+            f"{label:<52} {record['ms']:8.3f} ms ({record['kernel_ms']:.3f}) "
+            f"{record['ratio']:5.2f}x {record['of_copy']:4.0%} of copy, "
             f"{record['peak_mb']:.0f} MB, first {record['first_ms']:.0f} ms | {times}",
             flush=True,
         )

@@ -88,6 +88,16 @@ class Gputensor(Library):
         self.once(call)
         return pool.peak_bytes - before
 
+    def kernel_seconds(self, call: Callable[[], Any]) -> float:
+        """The median time that a call's kernels take by the device's own clock, without Python's share."""
+        times = []
+        for _ in range(3):
+            with gt.profile() as profile:
+                self.once(call)
+            profile._read_timings()
+            times.append(sum(profile._seconds.values()))
+        return statistics.median(times)
+
     def release(self) -> None:
         gt.default_device()._backend.pool.release()
 

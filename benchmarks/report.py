@@ -54,6 +54,7 @@ def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
             f"{row['family']}: {row['name']}",
             _times(row["ratio"]),
             *map(_number, (row["ms"], *map(row["peers"].get, peers))),
+            _number(row["kernel_ms"]),
             f"{row['of_copy']:.0%}",
             *map(_number, (row["peak_mb"], row["first_ms"])),
         ]
@@ -64,6 +65,7 @@ def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
         "Speed-up",
         "Ours, ms",
         *(_NAMES[each] for each in peers),
+        "In kernels",
         "Of a copy",
         "Peak MB",
         "First call, ms",
@@ -76,12 +78,13 @@ def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
 
 
 def _programs(run: dict[str, Any], peer: str) -> list[str]:
-    keys = ("ms", "peer_ms", "transfers_ms", "first_ms", "peak_mb", "peer_peak_mb")
+    keys = ("ms", "peer_ms", "kernel_ms", "transfers_ms", "first_ms", "peak_mb", "peer_peak_mb")
     head = [
         "Program",
         "Speed-up",
         "Ours, ms",
         peer,
+        "In kernels",
         "With transfers",
         "First run",
         "Peak MB",

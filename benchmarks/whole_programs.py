@@ -26,6 +26,7 @@ def measure(program: Any, scale: int, ours: Gputensor, peer: Library | None) -> 
         "first_ms": first * 1e3,
         "ms": ours.seconds(call) * 1e3,
     }
+    record["kernel_ms"] = ours.kernel_seconds(call) * 1e3
     with gt.profile() as profile:
         record["peak_mb"] = ours.peak_bytes(call) / 1e6
     del call
