@@ -69,7 +69,7 @@ def read_picture(path: Path) -> np.ndarray:
     """A picture's RGB values, the way up that a viewer shows it."""
     picture = ImageOps.exif_transpose(Image.open(path))
     if picture.mode.startswith(("I", "F")):  # more than 8 bits, which converting would clip
-        values = np.asarray(picture, np.float64)
+        values = np.nan_to_num(np.asarray(picture, np.float64), posinf=0, neginf=0)
         picture = Image.fromarray((255 * values / max(values.max(), 1e-30)).clip(0).astype(np.uint8))
     return np.asarray(picture.convert("RGB"))
 

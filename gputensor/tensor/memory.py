@@ -60,6 +60,7 @@ class Memory(Handle):
         """Release the memory now. On a view it does nothing. Values already computed from it stay right."""
         if self.owns_buffer:
             writes.free(self._view.storage)
+            self._rebind(self._view)  # its mirror would keep host memory
 
     def _lives_on(self, home: Device | None) -> bool:
         mine = self._view.storage.home

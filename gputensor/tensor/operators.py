@@ -18,12 +18,14 @@ _REPEATABLE = frozenset((list, tuple, str, bytes, bytearray))
 
 def _defers(other: Any) -> bool:
     """Whether the other operand has asked, in one of NumPy's two ways, to handle operators itself."""
-    # A matrix's `*` is a product, and Python would let it go before an ndarray.
-    if isinstance(other, np.matrix):
-        return True
     if hasattr(type(other), "__array_ufunc__"):
         return type(other).__array_ufunc__ is None
     return getattr(other, "__array_priority__", 0) > 0
+
+
+def _needs_ndarray(other: Any) -> bool:
+    """Whether the other operand has operators that know only ndarrays: a matrix, dense or sparse."""
+    return isinstance(other, np.matrix) or (not hasattr(type(other), "__array_ufunc__") and _defers(other))
 
 
 def _unary(ufunc: np.ufunc, plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -36,10 +38,12 @@ def _unary(ufunc: np.ufunc, plain: Callable[[Any], Any]) -> Callable[[Any], Any]
     return method
 
 
-def _by_ufunc(ufunc: np.ufunc, self: Any, other: Any, swap: bool) -> Any:
+def _by_ufunc(ufunc: np.ufunc, plain: Any, self: Any, other: Any, swap: bool) -> Any:
     """A binary operator as its ufunc, or as whatever an ndarray's operator does in the ufunc's place."""
     kind = type(other)
     if kind is not type(self) and kind not in _PLAIN:
+        if plain and _needs_ndarray(other):  # the operator itself is then the fallback
+            return hooks.function(plain, (other, self) if swap else (self, other), {})
         if not swap and _defers(other):
             return NotImplemented
         if ufunc is np.multiply and self._scalar and kind in _REPEATABLE:
@@ -71,7 +75,7 @@ def _binary(
                 small = b is not None and (0 < a.size * b.size < limit or result_size(a, b) < limit)
             if small or (home is HOST_DEVICE and b is not None):
                 return self._fresh(plain(b, a) if swap else plain(a, b), home)
-        return _by_ufunc(ufunc, self, other, swap)
+        return _by_ufunc(ufunc, plain, self, other, swap)
 
     return method
 

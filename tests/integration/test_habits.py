@@ -155,6 +155,19 @@ def test_scipy_takes_our_arrays(agrees):
     agrees(habit)
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize("kind", [np.matrix, scipy.sparse.csr_matrix])
+def test_matrices_keep_their_own_operators(agrees, kind):
+    gt.config.fallback = "allow"
+
+    def habit(xp):
+        x = xp.arange(4.0).reshape(2, 2)
+        matrix = kind(x + 1)
+        return [each.tolist() for each in (x * matrix, matrix * x, x + matrix, matrix - x)]
+
+    agrees(habit)
+
+
 @pytest.mark.parametrize("make", ["default_rng", "RandomState"])
 def test_a_library_draws_numpys_own_arrays_from_our_generators(native, make):
     ours, theirs = (getattr(xp.random, make)(0) for xp in (gt, np))

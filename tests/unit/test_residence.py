@@ -104,8 +104,9 @@ def test_arrays_may_come_in_any_sequence(device, limit, container):
         np.testing.assert_array_equal(np.asarray(join(container([gt.asarray(a)] * 2))), join([a, a]))
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-def test_a_matrix_on_the_right_multiplies_as_a_matrix(native):
-    gt.config.fallback = "allow"
-    a, matrix = sample((3, 3)), np.matrix(sample((3, 3), seed=1))
-    np.testing.assert_array_equal(gt.asarray(a) * matrix, a * matrix)
+def test_freeing_releases_host_memory_too(native):
+    gt.config.min_device_size = 100
+    x = gt.ones(10) + 1
+    memory = weakref.ref(x._mirror[0])
+    x.free()
+    assert memory() is None
