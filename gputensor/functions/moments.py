@@ -20,18 +20,22 @@ from gputensor.functions.operands import (
     device_dtype,
 )
 from gputensor.functions.reductions import run_reduction
-from gputensor.functions.registry import implements
+from gputensor.functions.registry import NoKernel, implements
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def _dtypes(a: TensorBuffer, dtype: Any) -> tuple[DType, DType]:
+def _dtypes(a: TensorBuffer, dtype: Any, out: Out) -> tuple[DType, DType]:
     """The dtype of the result, and the one that it is worked out in."""
     result = device_dtype(dtype) if dtype is not None else a.dtype if a.dtype.kind in "fc" else FLOAT64
+    if result.kind not in "fc" and getattr(out, "dtype", result) != result:
+        raise NoKernel  # NumPy sums in one of the two dtypes, and divides in the other
     return result, FLOAT32 if result.char == "e" else result
 
 
-def _axes(axis: Axes, a: TensorBuffer) -> tuple[int, ...]:
-    return reductions.reduced_axes(axis, a) if a.ndim else axes_of(axis, 0)
+def _axes(axis: Axes, a: TensorBuffer, where: ArrayLike) -> tuple[int, ...]:
+    """Unlike a sum, these take no axis of a 0-d array, unless they count by summing a mask."""
+    unmasked = where is True or where is NO_VALUE
+    return axes_of(axis, 0) if unmasked and not a.ndim else reductions.reduced_axes(axis, a)
 
 
 def _count(a: TensorBuffer, axes: tuple[int, ...], keepdims: Any, where: ArrayLike) -> Any:
@@ -57,7 +61,7 @@ def mean(
 ) -> Any:
     """Arithmetic mean along axes."""
     a = as_tensor(a)
-    axes, (dtype, working) = _axes(axis, a), _dtypes(a, dtype)
+    axes, (dtype, working) = _axes(axis, a, where), _dtypes(a, dtype, out)
     count = _count(a, axes, keepdims, where)
     if type(count) is int and a.size and working.kind in "fc":
         result = run_reduction("mean", np.add, a, axes, keepdims, working, real_dtype(working).type(count))
@@ -91,7 +95,7 @@ def var(
 ) -> Any:
     """Variance along axes. Real data with no mask is read once."""
     a, ddof = as_tensor(a), degrees_lost(ddof, correction)
-    axes, (result_dtype, working) = _axes(axis, a), _dtypes(a, dtype)
+    axes, (result_dtype, working) = _axes(axis, a, where), _dtypes(a, dtype, out)
     if dtype is None:
         result_dtype = real_dtype(result_dtype)
     count, has_mean = _count(a, axes, keepdims, where), mean is not NO_VALUE and mean is not None
@@ -116,6 +120,8 @@ def var(
 
 def root(variance: Any, out: Out) -> Any:
     """A standard deviation from its variance."""
+    if variance.dtype.kind not in "fc" and (variance.ndim or out is not None):
+        raise NoKernel  # NumPy takes the root in place, which may be an error
     return deliver(as_tensor(as_tensor(np.sqrt(variance)), variance.dtype), out)
 
 

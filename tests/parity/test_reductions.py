@@ -201,3 +201,16 @@ def test_past_two_billion_elements(native):
     assert (int(np.sum(y)), int(np.argmax(y))) == (x.size + 10, x.size - 3)
     assert np.asarray(np.sum(y[:-77].reshape(-1, 64), 0)).tolist() == [1 << 25] * 64
     assert int(np.max(y[13:].reshape(-1, 64), 1)[-1]) == 11
+
+
+def test_moments_of_a_0d_array_take_an_axis_where_numpys_do(native):
+    for function in (np.mean, np.nanmean, lambda a, axis: np.mean(a, axis, where=np.True_)):
+        assert_same_as_numpy(lambda a, function=function: function(a, 0), sample(()))
+
+
+@pytest.mark.parametrize("function", [np.mean, np.var, np.std])
+def test_moments_in_an_integer_dtype_round_and_fail_as_numpys_do(native, function):
+    gt.config.fallback = "allow"
+    a = sample((3, 4), np.int64)
+    assert_same_as_numpy(lambda a, out: function(a, 0, np.int64, out), a, np.zeros(4))
+    assert_same_as_numpy(lambda a: function(a, 0, np.int64), a)
