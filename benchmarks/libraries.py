@@ -94,8 +94,7 @@ class Gputensor(Library):
         for _ in range(3):
             with gt.profile() as profile:
                 self.once(call)
-            profile._read_timings()
-            times.append(sum(profile._seconds.values()))
+            times.append(profile._device_seconds())
         return statistics.median(times)
 
     def release(self) -> None:
