@@ -28,8 +28,8 @@ MODULES = [
     ".ma", ".char", ".strings", ".rec", ".polynomial", ".polynomial.polynomial", ".polynomial.chebyshev",
 ]  # fmt: skip
 CLASSES = [np.ndarray, np.ufunc, np.flatiter, np.nditer, np.broadcast, np.random.Generator]
-# Statements that would use the network, plot, or describe the installation.
-LEFT_OUT = re.compile(r"://|DataSource|matplotlib|\bplt\b|np\.(test|show_\w+|get_include|info)\(")
+# Statements that would use the network, plot, take a time, or describe the installation.
+LEFT_OUT = re.compile(r"://|DataSource|matplotlib|\bplt\b|timeit|measure\(|np\.(test|show_\w+|info)\(")
 # Statements whose values are undefined.
 UNDEFINED = re.compile(r"empty(_like)?\(|(nd|char)array\(|masked_all|overwrite_input=True")
 # Results may differ by rounding: this many epsilons of the largest element.

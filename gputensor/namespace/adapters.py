@@ -41,7 +41,7 @@ _MASKING = (
     "where", "invalid", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "inside",
     "outside", "values", "object",
 )  # fmt: skip
-_MASKED = ("array", "asarray", "asanyarray", "fix_invalid", "put", "putmask")
+_MASKED = ("array", "asarray", "asanyarray", "fix_invalid")
 
 #: For each submodule: how to adapt its functions, and which.
 ADAPTED: dict[str, tuple[Adapter, tuple[str, ...]]] = {

@@ -31,7 +31,9 @@ def _new_main(first_path: str, arguments: list[str], always: bool = False) -> di
         sys.path.insert(0, first_path)
     sys.argv[:] = arguments
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={}, __loader__=BuiltinImporter)
+    vars(main).update(__builtins__=builtins, __loader__=BuiltinImporter)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     return vars(main)
 
 

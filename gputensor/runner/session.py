@@ -21,8 +21,12 @@ class Session:
         _spawn.get_preparation_data = self._prepare
 
     def _prepare(self, name: str) -> dict[str, Any]:
-        # A spawned child unpickles this before it imports the main module, and so starts its own session.
-        return {**self._preparation(name), "gputensor": self}
+        data = self._preparation(name)
+        if name == "ignore":  # the fork server, which has no session, so must not preload the main module
+            data.pop("init_main_from_path", None)
+            data.pop("init_main_from_name", None)
+        # A child unpickles this before it imports the main module, and so starts its own session.
+        return {**data, "gputensor": self}
 
     def __reduce__(self) -> Any:
         return Session, (self._user,)

@@ -85,10 +85,12 @@ def test_a_program_fails_as_it_would_under_python(project, python, arguments):
         warning="import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)",
     )
     (code, _, errors), want = python("-m", "gputensor", *arguments), python(*arguments)
-    assert (code, errors.splitlines()[-2:]) == (want[0], want[2].splitlines()[-2:])
+    assert (code, errors.splitlines()[-1]) == (want[0], want[2].splitlines()[-1])
     # Since 3.13 Python shows the source of a -c command, so only the frames are compared.
     frames = [[line for line in each.splitlines() if "File" in line] for each in (errors, want[2])]
     assert frames[0] == frames[1]
+    assert "-c" in arguments or errors == want[2]
+    assert errors.splitlines()[0] == want[2].splitlines()[0]
 
 
 def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, tmp_path):
@@ -133,12 +135,12 @@ def test_multiprocessing_children_get_the_namespace(project, output):
             return np.__name__, type(x.sum()).__name__, np.ones(1 << 17).sum() + x
         if __name__ == "__main__":
             np.ones(1 << 17).sum()
-            for method in ("fork", "spawn"):
+            for method in ("fork", "spawn", "forkserver"):
                 with multiprocessing.get_context(method).Pool(1) as pool:
                     print(*pool.apply(work, (np.ones(1),)))
         """
     )
-    assert output("script.py") == ["gputensor", "float64", "[131073.]"] * 2
+    assert output("script.py") == ["gputensor", "float64", "[131073.]"] * 3
 
 
 def test_small_arrays_compile_nothing_and_never_start_opencl(project, output):
