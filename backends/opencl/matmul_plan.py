@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.dtypes import FLOAT64, DType
+from gputensor.core.rounding import ceil_div, power_above, power_below
 
 #: The widest load that a GPU thread can issue.
 WORD_BYTES = 16
@@ -84,13 +85,9 @@ class Patch(NamedTuple):
     width: int
 
 
-def pieces(length: int, piece: int) -> int:
-    return -(-length // piece)
-
-
 def count(sizes: Sizes, rows: int, columns: int) -> int:
     """How many parts of this shape cover the result."""
-    return sizes.batches * pieces(sizes.rows, rows) * pieces(sizes.columns, columns)
+    return sizes.batches * ceil_div(sizes.rows, rows) * ceil_div(sizes.columns, columns)
 
 
 def pitch(side: int) -> int:
@@ -99,9 +96,9 @@ def pitch(side: int) -> int:
 
 
 def _side(length: int, smallest: int, largest: int) -> int:
-    side = min(max(1 << (length - 1).bit_length(), smallest), largest)
+    side = min(max(power_above(length), smallest), largest)
     # Halving the largest side costs about a fifth in speed, so it must save more than that in padding.
-    if side == 128 and 5 * pieces(length, 64) < 8 * pieces(length, 128):
+    if side == 128 and 5 * ceil_div(length, 64) < 8 * ceil_div(length, 128):
         return 64
     return 32 if side == 128 and length <= 96 else side
 
@@ -118,13 +115,13 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     if mma and rows == columns == 128:
         rows = 64  # two groups then fit a compute unit, and each works while the other waits
     # Too few tiles, and too short an inner dimension to make up for it.
-    shares = pieces(sizes.inner, 256)
+    shares = ceil_div(sizes.inner, 256)
     while min(rows, columns) > 32 and count(sizes, rows, columns) * shares < traits.compute_units:
         rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
     area = rows * columns
     # NVIDIA's threads have 255 registers, which hold 128 sums. Elsewhere 64 is safer.
     threads = 256 if area == largest**2 and not (traits.nvidia and largest == 128) else 128
-    threads = min(threads, max(area // 8, 32), 1 << traits.max_group_size.bit_length() - 1)
+    threads = min(threads, max(area // 8, 32), power_below(traits.max_group_size))
     own_rows, own_columns = rows, columns
     for _ in range((threads // 32 if mma else threads).bit_length() - 1):
         if own_rows > max(own_columns, 16) if mma else own_rows >= own_columns:
@@ -148,16 +145,16 @@ def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType) -> list[Stag
         max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT
     )
     wave, inner, least = traits.compute_units * resident, sizes.inner, 8 * shape.depth
-    tiles, across = count(sizes, shape.rows, shape.columns), pieces(sizes.columns, shape.columns)
+    tiles, across = count(sizes, shape.rows, shape.columns), ceil_div(sizes.columns, shape.columns)
     if resident == _MOST_RESIDENT:  # bound by memory, which a partial wave can keep busy
         return [Stage(0, sizes.rows, span(traits, inner, tiles, least, resident))]
 
     def shared(tiles: int) -> tuple[int, int]:
         """The least time that some tiles take, in steps of the inner dimension, and the span for it."""
         counts = {1, *(max(waves * wave // tiles, 1) for waves in (1, 2, 3))}
-        spans = {pieces(inner, shares * least) * least for shares in counts}
+        spans = {ceil_div(inner, shares * least) * least for shares in counts}
         return min(
-            (pieces(tiles * pieces(inner, n), wave) * (n + _SHARE_COST if n < inner else inner), n)
+            (ceil_div(tiles * ceil_div(inner, n), wave) * (n + _SHARE_COST if n < inner else inner), n)
             for n in spans
         )
 
@@ -207,8 +204,8 @@ def prefers_blas(traits: Traits, sizes: Sizes, dtype: DType) -> bool:
 
 def block_extents(shape: Block, sizes: Sizes) -> tuple[int, int]:
     """The rows and columns of the equal blocks that cover the result."""
-    rows = pieces(sizes.rows, pieces(sizes.rows, shape.rows) * shape.strip) * shape.strip
-    columns = pieces(sizes.columns, pieces(sizes.columns, shape.columns) * shape.width) * shape.width
+    rows = ceil_div(sizes.rows, ceil_div(sizes.rows, shape.rows) * shape.strip) * shape.strip
+    columns = ceil_div(sizes.columns, ceil_div(sizes.columns, shape.columns) * shape.width) * shape.width
     return rows, columns
 
 
@@ -238,7 +235,7 @@ def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patc
 
 def even(length: int, most: int) -> int:
     """The length of the fewest equal pieces, of at most `most`, that cover `length`."""
-    return pieces(length, pieces(length, most))
+    return ceil_div(length, ceil_div(length, most))
 
 
 def span(traits: Traits, inner: int, parts: int, least: int, per_unit: int = 0) -> int:
@@ -247,9 +244,9 @@ def span(traits: Traits, inner: int, parts: int, least: int, per_unit: int = 0) 
     It is shared out only as far as it takes to fill the device, whose units take `per_unit` parts each.
     """
     shares = traits.compute_units * (per_unit if traits.gpu_shaped else _BLOCKS_PER_CORE) // parts
-    return pieces(inner, max(shares, 1) * least) * least
+    return ceil_div(inner, max(shares, 1) * least) * least
 
 
 def run(traits: Traits, shape: Patch, span: int) -> int:
     """How many patches one work-item takes."""
-    return 1 if traits.gpu_shaped else pieces(_CPU_TASK, shape.rows * shape.columns * span)
+    return 1 if traits.gpu_shaped else ceil_div(_CPU_TASK, shape.rows * shape.columns * span)

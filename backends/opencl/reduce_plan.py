@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.dtypes import DType
+from gputensor.core.rounding import ceil_div, power_above, power_below
 
 #: The most that one summary of one lane takes: a float64 variance.
 SUMMARY_BYTES = 32
@@ -49,20 +50,6 @@ class Plan(NamedTuple):
     chunks: int
     span: int
     fusable: bool = False
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def power_above(n: int) -> int:
-    """The least power of two that is at least `n`."""
-    return 1 << max(n - 1, 0).bit_length()
-
-
-def power_below(n: int) -> int:
-    """The greatest power of two that is at most `n`."""
-    return 1 << (n.bit_length() - 1)
 
 
 def _cut(length: int, chunks: int, unit: int) -> tuple[int, int]:

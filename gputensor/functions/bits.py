@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.core.rounding import ceil_div
 from gputensor.functions.operands import ArrayLike, as_tensor
 from gputensor.functions.registry import implements
 from gputensor.tensor.buffer import TensorBuffer
@@ -41,7 +42,7 @@ def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
     lines, axis = _lines(as_tensor(a), axis)
     if lines.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
-    flags = _fitted(as_tensor(lines, np.bool_), -(-lines.shape[-1] // 8) * 8)
+    flags = _fitted(as_tensor(lines, np.bool_), ceil_div(lines.shape[-1], 8) * 8)
     if flags._view.offset % 8 or not flags._view.layout.contiguous:
         flags = flags.copy()
     # The second product adds all eight bytes up in the highest.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from gputensor.core.rounding import power_above
 from gputensor.functions import hosted
 from gputensor.functions.operands import ArrayLike, Out, as_tensor, check_writeable, own
 from gputensor.functions.random_stream import Draw, Parameter, Stream, computed, shape_of
@@ -274,7 +275,7 @@ class Distributions:
             raise ValueError("pvals must be probabilities with sum(pvals[..., :-1]) <= 1, and n must be >= 0")
         draw, outcomes = self._stream._draw(size, n, rest[..., 0]), p.shape[-1]
         # The outcomes are the leaves of a binary tree, and a binomial variate splits each node's trials.
-        spare = np.zeros((*rest.shape[:-1], (1 << (outcomes - 1).bit_length()) - outcomes))
+        spare = np.zeros((*rest.shape[:-1], power_above(outcomes) - outcomes))
         levels = [np.concatenate([p[..., :-1], np.maximum(rest, 0), spare], -1)]
         while levels[-1].shape[-1] > 1:
             levels.append(levels[-1][..., ::2] + levels[-1][..., 1::2])

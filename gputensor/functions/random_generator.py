@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.core.device import Device, DeviceLike
 from gputensor.core.dtypes import FLOAT64, INT64, DType, is_supported
 from gputensor.core.layout import Shape
+from gputensor.core.rounding import ceil_div
 from gputensor.functions.operands import ArrayLike, Out, as_tensor, check_writeable
 from gputensor.functions.positional import reshaped
 from gputensor.functions.random_distributions import Distributions, judge, numbers
@@ -88,7 +89,8 @@ class DeviceGenerator(Distributions):
 
     def bytes(self, length: int) -> bytes:
         """Random bytes."""
-        return np.asarray(self._stream.random_raw(-(-operator.index(length) // 8)), "<u8").tobytes()[:length]
+        words = self._stream.random_raw(ceil_div(operator.index(length), 8))
+        return np.asarray(words, "<u8").tobytes()[:length]
 
     def integers(
         self,

@@ -8,6 +8,7 @@ from gputensor.core.device import Device, DeviceLike, requested
 from gputensor.core.dtypes import FLOAT64, INT64, DType
 from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.operation import Op
+from gputensor.core.rounding import ceil_div
 from gputensor.functions import philox, samplers
 from gputensor.functions.operands import Out, apply, as_tensor, home_of, own, scalar_if_0d, write
 from gputensor.functions.positional import reshaped
@@ -110,7 +111,7 @@ class Draw:
     def _apply(self, op: Op, dtype: DType, bytes_each: int, *parameters: Parameter) -> TensorBuffer:
         # One variate has an axis until `finish`, so that arithmetic never makes a scalar of it.
         places = own(record.positions(self.shape or (1,), self.home))
-        stream = self._stream._reserve(-(-places.size * bytes_each // 16))
+        stream = self._stream._reserve(ceil_div(places.size * bytes_each, 16))
         inputs = *[dtype] * len(parameters), INT64, UINT64, UINT64, UINT64
         with np.errstate(all="ignore"):
             return apply(op, inputs, dtype, *parameters, places, *stream)

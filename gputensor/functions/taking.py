@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.core.dtypes import BOOL, INT64
 from gputensor.core.layout import Shape, broadcast_shapes, contiguous
 from gputensor.core.ops import WHERE
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 from gputensor.functions import hosted, masks, subscripts
 from gputensor.functions.bounds import Unchecked, all_below, note_range
@@ -192,7 +193,7 @@ def _cycled(values: View, shape: Shape, like: View) -> View:
     if values.size == 1:
         return values.strided(shape, (0,) * len(shape))
     if values.size < size:
-        turns = digit(masks.device_positions(size, like), (-(-size // values.size), values.size), 1)
+        turns = digit(masks.device_positions(size, like), (ceil_div(size, values.size), values.size), 1)
         values = flat_pick(values, turns).read()
     (step,) = values.layout.strides
     return values.strided(shape, tuple(step * stride for stride in contiguous(shape).strides))
@@ -249,7 +250,7 @@ def fill_diagonal(a: TensorBuffer, val: ArrayLike, wrap: bool = False) -> None:
     if not (values.size and table.size):
         return
     if wrap and shape[0] > shape[1] + 1:
-        count, step = -(-table.size // (shape[1] + 1)), shape[1] + 1
+        count, step = ceil_div(table.size, shape[1] + 1), shape[1] + 1
         index = masks.device_positions(table.size, table).strided((count,), (step,))
         flat_pick(table, index).write(_cycled(values, (count,), table))
     else:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from gputensor.core.dtypes import INT64
 from gputensor.core.layout import Shape
 from gputensor.core.operation import Op
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 from gputensor.functions.operands import ArrayLike, Axes, apply, as_tensor, gather, home_of, own
 from gputensor.functions.positional import along, coordinate, replaced, reshaped, weighted_index, with_rank
@@ -94,7 +95,7 @@ def resize(a: ArrayLike, new_shape: Any) -> TensorBuffer:
     size = math.prod(shape)
     if not flat.size:
         return own(record.fill(flat.dtype.type(0), shape, home_of(flat)))
-    enough = flat if size <= flat.size else tile(flat, -(-size // flat.size))
+    enough = flat if size <= flat.size else tile(flat, ceil_div(size, flat.size))
     return reshaped(enough[:size]._view, shape)
 
 

@@ -8,6 +8,7 @@ from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.source import type_defines, type_parts
 from gputensor.backends.primitives.correlate import correlate
 from gputensor.core.formula import Formula, Structure, is_wide
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 _GPU_GROUP_SIZE = 128
@@ -49,5 +50,5 @@ def _correlate(backend: OpenCLBackend, signal: Formula, taps: Formula, first: in
         backend, signal.structure, taps.structure, wide
     )
     inputs = *signal_reader.args(signal), *tap_reader.args(taps)
-    sizes = sums.offset, first, count, length, tap_count, -(-tap_count // parts)
-    backend.launch(kernel, (-(-count // tile), parts), (group_size, 1), *inputs, sums.storage.mem, *sizes)
+    sizes = sums.offset, first, count, length, tap_count, ceil_div(tap_count, parts)
+    backend.launch(kernel, (ceil_div(count, tile), parts), (group_size, 1), *inputs, sums.storage.mem, *sizes)

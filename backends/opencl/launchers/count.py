@@ -14,6 +14,7 @@ from gputensor.backends.opencl.launchers.walks import (
 )
 from gputensor.backends.primitives.scatter import count
 from gputensor.core.formula import Formula, is_wide
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # Four copies hide the latency of a store that is loaded again, and up to this many bins they fit in L1.
@@ -29,7 +30,7 @@ def _count_on_gpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bo
     width = vector_width(backend, index.structure)
     reader = unordered_reader(index.structure, width)
     (size,) = reader.lengths
-    tally = plan_tally(backend, -(-size // width), counts.size, 4)
+    tally = plan_tally(backend, ceil_div(size, width), counts.size, 4)
     parts = (*atomic_parts(), *reader.parts)
     kernel = backend.kernel("scatter/count.cl", "count_bins", parts, wide=wide, WIDTH=width, **tally.defines)
     fill(backend, counts, np.int64(0))
@@ -41,17 +42,17 @@ def _count_on_cpu(backend: OpenCLBackend, index: Formula, counts: View, wide: bo
     reader, bins = unordered_reader(index.structure, CPU_WIDTH), counts.size
     (size,) = reader.lengths
     copies = _CPU_COPIES if bins <= _CPU_COPIED_BINS else 1
-    pitch = -(-bins * copies // _LINE) * _LINE
-    run = min(max(-(-size // backend.traits.compute_units), CPU_RUN, pitch), _MAX_CPU_RUN)
-    run = -(-run // CPU_WIDTH) * CPU_WIDTH
-    items = -(-size // run)
+    pitch = ceil_div(bins * copies, _LINE) * _LINE
+    run = min(max(ceil_div(size, backend.traits.compute_units), CPU_RUN, pitch), _MAX_CPU_RUN)
+    run = ceil_div(run, CPU_WIDTH) * CPU_WIDTH
+    items = ceil_div(size, run)
     tables = backend.empty((items * pitch,), np.dtype(np.uint32))
     options = {"WIDTH": CPU_WIDTH, "COPIES": copies}
     kernel = backend.kernel("scatter/count.cl", "count_bins", reader.parts, wide=wide, **options)
     backend.launch(kernel, items, 1, *reader.args(index), tables.storage.mem, size, pitch, run)
     kernel = backend.kernel("scatter/count.cl", "add_tables", reader.parts, wide=wide, **options)
     arguments = tables.storage.mem, counts.storage.mem, bins, pitch, CPU_RUN, items
-    backend.launch(kernel, -(-bins // CPU_RUN), 1, *arguments)
+    backend.launch(kernel, ceil_div(bins, CPU_RUN), 1, *arguments)
 
 
 @count.opencl

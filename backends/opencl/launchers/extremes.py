@@ -18,6 +18,7 @@ from gputensor.backends.primitives.extremes import extremes
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula, Structure
 from gputensor.core.layout import CACHE_SIZE
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 
@@ -38,7 +39,7 @@ def _plan(backend: OpenCLBackend, structure: Structure, dtype: DType) -> tuple[R
         RESULT=type_name(dtype),
         STORED_RESULT=memory_type(dtype),
     )
-    return reader, kernel, min(-(-reader.lengths[0] // share), most * traits.compute_units), group_size
+    return reader, kernel, min(ceil_div(reader.lengths[0], share), most * traits.compute_units), group_size
 
 
 @extremes.opencl

@@ -12,6 +12,7 @@ from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.source import element_type, scalar_type
 from gputensor.backends.primitives.factorise import Job, by_lapack, factorise
 from gputensor.core.formula import Formula, Structure, is_wide
+from gputensor.core.rounding import ceil_div, power_above
 from gputensor.core.storage import View
 
 _CACHE_SIZE = 256
@@ -31,15 +32,15 @@ def _plan(
     # NumPy works in double precision whatever the operands have.
     value = np.promote_types(dtype, np.float64) if traits.has_float64 else dtype
     exact = n <= _REGISTER_SIDE
-    side = n if exact else 1 << (n - 1).bit_length()
+    side = n if exact else power_above(n)
     chunk = 0 if job != "solve" else 1 if columns == 1 else min(side, 32)
     team = min(side, traits.max_group_size) if traits.gpu_shaped and not exact else 1
     teams = min(_GROUP_SIZE, traits.max_group_size) // team
     fitting = traits.local_bytes // (side * (side + chunk + 1) * value.itemsize)
     in_scratch = team > 1 and not fitting
     teams = min(teams, max(fitting, 1)) if team > 1 else teams
-    count = math.prod(batch) * (-(-columns // chunk) if chunk else 1)
-    groups = -(-count // teams)
+    count = math.prod(batch) * (ceil_div(columns, chunk) if chunk else 1)
+    groups = ceil_div(count, teams)
 
     axes = (tuple(range(len(batch))), (len(batch),), (len(batch) + 1,))
     readers = [Reader(structure, axes, 1, name) for structure, name in zip(structures, "AB", strict=False)]

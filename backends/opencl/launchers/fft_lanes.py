@@ -10,6 +10,7 @@ from gputensor.backends.opencl.launchers.fft_passes import PRIMES, Limits, facto
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # A vector of complex values is one cache line: an AVX2 register of real parts and one of imaginary parts.
@@ -48,7 +49,7 @@ def plan(job: Job) -> Launch:
         lanes_over, extent, load_across, store_across = "OFFSETS", step.span, True, not step.digits
     else:
         lanes_over, extent, load_across, store_across = "BLOCKS", sets, False, False
-    vectors = job.lines * sets // extent * -(-extent // width)
+    vectors = job.lines * sets // extent * ceil_div(extent, width)
     bundle = min(max(_LIMITS.near // n, 1), _MAX_BUNDLE) if load_across else 1
     pitch = (n + width) | 1  # odd, so that a bundle's values fall in different sets of the cache
     radices = _radices(n)
@@ -70,8 +71,8 @@ def plan(job: Job) -> Launch:
         ends.filter(width if lanes_over == "BLOCKS" else 1),
         ends.table(tables.digit_reversal, radices, width, dtype=np.dtype(np.int32)),
     )
-    share = -(-vectors // (bundle * _ITEMS_PER_CORE * backend.traits.compute_units)) * bundle
-    items = -(-vectors // share)
+    share = ceil_div(vectors, bundle * _ITEMS_PER_CORE * backend.traits.compute_units) * bundle
+    items = ceil_div(vectors, share)
     scratch_shape = (items, 1 + step.convolve, bundle, pitch, width)
 
     def run(source: Formula, target: View) -> None:

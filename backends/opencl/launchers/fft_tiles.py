@@ -11,6 +11,7 @@ from gputensor.backends.opencl.launchers.fft_passes import PRIMES, Limits, Pass,
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # By itemsize: the largest composite radix, and the values that a thread holds without limiting occupancy.
@@ -46,7 +47,7 @@ class _Stages(NamedTuple):
     def held(self) -> list[int]:
         """How many values a thread holds in each stage."""
         n = math.prod(self.radices)
-        return [-(-n // radix // self.threads) * radix for radix in self.radices]
+        return [ceil_div(n, radix * self.threads) * radix for radix in self.radices]
 
 
 def _capacity(traits: Traits) -> int:
@@ -64,7 +65,7 @@ def _candidates(n: int, itemsize: int, max_threads: int) -> Iterator[_Stages]:
     for count in range(1, max(n.bit_length(), 2)):
         for radices in factorisations(n, count, max(PRIMES[-1], _MAX_RADIX[itemsize])):
             if all(radix <= _MAX_RADIX[itemsize] or radix in PRIMES for radix in radices):
-                counts = {-(-n // radix // each) for radix in radices for each in (1, 2, 3, 4)}
+                counts = {ceil_div(n, radix * each) for radix in radices for each in (1, 2, 3, 4)}
                 yield from (_Stages(radices, min(threads, max_threads)) for threads in sorted(counts))
 
 
@@ -94,7 +95,7 @@ def _columns(n: int, itemsize: int, capacity: int, interleaved: int) -> int:
         columns * n > capacity
         or (columns * n * itemsize > _EASY_TILE_BYTES and columns * itemsize > 2 * _SECTOR_BYTES)
     ):
-        columns = -(-columns // 2)
+        columns = ceil_div(columns, 2)
     return columns
 
 
@@ -177,6 +178,6 @@ def plan(job: Job) -> Launch:
     own = ends.table(tables.stage_roots, *orders), ends.filter(1), sets, job.inner
 
     def run(source: Formula, target: View) -> None:
-        backend.launch(kernel, -(-sets // columns), columns * threads, *ends.args(source, target), *own)
+        backend.launch(kernel, ceil_div(sets, columns), columns * threads, *ends.args(source, target), *own)
 
     return Launch(run, ends.tables)

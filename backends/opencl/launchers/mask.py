@@ -13,6 +13,7 @@ from gputensor.backends.primitives.mask import Packed, compress, expand, pack
 from gputensor.core.dtypes import INT64
 from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE, Layout, contiguous
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # A tile of 8,192 elements is a full work-group on a GPU, and repays its dispatch on a CPU.
@@ -41,7 +42,7 @@ def _pack_plan(backend: OpenCLBackend, structure: Structure) -> tuple[Reader, Ke
 def _pack(backend: OpenCLBackend, mask: Formula) -> Packed:
     reader, kernel = _pack_plan(backend, mask.structure)
     traits, tile_words, size = backend.traits, _tile_words(backend), reader.lengths[0]
-    tiles = -(-size // (32 * tile_words))
+    tiles = ceil_div(size, 32 * tile_words)
     words, starts = backend.empty((tiles * tile_words,), _WORD), backend.empty((tiles // 4 * 4 + 4,), INT64)
     group_size, rankers = (tile_words, large_group(backend)) if traits.gpu_shaped else (1, 1)
     backend.launch(kernel, tiles, group_size, *reader.args(mask), words.storage.mem, starts.storage.mem, size)
@@ -74,7 +75,7 @@ def _move(backend: OpenCLBackend, mask: Packed, source: Formula, target: View, e
     reader, writer, kernel, batch = _move_plan(backend, source.structure, layout, wide, expands, by_word)
     backend.launch(
         kernel,
-        -(-size // (tile_words * batch)),
+        ceil_div(size, tile_words * batch),
         tile_words if backend.traits.gpu_shaped else 1,
         *reader.args(source),
         *writer.args(target),

@@ -18,6 +18,7 @@ from gputensor.core import layout as layouts
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.formula import LOAD, Formula, Structure, is_wide
 from gputensor.core.layout import Layout, contiguous, layout_of
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 _CACHE_SIZE = 1024
@@ -123,7 +124,7 @@ class _Product:
         batches, rows, columns, inner = self.sizes
         if span >= inner:
             return Writer([(self.dtype, self.out)], self.groups, width)
-        partial = contiguous((plans.pieces(inner, span) * batches, rows - top, columns))
+        partial = contiguous((ceil_div(inner, span) * batches, rows - top, columns))
         return Writer([(self.summed, partial)], ((0,), (1,), (2,)), width)
 
     def _launch(
@@ -136,7 +137,7 @@ class _Product:
 
     def _summed(self, launch: Launch, span: int, top: int = 0) -> Launch:
         """A launch of the rows from `top` on, followed by the adding up of its shares if it has several."""
-        backend, summed, shares = self.backend, self.summed, plans.pieces(self.sizes.inner, span)
+        backend, summed, shares = self.backend, self.summed, ceil_div(self.sizes.inner, span)
         if shares == 1:
             return launch
         first = top * self.sizes.columns
@@ -152,7 +153,7 @@ class _Product:
             partial = backend.empty((shares * size,), summed)
             launch(left, right, View(partial.storage, summed, partial.layout, -first))
             arguments = (partial.storage.mem, *total.args(target), first, size, shares)
-            backend.launch(add, plans.pieces(size, stride), stride * sharers, *arguments)
+            backend.launch(add, ceil_div(size, stride), stride * sharers, *arguments)
 
         return launch_shares
 
@@ -202,7 +203,7 @@ class _Product:
             COLUMN_VECTOR=type_name(summed, column_run),
         )
         tiles = plans.count(self.sizes._replace(rows=bottom - top), tile.rows, tile.columns)
-        grid = tiles * plans.pieces(self.sizes.inner, span), tile.threads
+        grid = tiles * ceil_div(self.sizes.inner, span), tile.threads
         return self._summed(self._launch(kernel, grid, a, b, writer, span, top, bottom), span, top)
 
     def tiled(self) -> Launch:
@@ -233,14 +234,14 @@ class _Product:
             A_ALONG_INNER=self.a.along_inner,
             B_ALONG_INNER=self.b.along_inner,
         )
-        groups = blocks * plans.pieces(self.sizes.inner, span)
+        groups = blocks * ceil_div(self.sizes.inner, span)
         return self._summed(self._launch(kernel, (groups, 1), a.args, b.args, writer, span, *extents), span)
 
     def streamed(self) -> Launch:
         batches, rows, columns, inner = self.sizes
         width = plans.cpu_width(self.summed)
-        block_columns = plans.even(plans.pieces(columns, width), plans.STREAMED_SUMS // rows) * width
-        blocks = batches * plans.pieces(columns, block_columns)
+        block_columns = plans.even(ceil_div(columns, width), plans.STREAMED_SUMS // rows) * width
+        blocks = batches * ceil_div(columns, block_columns)
         span = min(plans.span(self.backend.traits, inner, blocks, 128), plans.LONGEST_SUM)
         a, b, writer = (
             self.a.reader("A", True, 1),
@@ -255,7 +256,7 @@ class _Product:
             SUMS=plans.STREAMED_SUMS,
             ROWS=rows,
         )
-        groups = blocks * plans.pieces(inner, span)
+        groups = blocks * ceil_div(inner, span)
         return self._summed(
             self._launch(kernel, (groups, 1), a.args, b.args, writer, span, block_columns), span
         )
@@ -275,7 +276,7 @@ class _Product:
             plans.THREADS_PER_UNIT // patch.sharers,
         )
         span = min(span, plans.LONGEST_SUM * patch.sharers * patch.width)
-        patches *= plans.pieces(self.sizes.inner, span)
+        patches *= ceil_div(self.sizes.inner, span)
         run = plans.run(traits, patch, min(span, self.sizes.inner))
         threads = min(plans.GROUP_SIZE, traits.max_group_size) if traits.gpu_shaped else 1
         a, b = self.a.reader("A", True, patch.width), self.b.reader("B", True, patch.width)
@@ -288,7 +289,7 @@ class _Product:
             VECTORS=type_name(self.summed, patch.width),
             THREADS=threads,
         )
-        groups = plans.pieces(patches, run * threads // patch.sharers)
+        groups = ceil_div(patches, run * threads // patch.sharers)
         return self._summed(
             self._launch(kernel, (groups, threads), a.args, b.args, writer, span, patches, run), span
         )

@@ -13,11 +13,11 @@ from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
-from gputensor.backends.opencl.reduce_plan import ceil_div, power_above, power_below
 from gputensor.backends.opencl.source import generic_parts, type_name
 from gputensor.backends.opencl.traits import Traits
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import Layout, Shape, layout_of
+from gputensor.core.rounding import ceil_div, power_above, power_below
 from gputensor.core.storage import View
 
 Axes = tuple[int, ...]

@@ -11,11 +11,12 @@ from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import loop_function
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
-from gputensor.backends.opencl.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan, ceil_div, power_above
+from gputensor.backends.opencl.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan
 from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
 from gputensor.core.formula import REDUCE, Formula, Structure
 from gputensor.core.operation import loop_of
 from gputensor.core.reduction import Reduction, identity
+from gputensor.core.rounding import ceil_div, power_above
 from gputensor.core.storage import View
 
 _BYTE = np.dtype(np.uint8)

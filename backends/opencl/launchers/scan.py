@@ -17,6 +17,7 @@ from gputensor.core.dtypes import FLOAT32, INT64
 from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.layout import Layout
 from gputensor.core.operation import Loop, loop_of
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 Launch = Callable[[Formula, View], None]
@@ -82,7 +83,7 @@ def _state(loop: Loop, regrouped: bool) -> _State:
     scaled = regrouped and _is_float_product(loop)
     function = loop_function(loop, 1)
     defines = {**type_defines(loop.dtype), "COMBINE": function.name, "SCALED": scaled}
-    words = -(-loop.dtype.itemsize * (2 if scaled else 1) // 8)
+    words = ceil_div(loop.dtype.itemsize * (2 if scaled else 1), 8)
     return _State((*function.parts, scoped(read("scan/state.cl"), defines)), words)
 
 
@@ -93,12 +94,12 @@ def _group_size(backend: OpenCLBackend) -> int:
 def _spread(backend: OpenCLBackend, kernel: Kernel, tasks: int, cost: int, *args: object) -> None:
     """Launch a kernel whose last arguments count its tasks, of `cost` elements, and each work-item's."""
     each, group_size = 1 if backend.traits.gpu_shaped else max(_CPU_RUN // cost, 1), _group_size(backend)
-    backend.launch(kernel, -(-tasks // (each * group_size)), group_size, *args, tasks, each)
+    backend.launch(kernel, ceil_div(tasks, each * group_size), group_size, *args, tasks, each)
 
 
 def _carry(backend: OpenCLBackend, kernel: Kernel, totals: View, lines: int, spans: int, inner: int) -> None:
     group_size = _group_size(backend)
-    backend.launch(kernel, -(-lines // group_size), group_size, totals.storage.mem, lines, spans, inner)
+    backend.launch(kernel, ceil_div(lines, group_size), group_size, totals.storage.mem, lines, spans, inner)
 
 
 def _walk_span(backend: OpenCLBackend, loop: Loop, lines: int, length: int) -> int:
@@ -110,7 +111,7 @@ def _walk_span(backend: OpenCLBackend, loop: Loop, lines: int, length: int) -> i
         return length if _is_float_product(loop) or (busy and not rounds) else _CPU_RUN
     spans = backend.traits.compute_units * _GROUPS_PER_UNIT * _GROUP_SIZE // lines
     # Splitting reads everything twice, which only a good deal more parallelism repays.
-    return length if spans < 8 else max(-(-length // min(spans, _MAX_GPU_SPANS)), _MIN_GPU_SPAN)
+    return length if spans < 8 else max(ceil_div(length, min(spans, _MAX_GPU_SPANS)), _MIN_GPU_SPAN)
 
 
 def _plan_walk(
@@ -127,10 +128,9 @@ def _plan_walk(
     across = gpu or inner > 1
     width = _CPU_WIDTH if not gpu and (inner if across else length) >= 2 * _CPU_WIDTH else 1
     strip = _CPU_STRIP if across and not gpu else 1
-    span = (
-        min(_walk_span(backend, loop, outer * -(-inner // strip), length), length) if associative else length
-    )
-    spans = -(-length // span)
+    strips = ceil_div(inner, strip)
+    span = min(_walk_span(backend, loop, outer * strips, length), length) if associative else length
+    spans = ceil_div(length, span)
     groups = tuple(lines) if across else (lines.outer + lines.inner, lines.along)
     reader, writer = Reader(source, groups, width), Writer([(loop.dtype, target)], groups, width)
     state = _state(loop, spans > 1)
@@ -144,7 +144,7 @@ def _plan_walk(
         kernel("scan_walk"),
         (kernel("scan_walk_totals"), kernel("scan_carries")) if spans > 1 else None,
     )
-    tasks, cost = outer * spans * -(-inner // strip), span * min(strip, inner)
+    tasks, cost = outer * spans * strips, span * min(strip, inner)
 
     def launch(formula: Formula, view: View) -> None:
         totals = backend.empty((outer * spans * inner * state.words,), INT64) if first else view
@@ -166,17 +166,18 @@ def _plan_tiles(
     room = (traits.local_bytes // group_size - 2 * 8 * state.words - 1) // max(loop.dtype.itemsize, 4)
     fitting = [items for items in _TILE_ITEMS if items + skewed <= room]
     # The fewest with which a work-item holds a tiny row, or a group a longer one.
-    enough = min(length, max(_ROW_ITEMS, -(-length // group_size)))
+    enough = min(length, max(_ROW_ITEMS, ceil_div(length, group_size)))
     items = next((items for items in fitting if items >= enough), fitting[-1])
-    tile, teams = group_size * items, max(group_size // -(-length // items), 1)
+    tile, teams = group_size * items, max(group_size // ceil_div(length, items), 1)
     wanted = traits.compute_units * _GROUPS_PER_UNIT
     if length <= tile or (rows >= 2 * wanted and inner == 1):
         carry, span = "NONE", length
     elif traits.nvidia:
         carry, span = "LOOK_BACK", tile
     else:
-        carry, span = "TOTALS", tile * -(-length // (tile * min(-(-4 * wanted // rows), _MAX_GPU_SPANS)))
-    spans, groups = -(-length // span), (lines.outer + lines.inner + lines.along,)
+        shares = min(ceil_div(4 * wanted, rows), _MAX_GPU_SPANS)
+        carry, span = "TOTALS", tile * ceil_div(length, tile * shares)
+    spans, groups = ceil_div(length, span), (lines.outer + lines.inner + lines.along,)
     reader, writer = Reader(source, groups), Writer([(loop.dtype, target)], groups)
 
     def kernel(name: str) -> Kernel:
@@ -188,7 +189,7 @@ def _plan_tiles(
     tiles = kernel("scan_tiles")
     first = (kernel("scan_tile_totals"), kernel("scan_carries")) if carry == "TOTALS" else None
     reset = kernel("scan_reset") if carry == "LOOK_BACK" else None
-    count = -(-rows // teams) * spans
+    count = ceil_div(rows, teams) * spans
     # A look-back has a sixteenth more nodes than tiles at most, and a flag beside each half word.
     words = rows * (spans + spans // 16) * 2 * state.words
 
@@ -199,7 +200,7 @@ def _plan_tiles(
             backend.launch(first[0], count, group_size, *args)
             _carry(backend, first[1], totals, rows, spans, 1)
         elif reset:
-            backend.launch(reset, -(-words // group_size), group_size, totals.storage.mem, words)
+            backend.launch(reset, ceil_div(words, group_size), group_size, totals.storage.mem, words)
         backend.launch(tiles, count, group_size, *args)
 
     return launch

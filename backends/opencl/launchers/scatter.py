@@ -22,6 +22,7 @@ from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE, Layout
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # Single elements that a CPU places at once: about as many as it has registers for.
@@ -93,11 +94,11 @@ class Scatter:
         parts = (*access.parts, *access.out.parts, *access.old.parts, *fold)
         defines = {"WIDTH": access.width, "BATCH": access.batch, "STORED_OUT": memory_type(rows.dtype)}
         kernel = backend.kernel("scatter/in_order.cl", "scatter_in_order", parts, wide=self.wide, **defines)
-        run = -(-CPU_RUN // access.columns) if any_order else access.count
+        run = ceil_div(CPU_RUN, access.columns) if any_order else access.count
         shared = not any_order and access.width > 1 and access.count * access.columns > CPU_RUN
         backend.launch(
             kernel,
-            (-(-access.count // run), backend.traits.compute_units if shared else 1),
+            (ceil_div(access.count, run), backend.traits.compute_units if shared else 1),
             (1, 1),
             *self.inputs,
             *(
@@ -115,7 +116,7 @@ class Scatter:
         backend, access, group_size = self.backend, self.access, self.group_size
         rivals = access.count if any_order else min(access.count, _MAX_RIVALS)
         by_row = self.rows.shape[0] <= max(_ROWS_PER_POSITION * rivals, _SMALL_TABLE)
-        bits, vectors = (2 * rivals - 1).bit_length(), -(-access.columns // access.width)
+        bits, vectors = (2 * rivals - 1).bit_length(), ceil_div(access.columns, access.width)
         parts = (*access.parts, *access.out.parts)
         defines = {"WIDTH": access.width, "OWNERS": 0 if any_order else 1 if by_row else 2}
         for first in range(0, access.count, rivals):
@@ -125,10 +126,10 @@ class Scatter:
                 table = [owners.storage.mem, bits]
                 kernel = backend.kernel("scatter/assign.cl", "claim_rows", parts, wide=self.wide, **defines)
                 arguments = *access.index.args(self.index), *table, first, count
-                backend.launch(kernel, -(-count // group_size), group_size, *arguments)
+                backend.launch(kernel, ceil_div(count, group_size), group_size, *arguments)
             kernel = backend.kernel("scatter/assign.cl", "assign_rows", parts, wide=self.wide, **defines)
             arguments = *self.inputs, *access.out.args(self.rows), *table, first, count, vectors
-            backend.launch(kernel, -(-count * vectors // group_size), group_size, *arguments)
+            backend.launch(kernel, ceil_div(count * vectors, group_size), group_size, *arguments)
 
 
 @scatter.opencl

@@ -16,6 +16,7 @@ from gputensor.backends.primitives.sort import argsort
 from gputensor.core.dtypes import INT64, DType, real_dtype
 from gputensor.core.formula import NARROW_LIMIT, Formula
 from gputensor.core.operation import Loop
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 _SIGNS: dict[Any, int] = {np.add: 1, np.subtract: -1}
@@ -101,7 +102,7 @@ def _fold_fixed(call: Scatter, fold: Parts, dtype: DType) -> None:
     backend.launch(find_scales, tally.groups, tally.group_size, *walk, scales.storage.mem)
     backend.launch(add_limbs, tally.groups, tally.group_size, *walk, *sums)
     arguments = *call.old_and_new(), access.columns, slots, *sums
-    backend.launch(round_sums, -(-rows.size // call.group_size), call.group_size, *arguments)
+    backend.launch(round_sums, ceil_div(rows.size, call.group_size), call.group_size, *arguments)
 
 
 def _fold_sorted(call: Scatter, fold: Parts, values: Formula) -> None:
@@ -112,7 +113,7 @@ def _fold_sorted(call: Scatter, fold: Parts, values: Formula) -> None:
     parts = (*access.value.parts, *access.out.parts, *access.old.parts, *fold)
     backend.launch(
         backend.kernel("scatter/fold_sorted.cl", "fold_sorted", parts, wide=call.wide),
-        -(-access.count * access.columns // call.group_size),
+        ceil_div(access.count * access.columns, call.group_size),
         call.group_size,
         *access.value.args(values),
         *call.old_and_new(),

@@ -5,6 +5,7 @@ from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.source import generic_parts, memory_type
 from gputensor.backends.primitives.sort import search
 from gputensor.core.formula import Formula, is_wide
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # Searches in flight, elements for each work-item, and work-items in a group.
@@ -33,4 +34,4 @@ def _search(backend: OpenCLBackend, table: View, needles: Formula, target: View,
         RUN=run,
     )
     args = (*reader.args(needles), *writer.args(target), table.storage.mem, table.offset, table.size)
-    backend.launch(kernel, -(-target.size // (run * group_size)), group_size, *args, target.size)
+    backend.launch(kernel, ceil_div(target.size, run * group_size), group_size, *args, target.size)

@@ -14,7 +14,6 @@ import numpy as np
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader
 from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.reduce_plan import ceil_div, power_below
 from gputensor.backends.opencl.source import Parts, define_lines, generic_parts, memory_type, read, type_parts
 from gputensor.backends.opencl.traits import Traits
 from gputensor.backends.primitives.compute import compute
@@ -25,6 +24,7 @@ from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.core.reduction import reduction_of
+from gputensor.core.rounding import ceil_div, power_below
 from gputensor.core.storage import View
 
 _COUNTER = np.dtype(np.uint32)

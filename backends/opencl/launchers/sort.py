@@ -18,6 +18,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula, is_wide
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 _RADIX = 256
@@ -116,9 +117,11 @@ def _merge(job: _Job, group_size: int, items: int) -> None:
     codes = f"{element_type(_unsigned(itemsize))}16"
     shape = {"GROUP": group_size, "ITEMS": items, "CODES": codes, "MASKS": codes.removeprefix("u")}
     kernel = job.kernel("sort/merge.cl", "merge_sort", source, **shape)
-    each = group_size // -(-job.length // items) if job.backend.traits.gpu_shaped else _CPU_RUN // job.length
+    each = (
+        group_size // ceil_div(job.length, items) if job.backend.traits.gpu_shaped else _CPU_RUN // job.length
+    )
     args = (source.storage.mem, source.offset, job.target.storage.mem, job.rows, job.length, each)
-    job.backend.launch(kernel, -(-job.rows // each), group_size, *args)
+    job.backend.launch(kernel, ceil_div(job.rows, each), group_size, *args)
 
 
 def _radix_shape(job: _Job, place: DType) -> tuple[int, int, int, int]:
@@ -126,7 +129,7 @@ def _radix_shape(job: _Job, place: DType) -> tuple[int, int, int, int]:
     traits = job.backend.traits
     wanted = traits.compute_units * _GROUPS_PER_UNIT
     if not traits.gpu_shaped:
-        return 1, 1, 1, max(-(-job.length // -(-wanted // job.rows)), _CPU_RUN)
+        return 1, 1, 1, max(ceil_div(job.length, ceil_div(wanted, job.rows)), _CPU_RUN)
     itemsize = max(job.source.dtype.itemsize, place.itemsize if job.indexed else 0)
     most = (_INDEXED_RADIX_ITEMS if job.indexed else _RADIX_ITEMS) if traits.nvidia else _PORTABLE_RADIX_ITEMS
     items = min((traits.local_bytes // _RADIX - _RADIX_TABLE_BYTES) // itemsize // 4 * 4, most)
@@ -153,7 +156,7 @@ def _radix(job: _Job) -> None:
     backend, rows, length, itemsize = job.backend, job.rows, job.length, job.source.dtype.itemsize
     place = _unsigned(8 if length >> 32 or backend.traits.always_wide else 4)
     group_size, items, batch, span = _radix_shape(job, place)
-    spans = -(-length // span)
+    spans = ceil_div(length, span)
     codes, places = _radix_sides(job, place)
     source = job.load(codes[itemsize % 2])
     counts, cursors = (backend.empty((rows, _RADIX * spans), place) for _ in range(2))
@@ -170,7 +173,7 @@ def _radix(job: _Job) -> None:
     backend.launch(reset, 1, 1, varying.storage.mem)
     for byte in range(itemsize):
         sizes = (length, span, spans, int(job.stored is None), byte)
-        backend.launch(count, rows * -(-spans // batch), group_size, *buffers, counts.storage.mem, *sizes)
+        backend.launch(count, rows * ceil_div(spans, batch), group_size, *buffers, counts.storage.mem, *sizes)
         scan(backend, add, True, tallies, 1, cursors)
         backend.launch(scatter, rows * spans, group_size, *buffers, cursors.storage.mem, *sizes)
 
@@ -201,7 +204,7 @@ def _numpy_sort(job: _Job) -> None:
 
     def recode(name: str, source: View) -> None:
         args = (source.storage.mem, source.offset, target.storage.mem, job.length, target.size, _CPU_RUN)
-        backend.launch(job.kernel("sort/recode.cl", name, source), -(-target.size // _CPU_RUN), 1, *args)
+        backend.launch(job.kernel("sort/recode.cl", name, source), ceil_div(target.size, _CPU_RUN), 1, *args)
 
     if coded:
         recode("sort_encode", job.load_to_overwrite())

@@ -9,6 +9,7 @@ from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE, flat_
 from gputensor.backends.primitives.take_rows import take_rows
 from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE, contiguous
+from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 
 # Four vectors of 16 bytes for each work-item cover the latency of two loads in a row.
@@ -23,14 +24,14 @@ def _plan(
     numbers, rows = Reader(index, flat_groups(index.shape), name="INDEX"), Reader(table, axes, width, "TABLE")
     (count,), (length, columns) = numbers.lengths, rows.lengths
     writer = Writer([(table.dtype, contiguous((count, columns)))], ((0,), (1,)), width)
-    parts, vectors = numbers.parts + rows.parts + writer.parts, -(-columns // width)
+    parts, vectors = numbers.parts + rows.parts + writer.parts, ceil_div(columns, width)
     kernel = backend.kernel("take_rows.cl", "take_rows", parts, wide=wide, WIDTH=width, BATCH=_GPU_BATCH)
     if backend.traits.gpu_shaped:
         run = group_size = min(GROUP_SIZE, backend.traits.max_group_size)
-        groups = -(-count * vectors // (run * _GPU_BATCH))
+        groups = ceil_div(count * vectors, run * _GPU_BATCH)
     else:
-        run, group_size = -(-CPU_RUN // columns), 1
-        groups = -(-count // run)
+        run, group_size = ceil_div(CPU_RUN, columns), 1
+        groups = ceil_div(count, run)
 
     def launch(source: Formula, chosen: Formula, target: View) -> None:
         arguments = *numbers.args(chosen), *rows.args(source), *writer.args(target)

@@ -12,6 +12,7 @@ from gputensor.backends.opencl.source import Parts, read
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import CACHE_SIZE, Shape
+from gputensor.core.rounding import ceil_div, power_below
 from gputensor.core.storage import View
 
 # The widest load that a GPU thread can issue, and the widest vector in OpenCL C.
@@ -39,7 +40,7 @@ def large_group(backend: OpenCLBackend) -> int:
     Past 256, that takes a compiler which fits the registers to `reqd_work_group_size`, as NVIDIA's does.
     """
     size = min(2 * GROUP_SIZE if backend.traits.nvidia else GROUP_SIZE, backend.traits.max_group_size)
-    return 1 << size.bit_length() - 1
+    return power_below(size)
 
 
 def flat_groups(shape: Shape) -> Groups:
@@ -100,4 +101,4 @@ def plan_tally(backend: OpenCLBackend, items: int, slots: int, slot_bytes: int) 
     # Each group clears and flushes its local table, so it needs at least that much work.
     share = max(group_size, slots << spread if local_slots else 0)
     resident = traits.compute_units * max(RESIDENT_ITEMS // group_size, 1)
-    return Tally(min(-(-items // share), max(resident, items >> 26)), group_size, local_slots, spread)
+    return Tally(min(ceil_div(items, share), max(resident, items >> 26)), group_size, local_slots, spread)
