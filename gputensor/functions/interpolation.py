@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT64, DType
-from gputensor.functions.operands import ArrayLike, as_tensor, gather, home_of, own, scalar_if_0d
+from gputensor.functions.operands import ArrayLike, as_tensor, check_cast, gather, home_of, own, scalar_if_0d
 from gputensor.functions.positional import reshaped
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy import record
@@ -14,10 +14,7 @@ from gputensor.tensor.buffer import TensorBuffer
 
 def _safely(values: ArrayLike, dtype: DType) -> TensorBuffer:
     tensor = as_tensor(values)
-    if not np.can_cast(tensor.dtype, dtype):
-        raise TypeError(
-            f"Cannot cast array data from {tensor.dtype!r} to {dtype!r} according to the rule 'safe'"
-        )
+    check_cast(tensor.dtype, dtype)
     return as_tensor(tensor, dtype)
 
 

@@ -15,6 +15,7 @@ from gputensor.functions.operands import (
     ArrayLike,
     Out,
     as_tensor,
+    check_cast,
     deliver,
     device_dtype,
     own,
@@ -89,10 +90,7 @@ def _result_dtype(views: Sequence[View], out: Out, dtype: Any, casting: Any) -> 
         out.dtype if out is not None else np.result_type(*given) if dtype is None else dtype
     )
     for each in given:
-        if not np.can_cast(each, chosen, casting):
-            raise TypeError(
-                f"Cannot cast array data from {each!r} to {chosen!r} according to the rule {casting!r}"
-            )
+        check_cast(each, chosen, casting)
         warn_if_discarding(each, chosen)
     return chosen
 

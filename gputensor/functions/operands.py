@@ -52,6 +52,14 @@ def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
     return own(placement.borrow(array))
 
 
+def check_cast(source: DType, target: DType, casting: Any = "safe") -> None:
+    """Raise NumPy's error unless a rule allows a cast."""
+    if not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}"
+        )
+
+
 def as_mask(where: ArrayLike, shape: Shape) -> TensorBuffer:
     """A `where=` argument, broadcast to `shape`. An array must be boolean already."""
     mask = as_tensor(where, None if isinstance(where, (TensorBuffer, np.ndarray)) else bool)

@@ -12,7 +12,16 @@ from gputensor.core.layout import CACHE_SIZE, Shape, describe
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.core.storage import View
-from gputensor.functions.operands import ArrayLike, Out, as_tensor, cast, deliver, device_dtype, own
+from gputensor.functions.operands import (
+    ArrayLike,
+    Out,
+    as_tensor,
+    cast,
+    check_cast,
+    deliver,
+    device_dtype,
+    own,
+)
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
@@ -95,10 +104,7 @@ def accumulate(
 
 def _starts(indices: ArrayLike, length: int, name: str) -> View:
     starts = as_tensor(indices, None if hasattr(indices, "dtype") else INT64)
-    if not np.can_cast(starts.dtype, INT64):
-        raise TypeError(
-            f"Cannot cast the indices from {starts.dtype!r} to {INT64!r} according to the rule 'safe'"
-        )
+    check_cast(starts.dtype, INT64)
     if starts.ndim != 1:
         raise ValueError(f"the indices must have one axis, but their shape is {describe(starts.shape)}")
     starts = as_tensor(starts, INT64)

@@ -13,7 +13,7 @@ from gputensor.core.layout import Shape
 from gputensor.core.operation import Op
 from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
-from gputensor.functions.operands import ArrayLike, Axes, apply, as_tensor, gather, home_of, own
+from gputensor.functions.operands import ArrayLike, Axes, apply, as_tensor, check_cast, gather, home_of, own
 from gputensor.functions.positional import along, coordinate, replaced, reshaped, weighted_index, with_rank
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
@@ -69,10 +69,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> TensorB
     a = a.reshape(-1) if axis is None or not a.ndim else a
     axis = normalize_axis_index(axis or 0, a.ndim)
     counts = as_tensor(repeats, None if isinstance(repeats, (TensorBuffer, np.ndarray)) else INT64)
-    if not np.can_cast(counts.dtype, INT64):
-        raise TypeError(
-            f"Cannot cast array data from {counts.dtype!r} to {INT64!r} according to the rule 'safe'"
-        )
+    check_cast(counts.dtype, INT64)
     if counts.ndim > 1:
         raise ValueError("repeats must be a number or a vector")
     if counts.size == 1:

@@ -8,8 +8,8 @@ from gputensor.functions import hosted, ufuncs
 from gputensor.functions.advanced_indexing import as_key, pick_of
 from gputensor.functions.bounds import check_bounds
 from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, warn_if_discarding
+from gputensor.functions.putting import held_by_numpy
 from gputensor.functions.registry import implements
-from gputensor.functions.taking import held_by_numpy
 from gputensor.tensor.buffer import TensorBuffer
 
 

@@ -18,6 +18,7 @@ CALLS = {
     "take, clip": lambda x, on: np.take(x, on(WILD), mode="clip"),
     "take, out": lambda x, on: np.take(x, [1, 0], 0, on(np.zeros((2, 4), "f4"))),
     "take, wider out": lambda x, on: np.take(x, [1, 0], 0, on(np.zeros((2, 4)))),
+    "take, integer out": lambda x, on: np.take(x, [1, 0], 0, on(np.zeros((2, 4), "i2"))),
     "take, out of range": lambda x, on: np.take(x, on(WILD)),
     "take, floats": lambda x, on: np.take(x, on(np.ones(2))),
     "take, bad mode": lambda x, on: np.take(x, [0], mode="nearest"),
