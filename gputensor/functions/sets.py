@@ -11,7 +11,8 @@ from gputensor.core.dtypes import INT64
 from gputensor.functions import hosted
 from gputensor.functions.operands import ArrayLike, as_tensor, home_of, own
 from gputensor.functions.registry import implements
-from gputensor.functions.sorting import order_of_rows, pick, searchsorted, sorted_rows
+from gputensor.functions.rows import pick
+from gputensor.functions.sorting import order_of_rows, searchsorted, sorted_rows
 from gputensor.lazy import record
 
 # Integers are counted in a table if it has at most this many entries for each of them. A larger one costs

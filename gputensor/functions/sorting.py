@@ -6,20 +6,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.backends.primitives import sort as primitives
-from gputensor.backends.primitives.select import KEY, MINOR_KEY, key_dtype
 from gputensor.core.dtypes import INT64
-from gputensor.core.layout import contiguous
 from gputensor.functions.operands import (
     ArrayLike,
-    apply,
     as_tensor,
-    gather,
     home_of,
     own,
-    positions,
     scalar_if_0d,
 )
 from gputensor.functions.registry import NoKernel, implements
+from gputensor.functions.rows import as_rows, complex_keys, from_rows, pick
 from gputensor.lazy import record
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
@@ -29,9 +25,8 @@ def _real_keys(a: TensorBuffer) -> list[Any]:
     """Real arrays that sort as `a` does, the least significant first."""
     if a.dtype.kind != "c":
         return [a]
-    unsigned = key_dtype(a.dtype)
-    minor, major = (apply(op, [a.dtype], unsigned, a) for op in (MINOR_KEY, KEY))
-    return [minor, major] if unsigned.itemsize == 8 else [as_tensor(major, np.uint64) << 32 | minor]
+    major, minor = complex_keys(a)
+    return [minor, major] if major.itemsize == 8 else [as_tensor(major, np.uint64) << 32 | minor]
 
 
 def _sort_rows(a: TensorBuffer, *, indexed: bool) -> TensorBuffer:
@@ -42,14 +37,11 @@ def _sort_rows(a: TensorBuffer, *, indexed: bool) -> TensorBuffer:
     return own(result)
 
 
-def pick(a: Any, indices: Any) -> Any:
-    """`take_along_axis` on the last axis, for indices that are known to be in range. It fuses."""
-    if not (a._view.layout.contiguous or a.ndim == 1):
-        a = own(record.copy(a._view, order=None))
-    if a.ndim == 1:
-        stride = a._view.layout.strides[0]
-        return gather(a, indices if stride == 1 else indices * stride)
-    return gather(a, positions((*a.shape[:-1], 1), a) * a.shape[-1] + indices)
+def _reordered(a: TensorBuffer, order: TensorBuffer) -> Any:
+    """Whole rows in another order. Columns get a tiled copy first, so that the reads stay close together."""
+    return pick(
+        a if a._view.layout.contiguous or a.ndim == 1 else own(record.copy(a._view, order=None)), order
+    )
 
 
 def order_of_rows(*keys: TensorBuffer) -> Any:
@@ -59,14 +51,14 @@ def order_of_rows(*keys: TensorBuffer) -> Any:
         if order is None:
             order = _sort_rows(key, indexed=True)
         else:
-            order = pick(order, _sort_rows(pick(key, order), indexed=True))
+            order = pick(order, _sort_rows(_reordered(key, order), indexed=True))
     return order
 
 
 def sorted_rows(a: Any, stable: bool = False) -> Any:
     """The values sorted along the last axis. Only zeros and NaNs can show whether that was `stable`."""
     if a.dtype.kind == "c" or (stable and a.dtype.kind == "f"):
-        return pick(a, order_of_rows(a))
+        return _reordered(a, order_of_rows(a))
     return _sort_rows(a, indexed=False)
 
 
@@ -75,25 +67,22 @@ def _axis_last(a: TensorBuffer, axis: int | None) -> tuple[Any, int]:
     if axis is None:
         return a.reshape(-1), 0
     axis = normalize_axis_index(axis, a.ndim)
-    return (a if axis == a.ndim - 1 else np.swapaxes(a, axis, -1)), axis
-
-
-def _axis_back(rows: TensorBuffer, axis: int, order: tuple[int, ...] | None) -> TensorBuffer:
-    """Undo `_axis_last` on a new result, and store its axes in `order`."""
-    axes = list(range(rows.ndim))
-    axes[axis], axes[-1] = axes[-1], axes[axis]
-    view = rows._view.transpose(tuple(axes))
-    if view.layout.canonical is contiguous(view.shape, order).canonical:
-        return rows if view.layout is rows._view.layout else own(view)
-    return own(record.copy(view, order=order))
+    return as_rows(a, axis), axis
 
 
 def _is_stable(a: TensorBuffer, kind: Any, order: Any, options: dict[str, Any]) -> bool:
     """Whether these arguments ask for a stable sort. It raises what NumPy would."""
     np.sort(np.empty(0, a.dtype), kind=kind, order=order, **options)
-    if any(value for name, value in options.items() if name != "stable"):
+    if any(value for name, value in options.items() if name not in ("stable", "descending")):
         raise NoKernel
     return bool(options.get("stable")) or (kind is not None and kind[:1].lower() in ("s", "m", b"s", b"m"))
+
+
+def _mirrored(a: Any, options: dict[str, Any]) -> Any:
+    """For a descending sort, values in the opposite order, but with NaN still last. It is its own inverse."""
+    if not options.get("descending"):
+        return a
+    return -a if a.dtype.kind in "fc" else ~a
 
 
 @implements(np.sort)
@@ -101,8 +90,9 @@ def sort(a: ArrayLike, axis: int | None = -1, kind: Any = None, order: Any = Non
     """A sorted copy, with NaN last."""
     a = as_tensor(a)
     rows, place = _axis_last(a, axis)
-    values = sorted_rows(rows, _is_stable(a, kind, order, options))
-    return _axis_back(values, place, None if axis is None else a._view.layout.order)
+    stable = _is_stable(a, kind, order, options)
+    values = _mirrored(sorted_rows(_mirrored(rows, options), stable), options)
+    return from_rows(values, place, None if axis is None else a._view.layout.order)
 
 
 @implements(np.argsort)
@@ -111,7 +101,7 @@ def argsort(a: ArrayLike, axis: int | None = -1, kind: Any = None, order: Any = 
     a = as_tensor(a)
     _is_stable(a, kind, order, options)
     rows, place = _axis_last(a if a.ndim else a.reshape(1), axis)
-    return _axis_back(order_of_rows(rows), place, None)
+    return from_rows(order_of_rows(_mirrored(rows, options)), place)
 
 
 @implements(np.sort_complex)
@@ -133,7 +123,7 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
         normalize_axis_index(axis, 1)
         return scalar_if_0d(own(record.fill(np.int64(0), (), home_of(*columns))))
     axis = normalize_axis_index(axis, columns[0].ndim)
-    return _axis_back(order_of_rows(*(_axis_last(column, axis)[0] for column in columns)), axis, None)
+    return from_rows(order_of_rows(*(_axis_last(column, axis)[0] for column in columns)), axis)
 
 
 def _apply_sorter(a: TensorBuffer, sorter: ArrayLike) -> Any:

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.backends.primitives import select as primitives
-from gputensor.backends.primitives.select import KEY, MAX_ORDERED, MINOR_KEY, key_dtype
+from gputensor.backends.primitives.select import MAX_ORDERED
 from gputensor.core.dtypes import INT64
 from gputensor.functions.conversion import asarray
-from gputensor.functions.operands import ArrayLike, apply, as_tensor, gather, own, positions
+from gputensor.functions.operands import ArrayLike, as_tensor, own
 from gputensor.functions.registry import implements
-from gputensor.lazy import record
+from gputensor.functions.rows import as_rows, complex_keys, from_rows, pick
 from gputensor.lazy.work import Work
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
@@ -26,31 +26,6 @@ class TopKResult(NamedTuple):
 
     values: TensorBuffer
     indices: TensorBuffer
-
-
-def _as_rows(x: TensorBuffer, axis: int) -> TensorBuffer:
-    """A view with `axis` moved to the end."""
-    last = x.ndim - 1
-    return (
-        x if axis == last else x._derive(x._view.transpose((*range(axis), *range(axis + 1, last + 1), axis)))
-    )
-
-
-def _from_rows(rows: TensorBuffer, axis: int) -> TensorBuffer:
-    """A new result with its last axis moved back to `axis`, in C order."""
-    last = rows.ndim - 1
-    if axis == last:
-        return rows
-    return own(record.copy(rows._view.transpose((*range(axis), last, *range(axis, last))), order=None))
-
-
-def _pick(rows: TensorBuffer, indices: TensorBuffer) -> TensorBuffer:
-    """`take_along_axis` on the last axis, for indices that need no check."""
-    distances = indices * rows.element_strides[-1]
-    for axis, length in enumerate(rows.shape[:-1]):
-        steps = positions((length,) + (1,) * (rows.ndim - 1 - axis), rows)
-        distances = distances + steps * rows.element_strides[axis]
-    return gather(rows, distances)
 
 
 def _select(rows: TensorBuffer, k: int, largest: bool, ordered: bool) -> tuple[TensorBuffer, TensorBuffer]:
@@ -68,11 +43,10 @@ def _stand_ins(rows: TensorBuffer, k: int, largest: bool) -> TensorBuffer:
 
     One selection finds the k-th major key. Only the values that share it need their minor keys compared.
     """
-    dtype = key_dtype(rows.dtype)
-    major, minor = (apply(op, [rows.dtype], dtype, rows) for op in (KEY, MINOR_KEY))
+    major, minor = complex_keys(rows)
     winners, _ = _select(major, k, largest, ordered=False)
     pivot = (np.min if largest else np.max)(winners, axis=-1, keepdims=True)
-    last = dtype.type(np.iinfo(dtype).max)
+    last = major.dtype.type(np.iinfo(major.dtype).max)
     result: Any = np.where(major < pivot, 0, np.where(major > pivot, last, np.minimum(minor, last - 1)))
     return result
 
@@ -84,7 +58,7 @@ def _best_first(
     mirror = (..., slice(None, None, -1 if largest else 1))
     values, indices = values[mirror], indices[mirror]
     order: Any = np.argsort(values, kind="stable")
-    return _pick(values, order[mirror]), _pick(indices, order[mirror])
+    return pick(values, order[mirror]), pick(indices, order[mirror])
 
 
 def topk(x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> TopKResult:
@@ -98,16 +72,16 @@ def topk(x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: boo
     k, axis = operator.index(k), normalize_axis_index(operator.index(axis), x.ndim)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"k must be from 0 to {x.shape[axis]}, the length of axis {axis}, but it is {k}")
-    rows, largest = _as_rows(x, axis), bool(largest)
+    rows, largest = as_rows(x, axis), bool(largest)
     if x.dtype.kind == "c" and k and x.size:
         _, indices = _select(_stand_ins(rows, k, largest), k, largest, ordered=False)
-        values, ordered = _pick(rows, indices), False
+        values, ordered = pick(rows, indices), False
     else:
         ordered = bool(sorted) and k <= MAX_ORDERED
         values, indices = _select(rows, k, largest, ordered)
     if sorted and not ordered and values.size:
         values, indices = _best_first(values, indices, largest)
-    return TopKResult(_from_rows(values, axis), _from_rows(indices, axis))
+    return TopKResult(from_rows(values, axis), from_rows(indices, axis))
 
 
 hooks.topk = topk
@@ -132,7 +106,7 @@ def _pivots(kth: ArrayLike, length: int, size: int) -> list[int]:
 def _partition_at(rows: TensorBuffer, kth: int, indices: bool) -> TensorBuffer:
     if rows.dtype.kind == "c":
         order = _partition_at(_stand_ins(rows, kth + 1, largest=False), kth, indices=True)
-        return order if indices else _pick(rows, order)
+        return order if indices else pick(rows, order)
     view = rows._view
     with Work(view) as work:
         result = work.empty(view.shape, INT64 if indices else view.dtype)
@@ -149,7 +123,7 @@ def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order:
         a, axis = np.reshape(a, -1), -1 if axis is None else axis
     axis = normalize_axis_index(operator.index(axis), a.ndim)
     np.partition(np.zeros(1), 0, kind=kind, order=order)  # NumPy's own checks of these two
-    rows = _as_rows(a, axis)
+    rows = as_rows(a, axis)
     pivots = _pivots(kth, rows.shape[-1], a.size)
     if not a.size:
         with Work(a._view) as work:
@@ -160,9 +134,9 @@ def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order:
     result = _partition_at(rows, first, indices)
     for done, pivot in zip(pivots, others, strict=False):
         tail = result[..., done + 1 :]
-        moved = _partition_at(_pick(rows, tail) if indices else tail, pivot - done - 1, indices)
-        tail[...] = _pick(tail, moved) if indices else moved
-    return _from_rows(result, axis)
+        moved = _partition_at(pick(rows, tail) if indices else tail, pivot - done - 1, indices)
+        tail[...] = pick(tail, moved) if indices else moved
+    return from_rows(result, axis, None if indices else a._view.layout.order)
 
 
 @implements(np.partition)

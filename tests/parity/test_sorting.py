@@ -146,3 +146,13 @@ def test_more_than_2_to_the_31_elements(native):
     x = gt.zeros(size, np.uint8)
     x[:3], x[-2:] = 9, 7
     np.testing.assert_array_equal(np.sort(x)[-6:], [0, 7, 7, 9, 9, 9])
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int32, np.float32, np.complex64])
+def test_descending(native, dtype):
+    """New in NumPy 2.5. With an earlier one, both raise TypeError."""
+    values = sample((3, 20), dtype)
+    values[:, 5:10] = values[:, :5]
+    values[0, 3] = {"b": True, "i": -(2**31)}.get(values.dtype.kind, np.nan)
+    assert_same_as_numpy(lambda x: np.sort(x, descending=True), values)
+    assert_same_as_numpy(lambda x: np.argsort(x, stable=True, descending=True), values)

@@ -227,3 +227,8 @@ def test_partition_at_several_places(native, kth, axis):
 )
 def test_partition_errors_and_empty_arrays(native, function, shape, args):
     assert_same_as_numpy(lambda x: function(x, *args), np.zeros(shape, "f4"))
+
+
+def test_partition_keeps_the_memory_order(native):
+    columns = np.asfortranarray(sample((4, 9)))
+    assert_same_as_numpy(lambda x: (np.partition(x, 2).strides, np.argpartition(x, 2).strides), columns)

@@ -1,0 +1,41 @@
+"""Building blocks for functions that work along one axis, whose kernels take that axis last."""
+
+from typing import Any
+
+from gputensor.backends.primitives.select import KEY, MINOR_KEY, key_dtype
+from gputensor.core.layout import contiguous
+from gputensor.functions.operands import apply, gather, own, positions
+from gputensor.lazy import record
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def as_rows(a: TensorBuffer, axis: int) -> TensorBuffer:
+    """A view with `axis` moved to the end."""
+    if axis == a.ndim - 1:
+        return a
+    return a._derive(a._view.transpose((*range(axis), *range(axis + 1, a.ndim), axis)))
+
+
+def from_rows(rows: TensorBuffer, axis: int, order: tuple[int, ...] | None = None) -> TensorBuffer:
+    """A new result with its last axis moved back to `axis`, stored in `order`, by default C order."""
+    view, last = rows._view, rows.ndim - 1
+    if axis != last:
+        view = view.transpose((*range(axis), last, *range(axis, last)))
+    if view.layout.canonical is contiguous(view.shape, order).canonical:
+        return rows if axis == last else own(view)
+    return own(record.copy(view, order=order))
+
+
+def pick(rows: Any, indices: Any) -> Any:
+    """`take_along_axis` on the last axis, for indices that are known to be in range. It fuses."""
+    *strides, step = rows.element_strides
+    distances = indices if step == 1 else indices * step
+    for axis, stride in enumerate(strides):
+        distances = distances + positions((rows.shape[axis],) + (1,) * (len(strides) - axis), rows) * stride
+    return gather(rows, distances)
+
+
+def complex_keys(a: TensorBuffer) -> tuple[Any, Any]:
+    """Two arrays of unsigned integers that order as complex values do: by the first, and then the second."""
+    major, minor = (apply(op, [a.dtype], key_dtype(a.dtype), a) for op in (KEY, MINOR_KEY))
+    return major, minor
