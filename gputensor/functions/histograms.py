@@ -17,7 +17,7 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.ops import ADD
 from gputensor.functions.bounds import index_ranges, ranges_of
-from gputensor.functions.operands import ArrayLike, apply, as_tensor, gather, home_of, own
+from gputensor.functions.operands import ArrayLike, apply, as_tensor, check_cast, gather, home_of, own
 from gputensor.functions.picks import flat_pick
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.functions.taking import settled
@@ -26,6 +26,8 @@ from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 _INT32 = np.dtype(np.int32)
+# NumPy's estimators differ between its versions. They are plain NumPy code, so they run on the device.
+_numpy_bin_edges = getattr(getattr(np.lib, "_histograms_impl", None), "_get_bin_edges", None)
 
 # The nearest of the edges 0 to `d`, for value `a`, if they start at `b` and there are `c` to a unit.
 _NEAREST_EDGE = Op(
@@ -76,10 +78,7 @@ def _census(a: TensorBuffer) -> tuple[NDArray[Any], NDArray[Any]] | None:
 
 def _as_double(weights: ArrayLike) -> TensorBuffer:
     tensor = as_tensor(weights)
-    if tensor.dtype.kind == "c":
-        raise TypeError(
-            f"Cannot cast array data from {tensor.dtype!r} to {FLOAT64!r} according to the rule 'safe'"
-        )
+    check_cast(tensor.dtype, FLOAT64)
     return as_tensor(tensor, FLOAT64)
 
 
@@ -173,6 +172,15 @@ def _sample(a: ArrayLike, weights: ArrayLike) -> tuple[TensorBuffer, TensorBuffe
     return values, weights
 
 
+def _estimated(bins: Any, a: TensorBuffer, range: Any, weights: ArrayLike) -> Any:
+    """`bins` on the host. The name of an estimator becomes the number of bins that it chooses."""
+    if not isinstance(bins, str):
+        return _on_host(bins)
+    if _numpy_bin_edges is None:
+        raise NoKernel
+    return len(_numpy_bin_edges(a.reshape(-1), bins, range, weights)[0]) - 1
+
+
 def _edges(a: TensorBuffer, bins: Any, range: Any) -> NDArray[Any]:
     (extremes,) = _stand_ins([a], [range is None and np.ndim(bins) == 0])
     edges: NDArray[Any] = np.histogram_bin_edges(extremes, bins, range)
@@ -183,7 +191,8 @@ def _edges(a: TensorBuffer, bins: Any, range: Any) -> NDArray[Any]:
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Any:
     """The edges that `histogram` would use."""
     values, _ = _sample(a, weights)
-    return settled(_edges(values, _on_host(bins), _on_host(range)), a, bins, weights)
+    range = _on_host(range)
+    return settled(_edges(values, _estimated(bins, values, range, weights), range), a, bins, weights)
 
 
 @implements(np.histogram)
@@ -192,8 +201,9 @@ def histogram(
 ) -> tuple[Any, Any]:
     """How many values lie in each bin, and the bins' edges. Only the last bin includes its right edge."""
     given = a, bins, weights
-    bins, range = _on_host(bins), _on_host(range)
     values, weights = _sample(a, weights)
+    range = _on_host(range)
+    bins = _estimated(bins, values, range, weights)
     if weights is None and (census := _census(values)):
         counts, edges = np.histogram(census[0], bins, range, density, census[1])
         return settled(counts, *given), settled(edges, *given)

@@ -93,3 +93,11 @@ def test_histogram2d(native, options):
 @pytest.mark.parametrize("shape", [(1000, 3), (50,), (0, 2)])
 def test_histogramdd(native, shape):
     assert_same_as_numpy(lambda x: np.histogramdd(x, 4), sample(shape))
+
+
+@pytest.mark.parametrize("name", ["auto", "doane", "fd", "rice", "scott", "sqrt", "sturges", "unknown"])
+def test_estimators_of_the_number_of_bins(native, name):
+    for values in (X.reshape(30, 100), LABELS, X[:0], np.ones(5, np.float32)):
+        assert_same_as_numpy(lambda x: np.histogram(x, name), values)
+    assert_same_as_numpy(lambda x: np.histogram_bin_edges(x, name, (-1, 0.5)), X)
+    assert_same_as_numpy(lambda x: np.histogram(x, name, weights=x), X)
