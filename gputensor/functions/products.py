@@ -11,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from gputensor.core.layout import describe
 from gputensor.functions import hosted
 from gputensor.functions.contraction import aligned, contract, stays_on_host
-from gputensor.functions.operands import ArrayLike, Out, as_tensor, deliver, own, positions
+from gputensor.functions.operands import ArrayLike, Out, as_tensor, deliver, home_of, own, positions
 from gputensor.functions.registry import implements
+from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 # Later versions refuse the cross product of vectors with two components.
@@ -87,7 +88,9 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> TensorBuffer:
         raise ValueError("shape-mismatch for sum")
     first, second = normalize_axis_tuple(first, a.ndim), normalize_axis_tuple(second, b.ndim)
     _shape(a, first, b, second)
-    return own(_sum_pairs(a, first, b, second)._view)
+    result = _sum_pairs(a, first, b, second)._view
+    # A sum over every axis may have come back as NumPy's scalar, which has no device.
+    return own(result if result.shape else record.copy(result, home=home_of(a, b)))
 
 
 @implements(np.outer, shortcut=False)

@@ -10,6 +10,7 @@ from numpy.testing import overrides
 from support import assert_equal, make_device, put, sample
 
 import gputensor as gt
+from gputensor.functions.registry import FUNCTIONS
 
 # NumPy lists only the functions of modules that have been imported.
 for _module in ("char", "fft", "lib.recfunctions", "lib.scimath", "linalg", "polynomial", "strings"):
@@ -213,13 +214,31 @@ def compare(request):
     return run
 
 
+def function_named(name):
+    module, _, function = f"numpy.{name}".rpartition(".")
+    module = "numpy._core.strings" if module == "numpy.strings" else module
+    return getattr(importlib.import_module(module), function)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_function(compare, name):
     assert name in CALLS or name in REFUSED, f"add a sample call of numpy.{name}"
-    module, _, function = f"numpy.{name}".rpartition(".")
-    module = "numpy._core.strings" if module == "numpy.strings" else module
-    compare(getattr(importlib.import_module(module), function), (CALLS | REFUSED)[name], name in REFUSED)
+    compare(function_named(name), (CALLS | REFUSED)[name], name in REFUSED)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", [name for name in NAMES if function_named(name) in FUNCTIONS])
+@pytest.mark.parametrize("min_device_size", [0, 5])
+def test_function_with_intermediates_on_the_host(native, name, min_device_size):
+    """Scalars are NumPy's own, and with a size of 5 the vectors are small but the matrices are not."""
+    gt.config.scalars, gt.config.min_device_size, gt.config.fallback = "numpy", min_device_size, "allow"
+    theirs = SimpleNamespace(**{key: array.copy() for key, array in OPERANDS.items()})
+    ours = SimpleNamespace(**{key: put(array) for key, array in OPERANDS.items()})
+    got, want = (CALLS[name](function_named(name), operands) for operands in (ours, theirs))
+    assert_equal([got, *vars(ours).values()], [want, *vars(theirs).values()], rtol=1e-10, atol=1e-12)
+    if isinstance(got, gt.TensorBuffer):
+        assert got.device == ours.v.device
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
