@@ -135,14 +135,16 @@ def reduce(
             )
         if not a.size and not math.prod(a.shape[each] for each in axes):
             raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
-    neutral, a = identity(UFUNCS[ufunc][0], dtype), as_tensor(a, dtype)
+    if a.dtype != dtype:
+        a = as_tensor(a, dtype)
     if masked:
-        a = np.where(as_mask(where, a.shape), a, neutral)  # type: ignore[assignment]
+        a = np.where(as_mask(where, a.shape), a, identity(UFUNCS[ufunc][0], dtype))  # type: ignore[assignment]
     if a.size:
         # As in NumPy, float16 sums and products are rounded once, at the end.
         working = FLOAT32 if dtype.char == "e" and ufunc in (np.add, np.multiply) else dtype
         result = as_tensor(run_reduction("fold", ufunc, a, axes, keepdims, working), dtype)
     else:
+        neutral = identity(UFUNCS[ufunc][0], dtype)
         result = own(record.fill(neutral, result_shape(a.shape, axes, keepdims), home_of(a)))
     if has_initial:
         first = np.empty((), dtype)

@@ -17,7 +17,7 @@ from gputensor.core.ops import COPY
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
-from gputensor.lazy.fusion import Fusion, row_geometry
+from gputensor.lazy.fusion import Fusion, row_geometry, unfused
 from gputensor.lazy.pending import lock
 
 # Each result of a kernel is another stream of writes, and more registers.
@@ -65,6 +65,12 @@ def launch(backend: Backend, formula: Formula, targets: Sequence[View]) -> None:
 
 def compute(*storages: TensorStorage) -> None:
     """Compute those that are pending, in one kernel if they fit: they must have one shape. Needs the lock."""
+    if len(storages) == 1:
+        (storage,) = storages
+        if (node := storage.node) is None:
+            return
+        if (formula := unfused(node)) is not None:
+            return launch(storage.backend, formula, [whole(storage, node)])
     stack = [storages]
     while stack:
         outputs = []

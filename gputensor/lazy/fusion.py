@@ -254,3 +254,35 @@ def _seen_through(view: View, node: Node) -> list[Operand] | None:
             operand = View(operand.storage, operand.dtype, composed[0], operand.offset + composed[1])
         inputs.append(operand)
     return inputs
+
+
+def unfused(node: Node) -> Formula | None:
+    """The formula of a node whose inputs are all computed, else None. It needs no walk, so it is quicker."""
+    leaves, scalars, described, wide = [], [], [], False  # type: list[View], list[Any], list[Any], bool
+    for operand in node.inputs:
+        if type(operand) is not View:
+            scalars.append(operand)
+            described += (operand.dtype, None)
+        elif operand.storage.node is None and operand.storage.backend is not None:
+            leaves.append(operand)
+            described += (operand.dtype, operand.layout)
+            wide = wide or is_wide(operand)
+        else:
+            return None
+    if not leaves or node.op is _GATHER:
+        return None
+    return Formula(_one_step(node.op, len(node.layout.shape), wide, *described), leaves, scalars)
+
+
+@lru_cache(CACHE_SIZE)
+def _one_step(op: Loop | Reduction, rank: int, wide: bool, *described: Any) -> Structure:
+    """`described` is each operand's dtype, then its layout, or None for a scalar."""
+    steps: list[Step] = []
+    seen: list[Layout] = []
+    for dtype, layout in zip(described[::2], described[1::2], strict=True):
+        steps.append((LOAD, dtype, len(seen)) if layout else (SCALAR, dtype, len(steps) - len(seen)))
+        seen += [layout] if layout else []
+    steps.append((APPLY if type(op) is Loop else REDUCE, op, *range(len(steps))))
+    row_rank = len(seen[0].shape) - rank
+    interleaved = row_geometry(seen[0], row_rank)[2] if row_rank else 1
+    return Structure(seen[0].shape, tuple(steps), (len(steps) - 1,), tuple(seen), row_rank, interleaved, wide)

@@ -220,7 +220,8 @@ def reduce(
             # Waiting would only keep its input alive, unless what uses it could join its kernel.
             if storage.node and not fusable(backend, storage.node):
                 compute(storage)
-            _row_reductions.append(weakref.ref(storage))
+            else:
+                _row_reductions.append(weakref.ref(storage))
             if len(_row_reductions) > MAX_ROW_REDUCTIONS and (oldest := _row_reductions.popleft()()):
                 compute(oldest)
     return View(storage, reduction.dtype, seen)
