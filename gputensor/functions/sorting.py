@@ -55,11 +55,24 @@ def order_of_rows(*keys: TensorBuffer) -> Any:
     return order
 
 
+def _restore_ties(values: Any, a: Any) -> None:
+    """Make a sort of real rows stable. The only ties that show are among zeros, and among NaNs.
+
+    Each row has as many of those after the sort as before, so a mask puts them back in their first order.
+    """
+    if np.any(np.isnan(a) | (np.signbit(a) & (a == 0))):
+        values[values == 0] = a[a == 0]
+        values[np.isnan(values)] = a[np.isnan(a)]
+
+
 def sorted_rows(a: Any, stable: bool = False) -> Any:
-    """The values sorted along the last axis. Only zeros and NaNs can show whether that was `stable`."""
-    if a.dtype.kind == "c" or (stable and a.dtype.kind == "f"):
+    """The values sorted along the last axis."""
+    if a.dtype.kind == "c":
         return _reordered(a, order_of_rows(a))
-    return _sort_rows(a, indexed=False)
+    values = _sort_rows(a, indexed=False)
+    if stable and a.dtype.kind == "f":
+        _restore_ties(values, a)
+    return values
 
 
 def _axis_last(a: TensorBuffer, axis: int | None) -> tuple[Any, int]:

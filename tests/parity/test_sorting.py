@@ -156,3 +156,14 @@ def test_descending(native, dtype):
     values[0, 3] = {"b": True, "i": -(2**31)}.get(values.dtype.kind, np.nan)
     assert_same_as_numpy(lambda x: np.sort(x, descending=True), values)
     assert_same_as_numpy(lambda x: np.argsort(x, stable=True, descending=True), values)
+
+
+def test_a_stable_sort_of_floats_keeps_every_bit_and_needs_no_indices(cl_device):
+    values = sample((1 << 16, 3))
+    ties = np.array([0, 1 << 31, 0x7FC00001, 0xFFC00002, 0x7FC00003], np.uint32).view(np.float32)
+    values[::2] = ties[sample((1 << 15, 3), np.uint8) % 5]
+    x, pool = gt.asarray(values), cl_device._backend.pool
+    before, pool.peak_bytes = pool.usage()[0], 0
+    result = np.asarray(np.sort(x, 0, kind="stable"))
+    assert pool.peak_bytes - before - result.nbytes < 2.2 * x.nbytes
+    assert result.tobytes() == np.sort(values, 0, kind="stable").tobytes()
