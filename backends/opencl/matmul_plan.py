@@ -6,8 +6,6 @@ from gputensor.backends.opencl.traits import Traits
 from gputensor.core.dtypes import FLOAT64, DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
 
-#: The widest load that a GPU thread can issue.
-WORD_BYTES = 16
 #: Work-items in a group of the kernels that need no particular number.
 GROUP_SIZE = 256
 # Compute capabilities whose float64 tensor cores are faster than their ordinary units.

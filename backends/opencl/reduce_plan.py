@@ -6,7 +6,7 @@ whether the values are in memory or fused.
 
 from typing import NamedTuple
 
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES, Traits
 from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
 
@@ -14,7 +14,6 @@ from gputensor.core.rounding import ceil_div, power_above, power_below
 SUMMARY_BYTES = 32
 
 _GPU_GROUP_SIZE = 256
-_GPU_VECTOR_BYTES = 16
 # Vectors that a GPU thread loads before it uses any: enough bytes in flight to fill the memory bus.
 _GPU_BLOCK = 4
 # Threads to aim for on each compute unit: several full waves, so that the last one matters little.
@@ -115,7 +114,7 @@ def plan(traits: Traits, rows: int, length: int, interleaved: int, dtype: DType)
     if not traits.gpu_shaped:
         return _cpu(traits, rows, length, interleaved, 16 if dtype.itemsize <= 4 else 8)
     # Integers are mostly widened from something narrower, which needs as many lanes to load as many bytes.
-    width = 4 if dtype.kind in "iu" and dtype.itemsize == 8 else _GPU_VECTOR_BYTES // dtype.itemsize
+    width = 4 if dtype.kind in "iu" and dtype.itemsize == 8 else GPU_VECTOR_BYTES // dtype.itemsize
     if rows == 1 or (interleaved == 1 and length > _GPU_SHORT_ROW):
         return _gpu_rows(traits, rows, length, width)
     return _gpu_columns(traits, rows, length, interleaved, width)

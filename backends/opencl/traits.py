@@ -7,6 +7,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+#: The widest load that a GPU thread can issue.
+GPU_VECTOR_BYTES = 16
 _PAGE = 4096
 
 

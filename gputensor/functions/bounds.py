@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.primitives.extremes import extremes
-from gputensor.core.dtypes import INT64, DType
+from gputensor.core.dtypes import INT64, UINT64, DType
 from gputensor.core.storage import View
 from gputensor.functions.facts import facts_of
 from gputensor.lazy import evaluate, record
@@ -15,8 +15,6 @@ from gputensor.lazy.work import Work
 
 #: Indices, the length of their axis, and its number for an error message.
 Unchecked = tuple[View, int, int]
-
-_UINT64 = np.dtype(np.uint64)
 
 
 def ranges_of(views: Sequence[View], dtype: DType) -> list[tuple[Any, Any]]:
@@ -34,7 +32,7 @@ def note_range(index: View, length: int) -> None:
 def index_ranges(views: Sequence[View]) -> list[tuple[int, int]]:
     """The least and greatest of each non-empty view of integers, once they are cast to intp."""
     notes = [facts_of(view) for view in views]
-    signed = [record.copy(view, INT64) if view.dtype == _UINT64 else view for view in views]
+    signed = [record.copy(view, INT64) if view.dtype == UINT64 else view for view in views]
     ranges = [(int(low), int(high)) for low, high in ranges_of(signed, INT64)]
     for facts, found in zip(notes, ranges, strict=True):
         facts["range"] = found

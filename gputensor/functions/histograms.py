@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gputensor.backends.primitives.scatter import count
 from gputensor.core.device import Device
-from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from gputensor.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.ops import ADD
 from gputensor.functions.bounds import index_ranges, ranges_of
@@ -25,7 +25,6 @@ from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
-_INT32 = np.dtype(np.int32)
 # NumPy's estimators differ between its versions. They are plain NumPy code, so they run on the device.
 _numpy_bin_edges = getattr(getattr(np.lib, "_histograms_impl", None), "_get_bin_edges", None)
 
@@ -153,9 +152,9 @@ def _slots(a: TensorBuffer, edges: NDArray[Any]) -> Any:
     table, guess = prepare(edges.tobytes(), common, backend.device if backend else home_of(a))
     if guess:
         dtype, origin, scale = guess
-        nearest = apply(_NEAREST_EDGE, (dtype,) * 4, _INT32, values, origin, scale, bins)
+        nearest = apply(_NEAREST_EDGE, (dtype,) * 4, INT32, values, origin, scale, bins)
         operands = values, nearest, gather(table, nearest), edges[-1], bins
-        return apply(_SLOT, (common, _INT32, common, common, _INT32), _INT32, *operands)
+        return apply(_SLOT, (common, INT32, common, common, INT32), INT32, *operands)
     return np.minimum(np.searchsorted(table, values, "right"), bins) * (values <= edges[-1])
 
 

@@ -10,7 +10,7 @@ from gputensor.backends.primitives.scatter import scatter, scatter_fold
 from gputensor.backends.primitives.take_rows import take_rows
 from gputensor.core import layout as layouts
 from gputensor.core.device import Device
-from gputensor.core.dtypes import INT64, DType
+from gputensor.core.dtypes import INT32, INT64, DType
 from gputensor.core.formula import NARROW_LIMIT, is_wide
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
@@ -25,7 +25,6 @@ from gputensor.lazy.work import Work
 
 # From this length on, a row fills whole vectors and cache lines.
 _LONG_ROW_BYTES = 256
-_INT32 = np.dtype(np.int32)
 
 # From `d`, the address of index `a` on an axis of length `b` and stride `c`.
 _ADDRESS = Op(
@@ -55,7 +54,7 @@ def with_trailing_axes(view: View, count: int) -> View:
 def digit(flat: View, shape: Shape, axis: int) -> View:
     """The index along one axis of a shape, for flat indices that are in range."""
     sizes = math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape)
-    dtype = _INT32 if sizes[2] < NARROW_LIMIT else INT64
+    dtype = INT32 if sizes[2] < NARROW_LIMIT else INT64
     loop = loop_of(_DIGIT, (dtype,) * 4, INT64)
     return record.elementwise(loop, [flat, *(dtype.type(max(size, 1)) for size in sizes)])
 
@@ -136,7 +135,7 @@ class Pick(NamedTuple):
             return placement.empty(shape, rest.dtype, self.home)
         layout = rest.layout
         narrow = not is_wide(rest) and all(max(n, abs(step)) < NARROW_LIMIT for _, n, step in self.indices)
-        dtype = _INT32 if narrow else INT64
+        dtype = INT32 if narrow else INT64
         start: Operand = dtype.type(0)
         if layout.size > 1:
             strides = (*layout.strides[:place], *(0,) * len(self.index_shape), *layout.strides[place:])

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gputensor.core.device import Device, DeviceLike, requested
-from gputensor.core.dtypes import FLOAT64, INT64, DType
+from gputensor.core.dtypes import FLOAT64, INT64, UINT64, DType
 from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.operation import Op
 from gputensor.core.rounding import ceil_div
@@ -18,7 +18,6 @@ from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape
 
-UINT64: DType = np.dtype(np.uint64)
 #: A parameter of a distribution: a NumPy scalar, or an array that broadcasts to the draw's shape.
 Parameter = Any
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import GATHER, LOAD, Formula, Structure
 from gputensor.core.layout import Layout
@@ -12,8 +13,6 @@ from gputensor.core.storage import View
 Targets = tuple[tuple[DType, Layout], ...]
 Launch = Callable[[Formula, Sequence[View]], None]
 
-# The widest load that a GPU thread can issue.
-_GPU_VECTOR_BYTES = 16
 _GPU_GROUP_SIZE = 256
 # Two AVX2 registers of floats: enough independent work to hide the latency of a long formula.
 _CPU_WIDTH = 16
@@ -28,7 +27,7 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     ]
     itemsize = max(dtype.itemsize for dtype in stored)
     if backend.traits.gpu_shaped:
-        width, group_size = _GPU_VECTOR_BYTES // itemsize, min(_GPU_GROUP_SIZE, backend.traits.max_group_size)
+        width, group_size = GPU_VECTOR_BYTES // itemsize, min(_GPU_GROUP_SIZE, backend.traits.max_group_size)
         run = width
     else:
         width, group_size, run = _CPU_WIDTH if itemsize <= 4 else _CPU_WIDTH // 2, 1, _CPU_RUN

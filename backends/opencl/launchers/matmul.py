@@ -13,6 +13,7 @@ from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.matmul_plan import Sizes
 from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
+from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.matmul import matmul
 from gputensor.core import layout as layouts
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
@@ -61,7 +62,7 @@ class _Operand(NamedTuple):
     def in_words(self) -> Structure | None:
         """The operand as aligned words that run the way its memory does, if it is an array that can be."""
         structure, axes = self.structure, self.groups(self.along_inner)[-1]
-        pack = plans.WORD_BYTES // structure.dtype.itemsize
+        pack = GPU_VECTOR_BYTES // structure.dtype.itemsize
         if (
             structure.steps != ((LOAD, structure.dtype, 0),)
             or pack not in (2, 4)
@@ -162,7 +163,7 @@ class _Product:
         along_inner = operand.along_inner
         words = operand.in_words() if self.backend.traits.has_float64 else None
         reader = (operand._replace(structure=words) if words else operand).reader(name, along_inner, 1)
-        pack = plans.WORD_BYTES // self.dtype.itemsize if words else 1
+        pack = GPU_VECTOR_BYTES // self.dtype.itemsize if words else 1
 
         def in_words(formula: Formula) -> list[Any]:
             memory, offset, *rest = reader.args(formula)
@@ -182,7 +183,7 @@ class _Product:
 
     def _stage(self, tile: plans.Tile, top: int, bottom: int, span: int) -> Launch:
         summed = self.summed
-        longest = 1 if summed.kind == "c" else min(plans.WORD_BYTES // summed.itemsize, 4)
+        longest = 1 if summed.kind == "c" else min(GPU_VECTOR_BYTES // summed.itemsize, 4)
         row_run, column_run = min(tile.own_rows, longest), min(tile.own_columns, longest)
         (a_parts, a), (b_parts, b) = (
             self._slab("A", self.a, tile.rows, tile),
@@ -356,7 +357,7 @@ def _plan(
 
 def _is_aligned(formula: Formula) -> bool:
     view = formula.view
-    return view is not None and view.offset * view.dtype.itemsize % plans.WORD_BYTES == 0
+    return view is not None and view.offset * view.dtype.itemsize % GPU_VECTOR_BYTES == 0
 
 
 @matmul.opencl

@@ -11,13 +11,13 @@ from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.walks import (
     CPU_RUN,
     CPU_WIDTH,
-    GPU_VECTOR_BYTES,
     GROUP_SIZE,
     atomic_parts,
     filled,
     flat_groups,
 )
 from gputensor.backends.opencl.source import Parts, memory_type
+from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide

@@ -9,14 +9,14 @@ from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader
 from gputensor.backends.opencl.source import Parts, read
+from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import CACHE_SIZE, Shape
 from gputensor.core.rounding import ceil_div, power_below
 from gputensor.core.storage import View
 
-# The widest load that a GPU thread can issue, and the widest vector in OpenCL C.
-GPU_VECTOR_BYTES = 16
+# The widest vector in OpenCL C.
 CPU_WIDTH = 16
 # Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
 CPU_RUN = 1 << 14
