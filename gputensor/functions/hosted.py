@@ -135,7 +135,8 @@ class _Call:
 
 def _locate(array: NDArray[Any], parent: View) -> View | None:
     memory = parent.storage.host
-    return None if memory is None or array.dtype not in SUPPORTED else locate(array, parent.storage, memory)
+    is_inside = memory is not None and array.dtype in SUPPORTED and np.may_share_memory(array, memory)
+    return locate(array, parent.storage, memory) if is_inside else None  # type: ignore[arg-type]
 
 
 def lift(result: Any, args: list[Any], lowered: list[Any], home: Device | None) -> Any:

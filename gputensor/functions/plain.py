@@ -16,6 +16,7 @@ from gputensor.functions.registry import REWRITES, NoKernel
 from gputensor.functions.ufuncs import resolve
 from gputensor.lazy import record, writes
 from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import localize
 from gputensor.tensor.buffer import TensorBuffer
 
 # What `resolve` takes for each type of scalar: Python's numbers are weak, and NumPy's have a dtype.
@@ -100,5 +101,6 @@ def call(ufunc: np.ufunc, inputs: tuple[Any, ...], in_place: bool = False) -> An
     if target.layout.shape != result.shape or target.dtype != loop.dtype or not inputs[0]._writeable:
         return None
     with lock:
-        writes.store_on_device(backend, target, view)
+        # Another thread may have sent either home since they were looked at.
+        writes.store_on_device(backend, localize(target, backend), localize(view, backend))
     return inputs[0]

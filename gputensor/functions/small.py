@@ -109,7 +109,9 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow:
             and type(tensors[0]) is TensorBuffer
             and _is_part(result, arrays[0])
         ):
-            part = tensors[0]._part(result)
+            if (mirror := tensors[0]._mirror)[0] is not arrays[0]:
+                return DECLINED  # another thread moved it; making a view changed nothing, so start again
+            part = tensors[0]._part(result, mirror)
             if not result.flags.writeable:
                 part._writeable = False
             return part

@@ -63,9 +63,9 @@ class Methods(Scalars):
 
     @property
     def T(self) -> Self:
-        array, storage, memory, _ = self._mirror
+        array, storage, memory, _ = mirror = self._mirror
         if storage.host is memory and not self._scalar:
-            return self._part(array.T)
+            return self._part(array.T, mirror)
         return hooks.function(np.transpose, (self,), {})
 
     @property

@@ -64,11 +64,12 @@ class Mirrored(Handle):
         tensor._mirror = result, UNSTORED, _nowhere, home
         return tensor
 
-    def _part(self, array: Any) -> Self:
-        """Wrap a view of this array's mirror."""
-        _, storage, memory, home = self._mirror
+    def _part(self, array: Any, mirror: tuple[Any, ...]) -> Self:
+        """Wrap a view that was taken of this array's `mirror`, which another thread may since have replaced."""
+        whole, storage, memory, home = mirror
         if storage is UNSTORED:
-            storage, memory = self._view.storage, self._mirror[2]
+            storage, now = self._view.storage, self._mirror
+            memory = now[2] if now[0] is whole else whole  # which starts where its first memory did
         tensor = _allocate(type(self))
         tensor._mirror = array, storage, memory, home
         tensor._base = self if self._base is None else self._base
@@ -103,12 +104,12 @@ class Mirrored(Handle):
         return tuple(items) if count < limit or count == 1 else None
 
     def __getitem__(self, key: Any) -> Any:
-        array, storage, memory, home = self._mirror
+        array, storage, memory, home = mirror = self._mirror
         if storage.host is memory and not self._scalar:
             if _is_basic(key) if type(key) is tuple else type(key) in _INDICES:
                 result = array[key]
                 if type(result) is _ndarray:
-                    return self._part(result)
+                    return self._part(result, mirror)
                 return result if config.scalars == "numpy" else self._fresh(result, home)
             if (lowered := self._lowered(key, array, home)) is not None:
                 result = array[lowered]
