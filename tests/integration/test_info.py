@@ -9,6 +9,7 @@ import pytest
 import gputensor as gt
 from gputensor.__main__ import main
 from gputensor.backends import discovery
+from gputensor.core import device
 
 
 @pytest.fixture
@@ -16,6 +17,8 @@ def info(monkeypatch, capsys):
     """Run the command as if no device had been looked for yet, and return what it prints."""
     monkeypatch.setattr(discovery, "_state", discovery._State())
     monkeypatch.delenv("GPUTENSOR_DEVICE", raising=False)
+    # A process reads the variable once, and this one already has.
+    monkeypatch.setattr(device, "_named_by_environment", device._named_by_environment.__wrapped__)
 
     def run():
         assert main(["--info"]) == 0
@@ -34,7 +37,7 @@ def failing(message):
 def test_it_lists_the_devices_and_the_default(tmp_path):
     command = [sys.executable, "-m", "gputensor", "--info"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert all(f"{device!s:<10}{device.name}" in printed for device in gt.devices())
+    assert all(f"{each!s:<10}{each.name}" in printed for each in gt.devices())
     assert f"Default: {gt.default_device()} " in printed
 
 

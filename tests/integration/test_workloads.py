@@ -1,5 +1,7 @@
 """Everyday programs, and the inputs on which other array libraries went wrong."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from cases import CASES
@@ -15,7 +17,7 @@ FACTORISATIONS = {"qr", "eigh"}
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_reported_fault(device, case):
-    assert_equal(case(gt.asarray), case(np.array), rtol=getattr(case, "rtol", 0.0))
+    assert_equal(case(partial(gt.asarray, device=device)), case(np.array), rtol=getattr(case, "rtol", 0.0))
 
 
 @pytest.mark.parametrize("min_device_size", [0, gt.config.min_device_size], ids=["all kernels", "default"])
