@@ -56,7 +56,7 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
         if body := row.special.get(peer.name, row.body):
             call = peer.bind(body, peer.placed(inputs))
             result = peer.once(call)[1]
-            if not record["peers"]:
+            if peer.name != row.inexact and set(record["peers"]) <= {row.inexact}:
                 check(got, [peer.fetch(each) for each in flatten(result)], row.rtol)
             del result
             record["peers"][peer.name] = peer.seconds(call) * 1e3

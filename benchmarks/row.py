@@ -25,6 +25,8 @@ class Row:
     special: dict[str, Body | None] = field(default_factory=dict)
     #: Bounds max|got - want| / max|want| for each result.
     rtol: float = 1e-5
+    #: A peer that is timed, but whose own result is too inexact to check ours against.
+    inexact: str | None = None
 
 
 @cache

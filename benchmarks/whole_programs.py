@@ -37,7 +37,7 @@ def measure(program: Any, scale: int, ours: Gputensor, peer: Library | None) -> 
         call = partial(program, *peer.placed(inputs))
         try:
             want = [peer.fetch(each) for each in flatten(peer.once(call)[1])]
-        except (TypeError, ValueError, NotImplementedError) as error:
+        except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
             record["peer_error"] = repr(error)[:200]
             # Then NumPy checks a smaller run, since it would take minutes over this one.
             inputs = getattr(programs, f"{program.__name__}_inputs")(1)

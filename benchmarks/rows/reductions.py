@@ -28,7 +28,7 @@ ROWS = [
     Row("sum, rows of 100", lambda n: (normal((n // 100, 100)),), lambda xp, x: xp.sum(x, axis=1)),
     Row("max, 7 long rows", lambda n: (normal((7, n // 7)),), lambda xp, x: xp.amax(x, axis=1)),
     Row("argmax, rows of 4,096", lambda n: (normal((n // 4096, 4096)),), lambda xp, x: xp.argmax(x, axis=1)),
-    Row("var of all", lambda n: (normal(n),), lambda xp, x: xp.var(x)),
+    Row("var of all", lambda n: (normal(n),), lambda xp, x: xp.var(x), inexact="cupy"),
     Row(
         "var, first axis, float64",
         lambda n: (normal((n // 1000, 1000), "float64"),),
