@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.core.config import config
 from gputensor.core.ops import UFUNCS
 from gputensor.functions import hosted, plain, small, ufuncs
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
+from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -57,6 +59,10 @@ def _reflect(values: tuple[Any, ...]) -> None:
 
 def _function(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], quicker: Any = None) -> Any:
     entry, first = FUNCTIONS.get(func), args[0] if args else None
+    if entry is not None and entry.result_size and type(first) is TensorBuffer:
+        is_large = first.size < config.min_device_size <= entry.result_size(*args, **kwargs)
+        if is_large and first._view.storage.home is not HOST_DEVICE:
+            return _attempt(entry._replace(shortcut=False), func.__name__, func, (), args, kwargs)
     if type(first) is not TensorBuffer or (first._mirror[1].host is first._mirror[2]):
         is_scalar_method = type(func) is _METHOD and first._scalar  # type: ignore[union-attr]
         if entry is not None and func not in _NEVER_SHORT and not is_scalar_method:

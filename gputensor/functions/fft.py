@@ -111,38 +111,47 @@ def _along(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: Norm, out: 
     return _deliver(transform(kind, as_tensor(a), n, axis, norm)[0], out, axis)
 
 
-@implements(np.fft.fft)
+def _padded_size(a: TensorBuffer, n: Any = None, *others: Any, s: Any = None, **keywords: Any) -> int:
+    """About how many elements `n` or `s` pads the input to, taking those to be for the last axes."""
+    lengths = s if n is None else n
+    lengths = lengths if isinstance(lengths, (tuple, list)) else (lengths,)
+    if not all(isinstance(each, (int, np.integer)) for each in lengths):
+        return 0
+    return math.prod(a.shape[: -len(lengths)]) * math.prod(map(int, lengths))
+
+
+@implements(np.fft.fft, result_size=_padded_size)
 def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The discrete Fourier transform along an axis."""
     return _along("fft", a, n, axis, norm, out)
 
 
-@implements(np.fft.ifft)
+@implements(np.fft.ifft, result_size=_padded_size)
 def ifft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `fft`."""
     return _along("ifft", a, n, axis, norm, out)
 
 
-@implements(np.fft.rfft)
+@implements(np.fft.rfft, result_size=_padded_size)
 def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The non-negative frequencies of real input, along an axis."""
     return _along("rfft", a, n, axis, norm, out)
 
 
-@implements(np.fft.irfft)
+@implements(np.fft.irfft, result_size=_padded_size)
 def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `rfft`."""
     return _along("irfft", a, n, axis, norm, out)
 
 
-@implements(np.fft.hfft)
+@implements(np.fft.hfft, result_size=_padded_size)
 def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The real spectrum of a Hermitian signal, given its first half."""
     a = as_tensor(a)
     return irfft(np.conjugate(a) if a.dtype.kind == "c" else a, n, axis, _swapped(norm), out)
 
 
-@implements(np.fft.ihfft)
+@implements(np.fft.ihfft, result_size=_padded_size)
 def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `hfft`."""
     spectrum: Any = np.conjugate(rfft(a, n, axis, _swapped(norm)))
@@ -175,21 +184,21 @@ def _in_turn(a: TensorBuffer, steps: list[tuple[Kind, tuple[Any, int]]], norm: N
     return _deliver(a, out, axis)
 
 
-@implements(np.fft.fftn)
+@implements(np.fft.fftn, result_size=_padded_size)
 def fftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """The discrete Fourier transform along several axes, by default all."""
     a = as_tensor(a)
     return _in_turn(a, [("fft", each) for each in _sizes(a.shape, s, axes)[::-1]], norm, out)
 
 
-@implements(np.fft.ifftn)
+@implements(np.fft.ifftn, result_size=_padded_size)
 def ifftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `fftn`."""
     a = as_tensor(a)
     return _in_turn(a, [("ifft", each) for each in _sizes(a.shape, s, axes)[::-1]], norm, out)
 
 
-@implements(np.fft.rfftn)
+@implements(np.fft.rfftn, result_size=_padded_size)
 def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """`fftn` of real input, with only the non-negative frequencies of the last of the axes."""
     a = as_tensor(a)
@@ -197,7 +206,7 @@ def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, 
     return _in_turn(a, [("rfft", sizes[-1]), *(("fft", each) for each in sizes[-2::-1])], norm, out)
 
 
-@implements(np.fft.irfftn)
+@implements(np.fft.irfftn, result_size=_padded_size)
 def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `rfftn`."""
     a = as_tensor(a)
@@ -205,25 +214,25 @@ def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None,
     return _in_turn(a, [*(("ifft", each) for each in sizes[:-1]), ("irfft", sizes[-1])], norm, out)
 
 
-@implements(np.fft.fft2)
+@implements(np.fft.fft2, result_size=_padded_size)
 def fft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """`fftn`, by default along the last two axes."""
     return fftn(a, s, axes, norm, out)
 
 
-@implements(np.fft.ifft2)
+@implements(np.fft.ifft2, result_size=_padded_size)
 def ifft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `fft2`."""
     return ifftn(a, s, axes, norm, out)
 
 
-@implements(np.fft.rfft2)
+@implements(np.fft.rfft2, result_size=_padded_size)
 def rfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """`rfftn`, by default along the last two axes."""
     return rfftn(a, s, axes, norm, out)
 
 
-@implements(np.fft.irfft2)
+@implements(np.fft.irfft2, result_size=_padded_size)
 def irfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `rfft2`."""
     return irfftn(a, s, axes, norm, out)

@@ -14,6 +14,7 @@ class Entry(NamedTuple):
     function: Callable[..., Any]
     shortcut: bool
     creates: bool
+    result_size: Callable[..., int] | None = None
 
 
 #: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
@@ -24,19 +25,22 @@ UFUNC_METHODS: dict[str, Entry] = {}
 REWRITES: dict[Any, Callable[[Any, list[Any]], tuple[Any, list[Any]]]] = {}
 
 
-def implements(*keys: Any, shortcut: bool = True, creates: bool = False) -> Callable[[F], F]:
+def implements(
+    *keys: Any, shortcut: bool = True, creates: bool = False, result_size: Callable[..., int] | None = None
+) -> Callable[[F], F]:
     """Register a function with NumPy's signature as the implementation of these keys.
 
     When every operand is small and in host memory, or on the host device, NumPy's own function runs in its
     place. Set `shortcut=False` where that is wrong or slow: a function that only makes a view, or whose
     result can be far larger than its operands. `creates` marks one that takes `like=` and `device=`.
+    `result_size` estimates, from the same arguments, a result that they can make large out of small operands.
     """
 
     def register(function: F) -> F:
         for key in keys:
             table = UFUNC_METHODS if isinstance(key, str) else FUNCTIONS
             assert key not in table, f"{key} is implemented twice"
-            table[key] = Entry(function, shortcut and not creates, creates)
+            table[key] = Entry(function, shortcut and not creates, creates, result_size)
         return function
 
     return register

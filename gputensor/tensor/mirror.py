@@ -65,7 +65,7 @@ class Mirrored(Handle):
         return tensor
 
     def _part(self, array: Any, mirror: tuple[Any, ...]) -> Self:
-        """Wrap a view that was taken of this array's `mirror`, which another thread may since have replaced."""
+        """Wrap a view taken of this array's `mirror`, which another thread may since have replaced."""
         whole, storage, memory, home = mirror
         if storage is UNSTORED:
             storage, now = self._view.storage, self._mirror

@@ -96,6 +96,14 @@ def test_small_operands_with_a_large_result_run_on_the_device(native):
         assert assert_same_as_numpy(lambda a, function=function: function(a + 1), sample(100)).launches
 
 
+def test_a_small_array_padded_to_a_large_transform_runs_on_the_device(native):
+    a = sample((3, 5, 7), np.float64)
+    for function in (lambda a: np.fft.rfft2(a + 1, (32, 32)), lambda a: np.fft.fft(a + 1, n=128)):
+        profile = assert_same_as_numpy(function, a, rtol=1e-12, atol=1e-12)
+        assert profile.launches
+    assert not assert_same_as_numpy(lambda a: np.fft.fft(a, 8), a).launches
+
+
 def test_a_loop_over_elements_brings_a_large_array_home(cl_device):
     def loop(a):
         earlier = a * 2
