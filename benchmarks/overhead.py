@@ -32,6 +32,19 @@ def on_device(library: Library) -> dict[str, float]:
     }
 
 
+def break_even() -> dict[str, list[float]]:
+    """A typical short formula as a kernel and in NumPy, at sizes around the default `min_device_size`."""
+    usual, gt.config.min_device_size = gt.config.min_device_size, 0
+    times = {}
+    for bits in range(12, 19, 2):
+        a = np.linspace(0, 1, 1 << bits)
+        runs = (gt.asarray(a), gt.synchronize), (a, id)
+        formula = "wait(np.sqrt(x * x + 1) - x)"
+        times[f"{a.size:,}"] = [microseconds(formula, np=np, x=x, wait=wait) for x, wait in runs]
+    gt.config.min_device_size = usual
+    return times
+
+
 def rate(copy: Callable[[], Any], nbytes: int) -> float:
     times = []
     for _ in range(4):
@@ -65,6 +78,7 @@ def main() -> None:
     record = {
         "small": {each: [microseconds(each, np=np, a=x) for x in (gt.asarray(a), a)] for each in SMALL},
         "device": {name: [ours[name], theirs[name]] for name in ours},
+        "break_even": break_even(),
         "transfers": transfers(1 << (27 if gpu else 23)),
     }
     print(json.dumps(record))

@@ -137,6 +137,9 @@ def write(folder: Path) -> None:
         _pairs(["16 elements, in host memory", "Ours, µs", "NumPy"], overhead["small"], "`{}`"),
         _pairs(["Transfer", "Ours, GB/s", "One pageable copy"], overhead["transfers"]),
     ]
+    if "break_even" in overhead:
+        head = ["Elements in `sqrt(x * x + 1) - x`, float64", "As a kernel, µs", "NumPy"]
+        sections.append(_pairs(head, overhead["break_even"]))
     page = DOCS / "performance.md"
     between = re.compile(rf"(?<=<!-- {kind} -->\n).*(?=<!-- end {kind} -->)", re.DOTALL)
     page.write_text(between.sub(lambda _: "\n\n".join(sections) + "\n", page.read_text("utf-8")), "utf-8")
