@@ -18,6 +18,7 @@ from gputensor.functions.operands import (
     as_mask,
     as_tensor,
     cast,
+    check_cast,
     check_writeable,
     own,
     scalar_if_0d,
@@ -236,10 +237,8 @@ def _astype_method(
         return a._in_numpy().astype(dtype, order, casting)
     if casting == "same_value":
         return hosted.fall_back("astype", lambda x: x.astype(dtype, order, casting, subok, copy), (a,), {})
-    if casting != "unsafe" and not np.can_cast(a.dtype, dtype, casting):
-        raise TypeError(
-            f"Cannot cast array data from {a.dtype!r} to {dtype!r} according to the rule {casting!r}"
-        )
+    if casting != "unsafe":
+        check_cast(a.dtype, dtype, casting)
     letter = order_letter(order, "K", a._view.layout)
     if not copy and dtype == a.dtype and _is_in_order(a, letter):
         return a
@@ -273,10 +272,7 @@ def copyto(dst: Any, src: ArrayLike, casting: Any = "same_kind", where: ArrayLik
         number, src = src, np.empty((), dst.dtype)
         np.copyto(src, number, casting)
     src = as_tensor(src)
-    if not np.can_cast(src.dtype, dst.dtype, casting):
-        raise TypeError(
-            f"Cannot cast array data from {src.dtype!r} to {dst.dtype!r} according to the rule {casting!r}"
-        )
+    check_cast(src.dtype, dst.dtype, casting)
     value: Any = assigned_value(src, dst, dst.ndim)
     if where is not True:
         mask = as_mask(where, dst.shape)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike
-from gputensor.core.dtypes import DType, as_dtype, is_supported
+from gputensor.core.dtypes import BOOL, DType, as_dtype, is_supported
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Op, loop_of
@@ -63,10 +63,7 @@ def check_cast(source: DType, target: DType, casting: Any = "safe") -> None:
 def as_mask(where: ArrayLike, shape: Shape) -> TensorBuffer:
     """A `where=` argument, broadcast to `shape`. An array must be boolean already."""
     mask = as_tensor(where, None if isinstance(where, (TensorBuffer, np.ndarray)) else bool)
-    if mask.dtype != bool:
-        raise TypeError(
-            f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'"
-        )
+    check_cast(mask.dtype, BOOL)
     return mask._derive(mask._view.broadcast_to(shape))
 
 

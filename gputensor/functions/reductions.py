@@ -21,6 +21,7 @@ from gputensor.functions.operands import (
     as_mask,
     as_tensor,
     axes_of,
+    check_cast,
     deliver,
     device_dtype,
     home_of,
@@ -246,10 +247,8 @@ def _extreme(
         raise TypeError("output must be an array")
     if not a.size and not math.prod(a.shape[each] for each in axes):
         raise ValueError(f"attempt to get {kind} of an empty sequence")
-    if out is not None and not np.can_cast(out.dtype, INT64):
-        raise TypeError(
-            f"Cannot cast array data from {out.dtype!r} to dtype('int64') according to the rule 'safe'"
-        )
+    if out is not None:
+        check_cast(out.dtype, INT64)
     if not a.size:
         return deliver(
             own(record.fill(np.int64(0), result_shape(a.shape, axes, keepdims), home_of(a))), out, "unsafe"
