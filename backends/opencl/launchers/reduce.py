@@ -7,10 +7,12 @@ from functools import cache
 import numpy as np
 
 from gputensor.backends.opencl import reduce_plan
+from gputensor.backends.opencl.addressing import Groups
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import loop_function
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan
 from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
 from gputensor.core.formula import REDUCE, Formula, Structure
@@ -63,9 +65,26 @@ def _divisor(structure: Structure, number: int) -> str:
     return f"IN_scalar{structure.steps[divisors[0]][2]}" if divisors else "0"
 
 
-def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan) -> Launch:
+def _kept_and_reduced(structure: Structure) -> Groups:
     axes = tuple(range(len(structure.shape)))
-    kept, reduced = axes[: -structure.row_rank], axes[-structure.row_rank :]
+    return axes[: -structure.row_rank], axes[-structure.row_rank :]
+
+
+def _kernels(
+    backend: OpenCLBackend, plan: Plan, parts: Parts, wide: bool, defines: dict[str, object]
+) -> tuple[Kernel, Kernel | None]:
+    """The plan's kernel, and the one that merges its chunks if it has several. They share a compilation."""
+    shape = "rows" if plan.along_rows else "columns"
+    defines = defines | {"GROUP_SIZE": plan.group_size, "WIDTH": plan.width, "BLOCK": plan.block}
+
+    def kernel(name: str) -> Kernel:
+        return backend.kernel(f"reduce/{shape}.cl", name, parts, wide=wide, **defines)
+
+    return kernel(f"reduce_{shape}"), kernel("reduce_merge") if plan.chunks > 1 else None
+
+
+def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan) -> Launch:
+    kept, reduced = _kept_and_reduced(structure)
     per_element = targets[0][1].shape == structure.shape
     reader = Reader(structure, (kept, reduced), plan.width)
     writer = Writer(targets, (kept, reduced), plan.width) if per_element else Writer(targets, (kept,))
@@ -87,17 +106,9 @@ def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
     defines = last | {
         "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
         "PER_ELEMENT": per_element,
-        "GROUP_SIZE": plan.group_size,
         "SCRATCH_BYTES": SUMMARY_BYTES * (32 if backend.traits.nvidia else plan.group_size),
-        "WIDTH": plan.width,
-        "BLOCK": plan.block,
     }
-    kernel = backend.kernel("reduce/rows.cl", "reduce_rows", parts, wide=wide, **defines)
-    merge = (
-        backend.kernel("reduce/rows.cl", "reduce_merge", parts, wide=wide, **defines)
-        if plan.chunks > 1
-        else None
-    )
+    kernel, merge = _kernels(backend, plan, parts, wide, defines)
     count, length = reader.lengths
     groups = ceil_div(count * plan.chunks, plan.across)
     sizes = (count, length, plan.chunks, min(plan.span, length), plan.team.bit_length() - 1, plan.across)
@@ -115,8 +126,7 @@ def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
 def _columns(
     backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan
 ) -> Launch:
-    axes = tuple(range(len(structure.shape)))
-    kept, reduced = axes[: -structure.row_rank], axes[-structure.row_rank :]
+    kept, reduced = _kept_and_reduced(structure)
     (number,) = structure.results
     reduction = structure.steps[number][1]
     reader, writer = Reader(structure, (reduced, kept), plan.width), Writer(targets, (kept,), plan.width)
@@ -127,16 +137,8 @@ def _columns(
         "DIVISOR": _divisor(structure, number),
         "IN_ORDER": reduction.kind in ("argmin", "argmax"),
         "STRIP": CPU_STRIP,
-        "GROUP_SIZE": plan.group_size,
-        "WIDTH": plan.width,
-        "BLOCK": plan.block,
     }
-    kernel = backend.kernel("reduce/columns.cl", "reduce_columns", parts, wide=wide, **defines)
-    merge = (
-        backend.kernel("reduce/columns.cl", "reduce_merge", parts, wide=wide, **defines)
-        if plan.chunks > 1
-        else None
-    )
+    kernel, merge = _kernels(backend, plan, parts, wide, defines)
     length, count = reader.lengths
     interleaved = structure.interleaved
     run = (
@@ -163,10 +165,7 @@ def _columns(
 
 
 def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
-    rows, length = (
-        math.prod(structure.shape[: -structure.row_rank]),
-        math.prod(structure.shape[-structure.row_rank :]),
-    )
+    rows, length = (math.prod(structure.shape[a] for a in axes) for axes in _kept_and_reduced(structure))
     # Reductions that share a kernel have one dtype, and so one plan.
     dtype = next(step[1].operand for step in structure.steps if step[0] == REDUCE)
     chosen = reduce_plan.plan(backend.traits, rows, length, structure.interleaved, dtype)
