@@ -22,6 +22,8 @@ class Backend(ABC):
     device: Device
     #: The bytes of kernel arguments that one formula may take up.
     argument_bytes: int
+    #: Whether it computes in float64 and complex128.
+    has_float64 = True
     #: Operations on few elements since the last large one, and how many it takes to bring operands home.
     small_streak = 0
     patience = 0

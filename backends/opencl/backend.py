@@ -44,6 +44,7 @@ class OpenCLBackend(Backend):
         self.device = Device(id, handle.name.strip(), kind, self)
         self.traits = traits
         self.argument_bytes = traits.parameter_bytes - _RESERVED_ARGUMENT_BYTES
+        self.has_float64 = self.traits.has_float64
         self.patience = 0 if traits.shares_host_memory else _PATIENCE
         self.context = cl.Context([handle])
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)

@@ -65,6 +65,7 @@ from gputensor.namespace.makers import (
     tril_indices,
     triu_indices,
 )
+from gputensor.namespace.standard import __array_api_version__, __array_namespace_info__
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import compute_strides
 
@@ -79,6 +80,8 @@ __all__ = [
     "TensorBuffer",
     "TensorStorage",
     "TopKResult",
+    "__array_api_version__",
+    "__array_namespace_info__",
     "arange",
     "array",
     "asanyarray",

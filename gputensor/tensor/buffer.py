@@ -1,8 +1,9 @@
 """TensorBuffer itself: its parts put together, NumPy's two protocols, and Python's."""
 
 import operator
+import sys
 from collections.abc import Collection, Iterator, Sequence
-from types import GenericAlias
+from types import GenericAlias, ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -60,6 +61,12 @@ class TensorBuffer(Operators, Methods, Printing, AxisMethods, Memory):
             if not issubclass(each, (TensorBuffer, np.ndarray)):
                 return NotImplemented
         return hooks.create(self, func, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        """The Array API standard's functions for it: `gputensor` itself, at the versions that NumPy has."""
+        if api_version is not None:
+            np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        return sys.modules["gputensor"]
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements; np.delete returns a copy without them")
