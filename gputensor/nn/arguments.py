@@ -1,0 +1,74 @@
+"""What every operation of `gt.nn` does with its arguments and its result."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from gputensor.functions.conversion import asarray
+from gputensor.functions.operands import ArrayLike, as_tensor, device_of, scalar_if_0d
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def tensors(*values: ArrayLike) -> list[Any]:
+    """The values as TensorBuffers; None stays None. Others are copied to the device of those that are."""
+    given = [value for value in values if isinstance(value, TensorBuffer)]
+
+    def converted(value: ArrayLike) -> TensorBuffer:
+        array = asarray(value, device=device_of(*given) if given else None)
+        if not isinstance(array, TensorBuffer):
+            raise TypeError(f"expected an array of numbers, not {type(value).__name__} of {array.dtype}")
+        return array
+
+    return [x if x is None or isinstance(x, TensorBuffer) else converted(x) for x in values]
+
+
+def floating(*values: ArrayLike) -> list[Any]:
+    """`tensors`, cast to the floating dtype that they promote to. Integers alone become float64."""
+    found = tensors(*values)
+    if found[0] is None:
+        raise TypeError("expected an array, not None")
+    dtypes = {each.dtype for each in found if each is not None}
+    dtype = np.result_type(*dtypes)
+    if dtype.kind == "c":
+        raise TypeError(f"expected real numbers, not {dtype}")
+    return [
+        each if each is None else as_tensor(each, dtype if dtype.kind == "f" else FLOAT64) for each in found
+    ]
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The dtype to calculate in. float16 has too little range for a sum, and too few digits for a formula."""
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def working(x: ArrayLike) -> Any:
+    """An array in its working dtype."""
+    x = as_tensor(x)
+    return as_tensor(x, working_dtype(x.dtype))
+
+
+def finished(result: ArrayLike, like: TensorBuffer) -> Any:
+    """A new result with the dtype of `like`, and its `layout` tag if the rank is the same."""
+    result = as_tensor(result, like.dtype)
+    if result.ndim == like.ndim:
+        result.layout = like.layout
+    return scalar_if_0d(result)
+
+
+def setting(name: str, value: Any, below: float = math.inf) -> float:
+    """A number from 0 up to, but not including, `below`."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not 0 <= float(value) < below:
+        limit = "finite" if below == math.inf else f"less than {below}"
+        raise ValueError(f"{name} must be at least 0 and {limit}, not {value}")
+    return float(value)
+
+
+def check_shape(name: str, value: TensorBuffer | None, shape: tuple[int, ...], reason: str) -> None:
+    """Raise ValueError unless an argument is None or has this shape."""
+    if value is not None and value.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, {reason}, but it has shape {value.shape}")

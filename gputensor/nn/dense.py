@@ -1,0 +1,40 @@
+"""The fully connected layer, and dropout."""
+
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.dtypes import FLOAT32
+from gputensor.functions.operands import ArrayLike, home_of
+from gputensor.functions.random_arrays import _stream
+from gputensor.functions.random_generator import DeviceGenerator
+from gputensor.functions.random_stream import Draw
+from gputensor.nn.arguments import check_shape, finished, floating, setting, working
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> TensorBuffer:
+    """`x @ weight.T + bias`, for `x` of shape (..., in), `weight` of shape (out, in) and `bias` of (out,)."""
+    x, weight, bias = floating(x, weight, bias)
+    if weight.ndim != 2 or weight.shape[1:] != x.shape[-1:]:
+        raise ValueError(
+            f"linear takes x of shape (..., in) and weight of shape (out, in), not {x.shape} and {weight.shape}"
+        )
+    check_shape("bias", bias, weight.shape[:1], "a value for each output")
+    return finished(x @ weight.T if bias is None else x @ weight.T + bias, x)
+
+
+def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Any = None) -> TensorBuffer:
+    """Zero each element with probability `p`, and divide the rest by `1 - p`. Unless `training`, return `x`.
+
+    `rng` is a `gt.random.DeviceGenerator` or a seed. By default the mask comes from the stream of `gt.rand`,
+    which `gt.random.seed` restarts.
+    """
+    if setting("p", p) > 1:
+        raise ValueError(f"p must be a probability, from 0 to 1, not {p}")
+    (x,), p = floating(x), float(p)
+    if not (training and p):
+        return x
+    stream = rng.bit_generator if isinstance(rng, DeviceGenerator) else _stream(rng)
+    draws = Draw(stream, x.shape, home_of(x)).uniform(FLOAT32).reshape(x.shape)
+    return finished(np.where(draws < p, 0, working(x) * (1 / (1 - p) if p < 1 else 0)), x)
