@@ -45,6 +45,7 @@ DeviceLike = Device | str | None
 BEST = "the best device"
 
 _chosen: ContextVar[Device | None] = ContextVar("device", default=None)
+_process_default: Device | None = None
 _finder: Callable[[str | None], Device]
 
 
@@ -71,12 +72,18 @@ def _named_by_environment() -> str | None:
     return os.environ.get("GPUTENSOR_DEVICE") or None
 
 
+def set_process_default(device: Device | None) -> None:
+    """Make new arrays on this device in every thread, whatever the environment names. None undoes it."""
+    global _process_default
+    _process_default = device
+
+
 def requested(device: DeviceLike = None) -> Device | None:
     """The device for a new array, or None for the best one, which is not looked for until it is needed."""
     if device is BEST:
         return None
     if device is None:
-        device = _chosen.get() or _named_by_environment()
+        device = _chosen.get() or _process_default or _named_by_environment()
     return None if device is None else resolve(device)
 
 

@@ -43,6 +43,7 @@ from gputensor.functions.random_arrays import rand, randn
 from gputensor.functions.ranges import arange, geomspace, linspace, logspace
 from gputensor.functions.runtime import synchronize
 from gputensor.functions.topk import TopKResult, topk
+from gputensor.integrations.workers import pin_workers
 from gputensor.namespace.array_type import isscalar
 from gputensor.namespace.iterators import ndenumerate, nditer, nested_iters, vectorize
 from gputensor.namespace.makers import (
@@ -131,6 +132,7 @@ __all__ = [
     "ogrid",
     "ones",
     "ones_like",
+    "pin_workers",
     "profile",
     "r_",
     "rand",

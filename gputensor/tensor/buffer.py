@@ -21,11 +21,12 @@ from gputensor.tensor.memory import Memory
 from gputensor.tensor.methods import Methods
 from gputensor.tensor.operators import Operators
 from gputensor.tensor.printing import Printing
+from gputensor.tensor.protocols import Protocols
 
 _PICKLE_VERSION = 1
 
 
-class TensorBuffer(Operators, Methods, Printing, AxisMethods, Memory):
+class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory):
     """An array on an OpenCL device or the host, which NumPy's own functions accept.
 
     Make one with `gt.asarray` or another creation function. The constructor makes a view of an existing

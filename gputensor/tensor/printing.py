@@ -1,5 +1,6 @@
 """Printing, by NumPy itself, from no more values than it will show."""
 
+import html
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,14 @@ class Printing(Scalars):
             return repr(self._printable())
         except FreedBufferError:  # debuggers and test reports ask for the repr of anything
             return f"<freed TensorBuffer of shape {self.shape} and dtype {self.dtype}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the label, shape, dtype and device, above the repr."""
+        facts = {"shape": self.shape, "dtype": self.dtype, "device": f"{self.device} ({self.device.name})"}
+        title = "TensorBuffer" if self.label is None else f"TensorBuffer {self.label}"
+        details = ", ".join(f"{name}: {value}" for name, value in facts.items())
+        title, details, values = map(html.escape, (title, details, repr(self)))
+        return f"<div><strong>{title}</strong> <small>{details}</small><pre>{values}</pre></div>"
 
     def __str__(self) -> str:
         return str(self._printable())

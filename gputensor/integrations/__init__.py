@@ -1,0 +1,16 @@
+"""Introducing TensorBuffer to the libraries that have to be told of it. None of them is imported for this.
+
+Each `for_*` module imports its library and registers with it. It is loaded as soon as both that library
+and gputensor have been imported, in either order.
+"""
+
+from gputensor.integrations.importlib_bootstrap import follow
+
+follow(
+    {
+        "dask.array": f"{__name__}.for_dask_array",
+        "dask.sizeof": f"{__name__}.for_dask_sizeof",
+        "einops._backends": f"{__name__}.for_einops",
+        "xarray.core.indexing": f"{__name__}.for_xarray",
+    }
+)
