@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 #: The widest load that a GPU thread can issue.
 GPU_VECTOR_BYTES = 16
-_PAGE = 4096
+PAGE = 4096
 
 
 def page_aligned(nbytes: int) -> NDArray[np.uint8]:
     """Host memory that a driver can use in place. NumPy asks for huge pages, which the drivers do not."""
-    memory = np.empty(nbytes + _PAGE, np.uint8)
-    start = -memory.ctypes.data % _PAGE
+    memory = np.empty(nbytes + PAGE, np.uint8)
+    start = -memory.ctypes.data % PAGE
     return memory[start : start + nbytes]
 
 
@@ -34,10 +34,10 @@ def _compute_capability(device: Any) -> int:
 def _works_in_place(device: Any) -> bool:
     """Whether a buffer over host memory is that memory. OpenCL allows a driver to keep a copy instead."""
     context = cl.Context([device])
-    queue, memory = cl.CommandQueue(context), page_aligned(_PAGE)
+    queue, memory = cl.CommandQueue(context), page_aligned(PAGE)
     memory[:] = 0
     mem = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, 0, memory)
-    cl.enqueue_fill_buffer(queue, mem, np.uint8(1), 0, _PAGE).wait()
+    cl.enqueue_fill_buffer(queue, mem, np.uint8(1), 0, PAGE).wait()
     return bool(memory.all())
 
 

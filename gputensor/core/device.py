@@ -26,6 +26,16 @@ class Device:
         #: "host", or the type of OpenCL device: "gpu", "cpu" or "accelerator".
         self.kind = kind
 
+    @property
+    def context(self) -> Any:
+        """Its `pyopencl.Context`, or None for the host."""
+        return getattr(self._backend, "context", None)
+
+    @property
+    def queue(self) -> Any:
+        """The in-order `pyopencl.CommandQueue` that all of its work goes to, or None for the host."""
+        return getattr(self._backend, "queue", None)
+
     def __str__(self) -> str:
         return self._id
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.overlap import overlaps
+from gputensor.core.storage import View
 from gputensor.functions.operands import ArrayLike
 from gputensor.functions.registry import implements
+from gputensor.lazy.exchange import in_host_memory
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -59,11 +61,12 @@ def array2string(a: TensorBuffer, *args: Any, **kwargs: Any) -> str:
 
 def _share(function: Callable[..., bool], a: ArrayLike, b: ArrayLike, max_work: int) -> bool:
     if isinstance(a, TensorBuffer) and isinstance(b, TensorBuffer):
-        return overlaps(a._view, b._view, max_work)
-    tensor, other = (a, b) if isinstance(a, TensorBuffer) else (b, a)
-    # Only through `x.buffer`, on the host, can an ndarray reach a TensorBuffer's memory.
-    storage = tensor._view.storage
-    return storage.shared and storage.backend is None and function(tensor._view.array(), other, max_work)
+        mine, its = a._view, b._view
+        if mine.storage is its.storage or (mine.storage.mem is its.storage.mem is not None):
+            return overlaps(mine, View(mine.storage, its.dtype, its.layout, its.offset), max_work)
+    # Only memory that was shared by name can be reached in any other way.
+    a, b = (in_host_memory(x._view) if isinstance(x, TensorBuffer) else x for x in (a, b))
+    return a is not None and b is not None and function(a, b, max_work)
 
 
 @implements(np.shares_memory, shortcut=False)

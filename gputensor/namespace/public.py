@@ -38,6 +38,7 @@ from gputensor.functions.creation import (
     zeros,
     zeros_like,
 )
+from gputensor.functions.dlpack import from_dlpack
 from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
 from gputensor.functions.random_arrays import rand, randn
 from gputensor.functions.ranges import arange, geomspace, linspace, logspace
@@ -104,6 +105,7 @@ __all__ = [
     "empty",
     "empty_like",
     "eye",
+    "from_dlpack",
     "frombuffer",
     "fromfile",
     "fromfunction",

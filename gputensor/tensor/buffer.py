@@ -15,6 +15,7 @@ from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import placement
 from gputensor.tensor import hooks
 from gputensor.tensor.axes import AxisMethods
+from gputensor.tensor.dlpack import DLPack
 from gputensor.tensor.formats import MemoryFormat, as_shape, compute_strides
 from gputensor.tensor.iteration import elements
 from gputensor.tensor.memory import Memory
@@ -26,7 +27,7 @@ from gputensor.tensor.protocols import Protocols
 _PICKLE_VERSION = 1
 
 
-class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory):
+class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory, DLPack):
     """An array on an OpenCL device or the host, which NumPy's own functions accept.
 
     Make one with `gt.asarray` or another creation function. The constructor makes a view of an existing

@@ -1,0 +1,63 @@
+"""Sharing memory with NumPy for life, in both directions. DLPack rests on this."""
+
+from typing import Any
+
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from gputensor.core.config import config
+from gputensor.core.device import Device
+from gputensor.core.layout import layout_of
+from gputensor.core.storage import View, host_storage
+from gputensor.lazy import loans, residence, writes
+from gputensor.lazy.pending import lock
+from gputensor.lazy.placement import HOST_DEVICE
+
+
+def expose(view: View) -> NDArray[Any] | None:
+    """An ndarray over a view's own memory, or None where the host cannot use that memory."""
+    storage = view.storage
+    with lock:
+        if storage.device is HOST_DEVICE:
+            writes.share(storage)
+            return loans.lend(view)
+        sharing = getattr(storage.device._backend, "sharing", None)
+        if sharing is None or not sharing.can_expose(storage):
+            return None
+        was_in_host_memory = storage.backend is None
+        writes.share(storage)
+        memory = sharing.expose(storage)
+        if was_in_host_memory:  # its buffer is host memory too, so small work can still skip the device
+            residence.to_host(storage)
+    return view.over(memory)
+
+
+def enclose(array: NDArray[Any], device: Device) -> View | None:
+    """A view of an ndarray's own memory on a device, or None where the device cannot use that memory."""
+    if not array.flags.aligned:
+        return None
+    layout = layout_of(array.shape, tuple(stride // array.itemsize for stride in array.strides))
+    lowest = array[(*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)]
+    span = as_strided(lowest, (layout.high - layout.low + 1 if array.size else 0,), (array.itemsize,))
+    view = View(host_storage(span, device), array.dtype, layout, -layout.low)
+    if not array.size:
+        return view
+    if device is HOST_DEVICE:
+        view.storage.shared = True
+        return view
+    if not hasattr(device._backend, "sharing"):
+        return None
+    with lock:
+        shared: View | None = device._backend.sharing.over_host(view)
+        if shared is not None and array.size < config.min_device_size:
+            residence.to_host(shared.storage)
+    return shared
+
+
+def in_host_memory(view: View) -> NDArray[Any] | None:
+    """Where a shared view lies in host memory, if it does. It is good for comparing addresses only."""
+    storage = view.storage
+    if not storage.shared or (storage.backend is None and storage.host is None):
+        return None
+    memory = storage.host if storage.backend is None else None
+    return None if memory is None else view.over(memory)

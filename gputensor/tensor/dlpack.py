@@ -1,0 +1,62 @@
+"""Exporting through DLPack. NumPy makes the capsule, over the array's own memory or over a copy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.lazy import exchange
+from gputensor.tensor.handle import Handle
+
+#: DLPack's type and number for host memory. No consumer can read an OpenCL buffer, so every capsule is here.
+CPU = (1, 0)
+
+
+class DLPack(Handle):
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """Where an export lies, which is host memory on every device."""
+        return CPU
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule. Host memory and a CPU device's are shared from now on; a GPU's is copied.
+
+        Where a copy is needed, `copy=False` raises BufferError.
+        """
+        if dl_device is not None and tuple(dl_device) != CPU:
+            raise BufferError(
+                f"cannot export to DLPack device {dl_device}; the only one offered is {CPU}, the CPU"
+            )
+        if stream is not None:
+            raise BufferError(f"an export lies in host memory, so stream must be None, not {stream!r}")
+        np.empty(0).__dlpack__(max_version=max_version, copy=copy)  # NumPy checks these
+        array = None if copy else self._exposed(max_version is not None and max_version[0] >= 1, copy is None)
+        return (self.download() if array is None else array).__dlpack__(max_version=max_version)
+
+    def _exposed(self, marks_read_only: bool, may_copy: bool) -> NDArray[Any] | None:
+        """The ndarray over its memory, or None if it must be copied."""
+        view = self._view
+        # PyTorch writes to a read-only capsule as to any other, which must not change a scalar.
+        if not view.size or (self._scalar and may_copy):
+            return None
+        strides = view.layout.canonical.strides
+        if min(strides, default=0) < 0:
+            obstacle = "it has a negative stride, on which PyTorch would abort"
+        elif not (self._writeable or marks_read_only):
+            obstacle = "it is read-only, which DLPack can say only from max_version=(1, 0) on"
+        elif (
+            array := exchange.expose(view.strided(view.shape, tuple(map(abs, view.layout.strides))))
+        ) is None:
+            obstacle = f"the host cannot use this memory of {self.device} ({self.device.name}) in place"
+        else:
+            array.flags.writeable = self._writeable
+            return array
+        if may_copy:
+            return None
+        raise BufferError(f"cannot export this array without a copy: {obstacle}. Leave out copy=False.")
