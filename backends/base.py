@@ -29,6 +29,10 @@ class Backend(ABC):
     patience = 0
     #: The bytes allocated since this was last set to 0.
     allocated = 0
+    #: The pool of its buffers, if it has one.
+    pool: Any = None
+    #: The most elements that a pending value may have. Past it, `check_size` refuses them at a byte each.
+    max_elements = 0
 
     @abstractmethod
     def allocate(self, storage: TensorStorage) -> None:
@@ -64,6 +68,10 @@ class Backend(ABC):
         self.download(View(storage, storage.dtype, contiguous((storage.size,))), memory)
         storage.mem = storage.lease = None
         return memory
+
+    def latest_launch(self) -> object:
+        """An object that is replaced exactly when a kernel starts, even if Ctrl-C follows at once."""
+        return None
 
     def owns(self, context: object) -> bool:
         """Whether its memory lives in this OpenCL context."""

@@ -1,10 +1,10 @@
 """One OpenCL device: its context, queue, memory and kernels."""
 
 import atexit
+import ctypes
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, Concatenate
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.backends.opencl import reduce_plan
+from gputensor.backends.opencl.commands import Commands, translated
 from gputensor.backends.opencl.pool import Pool
 from gputensor.backends.opencl.programs import Kernel, Programs
 from gputensor.backends.opencl.source import Parts, assemble
@@ -23,6 +24,7 @@ from gputensor.core import profiling
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import DeviceError
+from gputensor.core.lock import without_lock
 from gputensor.core.storage import TensorStorage, View
 
 _MAX_KERNELS = 1024
@@ -33,8 +35,11 @@ _RESERVED_ARGUMENT_BYTES = 256
 
 
 def _seconds(event: Any) -> float:
-    event.wait()
-    return float(event.profile.end - event.profile.start) * 1e-9
+    try:
+        event.wait()
+        return float(event.profile.end - event.profile.start) * 1e-9
+    except cl.Error as error:
+        raise translated(error, "time a kernel") from error
 
 
 class OpenCLBackend(Backend):
@@ -48,16 +53,23 @@ class OpenCLBackend(Backend):
         self.patience = 0 if traits.shares_host_memory else _PATIENCE
         self.context = cl.Context([handle])
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-        self.pool = Pool(self.context, self.queue, traits)
-        self._transfers = Transfers(self.context, self.queue, traits)
+        self.commands = Commands(self.queue)
+        self.pool = Pool(self.context, self.queue, traits, self.finish)
+        self.max_elements = traits.max_buffer_bytes
+        self._transfers = Transfers(self.context, self.queue, traits, self.commands)
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
         self._programs = Programs(self.context, handle, options)
         self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         # Kernels still running at exit would use memory that Python is freeing.
-        atexit.register(lambda: self._forked or self.queue.finish())
+        atexit.register(lambda: self._forked or self.commands.close())
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=partial(setattr, self, "_forked", True))
+            os.register_at_fork(after_in_child=self._abandon)
+
+    def _abandon(self) -> None:
+        """In a forked child the driver's threads are gone, so any call to it may hang, even a release."""
+        self._forked, self.max_elements = True, -1
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # so that nothing is released at exit
 
     def _check_process(self) -> None:
         if self._forked:
@@ -68,33 +80,43 @@ class OpenCLBackend(Backend):
 
     def allocate(self, storage: TensorStorage) -> None:
         self._check_process()
-        storage.lease = lease = self.pool.lease(storage.nbytes)
-        storage.mem = lease.mem
+        lease = self.pool.lease(storage.nbytes)
+        storage.lease, storage.mem, storage.backend = lease, lease.mem, self
         self.allocated += lease.nbytes
-        storage.backend = self
 
     def check_size(self, nbytes: int) -> None:
+        self._check_process()
         self.pool.check_size(nbytes)
 
     def upload(self, target: View, data: NDArray[Any]) -> None:
         self._check_process()
         if data.size:
-            self._transfers.upload(
-                target.storage.mem, target.offset * target.dtype.itemsize, data.view(np.uint8)
-            )
+            start = target.offset * target.dtype.itemsize
+            try:
+                self._transfers.upload(target.storage.mem, start, data.view(np.uint8))
+            except cl.Error as error:
+                raise translated(error, f"copy {data.nbytes:,} bytes to {self.device}") from error
             profiling.count_transfer(to_device=data.nbytes)
 
     def download(self, source: View, data: NDArray[Any]) -> None:
         self._check_process()
         if data.size:
-            self._transfers.download(
-                source.storage.mem, source.offset * source.dtype.itemsize, data.view(np.uint8)
-            )
+            start = source.offset * source.dtype.itemsize
+            try:
+                self._transfers.download(source.storage.mem, start, data.view(np.uint8))
+            except cl.Error as error:
+                raise translated(error, f"copy {data.nbytes:,} bytes from {self.device}") from error
             profiling.count_transfer(to_host=data.nbytes)
 
     def finish(self) -> None:
         self._check_process()
-        self.queue.finish()
+        try:
+            self.commands.finish()
+        except cl.Error as error:
+            raise translated(error, f"finish the work on {self.device}") from error
+
+    def latest_launch(self) -> object:
+        return self.commands.latest[0]
 
     def surrender(self, storage: TensorStorage) -> NDArray[Any]:
         if not self.traits.shares_host_memory:
@@ -134,8 +156,11 @@ class OpenCLBackend(Backend):
         self, file: str, name: str, parts: Parts, wide: bool, defines: tuple[tuple[str, object], ...]
     ) -> Kernel:
         device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
-        program = self._programs.get(assemble(device, parts, dict(defines), file))
-        return Kernel(cl.Kernel(program, name), name, wide)
+        try:
+            program = self._programs.get(assemble(device, parts, dict(defines), file))
+            return Kernel(cl.Kernel(program, name), name, wide)
+        except cl.Error as error:
+            raise translated(error, f"build the kernel {name} for {self.device}") from error
 
     def launch(
         self, kernel: Kernel, groups: int | tuple[int, ...], group_size: int | tuple[int, ...], *args: Any
@@ -144,24 +169,34 @@ class OpenCLBackend(Backend):
 
         An argument is a buffer (`view.storage.mem`), a Python int for an `idx_t`, or a NumPy scalar.
         """
-        if not kernel.typed:
-            kernel.declare(args)
         if isinstance(groups, int):
             groups, group_size = (groups,), (group_size,)  # type: ignore[assignment]
-        if 0 not in groups:
-            event = kernel.handle(self.queue, groups, group_size, *args, g_times_l=True)
-            if profiling.active_profiles():
-                profiling.count_launch(kernel.label, partial(_seconds, event))
+        if 0 in groups:
+            return
+        try:
+            if not kernel.typed:
+                kernel.declare(args)
+            kernel.handle.set_args(*args)
+            event = self.commands.enqueue(kernel.handle, groups, group_size, args)  # type: ignore[arg-type]
+        except cl.Error as error:
+            raise translated(error, f"launch the kernel {kernel.label} on {self.device}") from error
+        if profiling.active_profiles():
+            profiling.count_launch(kernel.label, partial(_seconds, event))
 
-    @contextmanager
-    def mapped(self, label: str, views: Sequence[View]) -> Iterator[list[NDArray[Any]]]:
-        """The views as ndarrays over their own buffers, for a device that shares host memory.
+    def run_in_place(self, label: str, views: Sequence[View], function: Callable[..., Any]) -> None:
+        """Call `function` with the views as ndarrays over their buffers, on a device that shares host memory.
 
-        NumPy's BLAS or sort is then the kernel: the block counts as one launch, called `label`.
+        NumPy's BLAS or sort is then the kernel, and counts as one launch, called `label`. It must write only
+        to new storages. Other threads carry on meanwhile, so formulas that were made earlier are void.
         """
-        self.finish()
-        started = time.perf_counter()
-        with np.errstate(all="ignore"):
-            yield [view.over(view.storage.mem.hostbuf) for view in views]
-        seconds = time.perf_counter() - started
-        profiling.count_launch(label, lambda: seconds)
+        held = [(view.over(view.storage.mem.hostbuf), view.storage.lease) for view in views]
+
+        def run() -> None:
+            self.finish()
+            started = time.perf_counter()
+            with np.errstate(all="ignore"):
+                function(*(array for array, _ in held))
+            seconds = time.perf_counter() - started
+            profiling.count_launch(label, lambda: seconds)
+
+        without_lock(run)

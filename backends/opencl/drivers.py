@@ -11,6 +11,7 @@ from gputensor.backends.opencl import launchers
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.traits import Traits, device_kind
 from gputensor.core.device import Device
+from gputensor.core.sizes import as_bytes
 
 _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 
@@ -57,11 +58,14 @@ def list_devices() -> list[tuple[str, str, str, Any]]:
 def start(id: str, kind: str, handle: Any, traits: Traits | None = None) -> Device | str:
     """The device, or why it is unusable. Some drivers list a device, then cannot build any kernel."""
     launchers.register()
+    text = os.environ.get("GPUTENSOR_MEMORY_LIMIT")
+    limit = as_bytes(text, "GPUTENSOR_MEMORY_LIMIT") if text else None
     try:
         backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle))
         answer, result = backend.empty((1,), np.dtype(np.int32)), np.zeros(1, np.int32)
         backend.launch(backend.kernel("probe.cl", "probe"), 1, 1, answer.storage.mem, 6)
         backend.download(answer, result)
-    except (cl.Error, RuntimeError, MemoryError) as error:
-        return f"it failed to run a probe kernel ({' '.join(str(error).split())[:300]})"
+    except Exception as error:
+        return f"it failed to run a probe kernel ({' '.join(str(error.__cause__ or error).split())[:300]})"
+    backend.pool.set_limit(limit)
     return backend.device if result[0] == 42 else "it gave a wrong answer in a probe kernel"

@@ -6,13 +6,16 @@ memory takes that memory with it.
 """
 
 import gc
-import threading
+import weakref
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import pyopencl as cl
 
+from gputensor.backends.opencl.commands import translated
 from gputensor.backends.opencl.traits import Traits, page_aligned
+from gputensor.core.lock import lock
 
 # Sizes round up to one of 16 steps in each power of two, which wastes at most 6%.
 _STEP_BITS = 4
@@ -20,29 +23,47 @@ _SMALLEST = 512
 # Idle buffers may add this many bytes, or as much again as the most that was ever in use.
 _MIN_IDLE_BYTES = 1 << 28
 
+#: A function to empty each cache that holds device memory.
+CACHES: list[Callable[[], None]] = []
+
+
+class _Ticket(weakref.ref):
+    """What the pool keeps of a lease. Its callback is C's, so no Ctrl-C can lose a buffer, or be lost."""
+
+    __slots__ = ("mem", "nbytes", "reusable")
+
+    mem: Any
+    nbytes: int
+    reusable: bool
+
 
 class Lease:
     """Keeps a buffer out of the pool for as long as it lives."""
 
-    __slots__ = ("mem", "nbytes", "returns", "reusable")
+    __slots__ = ("__weakref__", "mem", "nbytes", "ticket")
 
-    def __init__(self, mem: Any, nbytes: int, returns: deque[tuple[Any, int, bool]]) -> None:
-        self.mem = mem
-        self.nbytes = nbytes
-        self.returns = returns
-        self.reusable = True
+    def __init__(self, mem: Any, nbytes: int, on_return: Callable[[Any], None]) -> None:
+        self.mem, self.nbytes = mem, nbytes
+        self.ticket = ticket = _Ticket(self, on_return)
+        ticket.mem, ticket.nbytes, ticket.reusable = mem, nbytes, True
 
-    def __del__(self) -> None:
-        # This can run in any thread at any moment, so it takes no lock and makes one atomic call.
-        self.returns.append((self.mem, self.nbytes, self.reusable))
+    @property
+    def reusable(self) -> bool:
+        """False for a buffer that another library has seen, which is dropped when it returns."""
+        return self.ticket.reusable
+
+    @reusable.setter
+    def reusable(self, value: bool) -> None:
+        self.ticket.reusable = value
 
 
 class Pool:
-    def __init__(self, context: Any, queue: Any, traits: Traits) -> None:
-        self._context, self._queue, self._traits = context, queue, traits
-        self._lock = threading.RLock()
+    def __init__(self, context: Any, queue: Any, traits: Traits, finish: Callable[[], None]) -> None:
+        self._context, self._queue, self._traits, self._finish = context, queue, traits, finish
         self._idle: dict[int, list[Any]] = {}
-        self._returns: deque[tuple[Any, int, bool]] = deque()
+        #: The bytes of each buffer in use. Its ticket keeps the buffer after the lease has died.
+        self._out: dict[_Ticket, int] = {}
+        self._returns: deque[_Ticket] = deque()
         self._used = self._held = self._most_used = 0
         #: The most that has been in use since it was last set to 0.
         self.peak_bytes = 0
@@ -51,7 +72,7 @@ class Pool:
 
     def usage(self) -> tuple[int, int]:
         """The bytes in use, and the bytes idle."""
-        with self._lock:
+        with lock:
             self._take_returns()
             return self._used, self._held
 
@@ -61,59 +82,84 @@ class Pool:
                 f"cannot allocate {nbytes:,} bytes: the largest buffer on this device is "
                 f"{self._traits.max_buffer_bytes:,} bytes. Work in chunks, for example with Dask."
             )
+        if nbytes > self.limit:
+            raise self._exhausted(nbytes)
 
     def lease(self, nbytes: int) -> Lease:
         step = 1 << max(nbytes.bit_length() - 1 - _STEP_BITS, 0)
         size = max(-(-nbytes // step) * step, _SMALLEST)
-        if size > self._traits.max_buffer_bytes:
+        if size > self._traits.max_buffer_bytes or size > self.limit:
             self.check_size(nbytes)
-            size = nbytes
-        with self._lock:
+            size = max(nbytes, 1)
+        with lock:
             self._take_returns()
             idle = self._idle.get(size)
-            if idle:
-                mem = idle.pop()
-                self._held -= size
+            if idle and self._used + self._held <= self.limit:
+                lease = Lease(idle[-1], size, self._returns.append)
+                used, held = self._used + size, self._held - size
+                self._out[lease.ticket], self._used, self._held, idle[-1:] = size, used, held, ()
             else:
-                mem = self._create_or_recover(size)
-            self._used += size
+                lease = Lease(self._create_or_recover(size, nbytes), size, self._returns.append)
+                self._out[lease.ticket], self._used = size, self._used + size
             if self._used > self.peak_bytes:
                 self.peak_bytes = self._used
                 self._most_used = max(self._most_used, self._used)
-            return Lease(mem, size, self._returns)
+            return lease
 
     def release(self) -> None:
         """Hand the idle buffers back to the driver."""
-        with self._lock:
+        with lock:
             self._take_returns()
-            self._queue.finish()
-            self._idle.clear()
-            self._held = 0
+            if self._held:
+                self._finish()
+                self._idle, self._held = {}, 0
+
+    def drop_caches(self) -> None:
+        with lock:
+            for clear in CACHES:
+                clear()
+
+    def set_limit(self, nbytes: int | None) -> None:
+        """None is all of the device's memory."""
+        self.limit = nbytes or self._traits.memory_bytes
+        if sum(self.usage()) > self.limit:
+            self.release()
 
     def _take_returns(self) -> None:
-        while self._returns:
-            mem, size, reusable = self._returns.popleft()
-            self._used -= size
-            if reusable:
-                self._idle.setdefault(size, []).append(mem)
-                self._held += size
-            else:
-                self._queue.finish()
+        # Each ticket stays first in line until it is dealt with, so this can be interrupted anywhere.
+        returns, out = self._returns, self._out
+        while returns:
+            ticket = returns[0]
+            if ticket in out:
+                if size := out[ticket]:
+                    # One that cannot be used again waits for the next release under a size that none has.
+                    idle = self._idle.setdefault(size if ticket.reusable else 0, [])
+                    used, held = self._used - size, self._held + size
+                    idle[len(idle) :], out[ticket], self._used, self._held = [ticket.mem], 0, used, held
+                del out[ticket]
+            returns.popleft()
 
-    def _create_or_recover(self, size: int) -> Any:
+    def _create_or_recover(self, size: int, nbytes: int) -> Any:
         if self._held > max(_MIN_IDLE_BYTES, self._most_used):
             self.release()
-        mem = self._create(size)
-        if mem is None:
-            gc.collect()
-            self.release()
-            mem = self._create(size)
-        if mem is None:
-            raise MemoryError(
-                f"out of device memory: cannot allocate {size:,} bytes, with {self._used:,} in use and a "
-                f"limit of {self.limit:,}. Delete or free() arrays, or work in smaller chunks."
-            )
+        if (mem := self._create(size)) is not None:
+            return mem
+        # Collecting garbage takes tens of milliseconds, and idle buffers are most often all that is amiss.
+        self.release()
+        if (mem := self._create(size)) is not None:
+            return mem
+        self.drop_caches()
+        gc.collect()
+        self.release()
+        if (mem := self._create(size)) is None:
+            raise self._exhausted(nbytes)
         return mem
+
+    def _exhausted(self, nbytes: int) -> MemoryError:
+        return MemoryError(
+            f"out of device memory: cannot allocate {nbytes:,} bytes, with {self.usage()[0]:,} in use and a "
+            f"limit of {self.limit:,}. Delete or free() arrays, or work in chunks, for example with Dask."
+        )
 
     def _create(self, size: int) -> Any:
         if self._used + self._held + size > self.limit:
@@ -127,4 +173,8 @@ class Pool:
             cl.enqueue_migrate_mem_objects(self._queue, [mem], cl.mem_migration_flags.CONTENT_UNDEFINED)
         except (MemoryError, cl.MemoryError):
             return None
+        except cl.Error as error:
+            if "OUT_OF_" in str(error):  # OUT_OF_RESOURCES or OUT_OF_HOST_MEMORY
+                return None
+            raise translated(error, f"allocate {size:,} bytes") from error
         return mem

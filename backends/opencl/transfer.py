@@ -1,5 +1,6 @@
 """Copying between host memory and a device."""
 
+import contextlib
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from gputensor.backends.opencl.commands import Commands
 from gputensor.backends.opencl.traits import Traits
 
 Bytes = NDArray[np.uint8]
@@ -25,29 +27,42 @@ _LANES = 8
 
 
 class Transfers:
-    def __init__(self, context: Any, queue: Any, traits: Traits) -> None:
-        self._context, self._queue, self._traits = context, queue, traits
+    def __init__(self, context: Any, queue: Any, traits: Traits, commands: Commands) -> None:
+        self._context, self._queue, self._traits, self._commands = context, queue, traits, commands
         self._lock = threading.Lock()
         # Dropping the event of an unfinished copy blocks while holding the GIL, so they are kept.
         self._snapshots: deque[Any] = deque()
 
     def upload(self, mem: Any, start: int, data: Bytes) -> None:
+        """Write all of the data, or if it is interrupted, all or none."""
         if data.size <= _SNAPSHOT_BYTES:
-            self._snapshots.append(
+            snapshots = self._snapshots
+            if len(snapshots) > _MAX_SNAPSHOTS:
+                with contextlib.suppress(IndexError):  # other threads have taken them
+                    self._commands.wait_for(snapshots[0])
+                    snapshots.popleft().wait()
+            snapshots.append(
                 cl.enqueue_copy(self._queue, mem, data.copy(), dst_offset=start, is_blocking=False)
             )
-            if len(self._snapshots) > _MAX_SNAPSHOTS:
-                self._snapshots.popleft().wait()
-        elif self._traits.shares_host_memory or data.size < _STAGED_BYTES:
+            return
+        self._commands.wait()
+        if self._traits.shares_host_memory or data.size < _STAGED_BYTES:
             cl.enqueue_copy(self._queue, mem, data, dst_offset=start)
-        else:
+            return
+        try:
             self._staged(self._upload_lane, mem, start, data)
+        except BaseException as error:  # Ctrl-C, or no pinned memory or threads to be had
+            cl.enqueue_copy(self._queue, mem, data, dst_offset=start)
+            if not isinstance(error, Exception):
+                raise
 
     def download(self, mem: Any, start: int, data: Bytes) -> None:
-        if self._traits.shares_host_memory or data.size < _STAGED_BYTES:
-            cl.enqueue_copy(self._queue, data, mem, src_offset=start)
-        else:
-            self._staged(self._download_lane, mem, start, data)
+        self._commands.wait()
+        if not self._traits.shares_host_memory and data.size >= _STAGED_BYTES:
+            # Without pinned memory, or threads, as when Python is exiting, the plain way is only slower.
+            with contextlib.suppress(cl.Error, RuntimeError):
+                return self._staged(self._download_lane, mem, start, data)
+        cl.enqueue_copy(self._queue, data, mem, src_offset=start)
 
     @cached_property
     def _lanes(self) -> list[Bytes]:

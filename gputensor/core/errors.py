@@ -13,6 +13,10 @@ class DeviceError(ValueError):
     """A device is unknown or unusable, or operands live on two different devices."""
 
 
+class DriverError(RuntimeError):
+    """An OpenCL driver failed to build a kernel, run one, or copy memory. `__cause__` is pyopencl's error."""
+
+
 class FallbackError(RuntimeError):
     """A call has no kernel, and `config.fallback` is "raise"."""
 

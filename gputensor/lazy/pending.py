@@ -1,20 +1,12 @@
 """The graph of pending values: its lock, which values are live, and what they read."""
 
-import os
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Protocol
 
+from gputensor.core.lock import lock as lock
 from gputensor.core.node import Operand
 from gputensor.core.storage import TensorStorage, View
-
-#: Covers recording, computing and enqueueing. It is not held while waiting for a result.
-lock = threading.RLock()
-
-if hasattr(os, "register_at_fork"):
-    _reset = lock._at_fork_reinit  # type: ignore[attr-defined]
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_reset)
 
 
 class Owner(Protocol):

@@ -6,6 +6,7 @@ from gputensor.core.device import Device, default_device, use_device
 from gputensor.core.errors import (
     BufferSizeError,
     DeviceError,
+    DriverError,
     FallbackError,
     FallbackWarning,
     FreedBufferError,
@@ -40,6 +41,7 @@ from gputensor.functions.creation import (
 )
 from gputensor.functions.dlpack import from_dlpack
 from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
+from gputensor.functions.memory_pool import MemoryPool, memory_pool
 from gputensor.functions.random_arrays import rand, randn
 from gputensor.functions.ranges import arange, geomspace, linspace, logspace
 from gputensor.functions.runtime import synchronize
@@ -75,9 +77,11 @@ __all__ = [
     "BufferSizeError",
     "Device",
     "DeviceError",
+    "DriverError",
     "FallbackError",
     "FallbackWarning",
     "FreedBufferError",
+    "MemoryPool",
     "Profile",
     "TensorBuffer",
     "TensorStorage",
@@ -126,6 +130,7 @@ __all__ = [
     "loadtxt",
     "logspace",
     "mask_indices",
+    "memory_pool",
     "meshgrid",
     "mgrid",
     "ndenumerate",

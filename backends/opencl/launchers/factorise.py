@@ -82,9 +82,8 @@ def _plan(
 @factorise.opencl
 def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View]) -> None:
     if backend.traits.shares_host_memory and operands[0].shape[-1] > _LAPACK_SIDE:
-        with backend.mapped("factorise_lapack", [*operands, *results]) as arrays:
-            by_lapack(job, arrays[: len(operands)], arrays[len(operands) :])
-        return
+        n, views = len(operands), [*operands, *results]
+        return backend.run_in_place("factorise_lapack", views, lambda *x: by_lapack(job, x[:n], x[n:]))
     formulas = [Formula.of(view) for view in operands]
     targets, wide = (
         tuple((view.dtype, view.layout) for view in results),

@@ -312,8 +312,7 @@ class _Product:
         def launch(left: Formula, right: Formula, target: View) -> None:
             views = (left.leaves[0], right.leaves[0], target)
             matrices = [view.strided(x.shape, x.strides) for view, x in zip(views, stacks, strict=True) if x]
-            with self.backend.mapped("matmul_blas", matrices) as (a, b, out):
-                np.matmul(a, b.mT, out=out)
+            self.backend.run_in_place("matmul_blas", matrices, lambda a, b, out: np.matmul(a, b.mT, out=out))
 
         return launch
 

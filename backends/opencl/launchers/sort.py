@@ -206,13 +206,15 @@ def _numpy_sort(job: _Job) -> None:
         args = (source.storage.mem, source.offset, target.storage.mem, job.length, target.size, _CPU_RUN)
         backend.launch(job.kernel("sort/recode.cl", name, source), ceil_div(target.size, _CPU_RUN), 1, *args)
 
+    def sort_rows(values: NDArray[Any]) -> None:
+        codes = values.view(_unsigned(values.itemsize)) if coded else values
+        _sort_in_threads(codes.reshape(-1, job.length), backend.traits.compute_units)
+
     if coded:
         recode("sort_encode", job.load_to_overwrite())
     else:
         compute(backend, job.source, [target])
-    with backend.mapped("numpy_sort", [target]) as (values,):
-        codes = values.view(_unsigned(values.itemsize)) if coded else values
-        _sort_in_threads(codes.reshape(-1, job.length), backend.traits.compute_units)
+    backend.run_in_place("numpy_sort", [target], sort_rows)
     if coded:
         recode("sort_decode", target)
 

@@ -1,0 +1,31 @@
+"""The one lock, which covers recording, computing, allocating and enqueueing.
+
+Ctrl-C can arrive as any Python function starts and as any C function returns. So the lock is taken in a
+`with` statement, whose two calls are C's, and state that must change together changes in one statement.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+lock: Any = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+    )
+
+
+def without_lock(function: Callable[[], Any]) -> None:
+    """Give up the caller's hold on the lock during a call. An outer caller's hold stays."""
+    try:
+        lock.release()
+        function()
+    finally:
+        try:
+            lock.acquire()
+        except BaseException:  # Ctrl-C, before or after it was taken
+            if not lock._is_owned():
+                lock.acquire()
+            raise

@@ -1,0 +1,22 @@
+"""Amounts of memory, as people write them."""
+
+import math
+import numbers
+import re
+from typing import Any
+
+_SIZE = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\d{1,2})?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def as_bytes(value: Any, name: str) -> int:
+    """A positive number of bytes, from a number or from text such as "512MB" or "2 GiB"."""
+    nbytes = value
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip())):
+        number, prefix, binary = match.groups("")
+        power = " kmgt".index(prefix.lower())
+        nbytes = float(number.replace("_", "")) * (1024 if binary else 1000) ** power
+    if isinstance(nbytes, numbers.Real) and not isinstance(nbytes, bool) and 1 <= float(nbytes) < math.inf:
+        return math.floor(nbytes)
+    raise ValueError(
+        f"{name} cannot be {value!r}: expected a number of bytes above 0, or a size like '512MB' or '2 GiB'"
+    )
