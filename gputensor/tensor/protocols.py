@@ -19,6 +19,9 @@ def _is_calling(frame: FrameType) -> bool:
 
 
 class Protocols(Scalars):
+    #: As an ndarray's. Dask's `tensordot` reads it.
+    __array_priority__ = 0.0
+
     @property
     def __array_interface__(self) -> dict[str, Any]:
         """NumPy's array interface to a copy of the values, for code that spells out this attribute.
@@ -43,6 +46,12 @@ class Protocols(Scalars):
     def to_numpy(self) -> NDArray[Any]:
         """The values, as an ndarray of their own: the same as `np.asarray(x)`."""
         return self.__array__()
+
+    def _repr_inline_(self, max_width: int) -> str:
+        """Its first and last values, for a line in the repr of an xarray Dataset."""
+        from xarray.core.formatting import format_array_flat
+
+        return format_array_flat(self, max_width)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Its identity in a Dask graph: the values as they are now, and the device unless that is the best."""
