@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-thorough docstring-examples function-list benchmark clean
+.PHONY: demo test lint test-large test-thorough docstring-examples function-list benchmark benchmark-dask clean
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -46,6 +46,10 @@ function-list: $(READY)
 # On a GPU, install CuPy, PyTorch and JAX in the environment first: they are the peers.
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks
+
+# FFT-heavy Dask graphs on NumPy's chunks and on ours, on a local cluster.
+benchmark-dask: $(READY)
+	$(BIN)/python -m benchmarks.dask_fft --write $(ARGS)
 
 clean:
 	rm -rf $(VENV) build matches.png

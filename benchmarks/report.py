@@ -105,6 +105,21 @@ def _pairs(head: list[str], rows: dict[str, list[float]], form: str = "{}") -> s
     return _table(head, ([form.format(name), *map(_number, pair)] for name, pair in rows.items()))
 
 
+def speed_ups(head: list[str], rows: dict[str, tuple[float, float]]) -> str:
+    """A table of our time and a peer's, after their ratio."""
+    lines = (
+        [name, _times(theirs / ours), *map(_number, (ours, theirs))] for name, (ours, theirs) in rows.items()
+    )
+    return _table(head, lines)
+
+
+def replace_section(name: str, text: str) -> None:
+    """Rewrite what stands between `<!-- name -->` and `<!-- end name -->` in docs/performance.md."""
+    page = DOCS / "performance.md"
+    between = re.compile(rf"(?<=<!-- {name} -->\n).*(?=<!-- end {name} -->)", re.DOTALL)
+    page.write_text(between.sub(lambda _: text + "\n", page.read_text("utf-8")), "utf-8")
+
+
 def _plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     figure = Figure(figsize=(9, 0.17 * len(rows) + 1), layout="constrained")
     axes, ratios = figure.subplots(), [row["ratio"] for row in rows]
@@ -140,9 +155,7 @@ def write(folder: Path) -> None:
     if "break_even" in overhead:
         head = ["Elements in `sqrt(x * x + 1) - x`, float64", "As a kernel, µs", "NumPy"]
         sections.append(_pairs(head, overhead["break_even"]))
-    page = DOCS / "performance.md"
-    between = re.compile(rf"(?<=<!-- {kind} -->\n).*(?=<!-- end {kind} -->)", re.DOTALL)
-    page.write_text(between.sub(lambda _: "\n\n".join(sections) + "\n", page.read_text("utf-8")), "utf-8")
+    replace_section(kind, "\n\n".join(sections))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ follow(
         "dask.array": f"{__name__}.for_dask_array",
         "dask.sizeof": f"{__name__}.for_dask_sizeof",
         "einops._backends": f"{__name__}.for_einops",
+        "matplotlib": f"{__name__}.for_matplotlib",
         "pandas": f"{__name__}.for_pandas",
         "xarray": f"{__name__}.for_xarray",
     }

@@ -6,7 +6,6 @@ so a few small helpers that all its keys and operands pass through are made to c
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from pandas.core.dtypes import cast
 from pandas.core.groupby import grouper
 from pandas.core.ops import common as operators
 
+from gputensor.integrations.converting import convert_arguments
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
 
@@ -30,23 +30,6 @@ _HELPERS = (
     (grouper, "_convert_grouper"),  # `groupby`
     (algorithms, "_ensure_arraylike"),  # `unique` and `factorize`
 )
-
-
-def _converted(value: Any) -> Any:
-    if type(value) is slice:
-        return slice(in_numpy(value.start), in_numpy(value.stop), in_numpy(value.step))
-    return in_numpy(value)
-
-
-def _converting(helper: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(helper)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        for each in args:
-            if type(each) is TensorBuffer or type(each) is slice:
-                return helper(*map(_converted, args), **kwargs)
-        return helper(*args, **kwargs)
-
-    return wrapper
 
 
 def _is_our_scalar(value: Any) -> bool:
@@ -66,7 +49,7 @@ def _convert_scalars_too(objects: Any, **options: Any) -> Any:
 
 
 for _module, _name in _HELPERS:
-    setattr(_module, _name, _converting(getattr(_module, _name)))
+    convert_arguments(_module, _name)
 lib.maybe_convert_objects = _convert_scalars_too
 # Otherwise it and we would each leave a ufunc such as `np.maximum(series, x)` to the other.
 pd.Series._HANDLED_TYPES += (TensorBuffer,)
