@@ -21,6 +21,8 @@ _MAX_PROGRAMS = 1024
 # many, each is swapped for its binary, which adds under a tenth to the time that it took to compile.
 _MAX_FROM_SOURCE = 64
 _MAX_FILES = 16384
+# Saving a file whose name starts so, which is one in 256, removes the oldest beyond that many.
+_SWEEPING_PREFIX = "00"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -47,7 +49,11 @@ class Kernel:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("GPUTENSOR_CACHE_DIR") or platformdirs.user_cache_dir("gputensor"))
+    """Where compiled kernels are kept. It may not exist, or be writable."""
+    try:
+        return Path(os.environ.get("GPUTENSOR_CACHE_DIR") or platformdirs.user_cache_dir("gputensor"))
+    except RuntimeError:  # a user with no home folder
+        return Path(os.devnull)
 
 
 class Programs:
@@ -75,7 +81,7 @@ class Programs:
         try:
             content = path.read_bytes()
             digest, binary = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-            if hashlib.sha256(binary).digest() == digest:  # a damaged binary can crash a driver
+            if _digest(path, binary) == digest:  # a damaged binary can crash a driver
                 return self._from_binary(binary)
         except OSError:
             pass
@@ -101,12 +107,27 @@ class Programs:
         return program
 
 
+def _digest(path: Path, binary: bytes) -> bytes:
+    """It covers the name too, or another kernel's file in this one's place would run."""
+    return hashlib.sha256(path.name.encode() + binary).digest()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that other processes see all of it or none."""
+    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=path.suffix)
+    try:
+        with open(handle, "wb") as file:
+            file.write(content)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
 def _save(path: Path, binary: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".bin", delete=False) as file:
-        file.write(hashlib.sha256(binary).digest() + binary)
-    os.replace(file.name, path)
-    if path.name.startswith("00"):  # one save in 256 looks at the folder's size
-        files = sorted(path.parent.glob("*.bin"), key=lambda each: each.stat().st_mtime)
+    write_whole(path, _digest(path, binary) + binary)
+    if path.name.startswith(_SWEEPING_PREFIX):
+        # The folder may be the user's own, with files of theirs in it.
+        files = sorted(path.parent.glob("[0-9a-f]" * 2 * _DIGEST_BYTES + ".bin"), key=os.path.getmtime)
         for old in files[:-_MAX_FILES]:
-            old.unlink()
+            old.unlink(missing_ok=True)

@@ -23,6 +23,14 @@ def is_ours(module: dict[str, Any]) -> bool:
     return str(module.get("__name__")).partition(".")[0] == "gputensor"
 
 
+def caller_level() -> int:
+    """The `stacklevel`, from the function that asks, of the first frame outside gputensor."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and is_ours(frame.f_globals):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def expects_numpy(module: dict[str, Any]) -> bool:
     """Whether the module with these globals is ours, or an installed one that has not imported gputensor."""
     key = module.get("__file__")

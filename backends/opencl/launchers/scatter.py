@@ -113,6 +113,14 @@ class Scatter:
 
     def assign(self, any_order: bool) -> None:
         """Run the GPU's kernels for an assignment."""
+        try:
+            self._assign_in_rounds(any_order)
+        except BaseException:
+            if not any_order and self.access.count > _MAX_RIVALS:
+                self._assign_in_rounds(any_order)  # some may have run, and running them twice does no harm
+            raise
+
+    def _assign_in_rounds(self, any_order: bool) -> None:
         backend, access, group_size = self.backend, self.access, self.group_size
         rivals = access.count if any_order else min(access.count, _MAX_RIVALS)
         by_row = self.rows.shape[0] <= max(_ROWS_PER_POSITION * rivals, _SMALL_TABLE)
@@ -120,7 +128,8 @@ class Scatter:
         parts = (*access.parts, *access.out.parts)
         defines = {"WIDTH": access.width, "OWNERS": 0 if any_order else 1 if by_row else 2}
         for first in range(0, access.count, rivals):
-            count, table = min(rivals, access.count - first), []
+            # The last round's table goes back to the pool first, so no later round can run out of memory.
+            count, table, owners = min(rivals, access.count - first), [], None
             if not any_order:
                 owners = filled(backend, self.rows.shape[0] if by_row else 1 << bits, np.int32(-1))
                 table = [owners.storage.mem, bits]
