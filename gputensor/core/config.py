@@ -22,9 +22,17 @@ def _count(value: Any) -> int:
     return number
 
 
+def _flag(value: Any) -> bool:
+    word = str(value).lower()
+    if word not in ("true", "1", "on", "false", "0", "off"):
+        raise ValueError("expected True or False")
+    return word in ("true", "1", "on")
+
+
 _SETTINGS: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "fallback": (_one_of("allow", "warn", "raise"), "warn"),
     "min_device_size": (_count, 1 << 16),
+    "requires_grad": (_flag, False),
     "scalars": (_one_of("device", "numpy"), "device"),
 }
 
@@ -38,6 +46,8 @@ class Config:
     """What a call without a kernel does, besides being recorded."""
     min_device_size: int
     """Work on fewer elements than this, all in host memory, runs in NumPy."""
+    requires_grad: bool
+    """Whether creation functions track the gradient of a new floating array, unless told otherwise."""
     scalars: Literal["device", "numpy"]
     """Whether a scalar result stays on the device, or is read at once as NumPy's own scalar."""
 

@@ -23,3 +23,24 @@ class FallbackError(RuntimeError):
 
 class FallbackWarning(RuntimeWarning):
     """A large call has no kernel, and ran in NumPy on the host."""
+
+
+class GradientError(RuntimeError):
+    """A gradient would be lost or wrong, or was asked of an array that is not tracked."""
+
+
+class NoGradient(GradientError):
+    """A tracked value has reached something that cannot pass its gradient on."""
+
+    #: The call of the user's in which that happened, where it is known.
+    call: str | None = None
+
+    def __str__(self) -> str:
+        what = self.args[0]
+        where = (
+            "" if self.call is None or self.call in what.replace(",", "").split() else f", in {self.call},"
+        )
+        return (
+            f"a tracked value has reached {what}{where} and its gradient would be lost there. "
+            "Use x.detach(), or `with gt.no_grad():`, if no gradient should flow."
+        )

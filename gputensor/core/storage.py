@@ -16,6 +16,7 @@ from gputensor.core.layout import Layout, Shape
 
 if TYPE_CHECKING:
     from gputensor.core.node import Node
+    from gputensor.core.watcher import Watcher
 
 
 class TensorStorage:
@@ -39,6 +40,7 @@ class TensorStorage:
         "node",
         "shared",
         "size",
+        "tape",
     )
 
     size: int
@@ -62,6 +64,8 @@ class TensorStorage:
     shared: bool
     #: What has been worked out about the values, such as a mask's count. Any write drops it.
     facts: dict[Any, Any] | None
+    #: Set while its gradient is tracked, or a gradient needs its values. It then takes no short way to NumPy.
+    tape: Watcher | None
 
     def __new__(cls, size: int, dtype: DTypeLike = np.float32, *, device: DeviceLike = None) -> TensorStorage:
         return host_storage(np.zeros(operator.index(size), as_dtype(dtype)), requested(device))
@@ -94,7 +98,7 @@ def new_storage(
     storage.home = home
     storage.backend = backend
     storage.node = node
-    storage.host = storage.former = storage.mem = storage.lease = storage.facts = None
+    storage.host = storage.former = storage.mem = storage.lease = storage.facts = storage.tape = None
     storage.has_readers = storage.shared = False
     return storage
 

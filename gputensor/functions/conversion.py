@@ -25,7 +25,7 @@ from gputensor.functions.operands import (
     write,
 )
 from gputensor.functions.registry import implements
-from gputensor.lazy import evaluate, placement, record
+from gputensor.lazy import evaluate, record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
 from gputensor.tensor.mirror import NUMBERS
@@ -57,7 +57,7 @@ def _from_tensor(a: TensorBuffer, dtype: DType, copy: bool | None, order: Any, t
         raise _refuse_copy("the dtype, order or device differs, or it is a scalar")
     axes = storage_order(letter, a._view.layout)
     if not stays:
-        a = own(placement.settle(a.download(), to.home, copy=False))
+        a = own(a.to_device(to.device)._view)
         if dtype == a.dtype and _is_in_order(a, letter):
             return to.finish(a)
     return to.finish(own(cast(a._view, dtype, axes)))

@@ -5,12 +5,13 @@
         to = Destination(**extras)
         return to.finish(own(...something on to.home...))
 
-A new keyword goes in `Extras` and `Destination`, and nowhere else.
+A new keyword goes in `Extras` and `Destination`, and nowhere else. `creation` itself takes `requires_grad`.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from gputensor.core.storage import View
 from gputensor.functions.operands import own
 from gputensor.functions.registry import F, implements
 from gputensor.lazy import placement, record
+from gputensor.tape.mode import enabled, internal, no_grad, setting
+from gputensor.tape.watch import is_whole
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, format_order
 
@@ -36,12 +39,51 @@ class Extras(TypedDict, total=False):
     layout: AxisLayout | None
     #: How its axes are stored. It overrides `order`.
     memory_format: MemoryFormat | None
+    #: Whether its gradient is tracked. By default that of its source is, or else `config.requires_grad` says.
+    requires_grad: bool | None
+
+
+def tracking(function: F) -> F:
+    """Give a function that makes an array the keyword `requires_grad`."""
+
+    @functools.wraps(function)
+    def create(*args: Any, **kwargs: Any) -> Any:
+        if not (config.requires_grad or "requires_grad" in kwargs):
+            return function(*args, **kwargs)
+        wanted = kwargs.pop("requires_grad", None)
+        with setting(internal, True):
+            made = function(*args, **kwargs)
+        return _with_tracking(made, wanted, (*args, *kwargs.values()))
+
+    return cast(F, create)
+
+
+def _with_tracking(made: Any, wanted: bool | None, given: tuple[Any, ...]) -> Any:
+    is_floating = isinstance(made, TensorBuffer) and made.dtype.kind in "fc"
+    if not is_floating:
+        if wanted:
+            kind = getattr(made, "dtype", type(made).__name__)
+            raise TypeError(f"requires_grad needs a floating or complex array, not {kind}; give a dtype")
+        return made
+    view = made._view
+    is_new = not any(isinstance(each, TensorBuffer) and each._view.storage is view.storage for each in given)
+    if wanted is None:
+        by_default = config.requires_grad and is_new and enabled.get() and not internal.get()
+        wanted = by_default or made.requires_grad
+    if bool(wanted) == made.requires_grad:
+        return made
+    if not (wanted and is_new and is_whole(view)):
+        with no_grad():
+            made = own(record.copy(view))._named_after(made)
+    made.requires_grad = wanted
+    return made
 
 
 def creation(*keys: Any) -> Callable[[F], F]:
     """Register a function that takes `**extras`, and spell those out in the signature that `help` shows."""
 
     def register(function: F) -> F:
+        function = tracking(function)
         signature = inspect.signature(function)
         named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
         others = [
@@ -107,6 +149,7 @@ class Destination:
         label: str | None = None,
         layout: AxisLayout | None = None,
         memory_format: MemoryFormat | None = None,
+        requires_grad: bool | None = None,  # `tracking` has taken it out
     ) -> None:
         if like is not None and not hasattr(like, "__array_function__"):
             raise TypeError(f"like must be an array, not {type(like).__name__}")

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.config import config
+from gputensor.core.errors import NoGradient
 from gputensor.core.ops import UFUNCS
 from gputensor.functions import hosted, plain, small, ufuncs
+from gputensor.functions.gradients.rules import WITHOUT_GRADIENT
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
 from gputensor.lazy.placement import HOST_DEVICE
+from gputensor.tape.mode import internal, no_grad, setting
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -38,14 +41,24 @@ def _attempt(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    if entry is not None:
-        if entry.shortcut and hosted.is_small(args, kwargs):
-            return hosted.run_small(numpy, args, kwargs)
-        try:
-            return entry.function(*first, *args, **kwargs)
-        except NoKernel:
-            pass
-    return hosted.fall_back(name, numpy, args, kwargs)
+    if config.requires_grad and not internal.get():
+        with setting(internal, True):
+            return _attempt(entry, name, numpy, first, args, kwargs)
+    try:
+        if entry is not None:
+            if entry.shortcut and hosted.is_small(args, kwargs):
+                return hosted.run_small(numpy, args, kwargs)
+            try:
+                return entry.function(*first, *args, **kwargs)
+            except NoKernel:
+                pass
+        return hosted.fall_back(name, numpy, args, kwargs)
+    except NoGradient as error:
+        if numpy not in WITHOUT_GRADIENT:
+            error.call = name
+            raise
+    with no_grad():
+        return _attempt(entry, name, numpy, first, args, kwargs)
 
 
 def _reflect(values: tuple[Any, ...]) -> None:

@@ -13,12 +13,13 @@ from gputensor.core import profiling
 from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.dtypes import SUPPORTED, is_supported
-from gputensor.core.errors import FallbackError, FallbackWarning
+from gputensor.core.errors import FallbackError, FallbackWarning, NoGradient
 from gputensor.core.storage import View, locate
 from gputensor.functions.operands import own
 from gputensor.lazy import placement, residence, writes
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
+from gputensor.tape.watch import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
 # A fallback on fewer elements than this takes about a millisecond, which is not worth a warning.
@@ -48,6 +49,8 @@ def is_small(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         return False
     arrays = list(arrays_in((args, kwargs) if kwargs else args))
     views = [array._view for array in arrays if isinstance(array, TensorBuffer)]
+    if any(map(is_tracked, views)):
+        return False
     if all(view.storage.home is HOST_DEVICE for view in views):
         return True
     return all(array.size < limit for array in arrays) and residence.gather_small(views)
@@ -88,6 +91,10 @@ class _Call:
         view = tensor._view
         self.home = placement.joint_home(self.home, view.storage.home)
         at_hand = view.storage.backend is None
+        if (tape := view.storage.tape) is not None:
+            tape.refuse("a call that runs in NumPy")
+            if at_hand and tensor._writeable:
+                tape.preserve()
         array = view.array() if at_hand else tensor.download()
         if tensor._scalar:
             return array[()]
@@ -180,6 +187,8 @@ def fall_back(
     home: Device | None = HOST_DEVICE,
 ) -> Any:
     """`run` a call that has no kernel, record it, and warn or raise as `config.fallback` says."""
+    if any(isinstance(each, TensorBuffer) and is_tracked(each._view) for each in arrays_in((args, kwargs))):
+        raise NoGradient(f"{name} (which runs in NumPy on the host)")
     if config.fallback == "raise":
         raise FallbackError(
             f"{name} has no kernel for these arguments, and config.fallback is 'raise'. Set it to 'allow' to "

@@ -16,6 +16,7 @@ from gputensor.core.operation import Op, loop_of
 from gputensor.core.storage import View
 from gputensor.functions.registry import NoKernel
 from gputensor.lazy import evaluate, placement, record, writes
+from gputensor.tape.watch import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
 #: A TensorBuffer, an ndarray, a scalar or nested sequences.
@@ -121,7 +122,7 @@ def scalar_if_0d(result: TensorBuffer) -> Any:
     """A new result as NumPy would return it: without axes, it is a scalar."""
     if result._view.layout.shape:
         return result
-    if config.scalars == "numpy":
+    if config.scalars == "numpy" and not is_tracked(result._view):
         return result.download()[()]
     if result._base is not None:
         result = own(record.copy(result._view))

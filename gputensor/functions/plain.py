@@ -66,6 +66,8 @@ def call(ufunc: np.ufunc, inputs: tuple[Any, ...], in_place: bool = False) -> An
                 return None
             value = value._view
             holder = value.storage.backend
+            if value.storage.tape is not None and (in_place or value.storage.tape.is_tracked()):
+                return None
             if holder is None or (holder is not backend and backend is not None):
                 return None
             backend = holder

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType, as_dtype
-from gputensor.functions.destination import Destination, Extras
+from gputensor.functions.destination import Destination, Extras, creation
 from gputensor.functions.random_stream import Draw, Stream, shape_of
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
@@ -58,6 +58,7 @@ def _normal(draw: Draw, dtype: DType) -> TensorBuffer:
     return draw.normal(1, np.promote_types(dtype, FLOAT32))
 
 
+@creation()
 def rand(*shape: Any, seed: Any = None, dtype: Any = np.float64, **extras: Unpack[Extras]) -> TensorBuffer:
     """Uniform floats in [0, 1), made on the device. The shape is separate integers, or one tuple.
 
@@ -66,6 +67,7 @@ def rand(*shape: Any, seed: Any = None, dtype: Any = np.float64, **extras: Unpac
     return _make(_uniform, shape, seed, dtype, extras)
 
 
+@creation()
 def randn(*shape: Any, seed: Any = None, dtype: Any = np.float64, **extras: Unpack[Extras]) -> TensorBuffer:
     """Normal variates of mean 0 and variance 1, made on the device. The arguments are those of `rand`."""
     return _make(_normal, shape, seed, dtype, extras)

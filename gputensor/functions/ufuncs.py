@@ -27,6 +27,7 @@ from gputensor.functions.operands import (
 from gputensor.functions.registry import REWRITES, NoKernel, implements
 from gputensor.functions.scalar_loops import COMPARISONS, within_range
 from gputensor.lazy import placement, record
+from gputensor.tape.watch import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
 #: Python's own numbers take the dtype of the array beside them (NEP 50).
@@ -54,7 +55,7 @@ def _typed(operand: Any, dtype: DType) -> Operand:
         return dtype.type(operand)  # type: ignore[no-any-return]
     view: View = operand if kind is View else as_tensor(operand)._view
     warn_if_discarding(view.dtype, dtype)
-    if view.storage.backend is None and view.layout.size == 1:
+    if view.storage.backend is None and view.layout.size == 1 and not is_tracked(view):
         return host.apply(loop_of(COPY, (dtype,), dtype), [view.array()]).flat[0]  # type: ignore[no-any-return]
     return view
 
@@ -126,7 +127,7 @@ def call(
     tensors = [x._view for x in targets if isinstance(x, TensorBuffer)]
     size = layouts.contiguous(shape).size
     backend, home = placement.place([*views, *tensors], size)
-    if backend is host.HOST:
+    if backend is host.HOST and not any(map(is_tracked, views)) and not any(x.storage.tape for x in tensors):
         keywords = {"out": out} if out else {}
         return hosted.run_small(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
 

@@ -177,6 +177,13 @@ def original(view: View) -> View:
 
 def read(view: View) -> NDArray[Any]:
     """A view's values as an ndarray of its own, with its axes stored in the same order."""
+    if view.storage.tape is not None:
+        view.storage.tape.refuse("conversion to an ndarray")
+    return fetch(view)
+
+
+def fetch(view: View) -> NDArray[Any]:
+    """`read`, for where no gradient is lost: the values are being printed, or their storage is moving."""
     if view.storage.backend is None:
         return view.array().copy("K")
     if not view.size:

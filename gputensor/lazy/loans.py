@@ -36,6 +36,9 @@ _loans: WeakValueDictionary[int, _Loan] = WeakValueDictionary()
 def lend(view: View) -> NDArray[Any]:
     """An ndarray that shares the view's memory."""
     storage = view.storage
+    if storage.tape is not None:
+        storage.tape.refuse("a view that is NumPy's own")
+        storage.tape.preserve()
     with lock:
         if (loan := _loans.get(id(storage))) is None:
             if storage.backend is not None:

@@ -141,14 +141,21 @@ def elementwise(
     result, node, seen = geometry(tuple([view.layout for view in views]), shape, order)
     backend, home = place(views, result.size, home)
     if not result.size:
-        return allocate(result, loop.dtype, HOST, home)
-    if backend is HOST:
+        made = allocate(result, loop.dtype, HOST, home)
+    elif backend is HOST:
         values = host.apply(
             loop, [operand.array() if type(operand) is View else operand for operand in operands]
         )
-        return _from_host(values, result, home)
-    storage = pend(loop, _inputs(operands, seen, backend), node, loop.dtype, backend)
-    return View(storage, loop.dtype, result)
+        made = _from_host(values, result, home)
+    else:
+        made = View(
+            pend(loop, _inputs(operands, seen, backend), node, loop.dtype, backend), loop.dtype, result
+        )
+    for view in views:
+        if (tape := view.storage.tape) is not None:
+            tape.applied(loop, operands, made)
+            break
+    return made
 
 
 def copy(
@@ -179,6 +186,13 @@ def positions(shape: Shape, home: Device | None) -> View:
 
 def gather(table: View, distances: View) -> View:
     """The elements that lie `distances` past the first of `table`, in its storage. They are not checked."""
+    made = _gather(table, distances)
+    if (tape := table.storage.tape) is not None:
+        tape.gathered(table, distances, made)
+    return made
+
+
+def _gather(table: View, distances: View) -> View:
     layout = layouts.contiguous(distances.shape)
     backend, home = place((table.strided((), ()), distances), layout.size)
     if not layout.size:
@@ -224,4 +238,7 @@ def reduce(
                 _row_reductions.append(weakref.ref(storage))
             if len(_row_reductions) > MAX_ROW_REDUCTIONS and (oldest := _row_reductions.popleft()()):
                 compute(oldest)
-    return View(storage, reduction.dtype, seen)
+    made = View(storage, reduction.dtype, seen)
+    if (tape := view.storage.tape) is not None:
+        tape.reduced(reduction, view, axes, divisor, made)
+    return made

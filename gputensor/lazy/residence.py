@@ -13,7 +13,7 @@ from gputensor.core.device import Device
 from gputensor.core.layout import contiguous
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy import pending, placement
-from gputensor.lazy.evaluate import compute_all, copied_element, read
+from gputensor.lazy.evaluate import compute_all, copied_element, fetch
 from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
@@ -42,7 +42,7 @@ def to_host(storage: TensorStorage) -> None:
     readers = detach_elements(pending.live_readers(storage))
     if copied_element(storage):  # which can be read without a kernel
         compute_all(readers)
-        storage.host = read(View(storage, storage.dtype, contiguous((1,))))
+        storage.host = fetch(View(storage, storage.dtype, contiguous((1,))))
         storage.mem = storage.lease = None
     else:
         compute_all([*readers, storage])

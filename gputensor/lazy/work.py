@@ -42,6 +42,11 @@ class Work:
     ) -> None:
         lock.release()
 
+    def _local(self, view: View) -> View:
+        if view.storage.tape is not None:
+            view.storage.tape.refuse("an operation with no gradient rule")  # one with a rule runs untracked
+        return localize(view, self.backend)
+
     def empty(self, shape: Shape, dtype: DType, order: tuple[int, ...] | None = None) -> View:
         """A result with undefined contents, its axes stored in `order`, by default C order."""
         return allocate(contiguous(shape, order), dtype, self.backend, self._home)
@@ -52,7 +57,7 @@ class Work:
         It must not belong to the host unless the back end is the host's.
         """
         assert view.storage.home is not HOST_DEVICE or self.backend.device is HOST_DEVICE
-        localize(view, self.backend)
+        self._local(view)
         before_write(view.storage)
         compute(view.storage)
         self._written.append(view.storage)
@@ -60,7 +65,7 @@ class Work:
 
     def fused(self, view: View) -> Formula:
         """An input as a formula, for a kernel that works pending values out as it loads them."""
-        view = localize(view, self.backend)
+        view = self._local(view)
         formula = formula_of(view, self.backend)
         if any(leaf.storage in self._written for leaf in formula.leaves):
             return Formula.of(snapshot(view, self.backend))
@@ -68,14 +73,10 @@ class Work:
 
     def computed(self, view: View) -> View:
         """An input in memory, with whatever strides it has."""
-        view = localize(view, self.backend)
+        view = self._local(view)
         compute(view.storage)
         return snapshot(view, self.backend) if view.storage in self._written else view
 
     def contiguous(self, view: View) -> View:
         """An input in memory, in C order."""
-        return (
-            self.computed(view)
-            if view.layout.contiguous
-            else snapshot(localize(view, self.backend), self.backend)
-        )
+        return self.computed(view) if view.layout.contiguous else snapshot(self._local(view), self.backend)

@@ -15,7 +15,7 @@ from gputensor.core.overlap import coincide, may_repeat, overlaps
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
-from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, launch, prepare, read, snapshot, whole
+from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, fetch, launch, prepare, snapshot, whole
 from gputensor.lazy.fusion import Fusion
 from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
@@ -29,12 +29,14 @@ def before_write(storage: TensorStorage, value: Operand | None = None) -> list[T
     Given the `value` that will be written, it returns, still pending, the few that this is made from
     and that have its shape. The caller must compute those in the same kernel as the write, or before.
     """
+    if storage.tape is not None:
+        storage.tape.before_write()
     storage.facts = None
     riders: list[TensorStorage] = []
     if not storage.has_readers:
         return riders
     pending.epoch += 1
-    if readers := pending.live_readers(storage):
+    if readers := list(dict.fromkeys(pending.live_readers(storage))):
         if type(value) is View:
             parts = pending.reach((value,))
             riders = [each for each in readers if each in parts and _has_shape(each, value.shape)][
@@ -139,6 +141,8 @@ def store(target: View, value: Operand) -> None:
     view = value.broadcast_to(target.layout.shape) if type(value) is View else None
     if view is not None and view.storage.backend and coincide(view, target) and view.dtype == target.dtype:
         return  # as after every `x[i] += y`
+    if (tape := target.storage.tape or (view and view.storage.tape)) is not None:
+        tape.storing(target, value if view is None else view)
     operands, storage = (target,) if view is None else (target, view), target.storage
     if storage.home is HOST_DEVICE:  # it never moves, so this needs no lock
         place(operands, 0)
@@ -180,7 +184,7 @@ def _store_on_host(target: View, value: Operand) -> None:
 def _on_host(value: Operand, target: View) -> Any:
     values: Any = value
     if type(value) is View:
-        values = value.array() if value.storage.backend is None else read(value)
+        values = value.array() if value.storage.backend is None else fetch(value)
     return host.apply(loop_of(COPY, (target.dtype,), target.dtype), [values])
 
 
@@ -193,6 +197,9 @@ def free(storage: TensorStorage) -> None:
 
 def share(storage: TensorStorage) -> Any:
     """The raw memory, up to date, for another library to use from now on: an OpenCL buffer or an ndarray."""
+    if storage.tape is not None:
+        storage.tape.refuse("sharing its memory")
+        storage.tape.preserve()
     if storage.backend is None:
         memory = host_memory(storage)
         storage.home = resolve(storage.home)

@@ -10,6 +10,7 @@ from gputensor.core.errors import (
     FallbackError,
     FallbackWarning,
     FreedBufferError,
+    GradientError,
 )
 from gputensor.core.profiling import Profile, profile
 from gputensor.core.storage import TensorStorage
@@ -41,6 +42,8 @@ from gputensor.functions.creation import (
 )
 from gputensor.functions.dlpack import from_dlpack
 from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
+from gputensor.functions.gradients.backward import backward_hook
+from gputensor.functions.gradients.transforms import grad, value_and_grad
 from gputensor.functions.memory_pool import MemoryPool, memory_pool
 from gputensor.functions.random_arrays import rand, randn
 from gputensor.functions.ranges import arange, geomspace, linspace, logspace
@@ -70,6 +73,7 @@ from gputensor.namespace.makers import (
     triu_indices,
 )
 from gputensor.namespace.standard import __array_api_version__, __array_namespace_info__
+from gputensor.tape.mode import no_grad
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import compute_strides
 
@@ -81,6 +85,7 @@ __all__ = [
     "FallbackError",
     "FallbackWarning",
     "FreedBufferError",
+    "GradientError",
     "MemoryPool",
     "Profile",
     "TensorBuffer",
@@ -97,6 +102,7 @@ __all__ = [
     "asfortranarray",
     "asmatrix",
     "astype",
+    "backward_hook",
     "bartlett",
     "blackman",
     "bmat",
@@ -119,6 +125,7 @@ __all__ = [
     "full_like",
     "genfromtxt",
     "geomspace",
+    "grad",
     "hamming",
     "hanning",
     "identity",
@@ -136,6 +143,7 @@ __all__ = [
     "ndenumerate",
     "nditer",
     "nested_iters",
+    "no_grad",
     "ogrid",
     "ones",
     "ones_like",
@@ -154,6 +162,7 @@ __all__ = [
     "tril_indices",
     "triu_indices",
     "use_device",
+    "value_and_grad",
     "vectorize",
     "zeros",
     "zeros_like",

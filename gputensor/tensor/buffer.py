@@ -13,10 +13,12 @@ from gputensor.core.errors import BufferSizeError
 from gputensor.core.layout import layout_of
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import placement
+from gputensor.tape.mode import no_grad
 from gputensor.tensor import hooks
 from gputensor.tensor.axes import AxisMethods
 from gputensor.tensor.dlpack import DLPack
 from gputensor.tensor.formats import MemoryFormat, as_shape, compute_strides
+from gputensor.tensor.gradients import Gradients
 from gputensor.tensor.iteration import elements
 from gputensor.tensor.memory import Memory
 from gputensor.tensor.methods import Methods
@@ -27,7 +29,7 @@ from gputensor.tensor.protocols import Protocols
 _PICKLE_VERSION = 1
 
 
-class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory, DLPack):
+class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory, DLPack, Gradients):
     """An array on an OpenCL device or the host, which NumPy's own functions accept.
 
     Make one with `gt.asarray` or another creation function. The constructor makes a view of an existing
@@ -88,10 +90,17 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         return self.clone()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.clone()
+        if not self._is_input():
+            return self.clone()
+        with no_grad():
+            copy = self.clone()
+        copy.requires_grad = True
+        return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"values": self._in_numpy(), "label": self.label, "layout": self.layout}
+        is_input = self._is_input()  # any other tracked array is refused, since its graph is not stored
+        values = self._logged() if is_input else self._in_numpy()
+        state = {"values": values, "label": self.label, "layout": self.layout, "requires_grad": is_input}
         return _unpickle, (_PICKLE_VERSION, state)
 
 
@@ -105,6 +114,7 @@ def _unpickle(version: int, state: dict[str, Any]) -> TensorBuffer:
     values = state["values"]
     tensor = TensorBuffer._own(placement.settle(np.asarray(values), requested(), copy=True))
     tensor.label, tensor.layout = state["label"], state["layout"]
+    tensor.requires_grad = state.get("requires_grad", False)
     return tensor._frozen() if isinstance(values, np.generic) else tensor
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.lazy import exchange
+from gputensor.tape.watch import is_tracked
 from gputensor.tensor.handle import Handle
 
 #: DLPack's type and number for host memory. No consumer can read an OpenCL buffer, so every capsule is here.
@@ -35,6 +36,8 @@ class DLPack(Handle):
             )
         if stream is not None:
             raise BufferError(f"an export lies in host memory, so stream must be None, not {stream!r}")
+        if is_tracked(self._view):
+            raise BufferError("DLPack cannot carry a gradient. Export x.detach(), or use gt.no_grad().")
         np.empty(0).__dlpack__(max_version=max_version, copy=copy)  # NumPy checks these
         array = None if copy else self._exposed(max_version is not None and max_version[0] >= 1, copy is None)
         return (self.download() if array is None else array).__dlpack__(max_version=max_version)

@@ -58,8 +58,7 @@ class Handle:
     #: Whether it stands for a NumPy scalar: 0-d, immutable and hashable.
     _scalar = False
     _axis_layout: AxisLayout = "NCHW"
-    #: A name of the user's choosing. Copies made by `clone`, `copy.copy` and pickle keep it.
-    label: str | None = None
+    _label: str | None = None
 
     @classmethod
     def _own(cls, view: View) -> Self:
@@ -68,6 +67,8 @@ class Handle:
         tensor._view = view
         if view.storage.node is not None:
             claim(tensor)
+        if view.storage.tape is not None:
+            view.storage.tape.owned_by(tensor)
         return tensor
 
     def _derive(self, view: View) -> Self:
@@ -91,6 +92,8 @@ class Handle:
         if self._axis_layout != "NCHW":  # the short way would lose it
             return
         if storage.host is not memory and (memory := (view := self._view).storage.host) is not None:
+            if view.storage.tape is not None:  # which must see each operation
+                return
             array = view.over(memory)
             array.flags.writeable = self._writeable
             self._mirror = array[()] if self._scalar else array, view.storage, memory, view.storage.home
@@ -113,7 +116,8 @@ class Handle:
 
     def _named_after(self, source: "Handle") -> Self:
         """Give a new copy of `source` that array's label and layout, and make it a scalar if that is one."""
-        self.label = source.label
+        if source._label is not None:
+            self.label = source._label
         self._tag(source._axis_layout)
         return self._frozen() if source._scalar else self
 
@@ -209,6 +213,18 @@ class Handle:
     def id(self) -> int:
         """A number that no other array in this process has had."""
         return vars(self).get("_id") or vars(self).setdefault("_id", next(_ids))
+
+    @property
+    def label(self) -> str | None:
+        """A name of the user's choosing. Copies made by `clone`, `copy.copy` and pickle keep it."""
+        return self._label
+
+    @label.setter
+    def label(self, label: str | None) -> None:
+        self._label = label
+        view = vars(self).get("_view")
+        if view and view.storage.tape and (step := view.storage.tape.step) and view.covers_storage:
+            step.label = label  # the graph outlives the array
 
     @property
     def base(self) -> Any:

@@ -14,5 +14,9 @@ create: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 ufunc: Callable[[np.ufunc, str, tuple[Any, ...], dict[str, Any]], Any]
 #: `operate(ufunc, inputs)` is a plain call with no keywords, which is what an operator makes.
 operate: Callable[[np.ufunc, tuple[Any, ...]], Any]
+#: `backward(output, gradient, retain_graph)`.
+backward: Callable[[Any, Any, bool], None]
+#: `zero_gradient(step)` is a gradient of zero for a step of the tape.
+zero_gradient: Callable[[Any], Any]
 #: `gt.topk`.
 topk: Callable[..., Any]

@@ -29,6 +29,10 @@ def elements(array: Any) -> Iterator[Any]:
     storage, (stride,) = view.storage, view.layout.strides
     done, chunk = 0, _FIRST_CHUNK
     while done < view.size:
+        if storage.tape is not None and storage.tape.is_tracked():
+            yield array._derive(view)[done]
+            done += 1
+            continue
         if storage.backend is None:
             yield array._fresh(
                 first_value(View(storage, view.dtype, _0D, view.offset + done * stride)), storage.home
@@ -43,7 +47,7 @@ def elements(array: Any) -> Iterator[Any]:
         for value in evaluate.read(view.strided((count,), (stride,), done * stride)):
             yield array._fresh(value, storage.home)
             done += 1
-            if storage.facts is not facts:
+            if storage.facts is not facts or storage.tape is not None:
                 chunk = 1
                 break
 

@@ -9,6 +9,7 @@ from gputensor.core.errors import BufferSizeError
 from gputensor.core.storage import TensorStorage
 from gputensor.lazy import evaluate, placement, writes
 from gputensor.lazy.pending import lock
+from gputensor.tape import watch
 from gputensor.tensor.handle import Handle
 
 
@@ -73,4 +74,6 @@ class Memory(Handle):
         home = requested(device)
         if self._lives_on(home):
             return self
-        return self._own(placement.settle(self.download(), home, copy=False))._named_after(self)
+        moved = placement.settle(evaluate.fetch(self._view), home, copy=False)
+        watch.follow("to_device", moved, self._view)
+        return self._own(moved)._named_after(self)

@@ -174,7 +174,7 @@ class Methods(Scalars):
     def item(self, *args: Any) -> Any:
         """One element, as a Python number: the only one, or that at a flat or a full index."""
         if self.size == 1:
-            return self._in_numpy().item(*args)
+            return self._logged().item(*args)
         self._stand_in().item(*args)
         index = args[0] if isinstance(args[0], tuple) else args
         if len(index) == 1:

@@ -34,7 +34,7 @@ class Printing(Scalars):
         threshold = options["threshold"] if threshold is None else threshold
         edge = options["edgeitems"] if edgeitems is None else edgeitems
         if self.size <= max(threshold, 1) or edge < 1 or options.get("override_repr"):
-            return self._in_numpy()
+            return self._logged()
         # Each long axis becomes two: which end, and how far into that end.
         axes: list[tuple[int, int]] = []
         kept = []
@@ -43,7 +43,7 @@ class Printing(Scalars):
             axes += [(2, (length - edge) * stride), (edge, stride)] if is_long else [(length, stride)]
             kept.append(min(length, 2 * edge))
         shape, strides = zip(*axes, strict=True)
-        corners = evaluate.read(self._view.strided(shape, strides)).reshape(kept).view(_Corners)
+        corners = evaluate.fetch(self._view.strided(shape, strides)).reshape(kept).view(_Corners)
         corners.whole = self
         return corners
 
@@ -66,5 +66,5 @@ class Printing(Scalars):
 
     def __format__(self, spec: str) -> str:
         if not self.shape:
-            return format(self._in_numpy(), spec)
+            return format(self._logged(), spec)
         return object.__format__(self, spec)

@@ -8,13 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core.errors import NoGradient
 from gputensor.core.storage import host_memory
+from gputensor.tape.mode import no_grad
+from gputensor.tensor.gradients import is_being_assigned
 from gputensor.tensor.mirror import Mirrored
 
 
 def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    # NumPy refuses any other size without looking at the values, so those are not downloaded.
-    return lambda self: convert(self._in_numpy() if self._scalar or self.size == 1 else self._stand_in())
+    def method(self: Any) -> Any:
+        # NumPy refuses any other size without looking at the values, so those are not downloaded.
+        if not (self._scalar or self.size == 1):
+            return convert(self._stand_in())
+        try:
+            return convert(self._in_numpy())
+        except NoGradient:
+            if convert in (float, complex) and is_being_assigned(1):
+                raise NoGradient("writing into an ndarray") from None
+            return convert(self._logged())
+
+    return method
 
 
 def _scalar_attribute(name: str) -> Any:
@@ -24,7 +37,7 @@ def _scalar_attribute(name: str) -> Any:
         if not (self._scalar and hasattr(self.dtype.type, name)):
             kind = "scalar" if self._scalar else "array"
             raise AttributeError(f"a {self.dtype} {kind} has no attribute {name!r}")
-        return getattr(self._in_numpy(), name)
+        return getattr(self._logged(), name)
 
     return property(get)
 
@@ -42,9 +55,19 @@ class Scalars(Mirrored):
             return value
         if self._known is None:
             self._known = self.download()[()]
-        elif self._view.storage.backend is None:
-            host_memory(self._view.storage)
+        elif (storage := self._view.storage).tape is not None:
+            storage.tape.refuse("conversion to a NumPy scalar")
+        elif storage.backend is None:
+            host_memory(storage)
         return self._known
+
+    def _logged(self) -> Any:
+        """`_in_numpy`, for `float()`, `item()` and printing, which a tracked array allows."""
+        try:
+            return self._in_numpy()
+        except NoGradient:
+            with no_grad():
+                return self._in_numpy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -69,12 +92,12 @@ class Scalars(Mirrored):
     def __round__(self, ndigits: Any = None) -> Any:
         if not (self._scalar and hasattr(self.dtype.type, "__round__")):
             raise TypeError("round() takes a real scalar; for anything else use np.round")
-        return round(self._in_numpy()) if ndigits is None else np.round(self, ndigits)
+        return round(self._logged()) if ndigits is None else np.round(self, ndigits)
 
     def __hash__(self) -> int:
         if not self._scalar:
             raise TypeError("unhashable type: 'TensorBuffer' (only a scalar, such as x[0], has a hash)")
-        return hash(self._in_numpy())
+        return hash(self._logged())
 
     def __bytes__(self) -> bytes:
         return bytes(self._in_numpy())

@@ -1,0 +1,142 @@
+"""The attributes and methods of a TensorBuffer that concern its gradient."""
+
+import dis
+import sys
+from typing import Any, Self, TextIO
+
+import numpy as np
+
+from gputensor.core.errors import GradientError
+from gputensor.lazy import record
+from gputensor.tape import watch
+from gputensor.tape.mode import no_grad
+from gputensor.tape.steps import Place, ancestors
+from gputensor.tensor import graph, hooks
+from gputensor.tensor.handle import Handle
+
+_STORES = (dis.opmap["STORE_SUBSCR"], dis.opmap.get("STORE_SLICE"))
+
+
+def is_being_assigned(depth: int) -> bool:
+    """Whether the caller, this many frames up, is running `a[key] = value`.
+
+    For `ndarray[0] = x` NumPy calls `float(x)`, and nothing else tells that apart from logging.
+    """
+    frame = sys._getframe(depth + 1)
+    return frame.f_code.co_code[frame.f_lasti] in _STORES
+
+
+class Gradients(Handle):
+    #: On the array that owns a storage: the gradient of all of that, laid out in the same way.
+    _grad: Any = None
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether its gradient is tracked. It is for an input, and for all that is computed from one."""
+        return watch.step_of(self._view.storage) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if bool(wanted) == self.requires_grad:
+            return
+        view = self._view
+        if self.dtype.kind not in "fc":
+            raise TypeError(f"only a floating or complex array can have a gradient, and this is {self.dtype}")
+        if not watch.is_whole(view):
+            raise GradientError("requires_grad cannot be set on a part of another array; set it on a copy")
+        if wanted:
+            watch.make_input(view)
+            self._base_or_self()._grad = None
+        elif self._is_input():
+            watch.forget(view.storage)
+        else:
+            raise GradientError("only an input can stop being tracked; use detach() on a computed value")
+
+    def _is_input(self) -> bool:
+        step = watch.step_of(self._view.storage)
+        return step is not None and step.name is None
+
+    def _base_or_self(self) -> Any:
+        """The array that keeps the gradient of this one's storage. It must be tracked."""
+        step = watch.step_of(self._view.storage)
+        assert step is not None
+        if (owner := step.owner()) is None:
+            step.name_after(owner := self if self._base is None else self._base)
+        return owner
+
+    @property
+    def grad(self) -> Any:
+        """The sum of the gradients that `backward` has found for it, or None. A view has a view of its base's."""
+        if not self.requires_grad:
+            return self._grad
+        owner = self._base_or_self()
+        whole = owner._grad
+        if whole is None or Place.of(whole._view) == Place.of(self._view):
+            return whole
+        return whole._derive(Place.of(self._view).within(whole._view.storage))
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        owner = self._base_or_self() if self.requires_grad else self
+        if value is None:
+            owner._grad = None
+        elif value is not owner._grad:
+            if np.shape(value) != self.shape:
+                raise ValueError(
+                    f"a gradient must have its array's shape {self.shape}, not {np.shape(value)}"
+                )
+            if not self.requires_grad:
+                raise GradientError("this array has no gradient to set: its requires_grad is False")
+            with no_grad():
+                whole = hooks.zero_gradient(watch.step_of(self._view.storage))
+                if owner._grad is not None and not self._view.covers_storage:
+                    whole[...] = owner._grad
+                whole._derive(Place.of(self._view).within(whole._view.storage))[...] = value
+            owner._grad = whole
+
+    @property
+    def creator(self) -> graph.Creator | None:
+        """The operation that computed it, with its `name` and `inputs`. None for an input or if untracked."""
+        step = watch.step_of(self._view.storage)
+        return None if step is None or step.name is None else graph.Creator(step, type(self))
+
+    def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
+        """Add to the `grad` of each array that this was computed from. `gradient` is its own: by default ones.
+
+        It can be repeated until one of the inputs is written to, or with `retain_graph` after that too.
+        """
+        hooks.backward(self, gradient, retain_graph)
+
+    def zero_grad(self) -> None:
+        """Forget its gradient: `grad` becomes None."""
+        self.grad = None
+
+    def zero_graph_grads(self) -> None:
+        """`zero_grad` on it and on all that it was computed from."""
+        self.zero_grad()
+        if (last := watch.step_of(self._view.storage)) is not None:
+            for step in ancestors(last):
+                if (owner := step.owner()) is not None:
+                    owner.zero_grad()
+
+    def detach(self) -> Self:
+        """Its values as they are now, untracked. It is a lazy copy, so it costs nothing in a formula.
+
+        That of an input is read-only, since a write would not reach the input: write under `gt.no_grad()`.
+        """
+        with no_grad():
+            copy = self._own(record.copy(self._view))._named_after(self)
+        if self._is_input():
+            copy._writeable = False
+        return copy
+
+    def graph_tensors(self) -> list[Self]:
+        """It and the tracked arrays that it was computed from, inputs first.
+
+        For one that the program has dropped or overwritten there is a stand-in, which has no values.
+        """
+        return graph.tensors(self)
+
+    def print_graph(self, file: TextIO | None = None) -> None:
+        """Print how it was computed, as a tree. On a terminal, inputs are green, the output yellow, others blue."""
+        graph.print_tree(self, sys.stdout if file is None else file)
