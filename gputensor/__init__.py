@@ -26,5 +26,16 @@ else:
     from gputensor.namespace.array_type import ndarray as ndarray
 
     __all__ = list(_public.__all__)
-    _SUBMODULES = ("fft", "lib", "linalg", "ma", "polynomial", "random", "rec", "testing", "typing")
+    _SUBMODULES = (
+        "fft",
+        "lib",
+        "linalg",
+        "ma",
+        "polynomial",
+        "random",
+        "rec",
+        "special",
+        "testing",
+        "typing",
+    )
     _exports.complete(__name__, _numpy, _SUBMODULES)

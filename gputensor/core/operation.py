@@ -31,6 +31,10 @@ class Op:
     #: Whether it costs much more than a load, so that repeating it along a broadcast is a waste.
     costly: bool = False
 
+    def takes(self, dtype: DType) -> bool:
+        """Whether it has code for operands of this dtype."""
+        return any(dtype.kind in kinds for kinds in self.code)
+
 
 @dataclass(frozen=True, eq=False)
 class Loop:

@@ -51,6 +51,8 @@ def _resolve(ufunc: np.ufunc, method: str, operand: DType, dtype: DType | None, 
     dtype = device_dtype(dtype)
     if ufunc is np.power and dtype.kind == "i":
         raise NoKernel  # a negative exponent is an error, which a kernel cannot raise
+    if not UFUNCS[ufunc][0].takes(dtype):
+        raise NoKernel
     return loop_of(UFUNCS[ufunc][0], (dtype, dtype), dtype)
 
 

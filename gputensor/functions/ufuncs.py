@@ -40,7 +40,7 @@ def resolve(
 ) -> tuple[Loop, ...]:
     """The loop for each result, given each input's dtype or Python type. It raises what NumPy would."""
     dtypes = ufunc.resolve_dtypes((*kinds, *(outs or (None,) * ufunc.nout)), **options)
-    if not SUPPORTED.issuperset(dtypes):
+    if not (SUPPORTED.issuperset(dtypes) and UFUNCS[ufunc][0].takes(dtypes[0])):
         raise NoKernel
     return tuple(
         loop_of(op, dtypes[: ufunc.nin], dtype)
