@@ -27,6 +27,7 @@ from gputensor.functions.conversion import asarray
 from gputensor.functions.fft import fftfreq, rfftfreq, transform
 from gputensor.functions.operands import ArrayLike
 from gputensor.namespace.exports import complete
+from gputensor.namespace.scipy_fft import __ua_function__ as __ua_function__
 from gputensor.tensor.buffer import TensorBuffer
 
 __all__ = [
@@ -50,6 +51,9 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+#: With `__ua_function__`, this makes the module a back end for `scipy.fft.set_backend`.
+__ua_domain__ = "numpy.scipy.fft"
 
 
 class Fft1dPlan:

@@ -1,0 +1,93 @@
+"""`gputensor.fft` as a back end of `scipy.fft`, through the uarray protocol.
+
+A result is of its input's kind: a TensorBuffer, or else an ndarray. Small ndarrays, the other transforms
+and wrong arguments go to SciPy's own back end, so the errors are SciPy's too.
+"""
+
+import inspect
+import operator
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from gputensor.core.config import config
+from gputensor.core.dtypes import FLOAT16, FLOAT32, is_supported
+from gputensor.functions import hosted
+from gputensor.functions.conversion import asarray
+from gputensor.tensor.buffer import TensorBuffer
+
+_SUFFIXES = ("", "2", "n")
+_TRANSFORMS = {
+    kind + suffix: kind for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft") for suffix in _SUFFIXES
+}
+_INVERSE_NORM = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_signature = cache(inspect.signature)
+
+
+def _integers(value: Any) -> list[int]:
+    return [operator.index(each) for each in (value if np.ndim(value) else [value])]
+
+
+def _lengths(kind: str, shape: tuple[int, ...], s: Any, axes: Any) -> tuple[list[int], list[int]]:
+    """SciPy's `s` and `axes` spelled out. It raises for any that are wrong, or that leave nothing to do."""
+    axes = range(-len(shape if s is None else _integers(s)), 0) if axes is None else _integers(axes)
+    axes = [range(len(shape))[axis] for axis in axes]
+    given = [-1] * len(axes) if s is None else _integers(s)
+    lengths = [shape[axis] if n == -1 else n for n, axis in zip(given, axes, strict=True)]
+    if s is None and kind in ("irfft", "hfft"):
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    if len(set(axes)) < len(axes) or min(lengths) < 1:
+        raise ValueError
+    return lengths, axes
+
+
+def _plan(name: str, x: Any, given: dict[str, Any]) -> Callable[[Any], Any] | None:
+    """The transform of a TensorBuffer that these arguments of SciPy's ask for, or None."""
+    kind, norm = _TRANSFORMS[name], given["norm"]
+    if name == kind:
+        s, axes = (None if given["n"] is None else [given["n"]]), [given["axis"]]
+    else:
+        s, axes = given["s"], given["axes"]
+    try:
+        lengths, axes = _lengths(kind, x.shape, s, axes)
+        inverse_norm = _INVERSE_NORM[norm]
+        is_wrong = (name == kind and s is not None and s[0] < 1) or given["workers"] == 0
+    except (TypeError, ValueError, LookupError):
+        return None
+    if is_wrong or given.get("plan") is not None or (x.dtype.kind == "c" and kind in ("rfft", "ihfft")):
+        return None
+    if kind == "hfft":
+        return lambda a: np.fft.irfftn(a.conj(), lengths, axes, inverse_norm)  # type: ignore[arg-type]
+    if kind == "ihfft":
+        return lambda a: np.fft.rfftn(a, lengths, axes, inverse_norm).conj()  # type: ignore[arg-type]
+    return lambda a: getattr(np.fft, f"{kind}n")(a, lengths, axes, norm)
+
+
+def _in_scipy(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Ask for SciPy's back end by name: after `set_global_backend`, declining would leave no other."""
+    with sys.modules["scipy.fft"].set_backend("scipy", only=True):
+        return method(*args, **kwargs)
+
+
+def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a function of `scipy.fft`. Another library's array is left to the next back end."""
+    name, bound = method.__name__, _signature(method).bind(*args, **kwargs)
+    bound.apply_defaults()
+    x = next(iter(bound.arguments.values()))
+    is_ours = isinstance(x, TensorBuffer)
+    if hasattr(x, "__dlpack_device__") and not (is_ours or isinstance(x, np.ndarray)):
+        return NotImplemented
+    is_large = type(x) is np.ndarray and is_supported(x.dtype) and x.size >= config.min_device_size
+    transform = _plan(name, x, bound.arguments) if name in _TRANSFORMS and (is_ours or is_large) else None
+    if transform is None:
+        in_scipy = partial(_in_scipy, method)
+        return (
+            hosted.fall_back(f"scipy.fft.{name}", in_scipy, args, kwargs)
+            if is_ours
+            else in_scipy(*args, **kwargs)
+        )
+    result = transform(asarray(x, FLOAT32 if x.dtype == FLOAT16 else None))
+    return result if is_ours else np.asarray(result)
