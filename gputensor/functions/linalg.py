@@ -1,6 +1,6 @@
 """np.linalg: small systems, inverses, determinants and Cholesky factors, and chains of products.
 
-Larger factorisations, and those that iterate (qr, eig, svd, lstsq), are left to LAPACK as fallbacks.
+Larger factorisations, and those that iterate, are left to LAPACK as fallbacks, apart from those in `tall.py`.
 """
 
 import math
@@ -37,7 +37,8 @@ def _square(a: ArrayLike) -> TensorBuffer:
     return a
 
 
-def _result_dtype(*operands: TensorBuffer) -> DType:
+def result_dtype(*operands: TensorBuffer) -> DType:
+    """The dtype of a factorisation of these operands."""
     if any(each.dtype == FLOAT16 for each in operands):
         raise TypeError("array type float16 is unsupported in linalg")
     return np.result_type(*(each.dtype if each.dtype.kind in "fc" else FLOAT64 for each in operands))
@@ -67,7 +68,7 @@ def _factorise(
 def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     """The solution of `a @ x == b`, for each of a stack of systems."""
     a, b = _square(a), as_tensor(b)
-    dtype = _result_dtype(a, b)
+    dtype = result_dtype(a, b)
     a, b = as_tensor(a, dtype), as_tensor(b, dtype)
     right = b._view.strided((b.size, 1), (*b._view.layout.strides, 0)) if b.ndim == 1 else b._view
     if not b.ndim or right.shape[-2] != a.shape[-1]:
@@ -88,14 +89,14 @@ def inv(a: ArrayLike) -> TensorBuffer:
     a = _square(a)
     if a.shape[-1] > MAX_SIDE:
         raise NoKernel
-    return solve(a, np.eye(a.shape[-1], dtype=_result_dtype(a)))
+    return solve(a, np.eye(a.shape[-1], dtype=result_dtype(a)))
 
 
 @implements(np.linalg.det)
 def det(a: ArrayLike) -> Any:
     """The determinant of each of a stack of matrices."""
     a = _square(a)
-    a = as_tensor(a, _result_dtype(a))
+    a = as_tensor(a, result_dtype(a))
     return scalar_if_0d(_factorise("det", [a._view], a.shape[:-2], [a.dtype])[0])
 
 
@@ -103,7 +104,7 @@ def det(a: ArrayLike) -> Any:
 def slogdet(a: ArrayLike) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude."""
     a = _square(a)
-    a = as_tensor(a, _result_dtype(a))
+    a = as_tensor(a, result_dtype(a))
     results = _factorise("slogdet", [a._view], a.shape[:-2], [a.dtype, real_dtype(a.dtype)])
     return _SlogdetResult(*map(scalar_if_0d, results))
 
@@ -112,7 +113,7 @@ def slogdet(a: ArrayLike) -> Any:
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> TensorBuffer:
     """The triangular factor of each of a stack of Hermitian, positive definite matrices."""
     a = _square(a)
-    a = as_tensor(a, _result_dtype(a))
+    a = as_tensor(a, result_dtype(a))
     flipped = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
     (factor,) = _factorise("cholesky", [a._view.transpose(flipped) if upper else a._view], a.shape, [a.dtype])
     return own(record.copy(factor._view.transpose(flipped), order=None)) if upper else factor

@@ -54,7 +54,7 @@ _CODE = {
     "exp10": "exp10(a)",
     "expm1": "expm1(a)",
     "log1p": "log1p(a)",
-    "exprel": "a == (S)0 ? (T)1 : a == (S)INFINITY ? a : expm1(a) / a",
+    "exprel": "F(exprel)(a)",
 }
 
 

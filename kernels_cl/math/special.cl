@@ -65,8 +65,8 @@ INLINE T F(normal_quantile)(T centred, T tails) {
 }
 
 INLINE T F(ndtri)(T a) { return F(normal_quantile)((S)2 * a - (S)1, (S)2 * fmin(a, (S)1 - a)); }
-INLINE T F(erfinv)(T a) { return ROOT_HALF * F(normal_quantile)(a, (S)1 - fabs(a)); }
-INLINE T F(erfcinv)(T a) { return ROOT_HALF * F(normal_quantile)((S)1 - a, fmin(a, (S)2 - a)); }
+INLINE T F(erfinv)(T a) { return ROOT_HALF * F(normal_quantile)(a + (S)0, (S)1 - fabs(a)); }
+INLINE T F(erfcinv)(T a) { return -ROOT_HALF * F(normal_quantile)(a - (S)1, fmin(a, (S)2 - a)); }
 
 // Near a half, the ratio is near 1, and its logarithm would lose digits.
 INLINE T F(logit)(T a) {
@@ -84,7 +84,7 @@ INLINE T F(gammasgn)(T a) {
 // Where the gamma function overflows, its reciprocal may still be a subnormal number.
 INLINE T F(rgamma)(T a) {
     T value = (S)1 / tgamma(a);
-    if (ANY(value == (S)0)) value = fabs(a) < (S)1 ? a : value == (S)0 ? exp(-lgamma(a)) : value;
+    if (ANY(value == (S)0)) value = value != (S)0 ? value : fabs(a) < (S)1 ? a : exp(-lgamma(a));
     return F(is_pole)(a) ? (T)0 : value;
 }
 
@@ -126,7 +126,17 @@ INLINE T F(bessel_i)(T a, const int order, const bool scaled) {
     T growth = exp(scaled ? -x : BITS == 64 ? x : (S)0.5f * x);
     T value = x <= (S)change ? (scaled ? near * growth : near)
                              : (scaled ? far : BITS == 64 ? far * growth : far * growth * growth);
-    return order ? copysign(value, a) : value;
+    return order && ANY(a < (S)0) ? (a < (S)0 ? -value : value) : value;
+}
+
+// In float32, as above, the result may be finite where exp(a) is not.
+INLINE T F(exprel)(T a) {
+    T value = expm1(a) / a;
+    if (BITS == 32 && ANY(isinf(value))) {
+        T root = exp((S)0.5f * a);
+        value = isinf(value) ? root / a * root : value;
+    }
+    return a == (S)0 ? (T)1 : a == (S)INFINITY ? a : value;
 }
 
 // log(a / b) of positive numbers, also where they are close, and where their ratio is out of range.
@@ -154,7 +164,7 @@ INLINE T F(boxcox)(T logarithm, T lambda) {
         T large = copysign(exp(exponent - log(fabs(lambda))), lambda) - (S)1 / lambda;
         value = isinf(value) && exponent > (S)1 ? large : value;
     }
-    return lambda == (S)0 || fabs(exponent) < (S)0x1p-60f ? logarithm : value;
+    return fabs(lambda) < REAL(1e-19) || fabs(exponent) < (S)0x1p-60f ? logarithm : value;
 }
 
 // The logarithm of the number with this Box-Cox transform.
