@@ -225,7 +225,7 @@ def saving(value: Any) -> Any:
 
 
 def note(name: str, result: View, values: dict[str, Any], rules: list[tuple[tuple[str, ...], Rule]]) -> Step:
-    """Track a new storage, made from `values`. Each rule gives the gradients of those that it is listed with."""
+    """Track a new storage, made from `values`. Each rule gives the gradients of those listed with it."""
     step = Step(name, result)
     step.rules = rules
     for operands, rule in rules:

@@ -66,7 +66,7 @@ class Gradients(Handle):
 
     @property
     def grad(self) -> Any:
-        """The sum of the gradients that `backward` has found for it, or None. A view has a view of its base's."""
+        """The sum of the gradients that `backward` has found for it, or None. A view's is a view too."""
         if not self.requires_grad:
             return self._grad
         owner = self._base_or_self()
@@ -101,7 +101,7 @@ class Gradients(Handle):
         return None if step is None or step.name is None else graph.Creator(step, type(self))
 
     def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
-        """Add to the `grad` of each array that this was computed from. `gradient` is its own: by default ones.
+        """Add to the `grad` of each array that it was computed from. `gradient` is its own, or else ones.
 
         It can be repeated until one of the inputs is written to, or with `retain_graph` after that too.
         """
@@ -138,5 +138,5 @@ class Gradients(Handle):
         return graph.tensors(self)
 
     def print_graph(self, file: TextIO | None = None) -> None:
-        """Print how it was computed, as a tree. On a terminal, inputs are green, the output yellow, others blue."""
+        """Print its graph as a tree. On a terminal, inputs are green, the output yellow and the rest blue."""
         graph.print_tree(self, sys.stdout if file is None else file)

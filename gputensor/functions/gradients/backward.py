@@ -1,4 +1,4 @@
-"""The backward pass. Its rules are array code, so it fuses, runs on any back end, and can itself be tracked."""
+"""The backward pass. Rules are array code, so it fuses, runs on any back end, and can itself be tracked."""
 
 import weakref
 from collections.abc import Callable, Collection, Iterator
@@ -179,8 +179,8 @@ def _keep(step: Step, total: Sum, taken: set[TensorStorage]) -> None:
 def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
     if not output.requires_grad:
         raise GradientError(
-            "backward() needs a tracked array. Make its inputs with requires_grad=True, and compute it outside "
-            "gt.no_grad(), in a floating dtype."
+            "backward() needs a tracked array. Make its inputs with requires_grad=True, and compute it "
+            "outside gt.no_grad(), in a floating dtype."
         )
     root = watch.edge_of(output._view)
     steps, spent = ancestors(root.step), weakref.WeakSet[Step]()

@@ -45,7 +45,7 @@ _ZERO = rule_of(lambda: None)
 def partials(op: Op, *rules: Callable[..., Any] | None) -> None:
     """Declare a rule for each operand of an elementwise operation. None is a gradient of zero.
 
-    The rules call the operands `x`, `y`, `z` and `w`, and get them in the loop's dtypes, some as NumPy scalars.
+    The rules call the operands `x`, `y`, `z` and `w`, and get them in the loop's dtypes. Some are scalars.
     """
     PARTIALS[op] = tuple(_ZERO if rule is None else rule_of(rule) for rule in rules)
 

@@ -32,7 +32,7 @@ def _array(value: Any) -> TensorBuffer:
 
 def _fitted(gradient: Any, step: Step, place: Place) -> tuple[TensorBuffer, Place]:
     """A rule's result, in the shape, dtype and device of the view. Neither repeats along any axis now."""
-    dtype, layout, offset = place
+    dtype, layout, _ = place
     g: Any = _array(gradient)
     if g.dtype.kind == "c" and dtype.kind != "c":
         g = g.real

@@ -49,12 +49,12 @@ def _check_output(output: Any) -> None:
         )
     if output.size != 1 or output.dtype.kind != "f":
         raise TypeError(
-            f"the function must return one real number, and it returned {output.dtype} of shape {output.shape}"
+            f"the function must return one real number, but returned {output.dtype} of shape {output.shape}"
         )
 
 
 def _gradients(output: TensorBuffer, inputs: set[Step]) -> tuple[dict[Step, TensorBuffer], bool]:
-    """The gradients of those inputs that the output depends on, and whether anything else in it is tracked."""
+    """The gradients of the inputs that the output depends on, and whether anything else in it is tracked."""
     if not output.requires_grad:
         return {}, False
     root = watch.edge_of(output._view)
@@ -106,8 +106,8 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """A function that returns the gradient of `f`, whose result is one real number.
 
-    It is taken with respect to the positional arguments `argnums`: each an array or a number, or lists, tuples
-    and dicts of them. No `.grad` changes. Calls nest, for second derivatives.
+    It is taken with respect to the positional arguments `argnums`: each an array or a number, or lists,
+    tuples and dicts of them. No `.grad` changes. Calls nest, for second derivatives.
     """
     both = value_and_grad(f, argnums)
     return functools.wraps(f)(lambda *args, **kwargs: both(*args, **kwargs)[1])
