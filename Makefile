@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-thorough docstring-examples function-list benchmark benchmark-dask clean
+.PHONY: demo test lint test-large test-thorough docstring-examples conformance function-list benchmark benchmark-dask clean
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -38,6 +38,19 @@ test-thorough: $(READY)
 # The examples in the installed NumPy's docstrings, under NumPy and under gputensor. ARGS="fft sort" picks some.
 docstring-examples: $(READY)
 	$(BIN)/python tests/docstring_examples.py $(ARGS)
+
+# The Array API standard's own tests, from your checkout of data-apis/array-api-tests with its submodule.
+# Every size runs as a kernel. MODULE=numpy gives the baseline. CI=1 stops Hypothesis from timing compiles.
+MODULE ?= gputensor
+EXAMPLES ?= 20
+conformance: $(READY)
+	@test -d "$(SUITE)/array-api/src" || { echo "Name a checkout, as in: git clone --recursive" \
+		"https://github.com/data-apis/array-api-tests && make conformance SUITE=array-api-tests"; exit 2; }
+	$(BIN)/python -m pip install --quiet --requirement "$(SUITE)/requirements.txt"
+	cd "$(SUITE)" && CI=1 ARRAY_API_TESTS_MODULE=$(MODULE) GPUTENSOR_MIN_DEVICE_SIZE=0 GPUTENSOR_FALLBACK=allow \
+		$(BIN)/python -m pytest --quiet --disable-deadline --derandomize --max-examples $(EXAMPLES) \
+		$(if $(filter gputensor,$(MODULE)),--xfails-file "$(CURDIR)/tests/array_api_expected_failures.txt") \
+		array_api_tests $(ARGS)
 
 # The reference page that lists which of NumPy's functions run on the device.
 function-list: $(READY)

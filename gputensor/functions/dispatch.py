@@ -8,7 +8,7 @@ import numpy as np
 from gputensor.core.config import config
 from gputensor.core.errors import NoGradient
 from gputensor.core.ops import UFUNCS
-from gputensor.functions import hosted, plain, small, ufuncs
+from gputensor.functions import hosted, plain, small, special, ufuncs
 from gputensor.functions.gradients.rules import WITHOUT_GRADIENT
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
@@ -122,6 +122,8 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     _reflect(inputs + out)
     if any(map(_is_foreign, inputs + out)):
         return NotImplemented
+    if ufunc not in UFUNCS and special.register(ufunc):
+        plain._recipe.cache_clear()  # it has just noted that there is no kernel
     if method != "__call__":
         entry = UFUNC_METHODS.get(method) if ufunc in UFUNCS else None
         if (

@@ -266,13 +266,20 @@ def _bins(n: Any, d: Any, device: DeviceLike, half: bool) -> tuple[Any, Any]:
     return own(record.positions((max(count // 2 + 1, 0) if half else count,), requested(device))), spacing
 
 
-def fftfreq(n: int, d: Any = 1.0, device: DeviceLike = None) -> Any:
+def _frequencies(values: Any, dtype: Any) -> Any:
+    """Apply the `dtype` argument, which the Array API standard has and NumPy lacks."""
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise ValueError(f"frequencies take a real floating dtype, not {np.dtype(dtype)}")
+    return values if dtype is None else values.astype(dtype, copy=False)
+
+
+def fftfreq(n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: Any = None) -> Any:
     """The frequency of each bin of `fft`, for `n` samples that lie `d` apart."""
     bins, spacing = _bins(n, d, device, half=False)
-    return np.where(bins <= (len(bins) - 1) // 2, bins, bins - len(bins)) * spacing
+    return _frequencies(np.where(bins <= (len(bins) - 1) // 2, bins, bins - len(bins)) * spacing, dtype)
 
 
-def rfftfreq(n: int, d: Any = 1.0, device: DeviceLike = None) -> Any:
+def rfftfreq(n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: Any = None) -> Any:
     """The frequency of each bin of `rfft`, for `n` samples that lie `d` apart."""
     bins, spacing = _bins(n, d, device, half=True)
-    return bins * spacing
+    return _frequencies(bins * spacing, dtype)

@@ -91,9 +91,9 @@ def _is_stable(a: TensorBuffer, kind: Any, order: Any, options: dict[str, Any]) 
     return bool(options.get("stable")) or (kind is not None and kind[:1].lower() in ("s", "m", b"s", b"m"))
 
 
-def _mirrored(a: Any, options: dict[str, Any]) -> Any:
+def mirrored(a: Any, descending: Any) -> Any:
     """For a descending sort, values in the opposite order, but with NaN still last. It is its own inverse."""
-    if not options.get("descending"):
+    if not descending:
         return a
     return -a if a.dtype.kind in "fc" else ~a
 
@@ -104,7 +104,8 @@ def sort(a: ArrayLike, axis: int | None = -1, kind: Any = None, order: Any = Non
     a = as_tensor(a)
     rows, place = _axis_last(a, axis)
     stable = _is_stable(a, kind, order, options)
-    values = _mirrored(sorted_rows(_mirrored(rows, options), stable), options)
+    descending = options.get("descending")
+    values = mirrored(sorted_rows(mirrored(rows, descending), stable), descending)
     return from_rows(values, place, None if axis is None else a._view.layout.order)
 
 
@@ -114,7 +115,7 @@ def argsort(a: ArrayLike, axis: int | None = -1, kind: Any = None, order: Any = 
     a = as_tensor(a)
     _is_stable(a, kind, order, options)
     rows, place = _axis_last(a if a.ndim else a.reshape(1), axis)
-    return from_rows(order_of_rows(_mirrored(rows, options)), place)
+    return from_rows(order_of_rows(mirrored(rows, options.get("descending"))), place)
 
 
 @implements(np.sort_complex)

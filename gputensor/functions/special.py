@@ -5,6 +5,7 @@ registers them all. SciPy resolves their dtypes, and is what the host runs.
 """
 
 import inspect
+import math
 import sys
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from gputensor.core.operation import Op
 from gputensor.core.ops import UFUNCS
+from gputensor.functions.gradients.rules import partials
 from gputensor.functions.special_ops import ERF, ERFC, LOGISTIC
 
 _CODE = {
@@ -88,3 +90,54 @@ def register(ufunc: np.ufunc) -> bool:
         if isinstance(each := scipy_function(name), np.ufunc):
             UFUNCS.setdefault(each, (op,))
     return True
+
+
+# Gradients.
+
+
+def _call(name: str, x: Any) -> Any:
+    return scipy_function(name)(x)
+
+
+def _share(x: Any, y: Any) -> Any:
+    """`x / y`, but 0 wherever `x` is, since there these functions do not depend on `y`."""
+    return x / np.where(x == 0, 1, y)
+
+
+def _bessel_slope(x: Any, result: Any, zeroth: str) -> Any:
+    """The derivative of I1, times exp(-|x|) if the other two are."""
+    return _call(zeroth, x) - np.where(x == 0, 0.5, result / np.where(x == 0, 1, x))
+
+
+_ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
+_RULES: dict[str, tuple[Any, ...]] = {
+    "erfcx": (lambda g, x, result: g * 2 * (x * result - 1 / _ROOT_PI),),
+    "erfinv": (lambda g, result: g * (_ROOT_PI / 2) * np.exp(result * result),),
+    "erfcinv": (lambda g, result: g * (-_ROOT_PI / 2) * np.exp(result * result),),
+    "ndtr": (lambda g, x: g / _ROOT_TAU * np.exp(-0.5 * x * x),),
+    "ndtri": (lambda g, result: g * _ROOT_TAU * np.exp(0.5 * result * result),),
+    "log_ndtr": (lambda g, x: g * (2 / _ROOT_TAU) / _call("erfcx", x * -math.sqrt(0.5)),),
+    "logit": (lambda g, x: g / (x * (1 - x)),),
+    "log_expit": (lambda g, x: g * _call("expit", -x),),
+    "gamma": (lambda g, x, result: g * result * _call("psi", x),),
+    "gammaln": (lambda g, x: g * _call("psi", x),),
+    "loggamma": (lambda g, x: g * _call("psi", x),),
+    "gammasgn": (None,),
+    "xlogy": (lambda g, y: g * np.log(y), lambda g, x, y: g * _share(x, y)),
+    "xlog1py": (lambda g, y: g * np.log1p(y), lambda g, x, y: g * _share(x, 1 + y)),
+    "entr": (lambda g, x: -g * (1 + np.log(x)),),
+    "rel_entr": (lambda g, x, y: g * (1 + np.log(x / y)), lambda g, x, y: -g * _share(x, y)),
+    "kl_div": (lambda g, x, y: g * np.log(x / y), lambda g, x, y: g * (1 - _share(x, y))),
+    "huber": (lambda g, x, y: g * np.maximum(abs(y) - x, 0), lambda g, x, y: g * np.clip(y, -x, x)),
+    "i0": (lambda g, x: g * _call("i1", x),),
+    "i0e": (lambda g, x, result: g * (_call("i1e", x) - np.sign(x) * result),),
+    "i1": (lambda g, x, result: g * _bessel_slope(x, result, "i0"),),
+    "i1e": (lambda g, x, result: g * (_bessel_slope(x, result, "i0e") - np.sign(x) * result),),
+    "cbrt": (lambda g, result: g / (3 * result * result),),
+    "exp2": (lambda g, result: g * math.log(2) * result,),
+    "exp10": (lambda g, result: g * math.log(10) * result,),
+    "expm1": (lambda g, x: g * np.exp(x),),
+    "log1p": (lambda g, x: g / (1 + x),),
+}
+for _name, _rules in _RULES.items():
+    partials(OPS[_name], *_rules)

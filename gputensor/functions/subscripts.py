@@ -15,6 +15,7 @@ from gputensor.functions.basic_indexing import (
 from gputensor.functions.operands import ArrayLike, check_writeable, own, scalar_if_0d, write
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
+from gputensor.lazy.liveness import claim
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.mirror import assign
@@ -35,10 +36,24 @@ def getitem(a: TensorBuffer, key: Any) -> Any:
     return advanced_indexing.getitem(a, items)
 
 
+def _replace_scalar(a: TensorBuffer, mask: TensorBuffer, value: ArrayLike) -> None:
+    """`a[mask] = value`, the one write that a scalar takes.
+
+    The Array API standard has only 0-d arrays, and SciPy patches its results so. The scalar gets new memory.
+    """
+    cell = own(record.copy(a._view))
+    cell[mask] = value
+    a._rebind(cell._view)
+    a._known = None
+    claim(a)
+
+
 @implements(operator.setitem, shortcut=False)
 def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
     """`a[key] = value`."""
     if not a._writeable:
+        if a._scalar and isinstance(key, TensorBuffer) and (key.shape, key.dtype.kind) == ((), "b"):
+            return _replace_scalar(a, key, value)
         if a._scalar:
             raise TypeError(f"a {a.dtype} scalar does not support item assignment")
         check_writeable(a)

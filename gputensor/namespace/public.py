@@ -72,7 +72,14 @@ from gputensor.namespace.makers import (
     tril_indices,
     triu_indices,
 )
-from gputensor.namespace.standard import __array_api_version__, __array_namespace_info__
+from gputensor.namespace.standard import (
+    __array_api_version__,
+    __array_namespace_info__,
+    argsort,
+    clip,
+    sort,
+    unique_values,
+)
 from gputensor.tape.mode import no_grad
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import compute_strides
@@ -94,6 +101,7 @@ __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
     "arange",
+    "argsort",
     "array",
     "asanyarray",
     "asarray",
@@ -107,6 +115,7 @@ __all__ = [
     "blackman",
     "bmat",
     "c_",
+    "clip",
     "compute_strides",
     "config",
     "copy",
@@ -155,12 +164,14 @@ __all__ = [
     "repeat",
     "require",
     "resize",
+    "sort",
     "synchronize",
     "tile",
     "topk",
     "tri",
     "tril_indices",
     "triu_indices",
+    "unique_values",
     "use_device",
     "value_and_grad",
     "vectorize",
