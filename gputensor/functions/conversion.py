@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from gputensor.core.device import BEST
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
 from gputensor.core.layout import contiguous
 from gputensor.core.ops import WHERE
@@ -57,7 +58,7 @@ def _from_tensor(a: TensorBuffer, dtype: DType, copy: bool | None, order: Any, t
         raise _refuse_copy("the dtype, order or device differs, or it is a scalar")
     axes = storage_order(letter, a._view.layout)
     if not stays:
-        a = own(a.to_device(to.device)._view)
+        a = own(a.to_device(to.home or BEST)._view)
         if dtype == a.dtype and _is_in_order(a, letter):
             return to.finish(a)
     return to.finish(own(cast(a._view, dtype, axes)))

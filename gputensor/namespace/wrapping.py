@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gputensor.functions.destination import Destination, adopt_new, small_mirror
+from gputensor.functions.destination import Destination, adopt_new, small_mirror, tracking
 from gputensor.functions.registry import F
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -27,6 +27,7 @@ def lowered(value: Any) -> Any:
     return value
 
 
+@tracking
 def adopted(result: Any, source: Any = None) -> Any:
     """A new ndarray, or a tuple of them, as TensorBuffers on the device of `source`. Scalars stay NumPy's."""
     if type(result) is tuple:

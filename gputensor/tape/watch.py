@@ -224,10 +224,10 @@ def saving(value: Any) -> Any:
     return save(value) if type(value) is View else value
 
 
-def note(name: str, result: View, values: dict[str, Any], rules: list[tuple[tuple[str, ...], Rule]]) -> Step:
+def note(name: str, result: View, values: dict[str, Any], rules: Sequence[tuple[tuple[str, ...], Rule]]) -> Step:
     """Track a new storage, made from `values`. Each rule gives the gradients of those listed with it."""
     step = Step(name, result)
-    step.rules = rules
+    step.rules = list(rules)
     for operands, rule in rules:
         step.edges.update((each, edge_of(values[each])) for each in operands if is_tracked(values[each]))
         for wanted in rule.names:

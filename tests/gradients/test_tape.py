@@ -303,7 +303,7 @@ def test_the_setting_tracks_new_floating_arrays(place):
     before = gt.asarray(A)
     gt.config.requires_grad = True
     x = gt.asarray(A)
-    assert x.requires_grad and gt.ones(3).requires_grad and gt.rand(3).requires_grad
+    assert x.requires_grad and gt.ones(3).requires_grad and gt.random.rand(3).requires_grad
     assert not (gt.arange(3).requires_grad or gt.ones(3, requires_grad=False).requires_grad)
     assert not (gt.asarray(before).requires_grad or np.pad(np.triu(before), 1).requires_grad)
     with gt.no_grad():

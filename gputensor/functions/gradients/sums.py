@@ -108,5 +108,5 @@ class Sum:
             flat = self.part(Place.of(place.within(index._view.storage).strided((count,), (1,), -offset)))
             np.add.at(flat, index._derive(place._replace(dtype=index.dtype).within(index._view.storage)), g)
         else:
-            part = self.part(place)
+            part: Any = self.part(place)
             np.add(part, g, out=part)
