@@ -9,8 +9,11 @@ from typing import Any
 
 from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
+from gputensor.backends.recorded_host import RECORDED_HOST
+from gputensor.core import recording
 from gputensor.core.device import Device
 from gputensor.core.errors import DeviceError
+from gputensor.core.recording import recordings
 
 DRIVER_ADVICE = (
     "For a GPU, install its vendor's OpenCL driver. For an x86-64 processor, install gputensor with its "
@@ -91,12 +94,17 @@ def started() -> list[Backend]:
 def find(name: str | None) -> Device:
     """The device for a well-formed name. None is the best one."""
     if name in ("host", "cpu") or _state.forked:
-        return HOST.device
+        return _host()
     if name not in _state.found:
         with _state.lock:
             if name not in _state.found:
                 _state.found[name] = _search(name)
-    return _state.found[name]
+    found = _state.found[name]
+    return _host() if found is HOST.device else found
+
+
+def _host() -> Device:
+    return RECORDED_HOST.device if recordings and recording.current() else HOST.device
 
 
 def _search(name: str | None) -> Device:

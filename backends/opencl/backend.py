@@ -13,18 +13,19 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from gputensor.backends.base import Backend, P, Primitive, R
-from gputensor.backends.opencl import reduce_plan
-from gputensor.backends.opencl.commands import Commands, translated
+from gputensor.backends.opencl import reduce_plan, replay
+from gputensor.backends.opencl.commands import Commands, seconds_of, translated
 from gputensor.backends.opencl.pool import Pool
 from gputensor.backends.opencl.programs import Kernel, Programs
 from gputensor.backends.opencl.source import Parts, assemble
 from gputensor.backends.opencl.traits import Traits
 from gputensor.backends.opencl.transfer import Transfers
-from gputensor.core import profiling
+from gputensor.core import profiling, recording
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import DeviceError
 from gputensor.core.lock import without_lock
+from gputensor.core.recording import recordings
 from gputensor.core.storage import TensorStorage, View
 
 _MAX_KERNELS = 1024
@@ -32,14 +33,6 @@ _MAX_KERNELS = 1024
 _PATIENCE = 64
 # Kernel arguments kept back from a formula, for its targets and the algorithm's own.
 _RESERVED_ARGUMENT_BYTES = 256
-
-
-def _seconds(event: Any) -> float:
-    try:
-        event.wait()
-        return float(event.profile.end - event.profile.start) * 1e-9
-    except cl.Error as error:
-        raise translated(error, "time a kernel") from error
 
 
 class OpenCLBackend(Backend):
@@ -80,7 +73,10 @@ class OpenCLBackend(Backend):
 
     def allocate(self, storage: TensorStorage) -> None:
         self._check_process()
-        lease = self.pool.lease(storage.nbytes)
+        if recordings and (active := recording.current()):
+            lease: Any = active.lease(self, storage.nbytes, self.pool.lease)
+        else:
+            lease = self.pool.lease(storage.nbytes)
         storage.lease, storage.mem, storage.backend = lease, lease.mem, self
         self.allocated += lease.nbytes
 
@@ -92,6 +88,8 @@ class OpenCLBackend(Backend):
         self._check_process()
         if data.size:
             start = target.offset * target.dtype.itemsize
+            if recordings and (active := recording.current()):
+                return replay.copy(active, self, self.constant(data).storage, target.storage.mem, start)
             try:
                 self._transfers.upload(target.storage.mem, start, data.view(np.uint8))
             except cl.Error as error:
@@ -101,6 +99,8 @@ class OpenCLBackend(Backend):
     def download(self, source: View, data: NDArray[Any]) -> None:
         self._check_process()
         if data.size:
+            if recordings:
+                recording.refuse_read()
             start = source.offset * source.dtype.itemsize
             try:
                 self._transfers.download(source.storage.mem, start, data.view(np.uint8))
@@ -138,8 +138,9 @@ class OpenCLBackend(Backend):
 
     def constant(self, values: NDArray[Any]) -> View:
         """A table for a launch plan to keep, such as twiddle factors."""
-        view = self.empty(values.shape, values.dtype)
-        self.upload(view, np.ascontiguousarray(values).ravel())
+        with recording.acting_for(None):
+            view = self.empty(values.shape, values.dtype)
+            self.upload(view, np.ascontiguousarray(values).ravel())
         return view
 
     def kernel(
@@ -178,10 +179,12 @@ class OpenCLBackend(Backend):
                 kernel.declare(args)
             kernel.handle.set_args(*args)
             event = self.commands.enqueue(kernel.handle, groups, group_size, args)  # type: ignore[arg-type]
+            if recordings and (active := recording.current()):
+                replay.add_launch(active, self, kernel, groups, group_size, args)
         except cl.Error as error:
             raise translated(error, f"launch the kernel {kernel.label} on {self.device}") from error
         if profiling.active_profiles():
-            profiling.count_launch(kernel.label, partial(_seconds, event))
+            profiling.count_launch(kernel.label, partial(seconds_of, event))
 
     def run_in_place(self, label: str, views: Sequence[View], function: Callable[..., Any]) -> None:
         """Call `function` with the views as ndarrays over their buffers, on a device that shares host memory.
@@ -189,14 +192,19 @@ class OpenCLBackend(Backend):
         NumPy's BLAS or sort is then the kernel, and counts as one launch, called `label`. It must write only
         to new storages. Other threads carry on meanwhile, so formulas that were made earlier are void.
         """
-        held = [(view.over(view.storage.mem.hostbuf), view.storage.lease) for view in views]
+        arrays = [view.over(view.storage.mem.hostbuf) for view in views]
+        held = [view.storage.lease for view in views]
 
         def run() -> None:
             self.finish()
             started = time.perf_counter()
             with np.errstate(all="ignore"):
-                function(*(array for array, _ in held))
+                function(*arrays)
             seconds = time.perf_counter() - started
             profiling.count_launch(label, lambda: seconds)
 
+        if recordings and (active := recording.current()):
+            replay.keep(active, self, [view.storage.mem for view in views])
+            active.steps.append(run)
         without_lock(run)
+        del held

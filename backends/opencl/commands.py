@@ -42,6 +42,15 @@ def translated(error: Exception, action: str) -> Exception:
     )
 
 
+def seconds_of(event: Any) -> float:
+    """Wait for a launch, and return its time on the device."""
+    try:
+        event.wait()
+        return float(event.profile.end - event.profile.start) * 1e-9
+    except cl.Error as error:
+        raise translated(error, "time a kernel") from error
+
+
 def _serve(requests: SimpleQueue[tuple[Any, Any]]) -> None:
     while True:
         event, done = requests.get()
@@ -95,6 +104,10 @@ class Commands:
         self.latest.extend(starmap(cl.enqueue_nd_range_kernel, (call,)))
         self._recent.append((event := self.latest[0], kernel, groups, args))
         return event
+
+    def count_eventless(self, launches: int) -> None:
+        """Note launches that were enqueued with no event. One through `enqueue` must follow them."""
+        self._countdown -= launches
 
     def wait(self) -> None:
         """Leave so little to wait for that a blocking call to the driver, which must follow, is brief."""

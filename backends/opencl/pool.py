@@ -106,6 +106,11 @@ class Pool:
                 self._most_used = max(self._most_used, self._used)
             return lease
 
+    def lease_of(self, mem: Any) -> Lease | None:
+        """The lease that a buffer is out on, if it is this pool's."""
+        with lock:
+            return next((ticket() for ticket in self._out if ticket.mem is mem), None)
+
     def release(self) -> None:
         """Hand the idle buffers back to the driver."""
         with lock:

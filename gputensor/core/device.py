@@ -68,7 +68,7 @@ def set_finder(finder: Callable[[str | None], Device]) -> None:
 def resolve(device: DeviceLike) -> Device:
     """The device with this name. None is the best one, whatever `use_device` says."""
     if isinstance(device, Device):
-        return device
+        return device if device.kind != "host" else _finder("host")
     if device is not None and not (isinstance(device, str) and _NAME.fullmatch(device)):
         raise DeviceError(
             f"unknown device {device!r}; expected a Device, 'host', 'cpu', 'gpu', 'opencl', 'opencl:cpu' "

@@ -44,3 +44,7 @@ class NoGradient(GradientError):
             f"a tracked value has reached {what}{where} and its gradient would be lost there. "
             "Use x.detach(), or `with gt.no_grad():`, if no gradient should flow."
         )
+
+
+class ReplayError(RuntimeError):
+    """A `CommandBuffer`'s block did something that cannot be replayed, or the buffer cannot be run."""

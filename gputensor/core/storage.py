@@ -13,6 +13,7 @@ from gputensor.core.device import Device, DeviceLike, requested, resolve
 from gputensor.core.dtypes import DType, as_dtype
 from gputensor.core.errors import FreedBufferError
 from gputensor.core.layout import Layout, Shape
+from gputensor.core.recording import note_birth, recordings
 
 if TYPE_CHECKING:
     from gputensor.core.node import Node
@@ -100,6 +101,8 @@ def new_storage(
     storage.node = node
     storage.host = storage.former = storage.mem = storage.lease = storage.facts = storage.tape = None
     storage.has_readers = storage.shared = False
+    if recordings:
+        note_birth(storage)
     return storage
 
 

@@ -19,7 +19,7 @@ from gputensor.functions.basic_indexing import (
     is_integer,
     without_leading_ones,
 )
-from gputensor.functions.bounds import check_bounds
+from gputensor.functions.bounds import check_bounds, is_deferred
 from gputensor.functions.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
 from gputensor.functions.picks import Index, Pick, unravelled
 from gputensor.lazy import placement
@@ -136,7 +136,7 @@ class _Parsed:
                 if progression := _progression(array, shape[first], self.view):
                     array = progression
                     distinct.append(array.size)
-                elif array.shape:
+                elif array.shape or is_deferred(array, shape[first]):
                     unchecked.append((array, shape[first], source_axis))
                 else:  # like an integer, it must be in range even if nothing is selected
                     check_bounds([(array, shape[first], source_axis)])

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.primitives.extremes import extremes
+from gputensor.core import recording
 from gputensor.core.dtypes import INT64, UINT64, DType
+from gputensor.core.recording import recordings
 from gputensor.core.storage import View
+from gputensor.functions.deferred_bounds import clamped, outside, raise_later
 from gputensor.functions.facts import facts_of
 from gputensor.lazy import evaluate, record
 from gputensor.lazy.work import Work
@@ -85,3 +88,50 @@ def check_bounds(indices: Sequence[Unchecked]) -> None:
         for each, limits in zip(unknown, index_ranges([each[0] for each in unknown]), strict=True):
             if not _fits(limits, each[1]):
                 raise _report(*each)
+
+
+def is_deferred(index: View, length: int) -> bool:
+    """Whether checking these indices has to wait for the next read, since this thread is recording."""
+    return bool(recordings) and recording.current() is not None and needs_read_back(index, length)
+
+
+def _check_later(index: View, low: int, length: int, message: str) -> View:
+    if not length:
+        raise IndexError(message)
+    failed = outside(index, low, length)
+    raise_later(failed, IndexError, message)
+    return failed
+
+
+def check_bounds_or_defer(indices: Sequence[Unchecked]) -> list[View]:
+    """`check_bounds`, for a caller that clamps its indices while recording.
+
+    For each check that it leaves to the next read, it returns where the indices are out of range.
+    """
+    if not recordings:
+        check_bounds(indices)
+        return []
+    failures, immediate = [], []
+    for index, length, axis in indices:
+        if is_deferred(index, length):
+            message = f"an index is out of bounds for axis {axis} with size {length}"
+            failures.append(_check_later(index, -length, length, message))
+        else:
+            immediate.append((index, length, axis))
+    check_bounds(immediate)
+    return failures
+
+
+def checked(index: View, length: int, what: str = "indices") -> View:
+    """Indices that are safe to use, or IndexError unless all lie in `range(length)`.
+
+    While recording, the error comes at the next read instead, and the result is the indices clamped.
+    """
+    message = f"{what} must be from 0 to {length - 1}"
+    if index.size and index.storage.backend is not None and recordings and recording.current():
+        _check_later(index, 0, length, message)
+        index = clamped(index, 0, length)
+        note_range(index, length)
+    elif not all_below(index, length):
+        raise IndexError(message)
+    return index

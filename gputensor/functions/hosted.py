@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.core import profiling
+from gputensor.core import profiling, recording
 from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.dtypes import SUPPORTED, is_supported
@@ -189,6 +189,7 @@ def fall_back(
     """`run` a call that has no kernel, record it, and warn or raise as `config.fallback` says."""
     if any(isinstance(each, TensorBuffer) and is_tracked(each._view) for each in arrays_in((args, kwargs))):
         raise NoGradient(f"{name} (which runs in NumPy on the host)")
+    recording.refuse(f"{name}, which falls back to NumPy for these arguments", "Move it out of the block.")
     if config.fallback == "raise":
         raise FallbackError(
             f"{name} has no kernel for these arguments, and config.fallback is 'raise'. Set it to 'allow' to "

@@ -15,11 +15,14 @@ from gputensor.core.formula import NARROW_LIMIT, is_wide
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop, Op, loop_of
+from gputensor.core.ops import UFUNCS
 from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions.basic_indexing import without_leading_ones
-from gputensor.functions.bounds import Unchecked, check_bounds, needs_read_back
+from gputensor.functions.bounds import Unchecked, check_bounds_or_defer, needs_read_back
+from gputensor.functions.deferred_bounds import clamped, none_of, where
 from gputensor.functions.masks import device_positions
+from gputensor.functions.operands import own
 from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 
@@ -124,12 +127,32 @@ class Pick(NamedTuple):
             take_rows(work.backend, work.computed(table), work.fused(index), result)
         return result
 
+    def _clamped(self) -> "Pick":
+        """The nearest elements that exist, for indices whose check is deferred."""
+        indices = [
+            each._replace(values=clamped(each.values, -each.length, each.length)) for each in self.indices
+        ]
+        return self._replace(indices=indices, unchecked=())
+
+    def _write_if(self, allowed: View, value: Operand, loop: Loop | None) -> None:
+        """`write`, if a boolean on the device is true. Otherwise the elements end up as they were."""
+        dtype = self.rest.dtype
+        if loop is None:
+            return self.write(where(allowed, self._fitted(value), self.read(), dtype))
+        if loop.op in UFUNCS[np.add] and loop.dtype == dtype and dtype.kind != "c":
+            return self.write(where(allowed, self._fitted(value), dtype.type(-0.0), dtype), loop)
+        before = own(self.read())  # it needs an owner to outlast the write
+        self.write(value, loop)
+        self.write(where(allowed, self.read(), before._view, dtype))
+
     def read(self) -> View:
         """The elements, as a new storage. It is a pending gather, unless they are long rows."""
         rows = self._rows() if self._takes_long_rows() else None
-        check_bounds(self.unchecked)
+        failures = check_bounds_or_defer(self.unchecked)
         if rows is not None:
             return rows
+        if failures:
+            return self._clamped().read()
         rest, shape, place = self.rest, self.shape, self.place
         if 0 in shape:
             return placement.empty(shape, rest.dtype, self.home)
@@ -187,9 +210,11 @@ class Pick(NamedTuple):
         if (rest.shape or self.distinct) and may_repeat(table):
             return self._by_element().write(value, loop)
         values = self._conformed(value, loop.inputs[-1] if loop else rest.dtype)
-        check_bounds(self.unchecked)
+        failures = check_bounds_or_defer(self.unchecked)
         if not values.size:
             return
+        if failures:
+            return self._clamped()._write_if(none_of(failures), value, loop)
         # The indexed axes become one, which steps through every place where a row could start.
         indexed = layouts.layout_of(tuple(lengths), tuple(strides))
         step = math.gcd(*indexed.canonical.strides) or 1

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType, as_dtype
+from gputensor.functions import redraws
 from gputensor.functions.destination import Destination, Extras, creation
 from gputensor.functions.random_stream import Draw, Stream, shape_of
 from gputensor.tensor.buffer import TensorBuffer
@@ -17,10 +19,9 @@ _default: Stream | None = None
 
 def seed(seed: Any = None) -> None:
     """Do what `np.random.seed` does, and restart the stream of `gt.rand` and `gt.randn`."""
-    global _default
     seed = in_numpy(seed)
-    np.random.seed(seed)
-    _default = Stream(seed)
+    redraws.repeat(partial(np.random.seed, seed))
+    _stream(None)._restart(seed)  # in place, since a CommandBuffer may draw from it
 
 
 def _stream(seed: Any) -> Stream:

@@ -1,15 +1,18 @@
 """A stream of random bits, and the basic variates that every distribution is made of."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from gputensor.core import recording
 from gputensor.core.device import Device, DeviceLike, requested
 from gputensor.core.dtypes import FLOAT64, INT64, UINT64, DType
 from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.operation import Op
+from gputensor.core.recording import recordings
 from gputensor.core.rounding import ceil_div
-from gputensor.functions import philox, samplers
+from gputensor.functions import philox, redraws, samplers
 from gputensor.functions.operands import Out, apply, as_tensor, home_of, own, scalar_if_0d, write
 from gputensor.functions.positional import reshaped
 from gputensor.lazy import evaluate, record
@@ -40,9 +43,20 @@ class Stream:
     """A `DeviceGenerator`'s `bit_generator`: a key, and the counter of the next unused block of 128 bits."""
 
     def __init__(self, seed: Any = None, device: DeviceLike = None) -> None:
-        self.seed_seq = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-        self._key, self._counter = int(self.seed_seq.generate_state(1, np.uint64)[0]), 0
         self._device = None if device is None else requested(device)
+        self._restart(seed)
+
+    def _restart(self, seed: Any) -> None:
+        """Go to the start of a seed's stream. In a recorded block each run does so too, unless it is None."""
+        self.seed_seq = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+        key = int(self.seed_seq.generate_state(1, np.uint64)[0])
+        if seed is None:
+            self._go_to(key, 0)
+        else:
+            redraws.repeat(partial(self._go_to, key, 0))
+
+    def _go_to(self, key: int, counter: int) -> None:
+        self._key, self._counter = key, counter
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_device": self._device and str(self._device)}
@@ -59,7 +73,7 @@ class Stream:
         key, counter = int(value["state"]["key"]), int(value["state"]["counter"])
         if key >> 64 or counter >> 128:
             raise ValueError("the key must be an unsigned 64-bit integer, and the counter a 128-bit one")
-        self._key, self._counter = key, counter
+        redraws.repeat(partial(self._go_to, key, counter))
 
     def spawn(self, n_children: int) -> list[Self]:
         """Independent streams."""
@@ -110,7 +124,9 @@ class Draw:
     def _apply(self, op: Op, dtype: DType, bytes_each: int, *parameters: Parameter) -> TensorBuffer:
         # One variate has an axis until `finish`, so that arithmetic never makes a scalar of it.
         places = own(record.positions(self.shape or (1,), self.home))
-        stream = self._stream._reserve(ceil_div(places.size * bytes_each, 16))
+        reserve = partial(self._stream._reserve, ceil_div(places.size * bytes_each, 16))
+        active = recordings and recording.current()
+        stream = redraws.fed_words(active, self.home, reserve) if active else reserve()
         inputs = *[dtype] * len(parameters), INT64, UINT64, UINT64, UINT64
         with np.errstate(all="ignore"):
             return apply(op, inputs, dtype, *parameters, places, *stream)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputensor.functions import hosted, ufuncs
 from gputensor.functions.advanced_indexing import as_key, pick_of
-from gputensor.functions.bounds import check_bounds
+from gputensor.functions.bounds import check_bounds, is_deferred
 from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, warn_if_discarding
 from gputensor.functions.putting import held_by_numpy
 from gputensor.functions.registry import implements
@@ -38,9 +38,11 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
     if operands and not value.shape and operands[0]._view.storage.backend is None:
         value = operands[0].download()[()]
     pick = pick_of(a._view, as_key(indices))
-    check_bounds(pick.unchecked)
+    if not any(is_deferred(index, length) for index, length, _ in pick.unchecked):
+        check_bounds(pick.unchecked)
+        pick = pick._replace(unchecked=())
     if len(value.shape) > len(pick.shape):
         raise ValueError("array is not broadcastable to correct shape")
     if ufunc is np.power and loop.dtype.kind == "i" and 0 not in pick.shape and np.any(operands[0] < 0):
         raise ValueError("Integers to negative integer powers are not allowed.")
-    pick._replace(unchecked=()).write(value, loop)
+    pick.write(value, loop)

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from gputensor.backends import discovery
 from gputensor.backends.base import Backend
 from gputensor.backends.primitives.compute import compute as run_formula
+from gputensor.core import recording
 from gputensor.core.formula import Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.node import Node
 from gputensor.core.operation import Loop
 from gputensor.core.ops import COPY
+from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
-from gputensor.lazy import pending
+from gputensor.lazy import deferred, pending
 from gputensor.lazy.fusion import Fusion, row_geometry, unfused
 from gputensor.lazy.pending import lock
 
@@ -63,8 +65,21 @@ def launch(backend: Backend, formula: Formula, targets: Sequence[View]) -> None:
         view.storage.node = None
 
 
+def _computed_for_makers(storages: Sequence[TensorStorage]) -> bool:
+    """A value's launches belong to the recording that made it, or to none, whichever thread needs it."""
+    makers = {each: recording.maker_of(each) for each in storages if each.node is not None}
+    if set(makers.values()) <= {recording.current()}:
+        return False
+    for storage, maker in makers.items():
+        with recording.acting_for(maker):
+            compute(storage)
+    return True
+
+
 def compute(*storages: TensorStorage) -> None:
     """Compute those that are pending, in one kernel if they fit: they must have one shape. Needs the lock."""
+    if recordings and _computed_for_makers(storages):
+        return
     if len(storages) == 1:
         (storage,) = storages
         if (node := storage.node) is None:
@@ -155,6 +170,8 @@ def synchronize(views: Sequence[View] | None) -> None:
         compute_all(storages)
     for backend in backends:
         backend.finish()
+    if deferred.unread:
+        deferred.report()
 
 
 def copied_element(storage: TensorStorage) -> View | None:
@@ -188,6 +205,8 @@ def fetch(view: View) -> NDArray[Any]:
         return view.array().copy("K")
     if not view.size:
         return np.empty(view.shape, view.dtype)
+    if deferred.unread:
+        deferred.report(view.storage.backend)
     with lock:
         view = original(view)
         backend, layout = view.storage.backend, view.layout

@@ -7,6 +7,7 @@ import numpy as np
 from gputensor.core.dtypes import INT64
 from gputensor.core.layout import contiguous
 from gputensor.core.node import WATCHED, Node, Source
+from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, new_storage
 from gputensor.lazy import pending
@@ -70,7 +71,7 @@ def detach_elements(storages: list[TensorStorage]) -> list[TensorStorage]:
 
     One kernel gathers them into memory that nothing will write to, and they become copies of that.
     """
-    if len(storages) < WORTH_A_GATHER:
+    if len(storages) < WORTH_A_GATHER or recordings:  # they may not all belong to one recording
         return storages
     groups: dict[tuple[TensorStorage, np.dtype], dict[TensorStorage, int]] = {}
     for storage in storages:

@@ -1,6 +1,6 @@
 """Which back end runs an operation, and getting its operands there."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,20 @@ from numpy.typing import NDArray
 from gputensor.backends import discovery
 from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
+from gputensor.backends.recorded_host import RECORDED_HOST
+from gputensor.core import recording
 from gputensor.core.config import config
 from gputensor.core.device import Device, resolve
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import DeviceError
 from gputensor.core.layout import Layout, contiguous
+from gputensor.core.recording import recordings
 from gputensor.core.storage import TensorStorage, View, adopt, host_memory, host_storage, new_storage
 from gputensor.lazy.pending import lock
 
 HOST_DEVICE = HOST.device
+#: Copies a view from the recorded host to a device. `capture`, which sits above this module, sets it.
+carry: Callable[[View, Backend], View]
 
 
 def joint_home(first: Device | None, second: Device | None) -> Device | None:
@@ -32,7 +37,7 @@ def joint_home(first: Device | None, second: Device | None) -> Device | None:
             f"the operands are on two devices, {first} ({first.name}) and {second} ({second.name}). "
             "Bring them together with x.to_device(...)."
         )
-    return second if first is HOST_DEVICE else first
+    return second if first.kind == "host" else first
 
 
 def place(
@@ -52,6 +57,8 @@ def place(
         else:
             host_memory(storage)
             size = max(size, view.layout.size)
+    if backend is RECORDED_HOST and (device := resolve(home)).kind != "host":
+        backend = device._backend
     if backend is not None:
         return backend, home
     if size < config.min_device_size or home is HOST_DEVICE or discovery.forked():
@@ -68,6 +75,11 @@ def allocate(layout: Layout, dtype: DType, backend: Backend, home: Device | None
 
 
 def _uploaded(storage: TensorStorage, backend: Backend) -> TensorStorage:
+    if recordings and recording.current():  # it needs no step, unless the block goes on to change it
+        with recording.acting_for(None):
+            frozen = _uploaded(storage, backend)
+        recording.note_birth(frozen)
+        return frozen
     copy = backend.empty((storage.size,), storage.dtype)
     backend.upload(copy, host_memory(storage))
     return copy.storage
@@ -79,8 +91,10 @@ def localize(view: View, backend: Backend) -> View:
     A storage that belongs to the device moves there. One that belongs to the host is copied, as it is now.
     """
     storage = view.storage
-    if storage.backend is not None or backend is HOST:
+    if storage.backend is backend or backend is HOST:
         return view
+    if storage.backend is not None:
+        return carry(view, backend) if storage.backend is RECORDED_HOST else view
     if storage.home is HOST_DEVICE:
         if view.layout.size < storage.size:
             view = borrow(view.array())

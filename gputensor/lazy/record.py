@@ -109,9 +109,9 @@ def _inputs(operands: Sequence[Operand], seen: tuple[Layout, ...], backend: Back
             layout = next(layouts_left)
             if operand.layout is not layout:
                 operand = View(operand.storage, operand.dtype, layout, operand.offset)
-            if operand.storage.backend is None:
+            if operand.storage.backend is not backend:
                 # One value in host memory travels as a kernel argument.
-                single = layout.low == layout.high
+                single = layout.low == layout.high and operand.storage.backend is None
                 operand = first_value(operand) if single else localize(operand, backend)
         inputs.append(operand)
     return tuple(inputs)

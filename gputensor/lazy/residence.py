@@ -8,11 +8,13 @@ small work would have paid for it. Any large operation starts the count again, a
 from collections.abc import Sequence
 
 from gputensor.backends.base import Backend
+from gputensor.core import recording
 from gputensor.core.config import config
 from gputensor.core.device import Device
+from gputensor.core.errors import ReplayError
 from gputensor.core.layout import contiguous
 from gputensor.core.storage import TensorStorage, View
-from gputensor.lazy import pending, placement
+from gputensor.lazy import deferred, pending, placement
 from gputensor.lazy.evaluate import compute_all, copied_element, fetch
 from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
@@ -28,6 +30,10 @@ def _worth_moving(backend: Backend, storages: Sequence[TensorStorage]) -> bool:
     backend.small_streak += 1
     if any(each.shared or each.backend is not backend or each in pending.in_transfer for each in storages):
         return False
+    # No read of host memory would find a deferred error.
+    if any(map(recording.is_pinned, storages)) or deferred.may_have_errors(backend):
+        backend.small_streak = 0
+        return False
     if backend.patience:
         return backend.small_streak > sum(each.nbytes for each in storages) // _BYTES_PER_OPERATION
     large = (each for each in storages if each.size >= config.min_device_size)
@@ -38,6 +44,12 @@ def _worth_moving(backend: Backend, storages: Sequence[TensorStorage]) -> bool:
 
 def to_host(storage: TensorStorage) -> None:
     """Move a storage from its device to host memory. Needs the lock."""
+    recording.refuse_read()
+    if recording.is_pinned(storage):
+        raise ReplayError(
+            "a CommandBuffer uses this array, so its memory cannot be lent to NumPy. Use np.asarray(x), "
+            "which is a copy, or delete the CommandBuffer."
+        )
     # Writes to host memory are not watched, so nothing may be left waiting to read it.
     readers = detach_elements(pending.live_readers(storage))
     if copied_element(storage):  # which can be read without a kernel

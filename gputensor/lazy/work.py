@@ -4,6 +4,7 @@ from types import TracebackType
 
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
+from gputensor.core.errors import ReplayError
 from gputensor.core.formula import Formula
 from gputensor.core.layout import Shape, contiguous
 from gputensor.core.storage import TensorStorage, View
@@ -57,7 +58,8 @@ class Work:
         It must not belong to the host unless the back end is the host's.
         """
         assert view.storage.home is not HOST_DEVICE or self.backend.device is HOST_DEVICE
-        self._local(view)
+        if self._local(view) is not view:
+            raise ReplayError("a kernel cannot write to a host array that a CommandBuffer is recording.")
         before_write(view.storage)
         compute(view.storage)
         self._written.append(view.storage)

@@ -5,6 +5,8 @@ from typing import Any
 from gputensor.backends import host
 from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
+from gputensor.backends.recorded_host import RECORDED_HOST
+from gputensor.core import recording
 from gputensor.core.device import resolve
 from gputensor.core.formula import GATHER, Formula
 from gputensor.core.layout import Shape, contiguous
@@ -12,14 +14,16 @@ from gputensor.core.node import Node, Operand
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import COPY
 from gputensor.core.overlap import coincide, may_repeat, overlaps
+from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import pending
+from gputensor.lazy.capture import note_write
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, fetch, launch, prepare, snapshot, whole
 from gputensor.lazy.fusion import Fusion
 from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import HOST_DEVICE, first_value, localize
+from gputensor.lazy.placement import HOST_DEVICE, borrow, first_value, localize
 from gputensor.lazy.residence import place
 
 
@@ -31,6 +35,8 @@ def before_write(storage: TensorStorage, value: Operand | None = None) -> list[T
     """
     if storage.tape is not None:
         storage.tape.before_write()
+    if recordings:
+        note_write(storage)
     storage.facts = None
     riders: list[TensorStorage] = []
     if not storage.has_readers:
@@ -151,6 +157,8 @@ def store(target: View, value: Operand) -> None:
         backend, _ = place(operands, 0)
         if backend is HOST or not target.layout.size:
             return _store_on_host(target, value)
+        if storage.backend is RECORDED_HOST and backend is not RECORDED_HOST:
+            return store(target, borrow(fetch(value)))  # type: ignore[arg-type]
         localize(target, backend)
         from_host = type(value) is not View or value.storage.backend is None
         if not (from_host and target.layout.contiguous and value.size == target.size):
@@ -197,6 +205,7 @@ def free(storage: TensorStorage) -> None:
 
 def share(storage: TensorStorage) -> Any:
     """The raw memory, up to date, for another library to use from now on: an OpenCL buffer or an ndarray."""
+    recording.refuse("what another library does with an array's memory", "Share it outside the block.")
     if storage.tape is not None:
         storage.tape.refuse("sharing its memory")
         storage.tape.preserve()

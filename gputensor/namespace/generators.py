@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.core import recording
 from gputensor.core.config import config
+from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
+from gputensor.core.recording import recordings
 from gputensor.functions.destination import small_mirror
 from gputensor.functions.operands import check_writeable
-from gputensor.namespace.wrapping import StandIn, call, lowered, named_after, placing
+from gputensor.functions.redraws import redrawn
+from gputensor.namespace import wrapping
+from gputensor.namespace.wrapping import StandIn, lowered, named_after
 from gputensor.tensor.buffer import TensorBuffer
 
 _MODULE = "gputensor.random"
@@ -23,18 +28,29 @@ def _has_rows(x: Any) -> bool:
     return isinstance(x, TensorBuffer) and x.ndim > 0
 
 
+def _draw(numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if recordings and recording.current():
+        return redrawn(requested(), numpy, *lowered(args), **lowered(kwargs))
+    return wrapping.call(numpy, args, kwargs)
+
+
 # Each takes NumPy's bound method first. NumPy draws the indices, so the array itself stays on its device.
 
 
 def _reordered(shuffle: Any, x: TensorBuffer, axis: int = 0) -> Any:
     axis = normalize_axis_index(axis, x.ndim)
-    order = np.arange(x.shape[axis])
-    shuffle(order)
-    return np.take(x, order, axis)
+    length = x.shape[axis]
+
+    def order() -> Any:
+        shuffle(indices := np.arange(length))
+        return indices
+
+    return np.take(x, redrawn(x.device, order) if recording.current() else order(), axis)
 
 
 def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
     if not _has_rows(x):
+        recording.refuse("the shuffling of a list or an ndarray", "Shuffle a TensorBuffer instead.")
         return numpy(x, *args, **kwargs)
     if (mirror := small_mirror(x)[0]) is not None and x._writeable:
         return numpy(mirror, *args, **kwargs)
@@ -46,15 +62,15 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
 
 def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
     if not _has_rows(x) or x.size < max(config.min_device_size, 1):
-        return call(numpy, (x, *args), kwargs)
+        return _draw(numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)
     return _reordered(numpy.__self__.shuffle, x, *args, **kwargs)
 
 
 def _choice(numpy: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
     if not (_has_rows(a) and a.ndim == 1 and a.size and len(args) < 4 and "axis" not in kwargs):
-        return call(numpy, (a, *args), kwargs)
-    picks = call(numpy, (a.size, *args), kwargs)
+        return _draw(numpy, (a, *args), kwargs)
+    picks = _draw(numpy, (a.size, *args), kwargs)
     return np.asarray(a[picks], like=a) if isinstance(picks, TensorBuffer) else a[picks]
 
 
@@ -75,7 +91,7 @@ def _legacy_function(name: str) -> Callable[..., Any]:
     numpy = getattr(np.random, name)
     if special := _SPECIAL.get(name):
         return named_after(numpy, lambda *args, **kwargs: special(numpy, *args, **kwargs), _MODULE)
-    return placing(numpy, _MODULE)
+    return named_after(numpy, lambda *args, **kwargs: _draw(numpy, args, kwargs), _MODULE)
 
 
 def _method(owner: type, name: str) -> Callable[..., Any]:
@@ -87,7 +103,7 @@ def _method(owner: type, name: str) -> Callable[..., Any]:
         if expects_numpy(sys._getframe(1).f_globals) and not (args and isinstance(args[0], TensorBuffer)):
             return numpy(self, *args, **kwargs)
         bound = numpy.__get__(self)
-        return special(bound, *args, **kwargs) if special else call(bound, args, kwargs)
+        return special(bound, *args, **kwargs) if special else _draw(bound, args, kwargs)
 
     named_after(numpy, method, _MODULE).__qualname__ = f"{owner.__name__}.{name}"
     return method

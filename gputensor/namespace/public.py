@@ -11,9 +11,11 @@ from gputensor.core.errors import (
     FallbackWarning,
     FreedBufferError,
     GradientError,
+    ReplayError,
 )
 from gputensor.core.profiling import Profile, profile
 from gputensor.core.storage import TensorStorage
+from gputensor.functions.command_buffer import CommandBuffer
 from gputensor.functions.conversion import (
     array,
     asanyarray,
@@ -86,6 +88,7 @@ from gputensor.tensor.formats import compute_strides
 
 __all__ = [
     "BufferSizeError",
+    "CommandBuffer",
     "Device",
     "DeviceError",
     "DriverError",
@@ -95,6 +98,7 @@ __all__ = [
     "GradientError",
     "MemoryPool",
     "Profile",
+    "ReplayError",
     "TensorBuffer",
     "TensorStorage",
     "TopKResult",

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.errors import NoGradient
+from gputensor.core.recording import is_pinned
 from gputensor.core.storage import host_memory
 from gputensor.tape.mode import no_grad
 from gputensor.tensor.gradients import is_being_assigned
@@ -54,7 +55,10 @@ class Scalars(Mirrored):
         if storage.host is memory:
             return value
         if self._known is None:
-            self._known = self.download()[()]
+            value = self.download()[()]
+            if is_pinned(self._view.storage):  # a CommandBuffer may change it
+                return value
+            self._known = value
         elif (storage := self._view.storage).tape is not None:
             storage.tape.refuse("conversion to a NumPy scalar")
         elif storage.backend is None:

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 from types import SimpleNamespace
 
 import numpy as np
@@ -247,3 +248,61 @@ def test_ufunc(compare, ufunc):
     floats = any(types.startswith("d" * ufunc.nin) for types in ufunc.types)
     names = (("m", "spd") if floats else ("i", "j"))[: ufunc.nin]
     compare(ufunc, lambda f, x: f(*(getattr(x, name) for name in names)), refused=ufunc is np.isnat)
+
+
+LATER = {
+    name: np.flip(array) * (1.5 if array.dtype.kind in "fc" else True) for name, array in OPERANDS.items()
+}
+LATER["rising"] = OPERANDS["rising"] * 0.75
+# A sample of those that must replay, so that raising is no way to pass.
+REPLAYED = {
+    "argsort",
+    "concatenate",
+    "cumsum",
+    "einsum",
+    "fft.rfft",
+    "put",
+    "std",
+    "take_along_axis",
+    "where",
+}
+
+
+@pytest.fixture(params=os.environ.get("REPLAY_SWEEP", "host").split(","))
+def replays(request):
+    """Returns whether a call can be recorded, and checks a run of it on new data if so.
+
+    The host compiles nothing, so it takes the sweep. REPLAY_SWEEP lists other variants, with commas between.
+    """
+    gt.config.fallback, gt.config.min_device_size = "allow", 1 << 16
+
+    def check(function, call):
+        ours = SimpleNamespace(**{key: put(x, make_device(request.param)) for key, x in OPERANDS.items()})
+        theirs = SimpleNamespace(**{key: array.copy() for key, array in LATER.items()})
+        try:
+            with gt.CommandBuffer() as tape:
+                got = call(function, ours)
+        except gt.ReplayError:
+            return False
+        for key, array in LATER.items():
+            getattr(ours, key).upload(array)
+        tape.run()
+        want = call(function, theirs)
+        assert_equal([got, *vars(ours).values()], [want, *vars(theirs).values()], rtol=1e-10, atol=1e-12)
+        return True
+
+    return check
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name in CALLS])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
+def test_function_replayed(replays, name):
+    assert replays(function_named(name), CALLS[name]) or name not in REPLAYED
+
+
+@pytest.mark.parametrize("ufunc", [each for each in UFUNCS if each is not np.isnat], ids=lambda f: f.__name__)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_ufunc_replayed(replays, ufunc):
+    floats = any(types.startswith("d" * ufunc.nin) for types in ufunc.types)
+    names = (("m", "spd") if floats else ("i", "j"))[: ufunc.nin]
+    assert replays(ufunc, lambda f, x: f(*(getattr(x, name) for name in names)))

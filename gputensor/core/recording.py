@@ -1,0 +1,163 @@
+"""What a `CommandBuffer` collects while its block runs, and which thread is collecting it.
+
+Code that must behave differently under a recording tests `recordings` first, which is all that a program
+without one pays.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from gputensor.core.errors import ReplayError
+
+if TYPE_CHECKING:
+    from gputensor.core.storage import TensorStorage
+
+Step = Callable[[], object]
+
+# A temporary takes over an idle buffer of up to this many times its size. A larger one would be tied up by a
+# value that may live long, and the next large value would need another.
+_MAX_WASTE = 4
+_SMALLEST = 512
+
+
+class Sublease:
+    """A storage's turn on a buffer that belongs to a recording. `lease` is the back end's own."""
+
+    __slots__ = ("lease", "mem", "nbytes", "scratch")
+
+    def __init__(self, lease: Any, scratch: Scratch) -> None:
+        self.lease, self.mem, self.nbytes, self.scratch = lease, lease.mem, lease.nbytes, weakref.ref(scratch)
+
+    @property
+    def reusable(self) -> bool:
+        return bool(self.lease.reusable)
+
+    @reusable.setter
+    def reusable(self, value: bool) -> None:
+        self.lease.reusable = value
+
+    def __del__(self) -> None:
+        # This can run in any thread at any moment, so it takes no lock and makes one atomic call.
+        if (scratch := self.scratch()) is not None:
+            scratch.returns.append(self.lease)
+
+
+class Scratch:
+    """A recording's own pool on one back end. Steps run in order, so later ones reuse what earlier freed."""
+
+    def __init__(self) -> None:
+        self.returns: deque[Any] = deque()
+        self._idle: list[Any] = []
+
+    def lease(self, nbytes: int, allocate: Callable[[int], Any]) -> Sublease:
+        while self.returns:
+            self._idle.append(self.returns.popleft())
+        most = max(nbytes * _MAX_WASTE, _SMALLEST)
+        fitting = [each for each in self._idle if nbytes <= each.nbytes <= most]
+        if not fitting:
+            return Sublease(allocate(nbytes), self)
+        best = min(fitting, key=lambda each: each.nbytes)
+        self._idle.remove(best)
+        return Sublease(best, self)
+
+
+class Recording:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        #: The storages that the block made, that it used, and that it changed in place.
+        self.born: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
+        self.used: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
+        self.written: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
+        #: The lease on each buffer that the steps use, by the buffer's id.
+        self.leases: dict[int, object] = {}
+        #: Tables of flags that the steps set for indices out of range.
+        self.flags: list[Any] = []
+        #: The batch of random draws that the next one may join.
+        self.draws: Any = None
+        #: Stands for this recording in keys, without keeping it alive.
+        self.token = object()
+        self._scratch: dict[object, Scratch] = {}
+
+    def lease(self, backend: object, nbytes: int, allocate: Callable[[int], Any]) -> Sublease:
+        """A buffer for a storage that the steps fill. `allocate` gives a new one, as a back end's lease."""
+        turn = self._scratch.setdefault(backend, Scratch()).lease(nbytes, allocate)
+        self.leases[id(turn.mem)] = turn.lease
+        return turn
+
+    def close(self) -> None:
+        recordings.remove(self)
+        self._scratch.clear()
+
+
+#: Those that are in progress, in any thread.
+recordings: list[Recording] = []
+#: Those that are in progress or can be run.
+alive: weakref.WeakSet[Recording] = weakref.WeakSet()
+
+active: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def current() -> Recording | None:
+    """This thread's recording. A task that was started in the block may outlive it."""
+    recording = active.get()
+    return recording if recording in recordings else None
+
+
+@contextmanager
+def acting_for(recording: Recording | None) -> Iterator[None]:
+    """Let what this thread does count for another recording, or for none."""
+    token = active.set(recording)
+    try:
+        yield
+    finally:
+        active.reset(token)
+
+
+def note_birth(storage: TensorStorage) -> None:
+    if recording := current():
+        recording.born.add(storage)
+
+
+def maker_of(storage: TensorStorage) -> Recording | None:
+    """The recording in progress whose block made a storage."""
+    return next((each for each in tuple(recordings) if storage in each.born), None)
+
+
+def is_pinned(storage: TensorStorage) -> bool:
+    """Whether some steps refer to a storage's memory, so that it must stay where it is."""
+    return bool(alive) and any(storage in each.used or storage in each.born for each in list(alive))
+
+
+def refuse(what: str, advice: str) -> None:
+    """Raise ReplayError if this thread is recording."""
+    if recordings and current():
+        raise ReplayError(f"a CommandBuffer cannot replay {what}. {advice}")
+
+
+def refuse_read() -> None:
+    """Raise ReplayError if this thread is recording, since it is about to read values on the host."""
+    if recordings and current():
+        name = _outermost_function()
+        refuse(
+            f"a read on the host{f', which {name} needs here' if name else ''}",
+            "Reads are float(), `if`, printing, conversion to an ndarray or another device, an array as a "
+            "slice's bound or a plain index, and a shape that depends on the data, as from a boolean mask. "
+            "Move it out of the block, or keep the values on the device, for example with np.where.",
+        )
+
+
+def _outermost_function() -> str | None:
+    """The name of the array function that the user's code is in."""
+    name, frame = None, sys._getframe(1)  # type: str | None, Any
+    while frame and (module := frame.f_globals.get("__name__", "")).startswith("gputensor."):
+        if module.startswith("gputensor.functions.") and frame.f_code.co_name[0].isalpha():
+            name = frame.f_code.co_name
+        frame = frame.f_back
+    return {"getitem": "indexing", "setitem": "assignment", "call": "a ufunc"}.get(name or "", name)

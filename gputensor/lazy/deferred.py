@@ -1,0 +1,85 @@
+"""Errors that a recorded step finds on the device, and that the next read raises."""
+
+import numpy as np
+
+from gputensor.backends.base import Backend
+from gputensor.core import recording
+from gputensor.core.dtypes import INT32
+from gputensor.core.storage import View
+from gputensor.lazy.pending import lock
+
+# One download covers this many checks.
+_SLOTS = 128
+
+
+class Flags:
+    """A table with a slot for each of some errors. A check that passes writes to slot 0."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._errors: list[tuple[type[Exception], str]] = []
+        with recording.acting_for(None):
+            self.table = backend.empty((_SLOTS,), INT32)
+            self._clear()
+
+    def _clear(self) -> None:
+        self.backend.upload(self.table, np.zeros(_SLOTS, INT32))
+
+    def first_set(self) -> int:
+        """The first slot that a check has failed in, or 0. It waits for the device."""
+        values = np.empty(len(self._errors) + 1, INT32)
+        with recording.acting_for(None):
+            self.backend.download(self.table, values)
+        values[0] = 0
+        return int(values.argmax())
+
+    def take_error(self) -> Exception | None:
+        """The first error since the last call."""
+        if not (slot := self.first_set()):
+            return None
+        self._clear()
+        kind, message = self._errors[slot - 1]
+        return kind(f"{message}, in a step that a CommandBuffer recorded or replayed")
+
+
+#: The tables that steps may have written to since they were last looked at.
+unread: dict[Flags, None] = {}
+
+
+def new_flag(backend: Backend, kind: type[Exception], message: str) -> tuple[View, int]:
+    """A table, and the slot in it that this thread's recording sets to 1 to have this error raised."""
+    active = recording.current()
+    assert active is not None
+    flags = next((each for each in reversed(active.flags) if each.backend is backend), None)
+    if flags is None or len(flags._errors) + 1 == _SLOTS:
+        active.flags.append(flags := Flags(backend))
+        active.used.add(flags.table.storage)
+    flags._errors.append((kind, message))
+    return flags.table, len(flags._errors)
+
+
+def may_have_errors(backend: Backend) -> bool:
+    """Needs the lock."""
+    return any(flags.backend is backend for flags in unread)
+
+
+def report(backend: Backend | None = None) -> None:
+    """Raise the first error that steps have found on a back end, or on any. Each is raised once."""
+    if recording.current():
+        return
+    with lock:
+        tables = [each for each in unread if backend in (None, each.backend)]
+        for flags in tables:
+            del unread[flags]
+    errors = [flags.take_error() for flags in tables]
+    if error := next(filter(None, errors), None):
+        after_error()
+        raise error
+
+
+def _nothing() -> None:
+    """Until `capture` is imported, no array has anywhere to go back to."""
+
+
+#: Set by `capture`, which sits above this module.
+after_error = _nothing
