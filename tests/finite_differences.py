@@ -102,3 +102,14 @@ def assert_gradients(function, *arguments, rtol=1e-6, atol=1e-7, step=STEP):
                     f"argument {number}: the gradient gives a slope of {got}, and differences give {want}\n"
                     f"gradient: {gradient}"
                 )
+
+
+def assert_second_derivatives(function, *arguments, **tolerances):
+    """`assert_gradients`, for the gradient of a loss that is not linear in the function's result."""
+
+    def loss(*given):
+        terms = [np.real(y * sample(y.shape, y.dtype, 3000)) for y in _outputs(function(*given))]
+        return sum(np.sum(term + np.square(term) / 4) for term in terms)
+
+    floating = [number for number, each in enumerate(arguments) if _is_inexact(each)]
+    assert_gradients(gt.grad(loss, floating), *arguments, **tolerances)

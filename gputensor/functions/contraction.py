@@ -13,6 +13,8 @@ from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.formula import Formula
 from gputensor.core.layout import CACHE_SIZE, Layout, Shape, contiguous, layout_of
 from gputensor.core.storage import View
+from gputensor.functions.gradients.algebra import conj
+from gputensor.functions.gradients.rules import differentiable, is_tracked
 from gputensor.functions.operands import as_tensor, cast, home_of, own
 from gputensor.lazy import record, residence
 from gputensor.lazy.work import Work
@@ -144,6 +146,7 @@ def _formulas(work: Work, geometry: _Geometry, left: View, right: View) -> list[
     return formulas
 
 
+@differentiable("matmul")
 def contract(
     a: TensorBuffer, a_labels: Labels, b: TensorBuffer, b_labels: Labels, labels: Labels, dtype: DType
 ) -> TensorBuffer:
@@ -175,6 +178,22 @@ def contract(
     return own(out)
 
 
+def _of_operand(g: Any, labels: Labels, other: Any, others: Labels, shape: Shape, names: Labels) -> Any:
+    """One product, which also sums over every axis that the operand was broadcast along."""
+    kept = tuple(name for name, n in zip(names, shape, strict=True) if n != 1 and name in labels + others)
+    return aligned(contract(g, labels, as_tensor(conj(other)), others, kept, g.dtype), kept, names)
+
+
+@contract.gradient("a")
+def _(g: Any, shape: Shape, a_labels: Labels, b: Any, b_labels: Labels, labels: Labels) -> Any:
+    return _of_operand(g, labels, b, b_labels, shape, a_labels)
+
+
+@contract.gradient("b")
+def _(g: Any, shape: Shape, a: Any, a_labels: Labels, b_labels: Labels, labels: Labels) -> Any:
+    return _of_operand(g, labels, a, a_labels, shape, b_labels)
+
+
 def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> TensorBuffer:
     """A new result, stored as an `order` argument asks."""
     if order is None or order in ("K", "k"):
@@ -189,4 +208,5 @@ def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> Tenso
 
 def stays_on_host(shape: Shape, *operands: TensorBuffer) -> bool:
     """Whether a result of this shape, which may be far larger than its operands, is left to NumPy."""
-    return residence.place([each._view for each in operands], math.prod(shape))[0] is HOST
+    backend, _ = residence.place([each._view for each in operands], math.prod(shape))
+    return backend is HOST and not is_tracked(*operands)

@@ -11,6 +11,9 @@ import numpy as np
 from gputensor.core.dtypes import BOOL, real_dtype
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import WHERE, clip_ufunc, declare
+from gputensor.functions.gradients.algebra import conj
+from gputensor.functions.gradients.rules import differentiable, partials
+from gputensor.functions.gradients.special import i1, sinc_slope
 from gputensor.functions.operands import (
     NO_VALUE,
     ArrayLike,
@@ -42,6 +45,11 @@ def _numpy_with_parts(z: Any, real: Any, imaginary: Any) -> Any:
 
 
 _WITH_PARTS = declare("with_parts", _numpy_with_parts, c="COMPLEX(b, c)")
+
+partials(_REAL, lambda g: g)
+partials(_IMAGINARY, lambda g: g * 1j)
+partials(_I0, lambda g, x: g * i1(x))
+partials(_WITH_PARTS, None, lambda g: g.real, lambda g: g.imag)
 
 
 def _parts(z: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:
@@ -238,12 +246,21 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Any:
     return np.real(a) if np.all(abs(_parts(a)[1]) < limit) else a
 
 
+@differentiable("sinc")
+def _sinc(turned: TensorBuffer) -> Any:
+    nonzero = where(turned, turned, np.finfo(turned.dtype).eps if turned.dtype.kind == "f" else 1e-20)
+    return np.sin(nonzero) / nonzero
+
+
+@_sinc.gradient("turned")
+def _(g: Any, turned: Any) -> Any:
+    return g * conj(sinc_slope(turned))
+
+
 @implements(np.sinc)
 def sinc(x: ArrayLike) -> Any:
     """sin(pi x) / (pi x), and 1 at zero."""
-    turned = as_tensor(math.pi * as_tensor(x))
-    nonzero = where(turned, turned, np.finfo(turned.dtype).eps if turned.dtype.kind == "f" else 1e-20)
-    return np.sin(nonzero) / nonzero
+    return _sinc(as_tensor(math.pi * as_tensor(x)))
 
 
 @implements(np.i0)

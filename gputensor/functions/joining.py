@@ -11,6 +11,7 @@ from gputensor.core.dtypes import INT64, DType
 from gputensor.core.layout import Shape, contiguous, layout_of, memory_order
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.storage import View
+from gputensor.functions.gradients.rules import is_tracked, partials
 from gputensor.functions.operands import (
     ArrayLike,
     Out,
@@ -45,6 +46,7 @@ def _pick(index: Any, number: Any, value: Any, other: Any) -> Any:
 _PICK = Op(
     "pick", _pick, {"biufc": "F(select)(CAT(TO_IDX, WIDTH)(a) == CAT(TO_IDX, WIDTH)(b), c, d)"}, typed_by=2
 )
+partials(_PICK, None, None, lambda g, x, y: np.where(x == y, g, 0), lambda g, x, y: np.where(x == y, 0, g))
 
 
 def blank(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None = None) -> TensorBuffer:
@@ -97,7 +99,7 @@ def _result_dtype(views: Sequence[View], out: Out, dtype: Any, casting: Any) -> 
 
 def _source(view: View) -> Any:
     """What neighbouring views must have in common to be written together."""
-    if view.size >= _SMALL_PIECE:
+    if view.size >= _SMALL_PIECE or (view.storage.backend is None and is_tracked(view)):
         return object()
     return view.dtype if view.storage.backend is None else (view.storage, view.dtype, view.layout.canonical)
 
@@ -135,6 +137,12 @@ def _interleaved(views: Sequence[View], axis: int, shape: Shape, dtype: DType, o
     return chosen
 
 
+def _original(view: View) -> View:
+    """`evaluate.original`, unless that would bring back a gradient that the copy was detached from."""
+    source = evaluate.original(view)
+    return view if is_tracked(source) else source
+
+
 def join(
     views: Sequence[View], axis: int, out: Out = None, dtype: Any = None, casting: Any = "same_kind"
 ) -> TensorBuffer:
@@ -145,7 +153,7 @@ def join(
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = normalize_axis_index(axis, len(views[0].shape))
     _check_shapes(views, axis)
-    views = [evaluate.original(view) for view in views]
+    views = [view if is_tracked(view) else _original(view) for view in views]
     shape = replaced(views[0].shape, axis, sum(view.shape[axis] for view in views))
     order = memory_order([layout_of(shape, each) for each in {v.layout.canonical.strides for v in views}])
     dtype = _result_dtype(views, out, dtype, casting)

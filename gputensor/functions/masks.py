@@ -15,6 +15,8 @@ from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions.bounds import note_range
 from gputensor.functions.facts import facts_of
+from gputensor.functions.gradients.rules import differentiable, is_tracked
+from gputensor.functions.operands import own
 from gputensor.lazy import evaluate, placement, record, writes
 from gputensor.lazy.work import Work
 
@@ -50,6 +52,7 @@ def count_selected(mask: View, partner: View) -> int:
     return _packed(mask, partner)[1] if mask.size else 0
 
 
+@differentiable("compress")
 def selected(source: View, mask: View) -> View:
     """`source[mask]`, for a mask of the same shape. The first use of a mask reads its count back."""
     if not mask.size:
@@ -60,6 +63,21 @@ def selected(source: View, mask: View) -> View:
         if count:
             primitives.compress(work.backend, packed, work.fused(source), result)
     return result
+
+
+@differentiable("expand")
+def _spread(values: View, mask: View) -> View:
+    """Zeros in the shape of a mask, with a value for each of its true elements."""
+    result = record.fill(values.dtype.type(0), mask.shape, placement.place((values, mask), 0)[1])
+    if values.size:
+        _expand(result, _packed(mask, values)[0], values)
+    return result
+
+
+selected.gradient("source")(lambda g, mask: own(_spread(g._view, mask._view)))
+selected.gradient("mask")(lambda: None)
+_spread.gradient("values")(lambda g, mask: own(selected(g._view, mask._view)))
+_spread.gradient("mask")(lambda: None)
 
 
 def device_positions(size: int, like: View) -> View:
@@ -78,6 +96,11 @@ def true_positions(mask: View) -> View:
     return result
 
 
+def _store_where(target: View, mask: View, value: Operand) -> None:
+    loop = loop_of(WHERE, (BOOL, target.dtype, target.dtype), target.dtype)
+    writes.store(target, record.elementwise(loop, (mask, value, target), shape=target.shape))
+
+
 def fill_selected(target: View, mask: View, value: Operand) -> None:
     """Write a value that broadcasts to the target wherever the mask is true. Nothing is read back.
 
@@ -87,13 +110,13 @@ def fill_selected(target: View, mask: View, value: Operand) -> None:
     facts = facts_of(mask)
     reused, facts["used"] = "used" in facts or "packed" in facts, True
     in_memory = target.storage.node is None and target.layout.order is None and not may_repeat(target.layout)
-    if reused and in_memory and isinstance(value, np.generic) and mask.shape == target.shape:
+    is_plain = isinstance(value, np.generic) and mask.shape == target.shape and not is_tracked(target)
+    if reused and in_memory and is_plain:
         values = record.fill(value, (target.size,), target.storage.home)
         return _expand(
             target, _pack(mask, target, facts), values.strided((facts.get("count", values.size),), (1,))
         )
-    loop = loop_of(WHERE, (BOOL, target.dtype, target.dtype), target.dtype)
-    writes.store(target, record.elementwise(loop, (mask, value, target), shape=target.shape))
+    _store_where(target, mask, value)
 
 
 def assign_selected(target: View, mask: View, values: View) -> None:
@@ -104,5 +127,7 @@ def assign_selected(target: View, mask: View, values: View) -> None:
             f"NumPy boolean array indexing assignment cannot assign {values.size} input values to the "
             f"{count} output values where the mask is true"
         )
-    if packed and count:
+    if is_tracked(target, values):
+        _store_where(target, mask, _spread(values, mask))
+    elif packed and count:
         _expand(target, packed, values)

@@ -8,6 +8,8 @@ import numpy as np
 
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType, real_dtype
 from gputensor.functions import reductions
+from gputensor.functions.gradients.algebra import flat_at_zero
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import (
     NO_VALUE,
     ArrayLike,
@@ -110,6 +112,10 @@ def var(
         total = reductions.sum(a, axes, working, keepdims=True, where=where)
         mean = _share(total, _count(a, axes, True, where), working)
     deviation = a - mean
+    if type(count) is not int and is_tracked(
+        deviation
+    ):  # or a NaN that is masked out would reach the gradient
+        deviation = np.where(as_mask(where, a.shape), deviation, 0)
     if deviation.dtype.kind == "c":
         squares = np.square(np.real(deviation)) + np.square(np.imag(deviation))
     else:
@@ -122,7 +128,7 @@ def root(variance: Any, out: Out) -> Any:
     """A standard deviation from its variance."""
     if variance.dtype.kind not in "fc" and (variance.ndim or out is not None):
         raise NoKernel  # NumPy takes the root in place, which may be an error
-    return deliver(as_tensor(as_tensor(np.sqrt(variance)), variance.dtype), out)
+    return deliver(as_tensor(as_tensor(np.sqrt(flat_at_zero(variance))), variance.dtype), out)
 
 
 @implements(np.std)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT64, real_dtype
+from gputensor.functions.gradients.algebra import flat_at_zero
 from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.tensor.buffer import TensorBuffer
@@ -29,14 +30,15 @@ def _of_vectors(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     real = real_dtype(x.dtype)
     if ord is None or ord == 2:
         squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-        return np.sqrt(np.sum(squares, axes, keepdims=keepdims))
+        return np.sqrt(flat_at_zero(np.sum(squares, axes, keepdims=keepdims)))
     if ord == 0:
         return np.sum(x != 0, axes, real, keepdims=keepdims)
     if ord == 1:
         return np.sum(abs(x), axes, keepdims=keepdims)
     if abs(ord) == np.inf:
         return _extreme(abs(x), ord > 0, axes, keepdims)
-    return np.sum(abs(x) ** float(ord), axes, keepdims=keepdims) ** np.reciprocal(float(ord), dtype=real)
+    total = np.sum(flat_at_zero(abs(x)) ** float(ord), axes, keepdims=keepdims)
+    return flat_at_zero(total) ** np.reciprocal(float(ord), dtype=real)
 
 
 def _of_matrices(x: TensorBuffer, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:

@@ -13,6 +13,7 @@ from gputensor.core.layout import CACHE_SIZE, Shape, contiguous, reshaped
 from gputensor.core.ops import UFUNCS
 from gputensor.core.reduction import ReductionKind, identity, reduction_of
 from gputensor.core.storage import View
+from gputensor.functions.gradients.rules import differentiable, is_tracked
 from gputensor.functions.operands import (
     NO_VALUE,
     ArrayLike,
@@ -104,6 +105,15 @@ def _in_order(
     return own(record.copy(last.reshape(result_shape(a.shape, axes, keepdims))._view))  # type: ignore[attr-defined]
 
 
+@differentiable("reduce")
+def _of_nothing(a: TensorBuffer, neutral: Any, shape: Shape) -> TensorBuffer:
+    """The reduction of an empty array, which is tracked if that is."""
+    return own(record.fill(neutral, shape, home_of(a)))
+
+
+_of_nothing.gradient("a")(lambda: None)
+
+
 @implements("reduce")
 def reduce(
     ufunc: np.ufunc,
@@ -146,9 +156,9 @@ def reduce(
         result = as_tensor(run_reduction("fold", ufunc, a, axes, keepdims, working), dtype)
     else:
         neutral = identity(UFUNCS[ufunc][0], dtype)
-        result = own(record.fill(neutral, result_shape(a.shape, axes, keepdims), home_of(a)))
+        result = _of_nothing(a, neutral, result_shape(a.shape, axes, keepdims))
     if has_initial:
-        first = np.empty((), dtype)
+        first = np.empty_like(result, shape=()) if is_tracked(initial) else np.empty((), dtype)
         first[()] = initial
         result = as_tensor(ufunc(first, result))
     return deliver(result, out, "unsafe")

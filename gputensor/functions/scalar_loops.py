@@ -13,6 +13,8 @@ from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import UFUNCS, clip_ufunc, declare
 from gputensor.core.storage import View
+from gputensor.functions.gradients.rules import partials
+from gputensor.functions.gradients.ufuncs import CLIP_RULES
 from gputensor.functions.operands import own
 from gputensor.functions.registry import REWRITES
 from gputensor.lazy import record
@@ -30,6 +32,8 @@ _CUBE = declare("cube", lambda a: np.power(a, 3), iu="WRAP(WRAP(a, *, a), *, a)"
 _FOURTH = declare(
     "fourth", lambda a: np.power(a, 4), iu="WRAP(WRAP(a, *, a), *, WRAP(a, *, a))", f="(a * a) * (a * a)"
 )
+partials(_CUBE, lambda g, x: g * (3 * x * x))
+partials(_FOURTH, lambda g, x: g * (4 * x * x * x))
 _POWERS: dict[Any, Op] = {
     -1: _op(np.reciprocal),
     0.5: _op(np.sqrt),
@@ -93,6 +97,7 @@ def _divide(loop: Loop, operands: list[Any]) -> Bound:
 
 # Between scalar bounds, NumPy leaves the sign of a zero alone.
 _CLIP_TO_SCALARS = declare("clip_to_scalars", clip_ufunc, f="F(clip)(a, b, c, true)")
+partials(_CLIP_TO_SCALARS, *CLIP_RULES)
 
 
 def _clip(loop: Loop, operands: list[Any]) -> Bound:

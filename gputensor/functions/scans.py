@@ -12,6 +12,8 @@ from gputensor.core.layout import CACHE_SIZE, Shape, describe
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.core.storage import View
+from gputensor.functions.gradients.folds import of_accumulation
+from gputensor.functions.gradients.rules import differentiable, is_tracked
 from gputensor.functions.operands import (
     ArrayLike,
     Out,
@@ -21,6 +23,7 @@ from gputensor.functions.operands import (
     deliver,
     device_dtype,
     own,
+    positions,
 )
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy.work import Work
@@ -74,18 +77,37 @@ def _one_axis(method: str, axis: Any, ndim: int) -> int:
     return normalize_axis_index(axes[0], ndim)
 
 
+def _prefixes(loop: Loop, source: View, axis: int | None, order: Shape | None) -> TensorBuffer:
+    with Work(source) as work:
+        if axis is None:
+            result = work.empty((source.size,), loop.dtype)
+            target = result.reshape(source.shape)
+            assert target is not None
+        else:
+            result = target = work.empty(source.shape, loop.dtype, order)
+        scan(work.backend, loop, loop.op.numpy in _ASSOCIATIVE, work.fused(source), axis, target)
+    return own(result)
+
+
+_sums, _folds = differentiable("cumsum")(_prefixes), differentiable("accumulate")(_prefixes)
+
+
+@_sums.gradient("source")
+def _(g: Any, axis: int | None, shape: Shape) -> Any:
+    return np.flip(np.cumsum(np.flip(g, axis), axis), axis).reshape(shape)
+
+
+@_folds.gradient("source")
+def _(g: Any, source: Any, result: Any, loop: Loop, axis: int | None) -> Any:
+    lines = (each.ravel() if axis is None else each.swapaxes(0, axis) for each in (g, source, result))
+    gradient = of_accumulation(loop.op, *lines)
+    return gradient.reshape(source.shape) if axis is None else gradient.swapaxes(0, axis)
+
+
 def _scan(ufunc: np.ufunc, a: TensorBuffer, axis: int | None, dtype: Any, out: Out) -> TensorBuffer:
     """The prefixes along an axis, or with None through the flattened array. `out` only bears on the dtype."""
     loop, source = _operand(ufunc, "accumulate", a, dtype, out)
-    with Work(source) as work:
-        if axis is None:
-            result = work.empty((a.size,), loop.dtype)
-            target = result.reshape(a.shape)
-            assert target is not None
-        else:
-            result = target = work.empty(a.shape, loop.dtype, a._view.layout.order)
-        scan(work.backend, loop, ufunc in _ASSOCIATIVE, work.fused(source), axis, target)
-    return own(result)
+    return (_sums if ufunc is np.add else _folds)(loop, source, axis, a._view.layout.order)
 
 
 def _cumulate(ufunc: np.ufunc, a: ArrayLike, axis: int | None, dtype: Any, out: Out) -> Any:
@@ -116,6 +138,16 @@ def _starts(indices: ArrayLike, length: int, name: str) -> View:
     return starts._view
 
 
+def _by_updates(ufunc: np.ufunc, a: Any, starts: Any, axis: int) -> Any:
+    """`reduceat` as the first element of each stretch, updated with the others. Those two have gradients."""
+    others = np.maximum(np.diff(starts, append=a.shape[axis]) - 1, 0)
+    stretch = np.repeat(positions(starts.shape, starts), others)
+    places = positions(stretch.shape, stretch) + (starts + 1 + others - np.cumsum(others))[stretch]
+    result = np.take(a, starts, axis)
+    ufunc.at(result, (*[slice(None)] * axis, stretch), np.take(a, places, axis))
+    return result
+
+
 @implements("reduceat")
 def reduceat(
     ufunc: np.ufunc,
@@ -130,6 +162,8 @@ def reduceat(
     axis = _one_axis("reduceat", axis, a.ndim)
     loop, source = _operand(ufunc, "reduceat", a, dtype, out)
     starts = _starts(indices, a.shape[axis], ufunc.__name__)
+    if is_tracked(source):
+        return deliver(_by_updates(ufunc, own(source), own(starts), axis), out, "unsafe")
     shape: Shape = (*a.shape[:axis], starts.size, *a.shape[axis + 1 :])
     with Work(source, starts) as work:
         result = work.empty(shape, loop.dtype, a._view.layout.order)

@@ -100,6 +100,12 @@ def _masked(value: View, mask: View, target: Any) -> View:
     return record.elementwise(loop_of(WHERE, (BOOL, kept.dtype, kept.dtype), kept.dtype), (mask, value, kept))
 
 
+def _within(mask: View, operand: Any) -> View:
+    """An operand that gets no gradient where the mask is false, even if the ufunc's slope is NaN there."""
+    dtype = operand.dtype
+    return record.elementwise(loop_of(WHERE, (BOOL, dtype, dtype), dtype), (mask, operand, dtype.type(1)))
+
+
 def call(
     ufunc: np.ufunc,
     *inputs: Any,
@@ -135,6 +141,8 @@ def call(
     loops = resolve(ufunc, kinds, tuple(None if x is None else x.dtype for x in out), **options)
     _check_targets(targets, shape)
     axes = _axis_order(order, views, len(shape))
+    if mask is not None:
+        operands = [_within(mask, x) if is_tracked(x) else x for x in operands]
     bound = [_bind(loop, operands, mask, size) for loop in loops]
     values = [record.elementwise(*each, shape=shape, order=axes, home=home) for each in bound]
     if not targets:
