@@ -31,6 +31,8 @@ class Backend(ABC):
     allocated = 0
     #: The pool of its buffers, if it has one.
     pool: Any = None
+    #: What keeps track of the buffers that other libraries can reach, if it has buffers.
+    sharing: Any = None
     #: The most elements that a pending value may have. Past it, `check_size` refuses them at a byte each.
     max_elements = 0
 

@@ -52,7 +52,21 @@ def list_devices() -> list[tuple[str, str, str, Any]]:
         except cl.Error:  # how a driver says that it has no device
             continue
     found.sort(key=_merit, reverse=True)
-    return [(device_kind(d), d.name.strip(), f"{d.platform.name} {d.driver_version}", d) for d in found]
+    return list(map(describe, found))
+
+
+def describe(device: Any) -> tuple[str, str, str, Any]:
+    """A device's kind, name, driver and pyopencl handle."""
+    return device_kind(device), device.name.strip(), f"{device.platform.name} {device.driver_version}", device
+
+
+def in_order_queue(context: Any, queue: Any) -> Any:
+    """The user's queue if it runs commands in order, as the pool relies on. Otherwise a new one beside it."""
+    properties = cl.command_queue_properties
+    if queue is not None and not queue.properties & properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        return queue
+    device = max(context.devices, key=_merit) if queue is None else queue.device
+    return cl.CommandQueue(context, device, properties.PROFILING_ENABLE)
 
 
 def start(id: str, kind: str, handle: Any, traits: Traits | None = None) -> Device | str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gputensor.backends.opencl.source import (
     Parts,
+    Prelude,
     element_type,
     generic_parts,
     scoped,
@@ -20,6 +21,13 @@ from gputensor.core.operation import Lanes, Loop
 class Function(NamedTuple):
     name: str
     parts: Parts
+
+
+class UserCall(Lanes):
+    """The call of a function that a user wrote. Its `symbol`, not the user's name for it, goes in source."""
+
+    symbol: str
+    definition: Prelude
 
 
 def _define(
@@ -91,7 +99,10 @@ def loop_function(loop: Loop, width: int) -> Function:
     expression = _by_kind(op.code, loop)
     if expression is None:
         raise TypeError(f"{op.name} has no kernel for {', '.join(map(str, loop.inputs))}")
-    name = "_".join([op.name, *(type_name(dtype, width) for dtype in (*loop.inputs, loop.dtype))])
+    user = expression if isinstance(expression, UserCall) else None
+    name = "_".join(
+        [user.symbol if user else op.name, *(type_name(dtype, width) for dtype in (*loop.inputs, loop.dtype))]
+    )
     result = type_name(loop.dtype, width)
     if isinstance(expression, Lanes) and width > 1:
         scalar = loop_function(loop, 1)
@@ -105,5 +116,6 @@ def loop_function(loop: Loop, width: int) -> Function:
         return Function(name, (*scalar.parts, *_define(name, loop.inputs, loop.dtype, typed, width, body)))
     files = (_by_kind(op.library, loop) or "").split()
     needed = [part for file in files for part in generic_parts(file, typed, width)]
+    needed += [user.definition] if user else []
     body = f"return {result}_round({expression});"
     return Function(name, (*needed, *_define(name, loop.inputs, loop.dtype, typed, width, body)))

@@ -9,6 +9,11 @@ from gputensor.core.dtypes import DType, real_dtype
 #: Pieces of source, each after those that it needs. A piece that is listed twice is emitted once.
 Parts = tuple[str, ...]
 
+
+class Prelude(str):
+    """A part that goes before everything else, where none of our names and macros can reach it."""
+
+
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
 
@@ -34,8 +39,10 @@ def scoped(text: str, defines: Mapping[str, object]) -> str:
 
 
 def assemble(device: Mapping[str, object], parts: Parts, defines: Mapping[str, object], file: str) -> str:
+    first = [part for part in dict.fromkeys(parts) if type(part) is Prelude]
+    others = [part for part in dict.fromkeys(parts) if type(part) is not Prelude]
     return "\n".join(
-        [define_lines(device), read("common.cl"), *dict.fromkeys(parts), define_lines(defines), read(file)]
+        [*first, define_lines(device), read("common.cl"), *others, define_lines(defines), read(file)]
     )
 
 
