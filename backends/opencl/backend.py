@@ -17,6 +17,7 @@ from gputensor.backends.opencl import reduce_plan, replay
 from gputensor.backends.opencl.commands import Commands, seconds_of, translated
 from gputensor.backends.opencl.pool import Pool
 from gputensor.backends.opencl.programs import Kernel, Programs
+from gputensor.backends.opencl.sharing import Sharing
 from gputensor.backends.opencl.source import Parts, assemble
 from gputensor.backends.opencl.traits import Traits
 from gputensor.backends.opencl.transfer import Transfers
@@ -26,26 +27,31 @@ from gputensor.core.dtypes import DType
 from gputensor.core.errors import DeviceError
 from gputensor.core.lock import without_lock
 from gputensor.core.recording import recordings
-from gputensor.core.storage import TensorStorage, View
+from gputensor.core.storage import TensorStorage, View, host_storage
 
 _MAX_KERNELS = 1024
 # Where a move stalls the queue, more small operations than a loop body has between two large ones.
 _PATIENCE = 64
 # Kernel arguments kept back from a formula, for its targets and the algorithm's own.
 _RESERVED_ARGUMENT_BYTES = 256
+# Stands for the storage in a view that a recording keeps, which must not keep the storage alive.
+_NOWHERE = host_storage(np.empty(0), None)
 
 
 class OpenCLBackend(Backend):
     _forked = False
 
-    def __init__(self, id: str, kind: str, handle: Any, traits: Traits) -> None:
+    def __init__(self, id: str, kind: str, handle: Any, traits: Traits, queue: Any = None) -> None:
         self.device = Device(id, handle.name.strip(), kind, self)
         self.traits = traits
         self.argument_bytes = traits.parameter_bytes - _RESERVED_ARGUMENT_BYTES
         self.has_float64 = self.traits.has_float64
         self.patience = 0 if traits.shares_host_memory else _PATIENCE
-        self.context = cl.Context([handle])
-        self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self.context = cl.Context([handle]) if queue is None else queue.context
+        self.queue = queue or cl.CommandQueue(
+            self.context, handle, cl.command_queue_properties.PROFILING_ENABLE
+        )
+        self.sharing = Sharing(self)
         self.commands = Commands(self.queue)
         self.pool = Pool(self.context, self.queue, traits, self.finish)
         self.max_elements = traits.max_buffer_bytes
@@ -91,7 +97,8 @@ class OpenCLBackend(Backend):
             if recordings and (active := recording.current()):
                 return replay.copy(active, self, self.constant(data).storage, target.storage.mem, start)
             try:
-                self._transfers.upload(target.storage.mem, start, data.view(np.uint8))
+                with self.sharing.ordered((mem := target.storage.mem,)):
+                    self._transfers.upload(mem, start, self.sharing.apart_from(mem, data).view(np.uint8))
             except cl.Error as error:
                 raise translated(error, f"copy {data.nbytes:,} bytes to {self.device}") from error
             profiling.count_transfer(to_device=data.nbytes)
@@ -103,7 +110,8 @@ class OpenCLBackend(Backend):
                 recording.refuse_read()
             start = source.offset * source.dtype.itemsize
             try:
-                self._transfers.download(source.storage.mem, start, data.view(np.uint8))
+                with self.sharing.ordered((mem := source.storage.mem,)):
+                    self._transfers.download(mem, start, data.view(np.uint8))
             except cl.Error as error:
                 raise translated(error, f"copy {data.nbytes:,} bytes from {self.device}") from error
             profiling.count_transfer(to_host=data.nbytes)
@@ -178,7 +186,12 @@ class OpenCLBackend(Backend):
             if not kernel.typed:
                 kernel.declare(args)
             kernel.handle.set_args(*args)
-            event = self.commands.enqueue(kernel.handle, groups, group_size, args)  # type: ignore[arg-type]
+            call: Any = kernel.handle, groups, group_size, args
+            if self.sharing.links:
+                with self.sharing.ordered(args):
+                    event = self.commands.enqueue(*call)
+            else:
+                event = self.commands.enqueue(*call)
             if recordings and (active := recording.current()):
                 replay.add_launch(active, self, kernel, groups, group_size, args)
         except cl.Error as error:
@@ -192,19 +205,19 @@ class OpenCLBackend(Backend):
         NumPy's BLAS or sort is then the kernel, and counts as one launch, called `label`. It must write only
         to new storages. Other threads carry on meanwhile, so formulas that were made earlier are void.
         """
-        arrays = [view.over(view.storage.mem.hostbuf) for view in views]
+        mems = [view.storage.mem for view in views]
+        places = [View(_NOWHERE, view.dtype, view.layout, view.offset) for view in views]
         held = [view.storage.lease for view in views]
 
         def run() -> None:
-            self.finish()
-            started = time.perf_counter()
-            with np.errstate(all="ignore"):
-                function(*arrays)
-            seconds = time.perf_counter() - started
+            with self.sharing.mapped(mems) as memories, np.errstate(all="ignore"):
+                started = time.perf_counter()
+                function(*map(View.over, places, memories))
+                seconds = time.perf_counter() - started
             profiling.count_launch(label, lambda: seconds)
 
         if recordings and (active := recording.current()):
-            replay.keep(active, self, [view.storage.mem for view in views])
+            replay.keep(active, self, mems)
             active.steps.append(run)
         without_lock(run)
         del held

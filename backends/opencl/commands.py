@@ -6,6 +6,7 @@ for itself when it has timed the same launches before, and knows them to be brie
 
 import _thread
 import contextlib
+import math
 import sys
 import threading
 from collections import deque
@@ -46,6 +47,8 @@ def seconds_of(event: Any) -> float:
     """Wait for a launch, and return its time on the device."""
     try:
         event.wait()
+        if not event.command_queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
+            return math.nan  # a queue of the user's may keep no times
         return float(event.profile.end - event.profile.start) * 1e-9
     except cl.Error as error:
         raise translated(error, "time a kernel") from error

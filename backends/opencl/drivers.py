@@ -69,13 +69,13 @@ def in_order_queue(context: Any, queue: Any) -> Any:
     return cl.CommandQueue(context, device, properties.PROFILING_ENABLE)
 
 
-def start(id: str, kind: str, handle: Any, traits: Traits | None = None) -> Device | str:
+def start(id: str, kind: str, handle: Any, traits: Traits | None = None, queue: Any = None) -> Device | str:
     """The device, or why it is unusable. Some drivers list a device, then cannot build any kernel."""
     launchers.register()
     text = os.environ.get("GPUTENSOR_MEMORY_LIMIT")
     limit = as_bytes(text, "GPUTENSOR_MEMORY_LIMIT") if text else None
     try:
-        backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle))
+        backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle), queue)
         answer, result = backend.empty((1,), np.dtype(np.int32)), np.zeros(1, np.int32)
         backend.launch(backend.kernel("probe.cl", "probe"), 1, 1, answer.storage.mem, 6)
         backend.download(answer, result)

@@ -47,6 +47,8 @@ class Launches:
         self._launches: list[_Launch] = []
         #: For each launch but the last, a call straight to the driver, which returns an error code.
         self._bare: list[Callable[[], int]] = []
+        #: By id. Any of them may be shared with another library, now or later.
+        self.buffers: dict[int, Any] = {}
 
     def add(self, kernel: Kernel, groups: Any, group_size: Any, args: Sequence[Any]) -> None:
         own = cl.Kernel(kernel.handle.program, kernel.handle.function_name)
@@ -65,8 +67,12 @@ class Launches:
         return partial(_driver_entry(), *handles, *geometry, 0, None, None)
 
     def __call__(self) -> None:
+        self.backend._check_process()
+        with self.backend.sharing.ordered(self.buffers.values()):
+            self._enqueue()
+
+    def _enqueue(self) -> None:
         backend, done, profiled = self.backend, 0, profiling.active_profiles()
-        backend._check_process()
         if not profiled:
             for call in self._bare:
                 if call():  # it was not enqueued: pyopencl will say why
@@ -90,7 +96,9 @@ def add_launch(
     if not (type(last) is Launches and last.backend is backend):
         recording.steps.append(last := Launches(backend))
     last.add(kernel, groups, group_size, args)
-    keep(recording, backend, [arg for arg in args if isinstance(arg, cl.MemoryObjectHolder)])
+    buffers = [arg for arg in args if isinstance(arg, cl.MemoryObjectHolder)]
+    last.buffers.update((id(mem), mem) for mem in buffers)
+    keep(recording, backend, buffers)
 
 
 def copy(recording: Recording, backend: OpenCLBackend, source: TensorStorage, mem: Any, start: int) -> None:
@@ -100,7 +108,8 @@ def copy(recording: Recording, backend: OpenCLBackend, source: TensorStorage, me
     def step() -> None:
         backend._check_process()
         try:
-            cl.enqueue_copy(backend.queue, *buffers, byte_count=nbytes, dst_offset=start)
+            with backend.sharing.ordered(buffers):
+                cl.enqueue_copy(backend.queue, *buffers, byte_count=nbytes, dst_offset=start)
         except cl.Error as error:
             raise translated(error, f"copy {nbytes:,} bytes on {backend.device}") from error
 
@@ -113,4 +122,4 @@ def keep(recording: Recording, backend: OpenCLBackend, buffers: Sequence[Any]) -
     """Keep buffers out of the pool for as long as a recording lives."""
     for mem in buffers:
         if id(mem) not in recording.leases:
-            recording.leases[id(mem)] = backend.pool.lease_of(mem) or mem
+            recording.leases[id(mem)] = backend.sharing.among([mem]) or backend.pool.lease_of(mem) or mem

@@ -9,6 +9,10 @@ class FreedBufferError(RuntimeError):
     """An array was used after `free()` released its memory."""
 
 
+class CompileError(ValueError):
+    """The code of a user's kernel does not compile. The message has their line, and the compiler's words."""
+
+
 class DeviceError(ValueError):
     """A device is unknown or unusable, or operands live on two different devices."""
 

@@ -5,10 +5,11 @@ from typing import Any
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from gputensor.core import recording
 from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.layout import layout_of
-from gputensor.core.storage import View, host_storage
+from gputensor.core.storage import View, host_memory, host_storage
 from gputensor.lazy import loans, residence, writes
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
@@ -21,7 +22,7 @@ def expose(view: View) -> NDArray[Any] | None:
         if storage.device is HOST_DEVICE:
             writes.share(storage)
             return loans.lend(view)
-        sharing = getattr(storage.device._backend, "sharing", None)
+        sharing = storage.device._backend.sharing
         if sharing is None or not sharing.can_expose(storage):
             return None
         was_in_host_memory = storage.backend is None
@@ -32,8 +33,14 @@ def expose(view: View) -> NDArray[Any] | None:
     return view.over(memory)
 
 
+def refuse_import() -> None:
+    """Raise if this thread is recording. What a block makes starts afresh in each run, as this cannot."""
+    recording.refuse("taking in another library's memory", "Do that before the block.")
+
+
 def enclose(array: NDArray[Any], device: Device) -> View | None:
     """A view of an ndarray's own memory on a device, or None where the device cannot use that memory."""
+    refuse_import()
     if not array.flags.aligned:
         return None
     layout = layout_of(array.shape, tuple(stride // array.itemsize for stride in array.strides))
@@ -45,8 +52,6 @@ def enclose(array: NDArray[Any], device: Device) -> View | None:
     if device is HOST_DEVICE:
         view.storage.shared = True
         return view
-    if not hasattr(device._backend, "sharing"):
-        return None
     with lock:
         shared: View | None = device._backend.sharing.over_host(view)
         if shared is not None and array.size < config.min_device_size:
@@ -59,5 +64,6 @@ def in_host_memory(view: View) -> NDArray[Any] | None:
     storage = view.storage
     if not storage.shared or (storage.backend is None and storage.host is None):
         return None
-    memory = storage.host if storage.backend is None else None
+    sharing = storage.backend and storage.backend.sharing
+    memory = host_memory(storage) if sharing is None else sharing.host_memory(storage.mem)
     return None if memory is None else view.over(memory)

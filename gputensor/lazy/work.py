@@ -48,6 +48,10 @@ class Work:
             view.storage.tape.refuse("an operation with no gradient rule")  # one with a rule runs untracked
         return localize(view, self.backend)
 
+    def _is_written(self, storage: TensorStorage) -> bool:
+        # Two shared storages may be over one memory.
+        return storage in self._written or (storage.shared and any(each.shared for each in self._written))
+
     def empty(self, shape: Shape, dtype: DType, order: tuple[int, ...] | None = None) -> View:
         """A result with undefined contents, its axes stored in `order`, by default C order."""
         return allocate(contiguous(shape, order), dtype, self.backend, self._home)
@@ -69,7 +73,7 @@ class Work:
         """An input as a formula, for a kernel that works pending values out as it loads them."""
         view = self._local(view)
         formula = formula_of(view, self.backend)
-        if any(leaf.storage in self._written for leaf in formula.leaves):
+        if any(self._is_written(leaf.storage) for leaf in formula.leaves):
             return Formula.of(snapshot(view, self.backend))
         return formula
 
@@ -77,7 +81,7 @@ class Work:
         """An input in memory, with whatever strides it has."""
         view = self._local(view)
         compute(view.storage)
-        return snapshot(view, self.backend) if view.storage in self._written else view
+        return snapshot(view, self.backend) if self._is_written(view.storage) else view
 
     def contiguous(self, view: View) -> View:
         """An input in memory, in C order."""

@@ -69,6 +69,8 @@ def _conflicts(formula: Formula, target: View, repeats: bool) -> bool:
                 step[0] == GATHER for step in formula.structure.steps
             ):
                 return True
+        elif leaf.storage.shared and target.storage.shared:  # two imports may be of one memory
+            return True
     return False
 
 

@@ -5,6 +5,7 @@ from gputensor.core.config import config
 from gputensor.core.device import Device, default_device, use_device
 from gputensor.core.errors import (
     BufferSizeError,
+    CompileError,
     DeviceError,
     DriverError,
     FallbackError,
@@ -47,10 +48,13 @@ from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring
 from gputensor.functions.gradients.backward import backward_hook
 from gputensor.functions.gradients.transforms import grad, value_and_grad
 from gputensor.functions.memory_pool import MemoryPool, memory_pool
+from gputensor.functions.pyopencl_arrays import from_pyopencl, pyopencl_device, to_pyopencl
 from gputensor.functions.random_arrays import rand, randn
 from gputensor.functions.ranges import arange, geomspace, linspace, logspace
 from gputensor.functions.runtime import synchronize
 from gputensor.functions.topk import TopKResult, topk
+from gputensor.functions.user_elementwise import ElementwiseKernel
+from gputensor.functions.user_raw import RawKernel
 from gputensor.integrations.workers import pin_workers
 from gputensor.namespace.array_type import isscalar
 from gputensor.namespace.iterators import ndenumerate, nditer, nested_iters, vectorize
@@ -89,15 +93,18 @@ from gputensor.tensor.formats import compute_strides
 __all__ = [
     "BufferSizeError",
     "CommandBuffer",
+    "CompileError",
     "Device",
     "DeviceError",
     "DriverError",
+    "ElementwiseKernel",
     "FallbackError",
     "FallbackWarning",
     "FreedBufferError",
     "GradientError",
     "MemoryPool",
     "Profile",
+    "RawKernel",
     "ReplayError",
     "TensorBuffer",
     "TensorStorage",
@@ -129,6 +136,7 @@ __all__ = [
     "empty_like",
     "eye",
     "from_dlpack",
+    "from_pyopencl",
     "frombuffer",
     "fromfile",
     "fromfunction",
@@ -162,6 +170,7 @@ __all__ = [
     "ones_like",
     "pin_workers",
     "profile",
+    "pyopencl_device",
     "r_",
     "rand",
     "randn",
@@ -171,6 +180,7 @@ __all__ = [
     "sort",
     "synchronize",
     "tile",
+    "to_pyopencl",
     "topk",
     "tri",
     "tril_indices",

@@ -1,0 +1,213 @@
+"""Building users' OpenCL C: showing where it failed, and asking the driver what a kernel takes."""
+
+import hashlib
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from string import ascii_lowercase
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.functions import UserCall
+from gputensor.backends.opencl.programs import Kernel
+from gputensor.backends.opencl.source import Prelude, element_type
+from gputensor.core import profiling
+from gputensor.core.dtypes import DTYPES, FLOAT32, DType
+from gputensor.core.errors import CompileError
+
+_CACHE_SIZE = 256
+# Compilers count the user's lines from this directive, and name them so in their messages.
+_USERS_LINES = '#line 1 "your_code"\n'
+_OUR_LINES = '\n#line 1 "gputensor"\n'
+_PLACE = re.compile(r"your_code\"?(?::|, line )(\d+)(?::(\d+))?")
+_GROUP_SIZE = 64
+
+#: The dtype of each of OpenCL C's scalar types.
+_C_TYPES = {element_type(each): each for each in DTYPES if each.kind in "iuf"}
+_C_TYPES |= {"float": FLOAT32, "half": np.dtype(np.float16), "bool": np.dtype(np.bool_)}
+_LANES = ("", "2", "3", "4", "8", "16")
+_TYPE_NAME = re.compile(rf"({'|'.join(_C_TYPES)})({'|'.join(_LANES)})")
+
+
+@contextmanager
+def _building(what: str, text: str, backend: OpenCLBackend) -> Iterator[None]:
+    """Turn a failed build of the user's `text` into a CompileError."""
+    backend._check_process()
+    try:
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            yield
+    except (cl.Error, RuntimeError) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, cl.Error) else error
+        if "BUILD_PROGRAM_FAILURE" not in str(cause):
+            raise
+        report = _report(str(cause), text.split("\n"))
+        raise CompileError(f"{what} does not compile on {backend.device.name}:\n{report}") from None
+
+
+def _report(message: str, lines: list[str]) -> str:
+    """The user's lines that the compiler's errors point to, and then its log."""
+    log = message.partition(">:\n")[2].partition("\n(options:")[0].strip() or message
+    places = [place for each in log.splitlines() if "error" in each and (place := _PLACE.search(each))]
+    shown: dict[int, str] = {}
+    for place in places:
+        number = max(min(int(place[1]), len(lines)), 1)
+        line, label = lines[number - 1].rstrip(), f"  line {number}: "
+        column = int(place[2] or len(line) + 1) if number == int(place[1]) else len(line) + 1
+        indent = re.sub(r"[^\t]", " ", label + line[: column - 1])
+        shown.setdefault(number, f"{label}{line}\n{indent}^\n")
+    return f"{''.join(shown.values())}The compiler says:\n{log}"
+
+
+def _function(names: Sequence[str], text: str, dtype: DType, result: DType) -> tuple[str, Prelude]:
+    """An expression as a scalar function, and that function's name, which follows from all that it is."""
+    symbol = "user_" + hashlib.sha256(repr((names, text, dtype, result)).encode()).hexdigest()[:24]
+    returned = "bool" if result.kind == "b" else element_type(result)
+    parameters = ", ".join(f"const T {name}" for name in names)
+    return symbol, Prelude(
+        "#pragma OPENCL FP_CONTRACT OFF\n"
+        "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
+        f"#define T {element_type(dtype)}\n"
+        f"static inline __attribute__((always_inline)) {returned} {symbol}({parameters}) {{ return (\n"
+        f"{_USERS_LINES}{text}\n);{_OUR_LINES}}}\n#undef T\n"
+    )
+
+
+class Expression:
+    """A user's expression, compiled alone: to prove that it compiles, and to run it on host memory."""
+
+    def __init__(
+        self, backend: OpenCLBackend, what: str, names: Sequence[str], text: str, dtype: DType, result: DType
+    ) -> None:
+        symbol, source = _function(names, text, dtype, result)
+        #: What an `Op` holds, for the fuser.
+        self.code = UserCall(f"{symbol}({', '.join(ascii_lowercase[: len(names)])})")
+        self.code.symbol, self.code.definition = symbol, source
+        self._backend = backend
+        # float16 is computed as float, and travels so.
+        self._operand, self._result = (FLOAT32 if each.char == "e" else each for each in (dtype, result))
+        defines = {"OPERAND": element_type(self._operand), "RESULT": element_type(self._result)}
+        defines["CALL"] = f"{symbol}({', '.join(f'OF({k})' for k in range(len(names)))})"
+        with _building(what, text, backend):
+            self._kernel = backend.kernel("expression.cl", "expression", (source,), wide=True, **defines)
+
+    def __call__(self, operands: Sequence[Any]) -> NDArray[Any]:
+        """Its values on ndarrays and scalars that broadcast together. Needs the graph's lock."""
+        backend, stacked = self._backend, np.array(np.broadcast_arrays(*operands), self._operand)
+        values = np.empty(stacked.shape[1:], self._result)
+        source, target = backend.constant(stacked), backend.empty((values.size,), self._result)
+        size = min(_GROUP_SIZE, backend.traits.max_group_size)
+        backend.launch(
+            self._kernel, -(-values.size // size), size, source.storage.mem, target.storage.mem, values.size
+        )
+        backend.download(target, values.reshape(-1))
+        return values
+
+
+class Parameter(NamedTuple):
+    name: str
+    #: "array" for a global or constant pointer, "local" for a local one, else "value".
+    kind: str
+    type_name: str
+    #: The dtype of one lane, or None for a type that is no number, such as a struct.
+    dtype: DType | None
+    lanes: int
+    #: Whether the kernel may write through it.
+    writes: bool
+
+
+class Built(NamedTuple):
+    kernel: Kernel
+    parameters: tuple[Parameter, ...]
+    max_group_size: int
+    max_group_sides: tuple[int, ...]
+    #: What `reqd_work_group_size` asks for, if the kernel has that attribute.
+    required_group: tuple[int, ...] | None
+    #: The local memory that is left for its arguments.
+    local_bytes: int
+
+
+@lru_cache(_CACHE_SIZE)
+def _program(backend: OpenCLBackend, source: str) -> Any:
+    # A binary need not keep what is known about arguments, so these stay out of the cache on disk.
+    options = [*backend._programs._options, "-cl-kernel-arg-info"]
+    with _building("the source", source, backend):
+        program = cl.Program(backend.context, _USERS_LINES + source)
+        program.build(options, devices=[backend.queue.device])
+    profiling.count_compile()
+    return program
+
+
+def _meaning(backend: OpenCLBackend, source: str, typedef: str) -> str:
+    """The built-in type that a typedef stands for. The compiler answers in the sides of a work-group."""
+    if not re.fullmatch(r"\w+", typedef):
+        return typedef
+    names = [name for name, dtype in _C_TYPES.items() if dtype != "float64" or backend.traits.has_float64]
+
+    def number_of(candidates: list[tuple[int, str]]) -> str:
+        return " + ".join(f"{n} * __builtin_types_compatible_p({typedef}, {each})" for n, each in candidates)
+
+    known = [
+        (scalar, lanes, name + suffix)
+        for scalar, name in enumerate(names, 1)
+        for lanes, suffix in enumerate(_LANES[: 1 if name in ("half", "bool") else None])
+    ]
+    sides = ", ".join(f"1 + {number_of([(each[k], each[2]) for each in known])}" for k in (0, 1))
+    probe = f"\n__kernel __attribute__((reqd_work_group_size({sides}, 1))) void gputensor_probe(void) {{}}"
+    try:
+        scalar, lanes, _ = _required_group(
+            backend, cl.Kernel(_program(backend, source + probe), "gputensor_probe")
+        )
+    except CompileError:
+        return typedef
+    return names[scalar - 2] + _LANES[lanes - 1] if scalar > 1 else typedef
+
+
+def _required_group(backend: OpenCLBackend, handle: Any) -> tuple[int, ...]:
+    info = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
+    return tuple(handle.get_work_group_info(info, backend.queue.device))
+
+
+def _parameter(backend: OpenCLBackend, source: str, handle: Any, number: int) -> Parameter:
+    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+    name, declared, space, qualifiers = (
+        handle.get_arg_info(number, each)
+        for each in (info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER, info.TYPE_QUALIFIER)
+    )
+    if re.match(r"image\w+_t|sampler_t", declared):
+        return Parameter(name, "value", declared, None, 1, False)
+    kind = {spaces.LOCAL: "local", spaces.PRIVATE: "value"}.get(space, "array")
+    element = declared.rstrip("* ").replace("unsigned ", "u")
+    if kind != "local" and element != "void" and not _TYPE_NAME.fullmatch(element):
+        element = _meaning(backend, source, element)
+    found = _TYPE_NAME.fullmatch(element)
+    dtype, lanes = (_C_TYPES[found[1]], int(found[2] or 1)) if found else (None, 1)
+    writes = space == spaces.GLOBAL and not qualifiers & cl.kernel_arg_type_qualifier.CONST
+    return Parameter(name, kind, declared, dtype, lanes, writes)
+
+
+@lru_cache(_CACHE_SIZE)
+def build(backend: OpenCLBackend, source: str, name: str) -> Built:
+    """The kernel `name` of a user's source, and what it takes."""
+    program, device, info = _program(backend, source), backend.queue.device, cl.kernel_work_group_info
+    names = [each for each in program.kernel_names.split(";") if each]
+    if name not in names:
+        raise ValueError(f"the source has no kernel called {name!r}; it has {', '.join(names) or 'none'}")
+    handle = cl.Kernel(program, name)
+    required = _required_group(backend, handle)
+    return Built(
+        Kernel(handle, name, False),
+        tuple(_parameter(backend, source, handle, number) for number in range(handle.num_args)),
+        min(handle.get_work_group_info(info.WORK_GROUP_SIZE, device), device.max_work_group_size),
+        tuple(device.max_work_item_sizes),
+        required if any(required) else None,
+        backend.traits.local_bytes - handle.get_work_group_info(info.LOCAL_MEM_SIZE, device),
+    )
+
+
+local_memory = cl.LocalMemory
