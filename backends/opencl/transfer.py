@@ -19,6 +19,8 @@ Bytes = NDArray[np.uint8]
 # Up to this size an upload takes a snapshot and does not wait for the queue.
 _SNAPSHOT_BYTES = 1 << 20
 _MAX_SNAPSHOTS = 64
+# Before taking one this large, finished ones are let go, or a stream of them would keep up to 64 MB.
+_BULKY_SNAPSHOT_BYTES = 1 << 15
 # From this size on, pinned staging repays its set-up.
 _STAGED_BYTES = 1 << 23
 # One core copies at 5 to 10 GB/s and the bus takes 50, so several lanes each fill their own chunk.
@@ -41,6 +43,10 @@ class Transfers:
                 with contextlib.suppress(IndexError):  # other threads have taken them
                     self._commands.wait_for(snapshots[0])
                     snapshots.popleft().wait()
+            if data.size >= _BULKY_SNAPSHOT_BYTES:
+                with contextlib.suppress(IndexError):
+                    while snapshots[0].command_execution_status == cl.command_execution_status.COMPLETE:
+                        snapshots.popleft().wait()
             snapshots.append(
                 cl.enqueue_copy(self._queue, mem, data.copy(), dst_offset=start, is_blocking=False)
             )
