@@ -69,8 +69,12 @@ class Scratch:
 
 
 class Recording:
-    def __init__(self) -> None:
+    def __init__(self, first_step: int) -> None:
         self.steps: list[Step] = []
+        #: The serial from which the steps of a gradient's graph are the block's own.
+        self.first_step = first_step
+        #: How the block used each array's `grad`, by the array's id.
+        self.gradients: dict[int, Any] = {}
         #: The storages that the block made, that it used, and that it changed in place.
         self.born: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
         self.used: weakref.WeakSet[TensorStorage] = weakref.WeakSet()

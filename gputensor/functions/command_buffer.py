@@ -9,10 +9,12 @@ from gputensor.core import recording
 from gputensor.core.errors import ReplayError
 from gputensor.core.recording import Recording
 from gputensor.core.storage import TensorStorage
+from gputensor.functions.gradients.replayed import ReplayedGradients
 from gputensor.lazy import capture, deferred, pending
 from gputensor.lazy.evaluate import compute_all
 from gputensor.lazy.pending import lock
 from gputensor.lazy.writes import before_write
+from gputensor.tape.steps import next_serial
 from gputensor.tensor import interception
 
 
@@ -48,6 +50,8 @@ class CommandBuffer:
     draws are fresh. What cannot be replayed, such as a read on the host, raises `ReplayError` in the block.
     """
 
+    _gradients: ReplayedGradients
+
     def __init__(self) -> None:
         self._recording: Recording | None = None
         self._state = "new"
@@ -64,7 +68,7 @@ class CommandBuffer:
             if self._state != "new":
                 raise ReplayError("a CommandBuffer records one block. Make a new one to record again.")
             compute_all(pending.live())
-            self._recording, self._state = Recording(), "recording"
+            self._recording, self._state = Recording(next_serial()), "recording"
             if not recording.recordings:
                 interception.start()
             recording.recordings.append(self._recording)
@@ -80,6 +84,7 @@ class CommandBuffer:
         with lock:
             try:
                 if kind is None:
+                    self._gradients = ReplayedGradients(recorded)
                     compute_all([storage for storage in pending.live() if storage in recorded.born])
                     self._list_storages(recorded)
                     self._recording, self._state = recorded, "recorded"
@@ -111,10 +116,12 @@ class CommandBuffer:
             try:
                 for step in recorded.steps:
                     step()
+                self._gradients.after_run()
             finally:
                 _expect_errors(recorded)
 
     def _before_run(self) -> None:
+        self._gradients.before_run()
         for ref, mem in self._inputs:
             if (storage := ref()) is not None and storage.mem is not mem:
                 _check_in_place(storage, mem)
@@ -128,6 +135,10 @@ class CommandBuffer:
 
     def _run_within(self, outer: Recording, recorded: Recording) -> None:
         """Run as one step of another recording."""
+        if self._gradients.uses:
+            recording.refuse(
+                "the run of another that uses an array's grad", "Record that one's block instead."
+            )
         for ref, _ in self._inputs + self._outputs:
             if (storage := ref()) is not None:
                 capture.capture(storage)

@@ -21,6 +21,11 @@ from gputensor.tape.rules import Rule
 _serials = itertools.count()
 
 
+def next_serial() -> int:
+    """A number that is past those of all steps so far, and before those of all later ones."""
+    return next(_serials)
+
+
 def nothing() -> Any:
     """Stands for a weak reference that has died."""
 
@@ -120,21 +125,21 @@ class Step:
         self.owner, self.id, self.label = weakref.ref(tensor), tensor.id, tensor.label
 
     def check_saved(self) -> None:
-        for saved in _saved_in((*self.values.values(), self.result())):
+        for saved in saved_in((*self.values.values(), self.result())):
             saved.load()
 
     def release(self) -> None:
         """Let go of the values that were saved for it."""
-        for saved in _saved_in((*self.values.values(), self.result())):
+        for saved in saved_in((*self.values.values(), self.result())):
             saved._view = RELEASED
 
 
-def _saved_in(values: Iterable[Any]) -> Iterable[Saved]:
+def saved_in(values: Iterable[Any]) -> Iterable[Saved]:
     for value in values:
-        if type(value) is Saved:
+        if isinstance(value, Saved):
             yield value
         elif type(value) in (list, tuple):
-            yield from _saved_in(value)
+            yield from saved_in(value)
 
 
 def ancestors(last: Step) -> list[Step]:

@@ -80,7 +80,7 @@ class Gradients(Handle):
         owner = self._base_or_self() if self.requires_grad else self
         if value is None:
             owner._grad = None
-        elif value is not owner._grad:
+        elif value is not vars(owner).get("_grad"):  # which a recording does not take for a read
             if np.shape(value) != self.shape:
                 raise ValueError(
                     f"a gradient must have its array's shape {self.shape}, not {np.shape(value)}"
@@ -89,7 +89,7 @@ class Gradients(Handle):
                 raise GradientError("this array has no gradient to set: its requires_grad is False")
             with no_grad():
                 whole = hooks.zero_gradient(watch.step_of(self._view.storage))
-                if owner._grad is not None and not self._view.covers_storage:
+                if not self._view.covers_storage and owner._grad is not None:
                     whole[...] = owner._grad
                 whole._derive(Place.of(self._view).within(whole._view.storage))[...] = value
             owner._grad = whole

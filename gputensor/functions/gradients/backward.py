@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.errors import GradientError, NoGradient
+from gputensor.core.recording import recordings
 from gputensor.core.storage import TensorStorage, View
+from gputensor.functions.gradients import replayed
 from gputensor.functions.gradients.sums import Sum, private_copy, zeros
 from gputensor.functions.operands import as_tensor, own
 from gputensor.lazy import record
@@ -165,6 +167,8 @@ def _keep(step: Step, total: Sum, taken: set[TensorStorage]) -> None:
     if step is not (watcher.input or watcher.step):
         return
     g = total.total()
+    if recordings:
+        replayed.before_adding(owner)
     if owner._grad is not None:
         np.add(owner._grad, g, out=owner._grad)
         return
@@ -186,6 +190,7 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
     steps, spent = ancestors(root.step), weakref.WeakSet[Step]()
     for step in steps:  # before any gradient changes
         step.check_saved()
+    replayed.before_backward(steps)
     if not retain_graph:
         spent.update(steps)
     taken: set[TensorStorage] = set()
@@ -196,6 +201,7 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
                 if step.name is None and (owner := step.owner()) is not None:
                     watcher = watch.watch_of(owner._view.storage)
                     watcher.spent = [*filter(None, watcher.spent or ()), spent]
+    replayed.after_backward()
 
 
 hooks.backward, hooks.zero_gradient = _backward, zeros
