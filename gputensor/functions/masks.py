@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.backends.host import HOST
 from gputensor.backends.primitives import mask as primitives
 from gputensor.backends.primitives.mask import Packed
 from gputensor.core.config import config
@@ -21,12 +22,18 @@ from gputensor.lazy import evaluate, placement, record, writes
 from gputensor.lazy.work import Work
 
 
+def _pack_in(work: Work, mask: View, earlier: Packed | None = None) -> Packed:
+    """The mask in the format of this work's back end. Small operands may have moved since `earlier`."""
+    if earlier is not None and (earlier.total.storage.backend or HOST) is work.backend:
+        return earlier
+    return primitives.pack(work.backend, work.fused(mask if mask.dtype == BOOL else record.copy(mask, BOOL)))
+
+
 def _pack(mask: View, partner: View, facts: dict[str, Any]) -> Packed:
     """A mask's truth values, packed where `partner` will be used."""
     if "packed" not in facts:
         with Work(mask, partner) as work:
-            flags = mask if mask.dtype == BOOL else record.copy(mask, BOOL)
-            facts["packed"] = primitives.pack(work.backend, work.fused(flags))
+            facts["packed"] = _pack_in(work, mask)
     packed: Packed = facts["packed"]
     return packed
 
@@ -40,10 +47,10 @@ def _packed(mask: View, partner: View) -> tuple[Packed, int]:
     return packed, facts["count"]
 
 
-def _expand(target: View, packed: Packed, values: View) -> None:
+def _expand(target: View, mask: View, packed: Packed, values: View) -> None:
     values = values if values.dtype == target.dtype else record.copy(values, target.dtype)
-    with Work(target, values, packed.total) as work:
-        target = work.target(target)
+    with Work(target, values, mask) as work:
+        packed, target = _pack_in(work, mask, packed), work.target(target)
         primitives.expand(work.backend, packed, work.fused(values), target)
 
 
@@ -58,10 +65,10 @@ def selected(source: View, mask: View) -> View:
     if not mask.size:
         return placement.empty((0,), source.dtype, placement.place((source, mask), 0)[1])
     packed, count = _packed(mask, source)
-    with Work(source, packed.total) as work:
+    with Work(source, mask) as work:
         result = work.empty((count,), source.dtype)
         if count:
-            primitives.compress(work.backend, packed, work.fused(source), result)
+            primitives.compress(work.backend, _pack_in(work, mask, packed), work.fused(source), result)
     return result
 
 
@@ -70,7 +77,7 @@ def _spread(values: View, mask: View) -> View:
     """Zeros in the shape of a mask, with a value for each of its true elements."""
     result = record.fill(values.dtype.type(0), mask.shape, placement.place((values, mask), 0)[1])
     if values.size:
-        _expand(result, _packed(mask, values)[0], values)
+        _expand(result, mask, _packed(mask, values)[0], values)
     return result
 
 
@@ -114,7 +121,7 @@ def fill_selected(target: View, mask: View, value: Operand) -> None:
     if reused and in_memory and is_plain:
         values = record.fill(value, (target.size,), target.storage.home)
         return _expand(
-            target, _pack(mask, target, facts), values.strided((facts.get("count", values.size),), (1,))
+            target, mask, _pack(mask, target, facts), values.strided((facts.get("count", values.size),), (1,))
         )
     _store_where(target, mask, value)
 
@@ -130,4 +137,4 @@ def assign_selected(target: View, mask: View, values: View) -> None:
     if is_tracked(target, values):
         _store_where(target, mask, _spread(values, mask))
     elif packed and count:
-        _expand(target, packed, values)
+        _expand(target, mask, packed, values)

@@ -45,3 +45,14 @@ def test_past_two_billion_elements(native):
     assert np.asarray(np.flatnonzero(x)).tolist() == [5, size - 1]
     assert np.asarray(x[x > 0]).tolist() == [3, 2]
     assert np.asarray(np.bincount(x)).tolist() == [size - 2, 0, 1, 1]
+
+
+@pytest.mark.parametrize("patience", range(6))
+def test_a_mask_is_right_when_its_operands_go_home_between_counting_and_moving(native, patience, monkeypatch):
+    a = np.arange(10.0)
+    x, mask = gt.asarray(a), gt.asarray(a % 3 == 0)
+    monkeypatch.setattr(native._backend, "patience", patience)
+    monkeypatch.setattr(native._backend, "small_streak", 0)
+    gt.config.min_device_size = 100
+    x[mask] = -x[mask]
+    assert x.tolist() == np.where(a % 3 == 0, -a, a).tolist()
