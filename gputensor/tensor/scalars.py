@@ -76,7 +76,8 @@ class Scalars(Mirrored):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a TensorBuffer cannot become an ndarray without a copy; leave out copy=False")
-        return np.asarray(self._in_numpy(), dtype)
+        array, storage, memory, _ = self._mirror
+        return np.array(array, dtype) if storage.host is memory else np.asarray(self._in_numpy(), dtype)
 
     __bool__, __int__, __float__ = _conversion(bool), _conversion(int), _conversion(float)
     __complex__, __trunc__ = _conversion(complex), _conversion(math.trunc)
