@@ -14,7 +14,8 @@ from gputensor.runner.notebook import unload_ipython_extension as unload_ipython
 from gputensor.tensor.buffer import _unpickle as _unpickle  # pickles name it here
 
 if _typing.TYPE_CHECKING:
-    from gputensor import fft as fft, lib as lib, linalg as linalg, random as random, testing as testing
+    from gputensor import fft as fft, lib as lib, linalg as linalg, nn as nn, random as random
+    from gputensor import testing as testing
     from numpy import *  # type: ignore[assignment,no-redef]
 
     # Of two imports of one name, mypy keeps the first and editors keep the last.
@@ -31,6 +32,7 @@ else:
         "lib",
         "linalg",
         "ma",
+        "nn",
         "polynomial",
         "random",
         "rec",
