@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-thorough docstring-examples conformance function-list benchmark benchmark-dask clean
+.PHONY: demo test lint test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask clean
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -30,6 +30,10 @@ lint: $(READY)
 # Arrays past 2^31 elements. It needs about 20 GB of device memory.
 test-large: $(READY)
 	$(BIN)/python -m pytest -m large $(ARGS)
+
+# Long chains, 100,000 iterations, ten times the size, and Ctrl-C at every point. It takes some minutes.
+test-load: $(READY)
+	$(BIN)/python -m pytest -m load $(ARGS)
 
 # Twenty times the Hypothesis examples, with a fresh seed.
 test-thorough: $(READY)

@@ -34,7 +34,11 @@ class Backend(ABC):
     #: What keeps track of the buffers that other libraries can reach, if it has buffers.
     sharing: Any = None
     #: The most elements that a pending value may have. Past it, `check_size` refuses them at a byte each.
-    max_elements = 0
+    max_elements = 1 << 62
+    #: Whether memory is filling so fast that pending values should let go of their inputs.
+    crowded = False
+    #: Whether `surrender` returns the very memory of a buffer, which a storage in host memory then keeps.
+    works_in_place = False
 
     @abstractmethod
     def allocate(self, storage: TensorStorage) -> None:
@@ -65,10 +69,9 @@ class Backend(ABC):
         return False
 
     def surrender(self, storage: TensorStorage) -> NDArray[Any]:
-        """Wait for a computed storage, and return it as a flat ndarray, to be its memory from now on."""
+        """Wait for a computed storage, and return it as a flat ndarray. The storage does not change."""
         memory = np.empty(storage.size, storage.dtype)
         self.download(View(storage, storage.dtype, contiguous((storage.size,))), memory)
-        storage.mem = storage.lease = None
         return memory
 
     def latest_launch(self) -> object:

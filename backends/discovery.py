@@ -1,7 +1,6 @@
 """Finding devices by name. OpenCL starts here, and only when a name needs it."""
 
 import os
-import threading
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,8 +10,10 @@ from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core import recording
-from gputensor.core.device import Device
+from gputensor.core.device import Device, forget_choices
 from gputensor.core.errors import DeviceError
+from gputensor.core.lock import lock
+from gputensor.core.origins import caller_level
 from gputensor.core.recording import recordings
 
 DRIVER_ADVICE = (
@@ -41,9 +42,11 @@ class Candidate:
 
 class _State:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
         self.candidates: list[Candidate] | None = None
         self.found: dict[str | None, Device] = {}
+        #: Why there are no candidates, if pyopencl itself is at fault.
+        self.failure = ""
+        self.started = False
         #: True in a child forked after OpenCL started, where any call to a driver may hang.
         self.forked = False
 
@@ -52,10 +55,9 @@ _state = _State()
 
 
 def _after_fork() -> None:
-    _state.lock = threading.RLock()
-    if _state.candidates is not None:
+    if _state.started:
         _state.forked = True
-        _state.found = {}
+        forget_choices()
 
 
 if hasattr(os, "register_at_fork"):
@@ -69,18 +71,33 @@ def forked() -> bool:
 
 def candidates() -> list[Candidate]:
     """Every device that a driver lists, best first."""
-    with _state.lock:
+    with lock:
+        if _state.forked:
+            return []
         if _state.candidates is None:
-            from gputensor.backends.opencl import drivers
-
-            listed = enumerate(drivers.list_devices())
+            _state.started = True
+            listed = enumerate(_listed())
             _state.candidates = [Candidate(f"opencl:{number}", *fields) for number, fields in listed]
-        return [] if _state.forked else _state.candidates
+        return _state.candidates
+
+
+def _listed() -> list[tuple[str, str, str, Any]]:
+    try:
+        from gputensor.backends.opencl import drivers
+    except Exception as error:  # it is missing, was built for another NumPy, or finds no OpenCL loader
+        _state.failure = f"pyopencl could not be imported ({type(error).__name__}: {error})."
+        return []
+    return drivers.list_devices()
+
+
+def why_none() -> str:
+    """Why there is no candidate, or none of some kind."""
+    return _state.failure or "No OpenCL driver lists such a device."
 
 
 def devices() -> list[Device]:
     """Every usable device, best first. The host is always last."""
-    with _state.lock:
+    with lock:
         outcomes = [candidate.outcome for candidate in candidates()]
     return [*(outcome for outcome in outcomes if isinstance(outcome, Device)), HOST.device]
 
@@ -96,9 +113,12 @@ def find(name: str | None) -> Device:
     if name in ("host", "cpu") or _state.forked:
         return _host()
     if name not in _state.found:
-        with _state.lock:
+        with lock:
             if name not in _state.found:
-                _state.found[name] = _search(name)
+                # It is noted first, so that a notice comes once even where warnings are errors.
+                _state.found[name], notice = _search(name)
+                if notice:
+                    warnings.warn(notice, RuntimeWarning, stacklevel=caller_level())
     found = _state.found[name]
     return _host() if found is HOST.device else found
 
@@ -107,22 +127,17 @@ def _host() -> Device:
     return RECORDED_HOST.device if recordings and recording.current() else HOST.device
 
 
-def _search(name: str | None) -> Device:
+def _search(name: str | None) -> tuple[Device, str]:
+    """The device, and a notice if it is not the one that the user would expect."""
     problems: list[str] = []
     for candidate in candidates():
         aliases = (None, "opencl", candidate.id, f"opencl:{candidate.kind}", candidate.kind)
         if name in aliases:
             if isinstance(candidate.outcome, Device):
-                if problems and name is None:
-                    warnings.warn(
-                        f"{' '.join(problems)} Using {candidate.name}.", RuntimeWarning, stacklevel=2
-                    )
-                return candidate.outcome
+                notice = f"{' '.join(problems)} Using {candidate.name}." if problems and name is None else ""
+                return candidate.outcome, notice
             problems.append(f"{candidate.id} ({candidate.name}) is unusable: {candidate.outcome}.")
-    reason = " ".join(problems) or "No OpenCL driver lists such a device."
+    reason = " ".join(problems) or why_none()
     if name is not None:
         raise DeviceError(f"cannot use device {name!r}. {reason} {DRIVER_ADVICE}")
-    warnings.warn(
-        f"gputensor is running on the host, in NumPy. {reason} {DRIVER_ADVICE}", RuntimeWarning, stacklevel=2
-    )
-    return HOST.device
+    return HOST.device, f"gputensor is running on the host, in NumPy. {reason} {DRIVER_ADVICE}"

@@ -6,6 +6,7 @@ from typing import Any
 from gputensor.backends import discovery
 from gputensor.core.device import Device, default_device, resolve
 from gputensor.core.errors import DeviceError
+from gputensor.core.lock import lock
 
 #: The device made for each of the user's queues, which pyopencl hashes by their handles.
 _adopted: dict[Any, Device] = {}
@@ -46,7 +47,7 @@ def _in_context(context: Any) -> list[Device]:
 def device_for(context: Any, queue: Any, *, exact: bool) -> Device:
     """The device for a queue, or with None for a context. Unless `exact`, any in that context will do."""
     _check_process()
-    with discovery._state.lock:
+    with lock:
         known = _in_context(context)
         for device in known:
             if queue is not None and (device.queue == queue or _adopted.get(queue) is device):

@@ -5,7 +5,6 @@ recorded, host arrays belong to this one, over the same memory. Each of its step
 reference, which reads and writes that memory again on every run.
 """
 
-import sys
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -100,8 +99,6 @@ def _run(primitive: Primitive[..., Any], args: Any, kwargs: dict[str, Any], earl
 
 
 class RecordedHost(HostBackend):
-    max_elements = sys.maxsize
-
     def __init__(self) -> None:
         self.device = _SameHost("host", HOST.device.name, "host", self)
         #: The storages that are to go back to the real host.
@@ -109,7 +106,7 @@ class RecordedHost(HostBackend):
 
     def enlist(self, storage: TensorStorage) -> None:
         """Take over a storage in host memory, where that is."""
-        storage.mem = storage.former = host_memory(storage)
+        storage.mem = host_memory(storage)
         storage.host, storage.backend, storage.home = None, self, self.device
         self.members.add(storage)
 
@@ -117,7 +114,7 @@ class RecordedHost(HostBackend):
         """Give a storage that nothing is waiting to read back to the real host."""
         if storage.backend is self and storage.node is None:
             storage.host, storage.backend = host_memory(storage), None
-            storage.mem = storage.former = storage.facts = None
+            storage.mem = storage.facts = None
             storage.has_readers = False
         if storage.backend is None and storage.home is self.device:
             storage.home = HOST.device
@@ -125,7 +122,7 @@ class RecordedHost(HostBackend):
     def allocate(self, storage: TensorStorage) -> None:
         active = recording.current()
         lease = active.lease(self, storage.nbytes, _Block) if active else _Block(storage.nbytes)
-        storage.lease, storage.former = lease, lease.mem[: storage.nbytes].view(storage.dtype)
+        storage.lease, storage.host = lease, lease.mem[: storage.nbytes].view(storage.dtype)
         self.enlist(storage)
 
     def upload(self, target: View, data: NDArray[Any]) -> None:
@@ -138,8 +135,7 @@ class RecordedHost(HostBackend):
         super().download(source, data)
 
     def surrender(self, storage: TensorStorage) -> NDArray[Any]:
-        storage.home, storage.mem = HOST.device, None
-        return host_memory(storage)
+        return storage.mem  # type: ignore[no-any-return]
 
     def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
         return partial(self._record, primitive)

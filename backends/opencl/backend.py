@@ -54,6 +54,7 @@ class OpenCLBackend(Backend):
         self.sharing = Sharing(self)
         self.commands = Commands(self.queue)
         self.pool = Pool(self.context, self.queue, traits, self.finish)
+        self.works_in_place = traits.shares_host_memory
         self.max_elements = traits.max_buffer_bytes
         self._transfers = Transfers(self.context, self.queue, traits, self.commands)
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
@@ -85,6 +86,7 @@ class OpenCLBackend(Backend):
             lease = self.pool.lease(storage.nbytes)
         storage.lease, storage.mem, storage.backend = lease, lease.mem, self
         self.allocated += lease.nbytes
+        self.crowded = self.pool.is_crowded(self.allocated)
 
     def check_size(self, nbytes: int) -> None:
         self._check_process()

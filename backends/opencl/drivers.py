@@ -1,13 +1,14 @@
 """Listing what the installed drivers offer, and proving that a device works."""
 
 import os
+from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from gputensor.backends.opencl import launchers
+from gputensor.backends.opencl import launchers, pocl_cache
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.traits import Traits, device_kind
 from gputensor.core.device import Device
@@ -42,17 +43,13 @@ def list_devices() -> list[tuple[str, str, str, Any]]:
     """The kind, name, driver and pyopencl handle of each device, best first."""
     _register_cpu_extra()
     found = []
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:  # how the loader says that there is no driver
-        platforms = []
-    for platform in platforms:
-        try:
-            found += platform.get_devices()
-        except cl.Error:  # how a driver says that it has no device
-            continue
-    found.sort(key=_merit, reverse=True)
-    return list(map(describe, found))
+    # An error is how the loader says that there is no driver, and a driver that it has no working device.
+    with pocl_cache.chosen(), suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error, UnicodeError):
+                for d in platform.get_devices():
+                    found.append((_merit(d), describe(d)))
+    return [fields for _, fields in sorted(found, key=lambda each: each[0], reverse=True)]
 
 
 def describe(device: Any) -> tuple[str, str, str, Any]:

@@ -31,6 +31,7 @@ class _Ticket(weakref.ref):
     """What the pool keeps of a lease. Its callback is C's, so no Ctrl-C can lose a buffer, or be lost."""
 
     __slots__ = ("mem", "nbytes", "reusable")
+    __hash__ = object.__hash__  # which outlasts the lease
 
     mem: Any
     nbytes: int
@@ -75,6 +76,10 @@ class Pool:
         with lock:
             self._take_returns()
             return self._used, self._held
+
+    def is_crowded(self, lately: int) -> bool:
+        """Whether it is half full, and a few more spells like the last, of `lately` bytes, would fill it."""
+        return 2 * self._used > self.limit and self._used + 4 * lately > self.limit
 
     def check_size(self, nbytes: int) -> None:
         if nbytes > self._traits.max_buffer_bytes:

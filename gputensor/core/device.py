@@ -88,6 +88,12 @@ def set_process_default(device: Device | None) -> None:
     _process_default = device
 
 
+def forget_choices() -> None:
+    """Undo `use_device` and the process's default, in a forked child that cannot use those devices."""
+    _chosen.set(None)
+    set_process_default(None)
+
+
 def requested(device: DeviceLike = None) -> Device | None:
     """The device for a new array, or None for the best one, which is not looked for until it is needed."""
     if device is BEST:

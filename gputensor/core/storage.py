@@ -13,6 +13,7 @@ from gputensor.core.device import Device, DeviceLike, requested, resolve
 from gputensor.core.dtypes import DType, as_dtype
 from gputensor.core.errors import FreedBufferError
 from gputensor.core.layout import Layout, Shape
+from gputensor.core.lock import lock
 from gputensor.core.recording import note_birth, recordings
 
 if TYPE_CHECKING:
@@ -32,12 +33,12 @@ class TensorStorage:
         "backend",
         "dtype",
         "facts",
-        "former",
         "has_readers",
         "home",
         "host",
         "lease",
         "mem",
+        "mirrored",
         "node",
         "shared",
         "size",
@@ -52,8 +53,8 @@ class TensorStorage:
     backend: Any
     #: The values as a flat ndarray, while they are in host memory. Freeing makes this and `backend` None.
     host: NDArray[Any] | None
-    #: What `host` was, for a thread that chose the host a moment before the storage left it.
-    former: NDArray[Any] | None
+    #: For a large storage, weakly, the arrays whose mirrors would keep `host` alive after it has left.
+    mirrored: Any
     #: The back end's buffer, and the object whose life keeps that buffer out of the pool.
     mem: Any
     lease: Any
@@ -99,7 +100,7 @@ def new_storage(
     storage.home = home
     storage.backend = backend
     storage.node = node
-    storage.host = storage.former = storage.mem = storage.lease = storage.facts = storage.tape = None
+    storage.host = storage.mirrored = storage.mem = storage.lease = storage.facts = storage.tape = None
     storage.has_readers = storage.shared = False
     if recordings:
         note_birth(storage)
@@ -113,10 +114,20 @@ def host_storage(flat: NDArray[Any], home: Device | None) -> TensorStorage:
     return storage
 
 
+def alias(storage: TensorStorage) -> TensorStorage:
+    """A second storage over a computed one's buffer, which no other thread can move or free."""
+    other = new_storage(storage.size, storage.dtype, storage.home, storage.backend, None)
+    other.mem, other.lease = storage.mem, storage.lease
+    return other
+
+
 def host_memory(storage: TensorStorage) -> NDArray[Any]:
-    """The values of a storage that no back end holds."""
-    memory = storage.host
-    if memory is None and (memory := storage.former) is None:
+    """The values of a storage that no back end holds. If one has just taken it, they are only for reading."""
+    if (memory := storage.host) is not None:
+        return memory
+    with lock:  # another thread may be moving it
+        memory = storage.host if storage.backend is None else storage.backend.surrender(storage)
+    if memory is None:
         raise FreedBufferError("this array's memory was released by free(), so it can no longer be used")
     return memory
 

@@ -25,6 +25,7 @@ _NEVER_SHORT = frozenset(
         operator.getitem,
         np.broadcast_arrays,
         operator.setitem,
+        np.put,
         np.ndarray.resize,
         np.ndarray.view,
         np.ndarray.getfield,

@@ -32,16 +32,23 @@ def held_by_numpy(a: Any) -> bool:
     return isinstance(a, np.ndarray) or (isinstance(a, TensorBuffer) and a._view.storage.home is HOST_DEVICE)
 
 
-def _changes_first(numpy: Callable[..., None]) -> Callable[[F], F]:
-    """Register a function that changes its first argument. It is only given a writeable TensorBuffer."""
+def _changes_first(
+    numpy: Callable[..., None], on_host: Callable[..., None] | None = None
+) -> Callable[[F], F]:
+    """Register a function that changes its first argument. It is only given a writeable TensorBuffer.
+
+    `on_host` takes the place of NumPy's own, for arrays that are small or on the host.
+    """
 
     def register(function: F) -> F:
-        @implements(numpy)
+        @implements(numpy, shortcut=on_host is None)
         @wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
             a = args[0] if args else kwargs.get("a", kwargs.get("arr"))
             if held_by_numpy(a):
-                return hosted.run(numpy, args, kwargs)
+                return hosted.run(on_host or numpy, args, kwargs)
+            if on_host and hosted.is_small(args, kwargs):
+                return hosted.run_small(on_host, args, kwargs)
             if not isinstance(a, TensorBuffer) or a._scalar:
                 raise TypeError(
                     f"{numpy.__name__}: the first argument must be an array, not {type(a).__name__}"
@@ -85,7 +92,14 @@ def _cycled(values: View, shape: Shape, like: View) -> View:
     return values.strided(shape, tuple(step * stride for stride in contiguous(shape).strides))
 
 
-@_changes_first(np.put)
+def _put_in_numpy(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    """`np.put`, which by itself writes until it meets a bad index."""
+    if mode == "raise" and isinstance(a, np.ndarray) and a.flags.writeable and a.size and np.size(v):
+        np.empty(a.size, []).take(ind)  # whose elements take no bytes
+    np.put(a, ind, v, mode)
+
+
+@_changes_first(np.put, _put_in_numpy)
 def put(a: TensorBuffer, ind: ArrayLike, v: ArrayLike, mode: Any = "raise") -> None:
     """Write values, repeated as needed, at some indices of the flattened array."""
     indices, mode = as_indices(ind, "safe"), mode_of(mode)

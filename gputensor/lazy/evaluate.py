@@ -10,14 +10,14 @@ from gputensor.backends import discovery
 from gputensor.backends.base import Backend
 from gputensor.backends.primitives.compute import compute as run_formula
 from gputensor.core import recording
-from gputensor.core.formula import Formula
+from gputensor.core.formula import REDUCE, Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.node import Node
 from gputensor.core.operation import Loop
 from gputensor.core.ops import COPY
 from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
-from gputensor.core.storage import TensorStorage, View, host_memory
+from gputensor.core.storage import TensorStorage, View, alias, host_memory
 from gputensor.lazy import deferred, pending
 from gputensor.lazy.fusion import Fusion, row_geometry, unfused
 from gputensor.lazy.pending import lock
@@ -55,14 +55,39 @@ def _fusion(outputs: list[TensorStorage]) -> tuple[Fusion, list[View]]:
     return fusion, targets
 
 
-def launch(backend: Backend, formula: Formula, targets: Sequence[View]) -> None:
-    """Run a formula. A pending target gets its memory, and counts as computed only once the launch stands."""
-    for view in targets:
-        if view.storage.mem is None:
-            backend.allocate(view.storage)
-    run_formula(backend, formula, targets)
+def launch(
+    backend: Backend,
+    formula: Formula,
+    targets: Sequence[View],
+    echo: tuple[TensorStorage, Node] | None = None,
+) -> None:
+    """Run a formula. A pending target gets its memory, and counts as computed only once the launch stands.
+
+    `echo` is another pending storage, and the node that it has from then on.
+    """
+    before = backend.latest_launch()
+    try:
+        for view in targets:
+            if view.storage.mem is None:
+                backend.allocate(view.storage)
+        run_formula(backend, formula, targets)
+        _mark_computed(targets, echo)
+    except BaseException:
+        # Its kernel may have overwritten what the others are made from. Only a reduction can take two.
+        steps, results = formula.structure.steps, formula.structure.results
+        if backend.latest_launch() is not before and (len(targets) > 1 or steps[results[0]][0] != REDUCE):
+            _mark_computed(targets, echo)
+        for view in targets:
+            if view.storage.node is not None:
+                view.storage.mem = view.storage.lease = None
+        raise
+
+
+def _mark_computed(targets: Sequence[View], echo: tuple[TensorStorage, Node] | None) -> None:
     for view in targets:
         view.storage.node = None
+    if echo:
+        echo[0].node = echo[1]
 
 
 def _computed_for_makers(storages: Sequence[TensorStorage]) -> bool:
@@ -207,21 +232,23 @@ def fetch(view: View) -> NDArray[Any]:
         return np.empty(view.shape, view.dtype)
     if deferred.unread:
         deferred.report(view.storage.backend)
-    with lock:
-        view = original(view)
-        backend, layout = view.storage.backend, view.layout
-        if backend is None:
-            return view.array().copy("K")
-        compute(view.storage)
-        if (layout.high - layout.low - 2 * layout.size) * view.dtype.itemsize > _CHEAP_GAP_BYTES:
-            view = snapshot(view, backend, layout.order)
-            layout = view.layout
-        pending.in_transfer.append(view.storage)
+    held = None
     try:
+        with lock:
+            view = original(view)
+            backend, layout = view.storage.backend, view.layout
+            if backend is None:
+                return view.array().copy("K")
+            compute(view.storage)
+            if (layout.high - layout.low - 2 * layout.size) * view.dtype.itemsize > _CHEAP_GAP_BYTES:
+                view = snapshot(view, backend, layout.order)
+                layout = view.layout
+            held = alias(view.storage)
+            pending.in_transfer[held] = view.storage
         span = np.empty(layout.shape if layout.contiguous else layout.high - layout.low + 1, view.dtype)
-        backend.download(view.strided((), (), layout.low) if layout.low else view, span.reshape(-1))
+        backend.download(View(held, view.dtype, layout, view.offset + layout.low), span.reshape(-1))
     finally:
-        pending.in_transfer.remove(view.storage)
+        pending.in_transfer.pop(held, None)
     if layout.contiguous:
         return span
     result = view.over(span, view.offset + layout.low)

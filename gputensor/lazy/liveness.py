@@ -1,10 +1,12 @@
 """Noting which pending values the user can reach, and bounding their number and what they keep alive."""
 
 import weakref
+from collections.abc import Iterable
 
 import numpy as np
 
 from gputensor.core.dtypes import INT64
+from gputensor.core.errors import DriverError
 from gputensor.core.layout import contiguous
 from gputensor.core.node import WATCHED, Node, Source
 from gputensor.core.recording import recordings
@@ -22,6 +24,10 @@ SWEEP_BYTES = 1 << 28
 _SHRINKAGE = 16
 # The newest values are spared: they are likely to be part of the formula that is being written.
 _SPARED = 4
+# When memory is short, so are all whose inputs are this many times their size, as in a sum over a stream.
+_SHRINKAGE_IF_CROWDED = 3
+# More failures than this in one sweep mean that memory is full, and not that some value is too large.
+_FAILURES = 3
 # A gather, with its table of offsets, costs about as much as this many launches.
 WORTH_A_GATHER = 8
 
@@ -38,13 +44,26 @@ def claim(owner: Owner) -> None:
         node.epoch = WATCHED
         if len(claims) > 2 * MAX_PENDING:
             oldest = pending.live()[:-MAX_PENDING]
-            for each in detach_elements(oldest):
-                compute(each)
-            del claims[: len(oldest)]
-        if storage.backend.allocated > SWEEP_BYTES:
-            storage.backend.allocated = 0
-            for each in detach_elements([*filter(_hoards, pending.live()[:-_SPARED])]):
-                compute(each)
+            left = _compute_early(detach_elements(oldest))
+            claims[: len(oldest)] = [ref for ref, each in zip(claims, oldest, strict=False) if each in left]
+        if (backend := storage.backend).allocated > SWEEP_BYTES or backend.crowded:
+            crowded, backend.allocated, backend.crowded = backend.crowded, 0, False
+            _compute_early(detach_elements([*filter(_hoards, pending.live()[:-_SPARED])]))
+            if crowded:
+                _compute_early(each for each in pending.live() if each.backend is backend and _crowds(each))
+
+
+def _compute_early(storages: Iterable[TensorStorage]) -> list[TensorStorage]:
+    """Compute values that no one has asked for. Returns the few that fail, which can wait until one does."""
+    failed = []
+    for storage in storages:
+        try:
+            compute(storage)
+        except (MemoryError, DriverError):
+            failed.append(storage)
+            if len(failed) > _FAILURES:
+                raise
+    return failed
 
 
 def _catch_up(storage: TensorStorage, node: Node) -> None:
@@ -58,12 +77,20 @@ def _catch_up(storage: TensorStorage, node: Node) -> None:
 
 def _hoards(storage: TensorStorage) -> bool:
     """Whether it is cheap to compute, and keeps far more memory alive until then, as `frame[0, 0]` does."""
-    node = storage.node
-    assert node is not None
-    inputs = pending.reach(node.inputs)
+    inputs, nbytes = _inputs(storage)
     if any(each.node and type(each.node.op) is Reduction for each in (storage, *inputs)):
         return False
-    return sum(each.nbytes for each in inputs if each.node is None) > _SHRINKAGE * storage.nbytes
+    return nbytes > _SHRINKAGE * storage.nbytes
+
+
+def _crowds(storage: TensorStorage) -> bool:
+    return _inputs(storage)[1] >= _SHRINKAGE_IF_CROWDED * storage.nbytes
+
+
+def _inputs(storage: TensorStorage) -> tuple[Iterable[TensorStorage], int]:
+    """All that it is made from, and how many bytes those hold."""
+    inputs = pending.reach(storage.node.inputs if storage.node else ())
+    return inputs, sum(each.nbytes for each in inputs if each.node is None)
 
 
 def detach_elements(storages: list[TensorStorage]) -> list[TensorStorage]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
-from gputensor.lazy.residence import to_host
+from gputensor.lazy.residence import to_host, try_to_host
 
 
 class _Loan:
@@ -39,6 +39,7 @@ def lend(view: View) -> NDArray[Any]:
     if storage.tape is not None:
         storage.tape.refuse("a view that is NumPy's own")
         storage.tape.preserve()
+    try_to_host(storage)  # which spares other threads the wait, if it can
     with lock:
         if (loan := _loans.get(id(storage))) is None:
             if storage.backend is not None:

@@ -19,8 +19,8 @@ class Owner(Protocol):
 claims: list[weakref.ref[Owner]] = []
 #: Counts the times that a storage was found to have no live readers left. Only owned values are live.
 epoch = 0
-#: Storages that a thread is uploading to or downloading from, without the lock. They must not move.
-in_transfer: list[TensorStorage] = []
+#: Storages that a thread is uploading to or downloading from without the lock, by the `alias` that it uses.
+in_transfer: dict[TensorStorage | None, TensorStorage] = {}
 
 
 def live() -> list[TensorStorage]:

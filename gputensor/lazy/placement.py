@@ -101,17 +101,27 @@ def localize(view: View, backend: Backend) -> View:
         return View(_uploaded(view.storage, backend), view.dtype, view.layout, view.offset)
     with lock:
         if storage.backend is None:
-            # Mirrors lapse before the copy, so a thread that writes through one can tell if it was late.
-            storage.former, storage.host = host_memory(storage), None
-            try:
-                if storage.mem is None:  # else its host memory is its buffer
-                    moved = _uploaded(storage, backend)
-                    storage.mem, storage.lease = moved.mem, moved.lease
-            except BaseException:
-                storage.host = storage.former
-                raise
-            storage.home, storage.backend = backend.device, backend
+            _move(storage, backend)
     return view
+
+
+def _move(storage: TensorStorage, backend: Backend) -> None:
+    """Move a storage from host memory to its device. Needs the lock."""
+    memory, moved = host_memory(storage), storage
+    try:
+        # Mirrors lapse before the copy, so a thread that writes through one can tell if it was late.
+        storage.host = None
+        if storage.mem is None:  # else its host memory is its buffer
+            moved = _uploaded(host_storage(memory, None), backend)
+        home = backend.device
+        storage.mem, storage.lease, storage.home, storage.backend = moved.mem, moved.lease, home, backend
+    except BaseException:
+        if storage.backend is None:
+            storage.host = memory
+        raise
+    for array in list(storage.mirrored.values()) if storage.mirrored else ():
+        array._drop_mirror()
+    storage.mirrored = None
 
 
 def first_value(view: View) -> Any:

@@ -80,6 +80,8 @@ def pend(
     op: Any, inputs: tuple[Operand, ...], layout: Layout, dtype: DType, backend: Backend
 ) -> TensorStorage:
     """A pending storage for a node whose inputs are all on `backend`."""
+    if layout.size > backend.max_elements:
+        backend.check_size(layout.size * dtype.itemsize)
     weight, unwatched = 1, False
     with lock:
         epoch = pending.epoch

@@ -1,13 +1,12 @@
 """Running a primitive that is not recorded, such as an FFT or a sort."""
 
-from types import TracebackType
-
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import ReplayError
 from gputensor.core.formula import Formula
 from gputensor.core.layout import Shape, contiguous
 from gputensor.core.storage import TensorStorage, View
+from gputensor.lazy import placement
 from gputensor.lazy.evaluate import compute, formula_of, snapshot
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, allocate, localize
@@ -30,18 +29,18 @@ class Work:
         self._written: list[TensorStorage] = []
 
     def __enter__(self) -> "Work":
-        lock.acquire()  # first, or another thread could move an operand after the choice
+        place(*self._request)
         try:
-            self.backend, self._home = place(*self._request)
+            lock.acquire()  # before the choice, or another thread could move an operand after it
+            self.backend, self._home = placement.place(*self._request)
+            return self
         except BaseException:
-            lock.release()
+            if lock._is_owned():  # else Ctrl-C came while it waited
+                lock.release()
             raise
-        return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        lock.release()
+    # Ctrl-C could stop a method written in Python before it let go.
+    __exit__ = staticmethod(lock.__exit__)
 
     def _local(self, view: View) -> View:
         if view.storage.tape is not None:

@@ -16,8 +16,8 @@ from gputensor.core.ops import COPY
 from gputensor.core.overlap import coincide, may_repeat, overlaps
 from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
-from gputensor.core.storage import TensorStorage, View, host_memory
-from gputensor.lazy import pending
+from gputensor.core.storage import TensorStorage, View, alias, host_memory
+from gputensor.lazy import pending, placement
 from gputensor.lazy.capture import note_write
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, fetch, launch, prepare, snapshot, whole
 from gputensor.lazy.fusion import Fusion
@@ -133,15 +133,13 @@ def store_on_device(backend: Backend, target: View, value: Operand) -> None:
         formula = _formula(backend, target, value, riders)
         if _conflicts(formula, target, repeats):
             formula = _formula(backend, target, snapshot(value, backend), riders)
-    launch(
-        backend,
-        formula,
-        [target, *[whole(each, each.node) for each in riders if each.node]] if riders else [target],
-    )
-    storage.has_readers = False
+    targets = [target, *[whole(each, each.node) for each in riders if each.node]] if riders else [target]
     if echo and echo.node:
-        echo.node = Node(loop_of(COPY, (echo.dtype,), echo.dtype), (target,), echo.node.layout, 3)
+        copy = Node(loop_of(COPY, (echo.dtype,), echo.dtype), (target,), echo.node.layout, 3)
         storage.has_readers = True
+        return launch(backend, formula, targets, (echo, copy))
+    launch(backend, formula, targets)
+    storage.has_readers = False
 
 
 def store(target: View, value: Operand) -> None:
@@ -152,35 +150,38 @@ def store(target: View, value: Operand) -> None:
     if (tape := target.storage.tape or (view and view.storage.tape)) is not None:
         tape.storing(target, value if view is None else view)
     operands, storage = (target,) if view is None else (target, view), target.storage
+    place(operands, 0)
     if storage.home is HOST_DEVICE:  # it never moves, so this needs no lock
-        place(operands, 0)
         return _store_on_host(target, value)
-    with lock:
-        backend, _ = place(operands, 0)
-        if backend is HOST or not target.layout.size:
-            return _store_on_host(target, value)
-        if storage.backend is RECORDED_HOST and backend is not RECORDED_HOST:
-            return store(target, borrow(fetch(value)))  # type: ignore[arg-type]
-        localize(target, backend)
-        from_host = type(value) is not View or value.storage.backend is None
-        if not (from_host and target.layout.contiguous and value.size == target.size):
-            if view is not None:
-                single = from_host and view.layout.low == view.layout.high
-                value = first_value(view) if single else localize(view, backend)
-            return store_on_device(backend, target, value)
-        data = _on_host(value, target).ravel()
-        before_write(storage)
-        if storage.node and target.covers_storage:
-            fresh = backend.empty((storage.size,), storage.dtype).storage
-            backend.upload(View(fresh, target.dtype, target.layout), data)
-            storage.mem, storage.lease, storage.node = fresh.mem, fresh.lease, None
-            return
-        compute(storage)
-        pending.in_transfer.append(storage)
+    held = None
     try:
-        backend.upload(target, data)
+        with lock:
+            backend, _ = placement.place(operands, 0)
+            if backend is HOST or not target.layout.size:
+                return _store_on_host(target, value)
+            if storage.backend is RECORDED_HOST and backend is not RECORDED_HOST:
+                return store(target, borrow(fetch(value)))  # type: ignore[arg-type]
+            localize(target, backend)
+            from_host = type(value) is not View or value.storage.backend is None
+            if not (from_host and target.layout.contiguous and value.size == target.size):
+                if view is not None:
+                    single = from_host and view.layout.low == view.layout.high
+                    value = first_value(view) if single else localize(view, backend)
+                return store_on_device(backend, target, value)
+            data = _on_host(value, target).ravel()
+            before_write(storage)
+            if storage.node and target.covers_storage:
+                fresh = backend.empty((storage.size,), storage.dtype).storage
+                backend.upload(View(fresh, target.dtype, target.layout), data)
+                storage.mem, storage.lease, storage.node = fresh.mem, fresh.lease, None
+                return
+            compute(storage)
+            held = alias(storage)
+            pending.in_transfer[held] = storage
+        backend.upload(View(held, target.dtype, target.layout, target.offset), data)
+        storage.facts = None  # another thread may have looked at the old values meanwhile
     finally:
-        pending.in_transfer.remove(storage)
+        pending.in_transfer.pop(held, None)
 
 
 def _store_on_host(target: View, value: Operand) -> None:
@@ -202,7 +203,7 @@ def free(storage: TensorStorage) -> None:
     """Release a storage's memory. What was computed from it earlier stays right."""
     with lock:
         before_write(storage)
-        storage.node = storage.backend = storage.host = storage.former = storage.mem = storage.lease = None
+        storage.node = storage.backend = storage.host = storage.mem = storage.lease = None
 
 
 def share(storage: TensorStorage) -> Any:

@@ -25,7 +25,7 @@ def _describe_devices() -> Iterator[str]:
             yield f"  {'':<10}unusable: {candidate.outcome}"
     yield f"  {'host':<10}NumPy, which needs no driver"
     if not candidates:
-        yield "No OpenCL driver lists a device."
+        yield discovery.why_none()
 
 
 def _describe_default() -> str:

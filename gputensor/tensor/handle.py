@@ -2,6 +2,7 @@
 
 import itertools
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ from gputensor.tensor import hooks
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, as_numbers, format_of
 
 _allocate = object.__new__
+# Bytes of host memory, from which on it repays the bookkeeping to release them when a storage moves.
+_WORTH_RELEASING = 1 << 20
 _ids = itertools.count(1)
 _ZERO = bytes(np.dtype(np.complex128).itemsize)
 
@@ -24,6 +27,7 @@ _ZERO = bytes(np.dtype(np.complex128).itemsize)
 #: Stands for the storage of a mirror that has none yet. Nothing can move or free that, so it stays valid.
 UNSTORED = host_storage(np.empty(0), None)
 _NO_MIRROR = None, UNSTORED, None, None
+_LAPSED = host_storage(np.empty(0), None)
 
 
 class _ViewOfMirror:
@@ -42,6 +46,7 @@ class _ViewOfMirror:
             else:
                 view = locate(array, storage, memory)  # type: ignore[assignment]
             tensor._view = view
+            tensor._mind_mirror()
         return view
 
 
@@ -97,6 +102,22 @@ class Handle:
             array = view.over(memory)
             array.flags.writeable = self._writeable
             self._mirror = array[()] if self._scalar else array, view.storage, memory, view.storage.home
+            self._mind_mirror()
+
+    def _mind_mirror(self) -> None:
+        """See that its mirror will not keep much host memory alive once the storage has left that."""
+        _, storage, memory, _ = self._mirror
+        if memory is not None and memory.nbytes >= _WORTH_RELEASING:
+            with lock:
+                if storage.host is not memory:
+                    return self._drop_mirror()
+                if storage.mirrored is None:
+                    storage.mirrored = WeakValueDictionary()
+                storage.mirrored[id(self)] = self
+
+    def _drop_mirror(self) -> None:
+        # A thread that found it valid a moment ago may yet ask its size and its home.
+        self._mirror = self._stand_in(), _LAPSED, None, self._view.storage.home
 
     def _rebind(self, view: View) -> None:
         """Change its view, or drop a mirror that its flags have outdated."""
