@@ -1,8 +1,10 @@
 """`a[key]` and `a[key] = value`: the choice between a view, NumPy on the host, and the kernels."""
 
 import operator
+import sys
 from typing import Any
 
+from gputensor.core.origins import caller_level
 from gputensor.functions import advanced_indexing, hosted
 from gputensor.functions.basic_indexing import (
     basic_view,
@@ -36,13 +38,19 @@ def getitem(a: TensorBuffer, key: Any) -> Any:
     return advanced_indexing.getitem(a, items)
 
 
-def _replace_scalar(a: TensorBuffer, mask: TensorBuffer, value: ArrayLike) -> None:
-    """`a[mask] = value`, the one write that a scalar takes.
+def _is_functional_update() -> bool:
+    """Whether the caller is `at(x)[key].set(value)` of array-api-extra, which SciPy and scikit-learn vendor.
 
-    The Array API standard has only 0-d arrays, and SciPy patches its results so. The scalar gets new memory.
+    It copies NumPy's scalars first, but takes any array that it does not know for writeable.
     """
+    caller = sys._getframe(caller_level() - 1)
+    return "array_api_extra" in caller.f_globals.get("__name__", "").split(".")
+
+
+def _replace_scalar(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
+    """`a[key] = value` for such an update. The scalar gets new memory, so earlier readers stay right."""
     cell = own(record.copy(a._view))
-    cell[mask] = value
+    cell[key] = value
     a._rebind(cell._view)
     a._known = None
     claim(a)
@@ -52,7 +60,7 @@ def _replace_scalar(a: TensorBuffer, mask: TensorBuffer, value: ArrayLike) -> No
 def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
     """`a[key] = value`."""
     if not a._writeable:
-        if a._scalar and isinstance(key, TensorBuffer) and (key.shape, key.dtype.kind) == ((), "b"):
+        if a._scalar and _is_functional_update():
             return _replace_scalar(a, key, value)
         if a._scalar:
             raise TypeError(f"a {a.dtype} scalar does not support item assignment")
