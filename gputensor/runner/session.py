@@ -15,7 +15,8 @@ class Session:
 
     def __init__(self, user: UserCode) -> None:
         self._user, self._redirection, self._scalars = user, Redirection(user), config.scalars
-        if not os.environ.get("GPUTENSOR_SCALARS"):
+        # In its Array API mode, SciPy refuses one of NumPy's scalars beside one of our arrays.
+        if not (os.environ.get("GPUTENSOR_SCALARS") or os.environ.get("SCIPY_ARRAY_API")):
             config.scalars = "numpy"
         self._preparation: Any = _spawn.get_preparation_data
         _spawn.get_preparation_data = self._prepare
