@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import BOOL, FLOAT64
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.joining import blank, join
 from gputensor.functions.operands import NO_VALUE, ArrayLike, Axes, as_tensor, axes_of
 from gputensor.functions.positional import along, part, replaced
@@ -54,7 +55,7 @@ def _spacing(given: Any, length: int) -> Any:
     if points.shape != (length,):
         raise ValueError(f"distances must be a scalar, or 1d with the axis's length, {length}")
     steps = diff(as_tensor(points, FLOAT64 if points.dtype.kind in "iu" else None))
-    return steps[0] if (steps == steps[0]).all() else steps
+    return steps[0] if not is_tracked(steps) and (steps == steps[0]).all() else steps
 
 
 def _central(f: TensorBuffer, axis: int, steps: Any) -> TensorBuffer:

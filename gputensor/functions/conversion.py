@@ -7,6 +7,7 @@ import numpy as np
 
 from gputensor.core.device import BEST
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
+from gputensor.core.errors import NoGradient
 from gputensor.core.layout import contiguous
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
@@ -97,7 +98,7 @@ def _quickly(value: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
         return None
     try:
         return adopt_new(np.array(value, dtype, order=order), device)
-    except ValueError:
+    except (ValueError, NoGradient):
         return None
 
 
@@ -131,6 +132,12 @@ def _convert(
     options.update(copy=None if copy else copy, order=order, ndmin=ndmin)
     try:
         array = np.array(value, dtype, **options)
+    except NoGradient:
+        if not isinstance(value, (list, tuple)) or not is_supported(np.dtype(dtype)) or copy is False:
+            raise
+        like = next(each for each in hosted.arrays_in(value) if isinstance(each, TensorBuffer))
+        parts = [_convert(item, dtype, None, None, {"like": like}) for item in value]
+        return _convert(np.stack(parts), dtype, None, order, {"like": like, **extras}, ndmin)
     except ValueError:
         # Beside text, NumPy mistakes a 0-d TensorBuffer for a sequence.
         if not any(isinstance(each, TensorBuffer) for each in hosted.arrays_in(value)):

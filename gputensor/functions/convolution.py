@@ -7,6 +7,8 @@ import numpy as np
 
 from gputensor.backends.primitives.correlate import correlate as sliding_sums
 from gputensor.core.dtypes import FLOAT32, DType
+from gputensor.functions.gradients.algebra import conj
+from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, as_tensor, own
 from gputensor.functions.positional import with_rank
 from gputensor.functions.registry import implements
@@ -46,15 +48,30 @@ def _slide(signal: TensorBuffer, taps: TensorBuffer, mode: Any) -> TensorBuffer:
         "same": (-(taps.size // 2), signal.size),
         "full": (-overhang, signal.size + overhang),
     }[_mode(mode)]
-    if not first and count <= _FEW_RESULTS:
+    return as_tensor(_sums(signal, taps, first, count), dtype)
+
+
+@differentiable("correlate")
+def _sums(signal: TensorBuffer, taps: TensorBuffer, first: int, count: int) -> TensorBuffer:
+    """`count` sliding dot products, from the window at `first` on. Beyond its ends the signal is zero."""
+    if not first and count <= min(_FEW_RESULTS, signal.size - taps.size + 1):
         windows = signal._derive(signal._view.strided((count, taps.size), signal._view.layout.strides * 2))
-        return as_tensor(np.sum(windows * taps, 1, signal.dtype), dtype)
+        return as_tensor(np.sum(windows * taps, 1, signal.dtype))
     parts = max(min(_ENOUGH_SUMS // count, taps.size // _SHORTEST_PART), 1)
     with Work(signal._view, taps._view, size=count) as work:
         sums = work.empty((parts, count), signal.dtype)
         sliding_sums(work.backend, work.fused(signal._view), work.fused(taps._view), first, sums)
-    total = np.sum(own(sums), 0, signal.dtype) if parts > 1 else own(sums.strided((count,), (1,)))
-    return as_tensor(total, dtype)
+    return as_tensor(np.sum(own(sums), 0, signal.dtype)) if parts > 1 else own(sums.strided((count,), (1,)))
+
+
+@_sums.gradient("signal")
+def _(g: Any, taps: Any, first: int, shape: tuple[int]) -> Any:
+    return _sums(g, conj(taps)[::-1], 1 - taps.size - first, *shape)
+
+
+@_sums.gradient("taps")
+def _(g: Any, signal: Any, first: int, shape: tuple[int]) -> Any:
+    return _sums(conj(signal), g, first, *shape)
 
 
 def _vectors(a: TensorBuffer, v: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:

@@ -15,7 +15,19 @@ from gputensor.backends.primitives.fft import Kind, Transform
 from gputensor.core.device import DeviceLike, requested
 from gputensor.core.dtypes import FLOAT32, DType, real_dtype
 from gputensor.core.layout import Shape
-from gputensor.functions.operands import ArrayLike, Axes, Out, as_tensor, cast, deliver, home_of, own
+from gputensor.functions.gradients.rules import differentiable, is_tracked
+from gputensor.functions.operands import (
+    ArrayLike,
+    Axes,
+    Out,
+    as_tensor,
+    cast,
+    deliver,
+    home_of,
+    own,
+    positions,
+)
+from gputensor.functions.positional import along, part
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
 from gputensor.lazy.work import Work
@@ -73,6 +85,7 @@ def _call(kind: Kind, shape: Shape, given: DType, n: int | None, axis: int, norm
     return _Call(step, scale, shape, math.prod(shape), reads, writes, returns)
 
 
+@differentiable("fft")
 def transform(
     kind: Kind, a: TensorBuffer, n: int | None, axis: int, norm: Norm, *, spent: bool = False
 ) -> tuple[TensorBuffer, object]:
@@ -94,6 +107,27 @@ def transform(
         target = source if reusable else work.empty(shape, writes, layout.order)
         plan = primitive.fft(work.backend, formula, target, step, scale)
     return own(target if writes == returns else cast(target, returns)), plan
+
+
+_ADJOINTS: dict[Kind, Kind] = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
+
+
+def _by_pairs(half: Any, n: int, axis: int, factor: float) -> Any:
+    """Half of a spectrum of `n` bins, with a factor on each bin that also stands for its mirror image."""
+    bins = along(positions((half.shape[axis],), half), axis, half.ndim)
+    return np.where((bins == 0) | (2 * bins == n), half, half * factor)
+
+
+@transform.gradient("a")
+def _(g: Any, kind: Kind, n: int | None, axis: int, norm: Norm, shape: Shape) -> Any:
+    """The adjoint transform, cropped where the input was padded, and padded where that was cropped."""
+    axis = operator.index(axis) % len(shape)
+    n = g.shape[axis] if kind != "rfft" else shape[axis] if n is None else operator.index(n)
+    g = _by_pairs(g, n, axis, 0.5) if kind == "rfft" else g
+    g = transform(_ADJOINTS[kind], g, n, axis, _swapped(norm))[0]
+    g = part(_by_pairs(g, n, axis, 2) if kind == "irfft" else g, axis, None, shape[axis])
+    missing = [(0, length - kept) for length, kept in zip(shape, g.shape, strict=True)]
+    return g if g.shape == shape else np.pad(g, missing)
 
 
 def _deliver(result: TensorBuffer, out: Out, axis: int) -> Any:
@@ -180,7 +214,7 @@ def _in_turn(a: TensorBuffer, steps: list[tuple[Kind, tuple[Any, int]]], norm: N
     if not steps:
         return a
     for number, (kind, (n, axis)) in enumerate(steps):
-        a, _ = transform(kind, a, n, axis, norm, spent=number > 0)
+        a, _ = transform(kind, a, n, axis, norm, spent=number > 0 and not is_tracked(a))
     return _deliver(a, out, axis)
 
 

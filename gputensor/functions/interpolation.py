@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT64, DType
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import ArrayLike, as_tensor, check_cast, gather, home_of, own, scalar_if_0d
 from gputensor.functions.positional import reshaped
 from gputensor.functions.registry import NoKernel, implements
@@ -18,14 +19,18 @@ def _safely(values: ArrayLike, dtype: DType) -> TensorBuffer:
     return as_tensor(tensor, dtype)
 
 
-def _on_segments(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuffer) -> Any:
+def _on_segments(x: Any, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuffer) -> Any:
     """Real values on the line from point `segment` to the next. An infinite end does not make them NaN."""
     xs, fs = (segment * table._view.layout.strides[0] for table in (xp, fp))
     x0, x1, f0, f1 = gather(xp, xs), gather(xp[1:], xs), gather(fp, fs), gather(fp[1:], fs)
+    tracked = is_tracked(x, xp, fp)
+    if tracked:  # what lies beyond the segment is not used, but an infinity there would spoil the gradient
+        x, x1 = np.where((x0 <= x) & (x < x1), x, x0), np.where(x1 == x0, np.inf, x1)
     slope = (f1 - f0) / (x1 - x0)
     forwards, backwards = slope * (x - x0) + f0, slope * (x - x1) + f1
     rescued = np.where(np.isnan(backwards) & (f0 == f1), f0, backwards)
-    return np.where(x == x0, f0, np.where(np.isnan(forwards), rescued, forwards))
+    on_point = (x == x0) & np.isnan(forwards) if tracked else x == x0  # so that the gradient there is a slope
+    return np.where(on_point, f0, np.where(np.isnan(forwards), rescued, forwards))
 
 
 def _between(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer) -> TensorBuffer:

@@ -17,6 +17,8 @@ from gputensor.core.dtypes import FLOAT16, FLOAT64, DType, real_dtype
 from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.storage import View
 from gputensor.functions import products
+from gputensor.functions.gradients.algebra import adjoint, conj
+from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy import evaluate, record
@@ -64,6 +66,71 @@ def _factorise(
     return [own(view) for view in results]
 
 
+@differentiable("solve")
+def _solve(a: View, b: View) -> TensorBuffer:
+    return _factorise("solve", [a, b], b.shape, [b.dtype])[0]
+
+
+@_solve.gradient("a", "b")
+def _(g: Any, a: Any, result: Any) -> Any:
+    of_b = solve(adjoint(a), g)
+    return -of_b @ adjoint(result), of_b
+
+
+@differentiable("det")
+def _det(a: TensorBuffer) -> TensorBuffer:
+    return _factorise("det", [a._view], a.shape[:-2], [a.dtype])[0]
+
+
+@_det.gradient("a")
+def _(g: Any, a: Any, result: Any) -> Any:
+    """The cofactors. Those of a singular matrix are determinants with one row of the identity put in."""
+    try:
+        cofactors = result[..., None, None] * inv(a).mT
+    except LinAlgError:
+        unit = np.eye(a.shape[-1], dtype=bool)
+        rows = [det(np.where(row[:, None], unit[:, None], a[..., None, :, :])) for row in unit]
+        cofactors = np.stack(rows, -2)
+    return g[..., None, None] * conj(cofactors)
+
+
+@differentiable("slogdet")
+def _slogdet(a: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:
+    sign, logarithm = _factorise("slogdet", [a._view], a.shape[:-2], [a.dtype, real_dtype(a.dtype)])
+    return logarithm, sign
+
+
+@differentiable("slogdet")
+def _phase(a: TensorBuffer, sign: TensorBuffer) -> TensorBuffer:
+    """The sign of a complex determinant, which turns as the matrix changes."""
+    return sign
+
+
+_slogdet.gradient("a")(lambda g, a: g[..., None, None] * adjoint(inv(a)))
+
+
+@_phase.gradient("a")
+def _(g: Any, a: Any, result: Any) -> Any:
+    return 1j * (g[..., None, None] * conj(result[..., None, None])).imag * adjoint(inv(a))
+
+
+@differentiable("cholesky")
+def _cholesky(a: View) -> TensorBuffer:
+    return _factorise("cholesky", [a], a.shape, [a.dtype])[0]
+
+
+def _lower_half(matrices: Any) -> Any:
+    return np.tril(matrices) - np.tril(np.triu(matrices)) / 2
+
+
+@_cholesky.gradient("a")
+def _(g: Any, result: Any) -> Any:
+    """After Murray, "Differentiation of the Cholesky decomposition". Only the lower triangle was read."""
+    upper = adjoint(result)
+    whole = solve(upper, adjoint(solve(upper, _lower_half(upper @ np.tril(g)))))
+    return _lower_half(whole + adjoint(whole))
+
+
 @implements(np.linalg.solve)
 def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     """The solution of `a @ x == b`, for each of a stack of systems."""
@@ -79,7 +146,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     operands = [view.broadcast_to(batch + view.shape[-2:]) for view in (a._view, right)]
     if not right.shape[-1] and operands[0].size:
         inv(a)  # with nothing to solve for, a singular matrix is still an error
-    (x,) = _factorise("solve", operands, operands[1].shape, [dtype])
+    x = _solve(*operands)
     return own(x._view.strided(x.shape[:-1], x._view.layout.strides[:-1])) if b.ndim == 1 else x
 
 
@@ -97,7 +164,7 @@ def det(a: ArrayLike) -> Any:
     """The determinant of each of a stack of matrices."""
     a = _square(a)
     a = as_tensor(a, result_dtype(a))
-    return scalar_if_0d(_factorise("det", [a._view], a.shape[:-2], [a.dtype])[0])
+    return scalar_if_0d(_det(a))
 
 
 @implements(np.linalg.slogdet)
@@ -105,8 +172,9 @@ def slogdet(a: ArrayLike) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude."""
     a = _square(a)
     a = as_tensor(a, result_dtype(a))
-    results = _factorise("slogdet", [a._view], a.shape[:-2], [a.dtype, real_dtype(a.dtype)])
-    return _SlogdetResult(*map(scalar_if_0d, results))
+    logarithm, sign = _slogdet(a)
+    sign = _phase(a, sign) if a.dtype.kind == "c" else sign
+    return _SlogdetResult(scalar_if_0d(sign), scalar_if_0d(logarithm))
 
 
 @implements(np.linalg.cholesky)
@@ -115,7 +183,7 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> TensorBuffer:
     a = _square(a)
     a = as_tensor(a, result_dtype(a))
     flipped = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
-    (factor,) = _factorise("cholesky", [a._view.transpose(flipped) if upper else a._view], a.shape, [a.dtype])
+    factor = _cholesky(a._view.transpose(flipped) if upper else a._view)
     return own(record.copy(factor._view.transpose(flipped), order=None)) if upper else factor
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,15 @@ from gputensor.core.ops import UFUNCS
 from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions.basic_indexing import without_leading_ones
-from gputensor.functions.bounds import Unchecked, check_bounds_or_defer, needs_read_back
+from gputensor.functions.bounds import Unchecked, check_bounds_or_defer, is_deferred, needs_read_back
 from gputensor.functions.deferred_bounds import clamped, none_of, where
+from gputensor.functions.gradients import picks as gradients
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.masks import device_positions
 from gputensor.functions.operands import own
 from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
+from gputensor.tape.mode import no_grad
 
 # From this length on, a row fills whole vectors and cache lines.
 _LONG_ROW_BYTES = 256
@@ -147,6 +151,14 @@ class Pick(NamedTuple):
 
     def read(self) -> View:
         """The elements, as a new storage. It is a pending gather, unless they are long rows."""
+        if not is_tracked(self.rest) or 0 in self.shape:
+            return self._read()
+        with no_grad():
+            values = self._read()
+        is_unsafe = any(is_deferred(index, length) for index, length, _ in self.unchecked)
+        return gradients.taken(*(self._clamped() if is_unsafe else self)._on_line(), lambda: values)
+
+    def _read(self) -> View:
         rows = self._rows() if self._takes_long_rows() else None
         failures = check_bounds_or_defer(self.unchecked)
         if rows is not None:
@@ -155,7 +167,7 @@ class Pick(NamedTuple):
             return self._clamped().read()
         rest, shape, place = self.rest, self.shape, self.place
         if 0 in shape:
-            return placement.empty(shape, rest.dtype, self.home)
+            return record.copy(rest.strided(shape, (0,) * len(shape)), order=None, home=self.home)
         layout = rest.layout
         narrow = not is_wide(rest) and all(max(n, abs(step)) < NARROW_LIMIT for _, n, step in self.indices)
         dtype = INT32 if narrow else INT64
@@ -202,12 +214,36 @@ class Pick(NamedTuple):
         moved = range(self.place, self.place + rank)
         return value.transpose((*moved, *(axis for axis in range(len(shape)) if axis not in moved)))
 
+    def _may_repeat(self) -> bool:
+        """Whether different places in the table may be one element."""
+        lengths, strides = ([index[field] for index in self.indices] for field in (1, 2))
+        rest = self.rest.layout
+        return may_repeat(layouts.layout_of((*lengths, *rest.shape), (*strides, *rest.strides)))
+
+    def _merged(self) -> tuple[View, View]:
+        """The table with one indexed axis, which steps through every place where a row could start.
+
+        Returns that, and the index into it.
+        """
+        rest = self.rest
+        indexed = layouts.layout_of(*(tuple(index[field] for index in self.indices) for field in (1, 2)))
+        step = math.gcd(*indexed.canonical.strides) or 1
+        count = (indexed.high - indexed.low) // step + 1
+        rows = rest.strided((count, *rest.shape), (step, *rest.layout.strides), indexed.low)
+        index = self._addresses(np.int64(-indexed.low // step), step, 0, INT64)
+        return rows, index.broadcast_to(self.index_shape)
+
+    def _on_line(self) -> tuple[View, View, gradients.Locate]:
+        """The line of memory that the table spans, an index of its own, and how that picks from a line."""
+        rows, index = self._merged()
+        layout, distinct = rows.layout, self.distinct and not self._may_repeat()
+        line = rows.strided((layout.high - layout.low + 1,), (1,), layout.low)
+        return line, index, partial(_located, layout, self.place, distinct)
+
     def write(self, value: Operand, loop: Loop | None = None) -> None:
         """Assign a value to the elements, or with a loop, combine it with each as often as that is picked."""
         rest = self.rest
-        lengths, strides = ([index[field] for index in self.indices] for field in (1, 2))
-        table = layouts.layout_of((*lengths, *rest.shape), (*strides, *rest.layout.strides))
-        if (rest.shape or self.distinct) and may_repeat(table):
+        if (rest.shape or self.distinct) and self._may_repeat():
             return self._by_element().write(value, loop)
         values = self._conformed(value, loop.inputs[-1] if loop else rest.dtype)
         failures = check_bounds_or_defer(self.unchecked)
@@ -215,12 +251,9 @@ class Pick(NamedTuple):
             return
         if failures:
             return self._clamped()._write_if(none_of(failures), value, loop)
-        # The indexed axes become one, which steps through every place where a row could start.
-        indexed = layouts.layout_of(tuple(lengths), tuple(strides))
-        step = math.gcd(*indexed.canonical.strides) or 1
-        count = (indexed.high - indexed.low) // step + 1
-        rows = rest.strided((count, *rest.shape), (step, *rest.layout.strides), indexed.low)
-        index = self._addresses(np.int64(-indexed.low // step), step, 0, INT64).broadcast_to(self.index_shape)
+        if is_tracked(rest, value):
+            return gradients.write(*self._replace(place=0)._on_line(), values, loop)
+        rows, index = self._merged()
         alike = value.size == 1 or not any(values.layout.canonical.strides[: len(index.shape)])
         with Work(rows, index, values) as work:
             operands = work.backend, work.target(rows), work.fused(index), work.fused(values)
@@ -228,6 +261,13 @@ class Pick(NamedTuple):
                 scatter_fold(*operands, loop)
             else:
                 scatter(*operands, self.distinct or alike)
+
+
+def _located(rows: layouts.Layout, place: int, distinct: bool, line: View, index: View) -> Pick:
+    (unit,) = line.layout.strides
+    step, *strides = (stride * unit for stride in rows.strides)
+    rest = line.strided(rows.shape[1:], tuple(strides), -rows.low * unit)
+    return Pick(rest, [Index(index, rows.shape[0], step)], index.shape, place, distinct)
 
 
 def flat_pick(table: View, flat: View) -> Pick:

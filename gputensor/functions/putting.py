@@ -12,6 +12,7 @@ from gputensor.core.layout import Shape, contiguous
 from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
 from gputensor.functions import hosted, masks, subscripts
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import (
     ArrayLike,
     as_tensor,
@@ -27,9 +28,14 @@ from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def held_by_numpy(a: Any) -> bool:
-    """Whether an array that is to be changed belongs to the host, where only NumPy can write to it."""
-    return isinstance(a, np.ndarray) or (isinstance(a, TensorBuffer) and a._view.storage.home is HOST_DEVICE)
+def held_by_numpy(a: Any, *operands: Any) -> bool:
+    """Whether an array that is to be changed belongs to the host, where only NumPy can write to it.
+
+    A tracked change is a value like any other, which can be stored anywhere.
+    """
+    if isinstance(a, TensorBuffer):
+        return a._view.storage.home is HOST_DEVICE and not is_tracked(a, *operands)
+    return isinstance(a, np.ndarray)
 
 
 def _changes_first(
@@ -45,7 +51,7 @@ def _changes_first(
         @wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
             a = args[0] if args else kwargs.get("a", kwargs.get("arr"))
-            if held_by_numpy(a):
+            if held_by_numpy(a, *args, *kwargs.values()):
                 return hosted.run(on_host or numpy, args, kwargs)
             if on_host and hosted.is_small(args, kwargs):
                 return hosted.run_small(on_host, args, kwargs)

@@ -8,6 +8,8 @@ import numpy as np
 
 from gputensor.core.dtypes import FLOAT32, INT64
 from gputensor.functions import hosted
+from gputensor.functions.gradients.algebra import untracked
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import (
     NO_VALUE,
     ArrayLike,
@@ -148,13 +150,15 @@ def _quantile_function(numpy: Callable[..., Any], scale: int, skip_nan: bool) ->
         if weights is not None or interpolation is not None:
             raise NoKernel
         a = as_tensor(a)
-        levels = np.asarray(as_tensor(q))
+        given = as_tensor(q)
+        levels: Any = np.asarray(untracked(given))
         q = q if type(q) in (int, float) else levels
         if not a.size:
             return hosted.run(numpy, (a, q, axis, out), {"method": method, "keepdims": keepdims})
         # NumPy checks the arguments, and chooses the dtype, whose rule differs between its versions.
         dtype = numpy(np.zeros(1, a.dtype), q, method=method).dtype
         rows = _Sorted(a, axis, skip_nan)
+        levels = given if is_tracked(given) else levels
         levels = (levels / scale if scale > 1 else levels).reshape(levels.shape + (1,) * len(rows.shape))
         n = rows.count
         if isinstance(n, TensorBuffer) and levels.dtype.kind == "f":

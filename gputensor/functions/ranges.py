@@ -3,17 +3,19 @@
 import math
 import operator
 import sys
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.config import config
-from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED
+from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED, real_dtype
 from gputensor.core.ops import WHERE
 from gputensor.functions import hosted
 from gputensor.functions.destination import Destination, Extras, adopt_new, creation, is_small_shape
-from gputensor.functions.operands import NO_VALUE, ArrayLike, apply, own
+from gputensor.functions.gradients.rules import is_tracked
+from gputensor.functions.operands import NO_VALUE, ArrayLike, apply, as_tensor, own
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
@@ -80,6 +82,20 @@ def arange(
     return to.adopt(np.arange(*given, dtype=dtype), dtype=dtype)
 
 
+def _tracked(
+    curve: Callable[..., Any], ends: tuple[Any, ...], num: int, endpoint: bool, dtype: Any, axis: int
+) -> Any:
+    """`curve(t, *ends)` for `t` from 0 to 1, as array code, which has a gradient."""
+    ends = tuple(each if np.isscalar(each) else as_tensor(each) for each in ends)
+    t = linspace(0, 1, num, endpoint, dtype=real_dtype(np.result_type(*ends)), like=_first_tensor(*ends))
+    values = curve(t.reshape(-1, *[1] * max(map(np.ndim, ends))), *ends)
+    return np.moveaxis(values, 0, axis).astype(dtype or values.dtype)
+
+
+def _line(t: Any, start: Any, stop: Any) -> Any:
+    return start * (1 - t) + stop * t
+
+
 @creation(np.linspace)
 def linspace(
     start: ArrayLike,
@@ -100,6 +116,9 @@ def linspace(
     ):
         return adopt_new(np.linspace(start, stop, num, endpoint, False, dtype, axis).copy())
     to, num = Destination(_first_tensor(start, stop), **extras), operator.index(num)
+    if is_tracked(start, stop):
+        line = to.reuse(_tracked(_line, (start, stop), num, endpoint, dtype, axis))
+        return (line, np.subtract(stop, start) / (max(num - endpoint, 0) or np.nan)) if retstep else line
     start, stop = in_numpy(start), in_numpy(stop)
     # With no values to make, NumPy still checks the ends, and finds their common shape and dtype.
     none = np.linspace(start, stop, 0)
@@ -140,6 +159,9 @@ def logspace(
 ) -> Any:
     """`base` to evenly spaced powers."""
     to = Destination(_first_tensor(start, stop, base), **extras)
+    if is_tracked(start, stop, base):
+        ends = start, stop, base
+        return to.reuse(_tracked(lambda t, a, b, c: c ** _line(t, a, b), ends, num, endpoint, dtype, axis))
     start, stop, base = map(in_numpy, (start, stop, base))
     return to.adopt(np.logspace(start, stop, operator.index(num), endpoint, base, dtype, axis), dtype=dtype)
 
@@ -156,5 +178,7 @@ def geomspace(
 ) -> Any:
     """`num` values from `start` to `stop`, each a constant multiple of the last."""
     to = Destination(_first_tensor(start, stop), **extras)
+    if is_tracked(start, stop):
+        return to.reuse(_tracked(lambda t, a, b: a * (b / a) ** t, (start, stop), num, endpoint, dtype, axis))
     start, stop = in_numpy(start), in_numpy(stop)
     return to.adopt(np.geomspace(start, stop, operator.index(num), endpoint, dtype, axis), dtype=dtype)

@@ -1,10 +1,13 @@
 """Building blocks for functions that work along one axis, whose kernels take that axis last."""
 
+import math
 from typing import Any
 
 from gputensor.backends.primitives.select import KEY, MINOR_KEY, key_dtype
-from gputensor.core.layout import contiguous
-from gputensor.functions.operands import apply, gather, own, positions
+from gputensor.core.layout import Shape, contiguous
+from gputensor.functions.gradients.rules import differentiable
+from gputensor.functions.operands import apply, gather, home_of, own, positions
+from gputensor.functions.picks import flat_pick
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -26,13 +29,34 @@ def from_rows(rows: TensorBuffer, axis: int, order: tuple[int, ...] | None = Non
     return own(record.copy(view, order=order))
 
 
-def pick(rows: Any, indices: Any) -> Any:
-    """`take_along_axis` on the last axis, for indices that are known to be in range. It fuses."""
+def _distances(rows: Any, indices: Any) -> Any:
     *strides, step = rows.element_strides
     distances = indices if step == 1 else indices * step
     for axis, stride in enumerate(strides):
         distances = distances + positions((rows.shape[axis],) + (1,) * (len(strides) - axis), rows) * stride
-    return gather(rows, distances)
+    return distances
+
+
+def pick(rows: Any, indices: Any) -> Any:
+    """`take_along_axis` on the last axis, for indices that are known to be in range. It fuses."""
+    return gather(rows, _distances(rows, indices))
+
+
+def put_back(values: TensorBuffer, indices: TensorBuffer, shape: Shape) -> TensorBuffer:
+    """Rows of zeros with the values that `pick` would read, at indices that no row repeats."""
+    rows = own(record.fill(values.dtype.type(0), (math.prod(shape),), home_of(values, indices)))
+    distances = _distances(rows.reshape(shape), indices)
+    flat_pick(rows._view, distances._view)._replace(distinct=True).write(values._view)
+    return rows.reshape(shape)
+
+
+@differentiable("sort")
+def permuted(rows: Any, indices: Any) -> Any:
+    """`pick`, for indices that no row repeats, so that its gradient has nothing to add up."""
+    return pick(rows, indices)
+
+
+permuted.gradient("rows")(lambda g, indices, shape: put_back(g, indices, shape))
 
 
 def complex_keys(a: TensorBuffer) -> tuple[Any, Any]:

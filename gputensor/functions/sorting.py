@@ -7,6 +7,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.backends.primitives import sort as primitives
 from gputensor.core.dtypes import INT64
+from gputensor.functions.gradients.algebra import untracked
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import (
     ArrayLike,
     as_tensor,
@@ -15,7 +17,7 @@ from gputensor.functions.operands import (
     scalar_if_0d,
 )
 from gputensor.functions.registry import NoKernel, implements
-from gputensor.functions.rows import as_rows, complex_keys, from_rows, pick
+from gputensor.functions.rows import as_rows, complex_keys, from_rows, permuted, pick
 from gputensor.lazy import record
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
@@ -39,7 +41,7 @@ def _sort_rows(a: TensorBuffer, *, indexed: bool) -> TensorBuffer:
 
 def _reordered(a: TensorBuffer, order: TensorBuffer) -> Any:
     """Whole rows in another order. Columns get a tiled copy first, so that the reads stay close together."""
-    return pick(
+    return permuted(
         a if a._view.layout.contiguous or a.ndim == 1 else own(record.copy(a._view, order=None)), order
     )
 
@@ -47,7 +49,7 @@ def _reordered(a: TensorBuffer, order: TensorBuffer) -> Any:
 def order_of_rows(*keys: TensorBuffer) -> Any:
     """The stable order along the last axis, by keys that are listed from the least significant."""
     order = None
-    for key in (real for each in keys for real in _real_keys(each)):
+    for key in (real for each in keys for real in _real_keys(untracked(each))):
         if order is None:
             order = _sort_rows(key, indexed=True)
         else:
@@ -67,7 +69,7 @@ def _restore_ties(values: Any, a: Any) -> None:
 
 def sorted_rows(a: Any, stable: bool = False) -> Any:
     """The values sorted along the last axis."""
-    if a.dtype.kind == "c":
+    if a.dtype.kind == "c" or is_tracked(a):
         return _reordered(a, order_of_rows(a))
     values = _sort_rows(a, indexed=False)
     if stable and a.dtype.kind == "f":
@@ -156,7 +158,7 @@ def _apply_sorter(a: TensorBuffer, sorter: ArrayLike) -> Any:
 def searchsorted(a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLike = None) -> Any:
     """Where each of `v` would go in the sorted array `a`."""
     right = bool(np.searchsorted([0], 0, side))
-    table, needles = as_tensor(a), as_tensor(v)
+    table, needles = untracked(as_tensor(a)), untracked(as_tensor(v))
     if table.ndim != 1:
         raise ValueError(f"a must have one axis, but it has {table.ndim}")
     if sorter is not None:

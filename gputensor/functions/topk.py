@@ -10,9 +10,10 @@ from gputensor.backends.primitives import select as primitives
 from gputensor.backends.primitives.select import MAX_ORDERED
 from gputensor.core.dtypes import INT64
 from gputensor.functions.conversion import asarray
+from gputensor.functions.gradients.rules import differentiable, is_tracked
 from gputensor.functions.operands import ArrayLike, as_tensor, own
 from gputensor.functions.registry import implements
-from gputensor.functions.rows import as_rows, complex_keys, from_rows, pick
+from gputensor.functions.rows import as_rows, complex_keys, from_rows, permuted, pick, put_back
 from gputensor.lazy.work import Work
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
@@ -28,6 +29,7 @@ class TopKResult(NamedTuple):
     indices: TensorBuffer
 
 
+@differentiable("topk")
 def _select(rows: TensorBuffer, k: int, largest: bool, ordered: bool) -> tuple[TensorBuffer, TensorBuffer]:
     view = rows._view
     shape = (*view.shape[:-1], k)
@@ -36,6 +38,9 @@ def _select(rows: TensorBuffer, k: int, largest: bool, ordered: bool) -> tuple[T
         if values.size:
             primitives.select(work.backend, work.fused(view), values, indices, largest, ordered)
     return own(values), own(indices)
+
+
+_select.gradient("rows")(lambda g, result, shape: put_back(g, result[1], shape))
 
 
 def _stand_ins(rows: TensorBuffer, k: int, largest: bool) -> TensorBuffer:
@@ -58,7 +63,7 @@ def _best_first(
     mirror = (..., slice(None, None, -1 if largest else 1))
     values, indices = values[mirror], indices[mirror]
     order: Any = np.argsort(values, kind="stable")
-    return pick(values, order[mirror]), pick(indices, order[mirror])
+    return permuted(values, order[mirror]), pick(indices, order[mirror])
 
 
 def topk(x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> TopKResult:
@@ -75,7 +80,7 @@ def topk(x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: boo
     rows, largest = as_rows(x, axis), bool(largest)
     if x.dtype.kind == "c" and k and x.size:
         _, indices = _select(_stand_ins(rows, k, largest), k, largest, ordered=False)
-        values, ordered = pick(rows, indices), False
+        values, ordered = permuted(rows, indices), False
     else:
         ordered = bool(sorted) and k <= MAX_ORDERED
         values, indices = _select(rows, k, largest, ordered)
@@ -106,7 +111,10 @@ def _pivots(kth: ArrayLike, length: int, size: int) -> list[int]:
 def _partition_at(rows: TensorBuffer, kth: int, indices: bool) -> TensorBuffer:
     if rows.dtype.kind == "c":
         order = _partition_at(_stand_ins(rows, kth + 1, largest=False), kth, indices=True)
-        return order if indices else pick(rows, order)
+        return order if indices else permuted(rows, order)
+    if is_tracked(rows):
+        order = _partition_at(rows.detach(), kth, indices=True)
+        return order if indices else permuted(rows, order)
     view = rows._view
     with Work(view) as work:
         result = work.empty(view.shape, INT64 if indices else view.dtype)
@@ -126,8 +134,7 @@ def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order:
     rows = as_rows(a, axis)
     pivots = _pivots(kth, rows.shape[-1], a.size)
     if not a.size:
-        with Work(a._view) as work:
-            return own(work.empty(a.shape, INT64 if indices else a.dtype))
+        return a.astype(INT64 if indices else a.dtype, "C")
     if len(pivots) > _MAX_PIVOTS:
         return np.argsort(a, axis) if indices else np.sort(a, axis)
     first, *others = pivots or [0]

@@ -7,6 +7,7 @@ import numpy as np
 from gputensor.functions import hosted, ufuncs
 from gputensor.functions.advanced_indexing import as_key, pick_of
 from gputensor.functions.bounds import check_bounds, is_deferred
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, warn_if_discarding
 from gputensor.functions.putting import held_by_numpy
 from gputensor.functions.registry import implements
@@ -17,7 +18,7 @@ from gputensor.tensor.buffer import TensorBuffer
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
     """`a[indices] = ufunc(a[indices], b)`, an element at a time."""
     given = () if b is None else (b,)
-    if held_by_numpy(a):
+    if held_by_numpy(a, b):
         hosted.run(ufunc.at, (a, indices, *given), {})
         return
     if ufunc.nout != 1:
@@ -35,7 +36,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
     (loop,) = ufuncs.resolve(ufunc, kinds, (a.dtype,), casting="unsafe")
     warn_if_discarding(loop.dtype, a.dtype)
     value: Any = operands[0]._view if operands else a.dtype.type(0)
-    if operands and not value.shape and operands[0]._view.storage.backend is None:
+    if operands and not value.shape and value.storage.backend is None and not is_tracked(value):
         value = operands[0].download()[()]
     pick = pick_of(a._view, as_key(indices))
     if not any(is_deferred(index, length) for index, length, _ in pick.unchecked):

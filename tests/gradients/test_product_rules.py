@@ -58,3 +58,82 @@ def test_the_gradient_of_shared_weights_is_one_product(native):
         gt.synchronize(x.reshape(-1, 40).T @ (+seed).reshape(-1, 48))
     assert backward._calls.keys() == product._calls.keys()
     assert backward.launches == product.launches
+
+
+def positive_definite(a):
+    return a @ a.conj().mT + np.eye(a.shape[-1])
+
+
+LINEAR_ALGEBRA = {
+    "solve": lambda a: (np.linalg.solve(a, a[0, :, :2] ** 2), np.linalg.solve(a[0], a[1, 0])),
+    "inv": np.linalg.inv,
+    "det": lambda a: (np.linalg.det(a), np.linalg.det(a[0])),
+    "slogdet": lambda a: (np.linalg.slogdet(a), np.linalg.slogdet(a[0])),
+    "cholesky": lambda a: np.linalg.cholesky(positive_definite(a)),
+    "one triangle": lambda a: [np.linalg.cholesky(a + 9 * np.eye(3), upper=upper) for upper in (False, True)],
+}
+
+
+@pytest.mark.parametrize("name", LINEAR_ALGEBRA)
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_linear_algebra(host, name, dtype):
+    a = sample((2, 3, 3), dtype) + 2 * np.eye(3)
+    assert_gradients(LINEAR_ALGEBRA[name], a)
+    assert_second_derivatives(LINEAR_ALGEBRA[name], a, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["solve", "det", "cholesky"])
+def test_linear_algebra_on_the_device(native, name):
+    assert_gradients(LINEAR_ALGEBRA[name], sample((2, 3, 3), np.float64) + 2 * np.eye(3))
+
+
+def test_determinants_of_singular_matrices(host):
+    a = np.array([[[1.0, 2, 3], [2, 4, 6], [0, 1, 5]], np.ones((3, 3)), np.eye(3)])
+    assert_gradients(np.linalg.det, a)
+    assert_second_derivatives(np.linalg.det, a)
+
+
+MODES = ["valid", "same", "full"]
+
+
+@pytest.mark.parametrize("function", [np.convolve, np.correlate])
+@given(st.integers(1, 50), st.integers(1, 9), st.sampled_from(MODES), DOUBLES, st.booleans())
+def test_sliding_sums(host, function, n, k, mode, dtype, swapped):
+    operands = sample(n, dtype), sample(k, dtype, 1)
+    assert_gradients(lambda a, v: function(a, v, mode), *operands[:: -1 if swapped else 1])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_convolution_on_the_device(cl_device, mode):
+    assert_gradients(lambda a, v: np.convolve(a, v, mode), sample(3000, np.float64), sample(6, np.float64, 1))
+
+
+NORMS = st.sampled_from([None, "backward", "ortho", "forward"])
+OF_REAL_INPUT = ("rfft", "ihfft", "rfftn")
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+@given(st.integers(2, 7), st.none() | st.integers(1, 9), st.sampled_from([0, -1]), NORMS, DOUBLES)
+def test_fft(host, name, length, n, axis, norm, dtype):
+    a = sample((length, length + 1), np.float64 if name in OF_REAL_INPUT else dtype)
+    assert_gradients(lambda x: getattr(np.fft, name)(x, n, axis, norm), a)
+
+
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+@given(st.none() | st.tuples(st.integers(1, 6), st.integers(1, 6)), st.permutations(range(3)), NORMS)
+def test_fftn(host, name, s, axes, norm):
+    a = sample((3, 4, 5), np.float64 if name in OF_REAL_INPUT else np.complex128)
+    assert_gradients(lambda x: getattr(np.fft, name)(x, s, axes[:2], norm), a)
+
+
+def spectral_filter(x):
+    return np.fft.irfft2(abs(np.fft.rfft2(x)) * np.fft.fft(x)[:, :5])
+
+
+def test_second_derivatives_of_transforms_and_convolutions(host):
+    assert_second_derivatives(spectral_filter, sample((8, 8), np.float64), rtol=1e-5)
+    assert_second_derivatives(np.convolve, sample(7, np.complex128), sample(3, np.complex128, 1))
+
+
+def test_fft_on_the_device(native):
+    assert_gradients(spectral_filter, sample((8, 8)), rtol=1e-5)
