@@ -95,11 +95,11 @@ def is_deferred(index: View, length: int) -> bool:
     return bool(recordings) and recording.current() is not None and needs_read_back(index, length)
 
 
-def _check_later(index: View, low: int, length: int, message: str) -> View:
+def _check_later(index: View, low: int, length: int, error: Exception) -> View:
     if not length:
-        raise IndexError(message)
+        raise error
     failed = outside(index, low, length)
-    raise_later(failed, IndexError, message)
+    raise_later(failed, type(error), str(error))
     return failed
 
 
@@ -114,24 +114,28 @@ def check_bounds_or_defer(indices: Sequence[Unchecked]) -> list[View]:
     failures, immediate = [], []
     for index, length, axis in indices:
         if is_deferred(index, length):
-            message = f"an index is out of bounds for axis {axis} with size {length}"
-            failures.append(_check_later(index, -length, length, message))
+            error = IndexError(f"an index is out of bounds for axis {axis} with size {length}")
+            failures.append(_check_later(index, -length, length, error))
         else:
             immediate.append((index, length, axis))
     check_bounds(immediate)
     return failures
 
 
-def checked(index: View, length: int, what: str = "indices") -> View:
-    """Indices that are safe to use, or IndexError unless all lie in `range(length)`.
+def confirmed(index: View, length: int, error: Exception) -> View:
+    """Indices that are safe to use, or the error unless all lie in `range(length)`.
 
     While recording, the error comes at the next read instead, and the result is the indices clamped.
     """
-    message = f"{what} must be from 0 to {length - 1}"
     if index.size and index.storage.backend is not None and recordings and recording.current():
-        _check_later(index, 0, length, message)
+        _check_later(index, 0, length, error)
         index = clamped(index, 0, length)
         note_range(index, length)
     elif not all_below(index, length):
-        raise IndexError(message)
+        raise error
     return index
+
+
+def checked(index: View, length: int, what: str = "indices") -> View:
+    """`confirmed`, with an IndexError that says what they are."""
+    return confirmed(index, length, IndexError(f"{what} must be from 0 to {length - 1}"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputensor.core.dtypes import INT64
 from gputensor.core.layout import Shape
-from gputensor.functions.bounds import all_below
+from gputensor.functions.bounds import confirmed
 from gputensor.functions.operands import ArrayLike, as_tensor, positions, scalar_if_0d
 from gputensor.functions.registry import implements
 from gputensor.functions.taking import confined, coordinates, mode_of, nonzero, settled
@@ -81,9 +81,9 @@ def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Any
     flat, (lengths, turn) = _integers(indices), _grid(shape, order)
     if not lengths and flat.ndim:
         raise ValueError("multiple indices are not supported for 0d arrays")
-    if not all_below(flat._view, math.prod(lengths)):
-        raise ValueError(f"an index is out of bounds for array with size {math.prod(lengths)}")
-    return tuple(map(scalar_if_0d, coordinates(record.copy(flat._view), lengths)))[turn]
+    size = math.prod(lengths)
+    safe = confirmed(flat._view, size, ValueError(f"an index is out of bounds for array with size {size}"))
+    return tuple(map(scalar_if_0d, coordinates(record.copy(safe), lengths)))[turn]
 
 
 @implements(np.diag_indices_from)

@@ -11,7 +11,7 @@ from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
 from gputensor.functions import hosted, masks
-from gputensor.functions.bounds import Unchecked, all_below, note_range
+from gputensor.functions.bounds import Unchecked, confirmed, note_range
 from gputensor.functions.operands import (
     ArrayLike,
     Out,
@@ -201,8 +201,9 @@ def choose(a: ArrayLike, choices: Any, out: Out = None, mode: Any = "raise") -> 
         shape = broadcast_shapes(index.shape, *(option.shape for option in options))
     if mode != "raise":
         index = as_tensor(confined(index, count, mode))
-    elif 0 not in shape and not all_below(index._view, count):
-        raise ValueError("invalid entry in choice array")
+    elif 0 not in shape:
+        safe = confirmed(index._view, count, ValueError("invalid entry in choice array"))
+        index = index if safe is index._view else own(safe)
     if table is None and count <= _MAX_SELECTS:
         result = options[0]
         for number, option in enumerate(options):

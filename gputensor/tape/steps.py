@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.core.device import Device
+from gputensor.core.device import Device, resolve
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import GradientError
 from gputensor.core.layout import Layout
@@ -80,8 +80,8 @@ class Step:
 
     __slots__ = (
         "__weakref__",
+        "_home",
         "edges",
-        "home",
         "id",
         "label",
         "name",
@@ -100,7 +100,7 @@ class Step:
         self.name = name
         #: A gapless, forward view of the whole storage. Its gradient has this shape.
         self.place = Place.of(whole)
-        self.home: Device | None = whole.storage.home
+        self._home: Device | None = whole.storage.home
         #: Every step comes after all that it uses.
         self.serial = next(_serials)
         #: By the name of each tracked operand.
@@ -120,6 +120,11 @@ class Step:
         self.owner: Callable[[], Any] = nothing
         self.id = 0
         self.label: str | None = None
+
+    @property
+    def home(self) -> Device | None:
+        """Where its gradient belongs. The host is another device inside a CommandBuffer's block."""
+        return self._home and resolve(self._home)
 
     def name_after(self, tensor: Any) -> None:
         self.owner, self.id, self.label = weakref.ref(tensor), tensor.id, tensor.label

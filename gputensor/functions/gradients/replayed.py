@@ -1,4 +1,4 @@
-"""Gradients under a CommandBuffer: what a run must do to `grad` and to the block's graph, beyond its launches.
+"""Gradients under a CommandBuffer: what a run must do to `grad` and to the block's graph.
 
 `backward` and `zero_grad` rebind `grad`, which no launch repeats. So a recording notes the first use of each
 array's `grad`. Before a run, whatever that holds then is brought to where the launches expect it, and
