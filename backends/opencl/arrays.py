@@ -64,14 +64,16 @@ def wrap(sharing: Sharing, theirs: Theirs) -> tuple[TensorStorage, bool]:
     """A shared storage over all of a user's buffer, and whether it may be written to."""
     mem = theirs.data
     if not isinstance(mem, cl.MemoryObjectHolder):
-        mem = mem.as_buffer(theirs.context, _FLAGS.READ_WRITE)
+        mem = mem.as_buffer(theirs.context, flags=_FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR)
     if mem.flags & _RESTRICTIONS:
         raise ValueError(
             "this buffer was made with WRITE_ONLY or a HOST_ flag, which restricts its use too far"
         )
     link = sharing.link(mem, theirs.data)
     # SVM, and the host memory under a buffer, go when their owner does, even with our commands in flight.
-    link.waits |= bool(mem.flags & _FLAGS.USE_HOST_PTR) and not sharing.is_pooled(link)
+    # And without a queue of theirs to put a barrier in, the host's wait is the only order that there is.
+    if not sharing.is_pooled(link) and (mem.flags & _FLAGS.USE_HOST_PTR or theirs.queue is None):
+        link.waits = True
     link.join(theirs.queue)
     if theirs.events is not None and theirs.events is not link:
         link.theirs[id(theirs.events)] = theirs.events

@@ -106,7 +106,7 @@ class Sharing:
 
     def _find(self, mem: Any) -> Link | None:
         reference = self.links.get(id(mem))
-        return reference and reference()
+        return None if reference is None else reference()
 
     def link(self, mem: Any, owner: Any) -> Link:
         """The link of a buffer. A new one keeps `owner`, on whose life the memory depends."""
@@ -149,7 +149,7 @@ class Sharing:
         queue = self.backend.queue
         with self.ordered(mems), ExitStack() as maps:
             self.backend.finish()
-            memories = {id(mem): getattr(mem, "hostbuf", None) for mem in mems}
+            memories: dict[int, Any] = {id(mem): getattr(mem, "hostbuf", None) for mem in mems}
             for mem in mems:
                 if not is_flat_bytes(memories[id(mem)]):
                     flags = cl.map_flags.READ | cl.map_flags.WRITE

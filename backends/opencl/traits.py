@@ -64,6 +64,8 @@ class Traits:
     always_wide: bool = False
     #: NVIDIA's version of the architecture, such as 90 for 9.0, which says what PTX it has. Otherwise 0.
     compute_capability: int = 0
+    #: Whether a CPU's compiler turns neighbouring work-items into vectors, calls to `exp` and all.
+    vectorises_work_items: bool = False
 
     @classmethod
     def of(cls, device: Any) -> "Traits":
@@ -80,5 +82,6 @@ class Traits:
             parameter_bytes=device.max_parameter_size,
             max_buffer_bytes=device.max_mem_alloc_size,
             memory_bytes=device.global_mem_size,
+            vectorises_work_items=cpu and "Intel" in device.platform.name,
             compute_capability=_compute_capability(device),
         )

@@ -26,6 +26,9 @@ _CACHE_SIZE = 256
 _USERS_LINES = '#line 1 "your_code"\n'
 _OUR_LINES = '\n#line 1 "gputensor"\n'
 _PLACE = re.compile(r"your_code\"?(?::|, line )(\d+)(?::(\d+))?")
+# Where the compiler points to no line, code of up to this many is shown whole.
+_FEW_LINES = 8
+# A multiple of every GPU's SIMD width.
 _GROUP_SIZE = 64
 
 #: The dtype of each of OpenCL C's scalar types.
@@ -61,6 +64,8 @@ def _report(message: str, lines: list[str]) -> str:
         column = int(place[2] or len(line) + 1) if number == int(place[1]) else len(line) + 1
         indent = re.sub(r"[^\t]", " ", label + line[: column - 1])
         shown.setdefault(number, f"{label}{line}\n{indent}^\n")
+    if not shown and len(lines) <= _FEW_LINES:  # as when an expression's value has the wrong type
+        shown = {number: f"  line {number}: {line}\n" for number, line in enumerate(lines, 1)}
     return f"{''.join(shown.values())}The compiler says:\n{log}"
 
 
@@ -149,15 +154,13 @@ def _meaning(backend: OpenCLBackend, source: str, typedef: str) -> str:
         return typedef
     names = [name for name, dtype in _C_TYPES.items() if dtype != "float64" or backend.traits.has_float64]
 
-    def number_of(candidates: list[tuple[int, str]]) -> str:
-        return " + ".join(f"{n} * __builtin_types_compatible_p({typedef}, {each})" for n, each in candidates)
-
-    known = [
-        (scalar, lanes, name + suffix)
-        for scalar, name in enumerate(names, 1)
-        for lanes, suffix in enumerate(_LANES[: 1 if name in ("half", "bool") else None])
-    ]
-    sides = ", ".join(f"1 + {number_of([(each[k], each[2]) for each in known])}" for k in (0, 1))
+    scalars, vectors = [], []
+    for number, name in enumerate(names, 1):
+        for width, suffix in enumerate(_LANES[: 1 if name in ("half", "bool") else None]):
+            matches = f"__builtin_types_compatible_p({typedef}, {name}{suffix})"
+            scalars.append(f"{number} * {matches}")
+            vectors.append(f"{width} * {matches}")
+    sides = f"1 + {' + '.join(scalars)}, 1 + {' + '.join(vectors)}"
     probe = f"\n__kernel __attribute__((reqd_work_group_size({sides}, 1))) void gputensor_probe(void) {{}}"
     try:
         scalar, lanes, _ = _required_group(
@@ -195,7 +198,10 @@ def _parameter(backend: OpenCLBackend, source: str, handle: Any, number: int) ->
 def build(backend: OpenCLBackend, source: str, name: str) -> Built:
     """The kernel `name` of a user's source, and what it takes."""
     program, device, info = _program(backend, source), backend.queue.device, cl.kernel_work_group_info
-    names = [each for each in program.kernel_names.split(";") if each]
+    try:
+        names = [each for each in program.kernel_names.split(";") if each]
+    except cl.Error:  # how Intel's driver says that there is none
+        names = []
     if name not in names:
         raise ValueError(f"the source has no kernel called {name!r}; it has {', '.join(names) or 'none'}")
     handle = cl.Kernel(program, name)

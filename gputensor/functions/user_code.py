@@ -1,6 +1,7 @@
 """Checking the text of users' kernels, before any of it reaches a compiler."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from gputensor.core.errors import CompileError
@@ -36,7 +37,7 @@ def checked_text(text: Any, what: str) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def check_expression(text: str, what: str) -> None:
+def check_expression(text: str, parameters: Collection[str], what: str) -> None:
     """Raise unless the text stays within the parentheses that it is put in, and depends only on its operands.
 
     Statements, directives and anything that splices lines could change the code that it is fused with.
@@ -51,7 +52,7 @@ def check_expression(text: str, what: str) -> None:
 
     opened: list[re.Match[str]] = []
     for token in _TOKEN.finditer(text):
-        if token["refused"]:
+        if token["refused"] and token[0] not in parameters:
             raise refuse(token, f"{token[0]!r} is not allowed here. For more than that, use gt.RawKernel")
         if token[0] == "(":
             opened.append(token)

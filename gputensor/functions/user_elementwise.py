@@ -83,7 +83,7 @@ class ElementwiseKernel:
         self.__name__ = checked_name(name, "name")
         self._parameters, self._expression = names, checked_text(expression, "expression")
         self._out_dtype = None if out_dtype is None else _real_dtype(out_dtype)
-        check_expression(self._expression, f"the text of {name}")
+        check_expression(self._expression, names, f"the text of {name}")
 
     def __repr__(self) -> str:
         parameters = ", ".join(self._parameters)

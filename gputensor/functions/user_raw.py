@@ -120,7 +120,7 @@ def _check_overlaps(given: dict[str, Any], tensors: dict[str, TensorBuffer]) -> 
             if (_is_direct(a._view) and _is_direct(b._view)) or _is_same(a._view, b._view):
                 continue
             is_ours = a._view.storage is b._view.storage
-            if overlaps(a._view, b._view) if is_ours else np.may_share_memory(given[name], given[other]):
+            if overlaps(a._view, b._view) if is_ours else np.shares_memory(given[name], given[other]):
                 raise ValueError(
                     f"the arrays for {other} and {name} overlap, and the kernel may write to both. "
                     "Declare the one that it only reads as const."

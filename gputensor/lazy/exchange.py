@@ -44,7 +44,8 @@ def enclose(array: NDArray[Any], device: Device) -> View | None:
     if not array.flags.aligned:
         return None
     layout = layout_of(array.shape, tuple(stride // array.itemsize for stride in array.strides))
-    lowest = array[(*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)]
+    forwards: Any = *(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...
+    lowest = array[forwards]
     span = as_strided(lowest, (layout.high - layout.low + 1 if array.size else 0,), (array.itemsize,))
     view = View(host_storage(span, device), array.dtype, layout, -layout.low)
     if not array.size:

@@ -189,3 +189,28 @@ def test_pytorch(device):
     assert x[0] == t[0].item() == shares(device)
     with pytest.raises(BufferError):
         gt.from_dlpack(torch.ones(1, requires_grad=True))
+
+
+def test_a_tracked_value_is_refused_and_a_saved_one_is_safe(sharing_device):
+    w, a = gt.ones(3, np.float32, requires_grad=True), np.full(3, 2, np.float32)
+    with pytest.raises(BufferError, match="detach"):
+        np.from_dlpack(w)
+    x = gt.asarray(a)
+    loss = (w * x + w * gt.from_dlpack(a, device=sharing_device)).sum()
+    a[:] = np.from_dlpack(x)[:] = 0
+    loss.backward()
+    assert w.grad.tolist() == [4, 4, 4]
+
+
+def test_a_replay_is_ordered_with_shared_memory(sharing_device):
+    a, total = np.ones(LARGE, np.float32), gt.zeros(LARGE, np.float32)
+    x = gt.from_dlpack(a, device=sharing_device)
+    with gt.CommandBuffer() as commands:
+        total += x
+    seen = np.from_dlpack(total)
+    for _ in range(3):
+        a[-1] += 1
+        commands.run()
+    assert (seen[0], seen[-1]) == (4, 10)
+    with pytest.raises(gt.ReplayError), gt.CommandBuffer():
+        gt.from_dlpack(a)

@@ -107,7 +107,7 @@ def test_only_an_expression_of_its_operands_is_taken(text):
 
 
 def test_mistakes_with_an_expression(native):
-    gt.ElementwiseKernel("x", "x == ')' /* ; why? */ ? 1 : 0 // #(")
+    gt.ElementwiseKernel("x, barrier", "x == ')' /* ; why? */ ? barrier : 0 // #(")
     for error, call in [
         (ValueError, lambda: gt.ElementwiseKernel("x", "x", name="f(); //")),
         (ValueError, lambda: gt.ElementwiseKernel("x, float y", "x")),
@@ -217,6 +217,7 @@ def test_wrong_arguments_are_caught_before_the_launch(native):
             (ValueError, "global_size", axpy, (x, x, 1, 8), (-1, None)),
             (ValueError, "requires", reverse_rows, (z, 32, 0j, x), (4, 2)),
             (ValueError, "local memory", reverse_rows, (z, 1 << 30, 0j, x), (4, None)),
+            (ValueError, "it has none", gt.RawKernel("", "axpy"), (), (1, None)),
             (ValueError, "it has .*axpy", gt.RawKernel(SOURCE, "saxpy"), (), (1, None)),
         ]:
             with pytest.raises(error, match=match):
@@ -228,3 +229,31 @@ def test_a_raw_kernels_compile_error_shows_the_users_line(native):
     broken = gt.RawKernel(SOURCE.replace("y[i] += a", "y[i] += alpha").replace("\n", "\r\n"), "axpy")
     with pytest.raises(gt.CompileError, match=r"line 7: +if \(i < n\) y\[i\] \+= alpha(.|\n)*undeclared"):
         broken(global_size=1)
+
+
+def test_a_tracked_value_raises_an_error_that_names_the_kernel(device):
+    x = gt.asarray(sample(8), requires_grad=True)
+    with pytest.raises(gt.GradientError, match="leaky"):
+        leaky(x, 0.5)
+    for args in ((put(sample(8)), x), (x[::2], put(sample(4)))):
+        with pytest.raises(gt.GradientError, match="axpy"):
+            axpy(*args, 1, 4, global_size=4)
+    loss = (x * x).sum()
+    with gt.no_grad():
+        axpy(x, leaky(x, 0.5), 1, 8, global_size=8)
+    loss.backward()
+    assert_equal(x.grad, 2 * sample(8))
+
+
+@pytest.mark.parametrize("min_device_size", [0, 1000])
+def test_both_kinds_replay(native, min_device_size):
+    gt.config.min_device_size = min_device_size
+    a = sample(8, np.int8).astype(np.float32)
+    x, total, on_host = put(a), gt.zeros(16, np.float32), put(a, "host")
+    with gt.CommandBuffer() as commands:
+        axpy(total[::2], leaky(x, 0.5), 2, 8, global_size=8)
+        leaky(on_host, 0.5, out=on_host)
+    x.upload(-a)
+    commands.run()
+    assert_equal(total[::2], 2 * (leaky_in_numpy(a, 0.5) + leaky_in_numpy(-a, 0.5)))
+    assert_equal(on_host, leaky_in_numpy(a, 0.25))

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.functions import UserCall
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import GATHER, LOAD, Formula, Structure
+from gputensor.core.formula import APPLY, GATHER, LOAD, Formula, Structure
 from gputensor.core.layout import Layout
 from gputensor.core.storage import View
 
@@ -20,6 +21,12 @@ _CPU_WIDTH = 16
 _CPU_RUN = 1 << 14
 
 
+def _has_users_code(structure: Structure) -> bool:
+    """Whether it has scalar code, which in our own vectors would run a lane at a time."""
+    codes = (code for step in structure.steps if step[0] == APPLY for code in step[1].op.code.values())
+    return any(isinstance(code, UserCall) for code in codes)
+
+
 def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
     layout = targets[0][1]
     stored = [step[1] for step in structure.steps if step[0] in (LOAD, GATHER)] + [
@@ -29,6 +36,8 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     if backend.traits.gpu_shaped:
         width, group_size = GPU_VECTOR_BYTES // itemsize, min(_GPU_GROUP_SIZE, backend.traits.max_group_size)
         run = width
+    elif backend.traits.vectorises_work_items and _has_users_code(structure):
+        width, group_size, run = 1, backend.traits.max_group_size, 1
     else:
         width, group_size, run = _CPU_WIDTH if itemsize <= 4 else _CPU_WIDTH // 2, 1, _CPU_RUN
     groups = (layout.order or tuple(range(len(layout.shape))),)
