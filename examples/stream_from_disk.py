@@ -121,9 +121,8 @@ def main() -> None:
     print(f"resident before: {memory.before / MB:,.1f} MB, not counted")
     print(f"host growth:     {memory.host / MB:,.1f} MB")
     print(f"device buffers:  {memory.device / MB:,.1f} MB{'' if has_own_memory else ', part of the above'}")
-    print(
-        f"peak:            {total / MB:,.1f} MB, {'under' if total < cap else 'OVER'} the cap of {options.cap} MB"
-    )
+    verdict = "under" if total < cap else "OVER"
+    print(f"peak:            {total / MB:,.1f} MB, {verdict} the cap of {options.cap} MB")
     raise SystemExit(total >= cap or loudest != TONE_BIN)
 
 

@@ -1,7 +1,6 @@
 """Makes TensorBuffer one of Dask's chunk types.
 
-The two functions of Dask's that are wrapped here only build graphs. No task of a graph over NumPy's chunks
-names gputensor, so workers without it can still run those.
+The two functions of Dask's that are wrapped here only build graphs, and change none over NumPy's chunks.
 """
 
 import functools

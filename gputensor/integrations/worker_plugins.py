@@ -8,7 +8,8 @@ from typing import Any
 from distributed import SchedulerPlugin, WorkerPlugin
 
 from gputensor.backends import discovery
-from gputensor.core.device import default_device, resolve, set_process_default
+from gputensor.core.device import default_device, requested, resolve, set_process_default
+from gputensor.core.errors import DeviceError
 
 _NAME = "gputensor-devices"
 
@@ -40,8 +41,10 @@ class _Pin(WorkerPlugin):
 
     async def setup(self, worker: Any) -> None:
         turn = await worker.scheduler.gputensor_turn(worker=worker.address, host=worker.ip)
-        # Only the chosen GPU is started, since a context takes memory on each.
-        names = self._names or [each.id for each in discovery.candidates() if each.kind == "gpu"]
+        names = self._names
+        if names is None and requested() is None:
+            # Only the chosen GPU is started, since a context takes memory on each.
+            names = [each.id for each in discovery.candidates() if each.kind == "gpu"]
         set_process_default(resolve(names[turn % len(names)]) if names else default_device())
 
     def teardown(self, worker: Any) -> None:
@@ -64,5 +67,9 @@ def install(client: Any, names: list[str] | None) -> dict[str, str]:
             "cluster with processes=True, or name one device for all of them in GPUTENSOR_DEVICE."
         )
     client.register_plugin(_Turns(), name=_NAME)
-    client.register_plugin(_Pin(names), name=_NAME)
+    try:
+        client.register_plugin(_Pin(names), name=_NAME)
+    except DeviceError:  # it would stop every later worker from starting
+        client.unregister_worker_plugin(_NAME)
+        raise
     return client.run(_device_name)

@@ -9,8 +9,9 @@ from gputensor.core.device import Device
 def pin_workers(client: Any, devices: Sequence[Device | str] | Device | str | None = None) -> dict[str, str]:
     """Give each worker of a `dask.distributed.Client` a default device, and return them by address.
 
-    The workers of one machine take `devices` in turn: by default its GPUs, or without any its default
-    device. A worker that starts later, or replaces one that died, takes the first turn that is free.
+    The workers of one machine take `devices` in turn. By default those are its GPUs; if it has none, or
+    GPUTENSOR_DEVICE is set there, they keep their default device. A worker that starts later, or replaces
+    one that died, takes the first turn that is free.
     Chunks that a worker already holds stay where they are, so call this before computing anything.
     """
     from gputensor.integrations import worker_plugins

@@ -54,7 +54,7 @@ class Protocols(Scalars):
         return format_array_flat(self, max_width)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        """Its identity in a Dask graph: the values as they are now, and the device unless that is the best."""
+        """Its identity in a Dask graph: its present values, and its device unless that is the best."""
         from dask.tokenize import tokenize
 
         home = self._view.storage.home
