@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.operation import Op
+from gputensor.functions.gradients.rules import partials
 
 # Beyond this, erfc has underflowed or reached 2.
 _REACH = 28
@@ -57,3 +58,7 @@ def _logistic(x: Any) -> Any:
 ERF = Op("erf", _erf, {"f": "erf(a)"}, costly=True)
 ERFC = Op("erfc", _erfc, {"f": "erfc(a)"}, costly=True)
 LOGISTIC = Op("logistic", _logistic, {"f": "(S)1 / ((S)1 + exp(-a))"}, costly=True)
+
+partials(ERF, lambda g, x: g * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
+partials(ERFC, lambda g, x: g * (-2 / math.sqrt(math.pi)) * np.exp(-x * x))
+partials(LOGISTIC, lambda g, result: g * result * (1 - result))

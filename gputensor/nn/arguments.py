@@ -8,8 +8,13 @@ import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from gputensor.functions.conversion import asarray
-from gputensor.functions.operands import ArrayLike, as_tensor, device_of, scalar_if_0d
+from gputensor.functions.masks import device_positions
+from gputensor.functions.operands import ArrayLike, as_tensor, device_of, own, scalar_if_0d
+from gputensor.lazy.evaluate import compute_all
+from gputensor.lazy.pending import lock
+from gputensor.tape.mode import internal, setting
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import AxisLayout
 
 
 def tensors(*values: ArrayLike) -> list[Any]:
@@ -17,7 +22,8 @@ def tensors(*values: ArrayLike) -> list[Any]:
     given = [value for value in values if isinstance(value, TensorBuffer)]
 
     def converted(value: ArrayLike) -> TensorBuffer:
-        array = asarray(value, device=device_of(*given) if given else None)
+        with setting(internal, True):
+            array = asarray(value, device=device_of(*given) if given else None)
         if not isinstance(array, TensorBuffer):
             raise TypeError(f"expected an array of numbers, not {type(value).__name__} of {array.dtype}")
         return array
@@ -34,9 +40,14 @@ def floating(*values: ArrayLike) -> list[Any]:
     dtype = np.result_type(*dtypes)
     if dtype.kind == "c":
         raise TypeError(f"expected real numbers, not {dtype}")
-    return [
-        each if each is None else as_tensor(each, dtype if dtype.kind == "f" else FLOAT64) for each in found
-    ]
+    dtype = dtype if dtype.kind == "f" else FLOAT64
+    return [x if x is None or x.dtype == dtype else tagged(as_tensor(x, dtype), x.layout) for x in found]
+
+
+def tagged(result: TensorBuffer, layout: AxisLayout) -> TensorBuffer:
+    """A new array, with its `layout` set."""
+    result.layout = layout
+    return result
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -53,12 +64,21 @@ def working(x: ArrayLike) -> Any:
 def finished(result: ArrayLike, like: TensorBuffer) -> Any:
     """A new result with the dtype of `like`, and its `layout` tag if the rank is the same."""
     result = as_tensor(result, like.dtype)
-    if result.ndim == like.ndim:
-        result.layout = like.layout
-    return scalar_if_0d(result)
+    return scalar_if_0d(tagged(result, like.layout) if result.ndim == like.ndim else result)
 
 
-def setting(name: str, value: Any, below: float = math.inf) -> float:
+def counting(length: int, like: TensorBuffer) -> TensorBuffer:
+    """`np.arange(length)`, which takes no memory if `like` is on a device."""
+    return own(device_positions(length, like._view))
+
+
+def compute_together(*arrays: Any) -> None:
+    """Compute pending arrays now, in one kernel where they fit."""
+    with lock:
+        compute_all([as_tensor(each)._view.storage for each in arrays])
+
+
+def number(name: str, value: Any, below: float = math.inf) -> float:
     """A number from 0 up to, but not including, `below`."""
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")

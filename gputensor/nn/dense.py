@@ -5,12 +5,37 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT32
+from gputensor.functions.contraction import contract
+from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, home_of
 from gputensor.functions.random_arrays import _stream
 from gputensor.functions.random_generator import DeviceGenerator
 from gputensor.functions.random_stream import Draw
-from gputensor.nn.arguments import check_shape, finished, floating, setting, working
+from gputensor.nn.arguments import check_shape, finished, floating, number, working
 from gputensor.tensor.buffer import TensorBuffer
+
+
+@differentiable("linear")
+def _affine(x: Any, weight: Any, bias: Any) -> TensorBuffer:
+    batch = tuple(range(x.ndim - 1))
+    product = contract(x, (*batch, "in"), weight, ("out", "in"), (*batch, "out"), x.dtype)
+    return product if bias is None else product + bias
+
+
+@_affine.gradient("x")
+def _(g: Any, weight: Any) -> TensorBuffer:
+    return g @ weight
+
+
+@_affine.gradient("weight")
+def _(g: Any, x: Any) -> TensorBuffer:
+    batch = tuple(range(x.ndim - 1))
+    return np.tensordot(g, x, (batch, batch))
+
+
+@_affine.gradient("bias")
+def _(g: Any) -> TensorBuffer:
+    return g
 
 
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> TensorBuffer:
@@ -21,7 +46,7 @@ def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> TensorBuf
             f"linear takes x of shape (..., in) and weight of shape (out, in), not {x.shape} and {weight.shape}"
         )
     check_shape("bias", bias, weight.shape[:1], "a value for each output")
-    return finished(x @ weight.T if bias is None else x @ weight.T + bias, x)
+    return finished(_affine(x, weight, bias), x)
 
 
 def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Any = None) -> TensorBuffer:
@@ -30,7 +55,7 @@ def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Any = N
     `rng` is a `gt.random.DeviceGenerator` or a seed. By default the mask comes from the stream of `gt.rand`,
     which `gt.random.seed` restarts.
     """
-    if setting("p", p) > 1:
+    if number("p", p) > 1:
         raise ValueError(f"p must be a probability, from 0 to 1, not {p}")
     (x,), p = floating(x), float(p)
     if not (training and p):

@@ -1,33 +1,83 @@
-"""Reading and adding to the rows of a table, by index."""
+"""Reading the rows of a table by index, and adding to them. Each is the other's gradient."""
+
+from typing import Any
 
 import numpy as np
 
-from gputensor.functions.bounds import all_below
-from gputensor.functions.operands import ArrayLike, as_tensor
-from gputensor.nn.arguments import floating, tensors
+from gputensor.core.dtypes import INT64
+from gputensor.core.layout import Shape
+from gputensor.core.operation import loop_of
+from gputensor.core.ops import ADD
+from gputensor.functions.bounds import checked
+from gputensor.functions.gradients.rules import differentiable
+from gputensor.functions.operands import ArrayLike, as_tensor, home_of, own
+from gputensor.functions.picks import Index, Pick
+from gputensor.lazy import record
+from gputensor.nn.arguments import check_shape, floating, tensors, working_dtype
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def check_range(indices: TensorBuffer, length: int, what: str) -> None:
-    """Raise unless these are integers in `range(length)`."""
-    if indices.dtype.kind not in "iu" and indices.size:
-        raise TypeError(f"{what} must be integers, not {indices.dtype}")
-    if not all_below(indices._view, length):
-        raise IndexError(f"{what} must be from 0 to {length - 1}")
+def in_range(indices: TensorBuffer, length: int, what: str) -> TensorBuffer:
+    """Integers that are sure to lie in `range(length)`. Others raise IndexError, in a replay at the next read."""
+    if indices.dtype.kind not in "iu":
+        if indices.size:
+            raise TypeError(f"{what} must be integers, not {indices.dtype}")
+        indices = as_tensor(indices, INT64)  # as from an empty list
+    view = checked(indices._view, length, what)
+    return indices if view is indices._view else own(view)
+
+
+def _rows(table: TensorBuffer, indices: TensorBuffer) -> Pick:
+    view, (stride, *strides) = table._view, table.element_strides
+    rest = view.strided(view.shape[1:], tuple(strides))
+    return Pick(rest, [Index(indices._view, view.shape[0], stride)], indices.shape)
+
+
+@differentiable("embedding")
+def _take(table: TensorBuffer, indices: TensorBuffer) -> TensorBuffer:
+    return own(_rows(table, indices).read())
+
+
+@differentiable("scatter_add_rows")
+def _add(table: TensorBuffer, indices: TensorBuffer, rows: TensorBuffer) -> TensorBuffer:
+    dtype = working_dtype(table.dtype)
+    total = own(record.copy(table._view, dtype, None, home_of(indices, rows)))
+    _rows(total, indices).write(rows._view, loop_of(ADD, (dtype, dtype), dtype))
+    return as_tensor(total, table.dtype)
+
+
+@_take.gradient("table")
+def _(g: Any, shape: Shape, indices: TensorBuffer) -> TensorBuffer:
+    return _add(np.zeros_like(g, shape=shape), indices, g)
+
+
+_add.gradient("table")(lambda g: g)
+_add.gradient("rows")(lambda g, indices: _take(g, indices))
 
 
 def embedding(indices: ArrayLike, weight: ArrayLike) -> TensorBuffer:
-    """The rows of `weight` that `indices` name. The result has the axes of `indices`, then a row's."""
+    """The rows of the matrix `weight` that `indices` name, in an array of shape (*indices.shape, columns).
+
+    An index outside `range(len(weight))` raises IndexError. The gradient has the same bits on every run.
+    """
     indices, weight = tensors(indices, weight)
-    check_range(indices, len(weight), "indices")
-    return as_tensor(weight[indices])
+    if indices.dtype.kind == "f" and weight.dtype.kind in "iu":
+        raise TypeError("embedding takes the integer indices first, and then the weight")
+    if weight.ndim != 2:
+        raise ValueError(
+            f"weight must be a matrix with a row for each index, but it has shape {weight.shape}"
+        )
+    return _take(weight, in_range(indices, len(weight), "indices"))
 
 
 def scatter_add_rows(table: ArrayLike, indices: ArrayLike, rows: ArrayLike) -> TensorBuffer:
-    """A copy of `table` with each of `rows` added to the row that its index names."""
+    """A copy of `table` with each of `rows` added to the row that its index names, however often that is.
+
+    An index outside `range(len(table))` raises IndexError. The sums have the same bits on every run.
+    """
+    table, indices, rows = tensors(table, indices, rows)
     table, rows = floating(table, rows)
-    indices, _ = tensors(indices, table)
-    check_range(indices, len(table), "indices")
-    result = table.copy()
-    np.add.at(result, indices, rows)
-    return result
+    if not table.ndim:
+        raise ValueError("table must have at least one axis")
+    check_shape("rows", rows, indices.shape + table.shape[1:], "that of indices and then of a row of table")
+    return _add(table, in_range(indices, len(table), "indices"), rows)

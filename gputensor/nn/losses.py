@@ -3,18 +3,48 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from gputensor.functions.operands import ArrayLike
-from gputensor.functions.positional import coordinate
-from gputensor.nn.activations import log_softmax
-from gputensor.nn.arguments import check_shape, finished, floating, tensors, working
-from gputensor.nn.lookup import check_range
+from gputensor.functions.gradients.rules import differentiable
+from gputensor.functions.operands import ArrayLike, as_tensor, scalar_if_0d
+from gputensor.nn.activations import log_total, probabilities, shifted
+from gputensor.nn.arguments import check_shape, compute_together, counting, floating, tensors, working
+from gputensor.nn.lookup import in_range
+from gputensor.tensor.buffer import TensorBuffer
 
 
-def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Any:
-    """The mean of `-log_softmax(logits)` at the labels. The classes lie along the last axis."""
-    logits, labels = tensors(*floating(logits), labels)
-    check_shape("labels", labels, logits.shape[:-1], "a label for each row of logits")
-    check_range(labels, logits.shape[-1], "labels")
-    chosen = coordinate(logits.shape, logits.ndim - 1, logits) == labels[..., None]
-    return finished(np.where(chosen, -log_softmax(working(logits)), 0).sum(-1).mean(), logits)
+def _is_label(logits: TensorBuffer, labels: TensorBuffer) -> Any:
+    return counting(logits.shape[-1], logits) == labels[..., None]
+
+
+@differentiable("cross_entropy")
+def _cross_entropy(logits: TensorBuffer, labels: TensorBuffer, reduction: str) -> TensorBuffer:
+    # Picking the label's term by a third reduction keeps it in the kernel of the other two.
+    z = shifted(logits, -1)
+    losses = np.where(_is_label(logits, labels), log_total(z, -1) - z, 0).sum(-1)
+    return as_tensor(losses if reduction == "none" else getattr(np, reduction)(losses), logits.dtype)
+
+
+@_cross_entropy.gradient("logits")
+def _(g: Any, logits: TensorBuffer, labels: TensorBuffer, reduction: str) -> TensorBuffer:
+    share = 1 / max(labels.size, 1) if reduction == "mean" else 1
+    errors = probabilities(logits, -1) - _is_label(logits, labels)
+    gradient = as_tensor(errors * working(g)[..., None] * share, logits.dtype)
+    compute_together(gradient)  # or a kernel that loads it could need each reduction stored first
+    return gradient
+
+
+def cross_entropy(logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, reduction: str = "mean") -> Any:
+    """The mean of `-log_softmax(logits)` at the labels, without overflow.
+
+    The classes lie along `axis`, and `labels` has the other axes of `logits`. A label outside
+    `range(classes)` raises IndexError. `reduction` may also be "sum", or "none" for each label's own loss.
+    """
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    logits, labels = tensors(logits, labels)
+    (logits,) = floating(logits)
+    if normalize_axis_index(axis, logits.ndim) != logits.ndim - 1:
+        logits = np.moveaxis(logits, axis, -1)
+    check_shape("labels", labels, logits.shape[:-1], f"that of logits without their axis {axis} of classes")
+    return scalar_if_0d(_cross_entropy(logits, in_range(labels, logits.shape[-1], "labels"), reduction))

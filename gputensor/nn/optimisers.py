@@ -1,83 +1,157 @@
 """Optimisers. Their state is on the device and changes in place, so a recorded step advances when replayed."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from gputensor.core import recording
 from gputensor.core.dtypes import FLOAT32, INT64, DType, real_dtype
-from gputensor.functions.creation import zeros, zeros_like
-from gputensor.functions.operands import as_tensor, device_of, write
-from gputensor.nn.arguments import setting, working, working_dtype
+from gputensor.core.overlap import overlaps
+from gputensor.functions.operands import check_writeable, home_of, own
+from gputensor.lazy import record
+from gputensor.lazy.joint_writes import store_together
+from gputensor.nn.arguments import compute_together, number, working, working_dtype
+from gputensor.tape.mode import no_grad
 from gputensor.tensor.buffer import TensorBuffer
 
 Parameters = Iterable[TensorBuffer] | Mapping[Any, TensorBuffer]
 
 
-def _assign(targets: Sequence[TensorBuffer], values: Sequence[Any]) -> None:
-    for target, value in zip(targets, values, strict=True):
-        write(target, value._view)
+def _listed(params: Parameters, kinds: str) -> list[TensorBuffer]:
+    if isinstance(params, (TensorBuffer, np.ndarray)):
+        raise TypeError("params must be a list or a dict of arrays; for a single array, pass [x]")
+    found = list(params.values() if isinstance(params, Mapping) else params)
+    if not found:
+        raise ValueError("params is empty")
+    for p in found:
+        if not isinstance(p, TensorBuffer) or p.dtype.kind not in kinds:
+            what = f"an array of {p.dtype}" if isinstance(p, TensorBuffer) else f"of type {type(p).__name__}"
+            raise TypeError(f"a parameter is {what}; make one with gt.asarray(floats, requires_grad=True)")
+        if p.creator is not None:
+            raise ValueError(
+                f"a parameter is the result of {p.creator.name}, not an input. Make it with "
+                "gt.asarray(values, requires_grad=True), and change it only under gt.no_grad()."
+            )
+        check_writeable(p, "a parameter")
+    pairs = itertools.combinations([p._view for p in found], 2)
+    if len({p._view.storage for p in found}) < len(found) and any(itertools.starmap(overlaps, pairs)):
+        raise ValueError("a parameter, or a part of one, appears twice in params")
+    return found
+
+
+def _update(rule: Callable[..., Sequence[Any]], arrays: Sequence[TensorBuffer], *others: Any) -> None:
+    """Overwrite the arrays with `rule(*arrays, *others)`, in one launch."""
+    store_together([each._view for each in arrays], [each._view for each in rule(*arrays, *others)])
 
 
 class Optimiser(ABC):
     """What the optimisers share: the parameters, and a learning rate that lives beside them."""
 
-    def __init__(self, params: Parameters, lr: Any, weight_decay: float) -> None:
-        self.params = list(params.values() if isinstance(params, Mapping) else params)
-        self._weight_decay = setting("weight_decay", weight_decay)
+    def __init__(self, params: Parameters, kinds: str, lr: Any, weight_decay: float) -> None:
+        recording.refuse(
+            "the making of an optimiser, since each run would reset it", "Make it before the block."
+        )
+        #: The arrays that it updates.
+        self.params = _listed(params, kinds)
+        self._decay = number("weight_decay", weight_decay)
         self._dtype = np.result_type(FLOAT32, *{real_dtype(p.dtype) for p in self.params})
-        self._rate = self._zeros(1, self._dtype)
+        self._home = home_of(*self.params)
+        self._rate = self._zeros((1,), self._dtype)
         self.lr = lr
 
-    def _zeros(self, length: int, dtype: DType) -> Any:
-        return zeros(length, dtype, device=device_of(*self.params))
+    def _zeros(self, shape: tuple[int, ...], dtype: DType, order: record.Order = None) -> Any:
+        zeros = own(record.fill(dtype.type(0), shape, self._home, order))
+        compute_together(zeros)
+        return zeros
+
+    def _state(self, p: TensorBuffer) -> TensorBuffer:
+        """Zeros to go with a parameter."""
+        return self._zeros(p.shape or (1,), working_dtype(p.dtype), p._view.layout.order)
 
     @property
     def lr(self) -> Any:
-        """The learning rate. Setting it writes to the device, so it takes effect in later replays too."""
-        return self._lr
+        """The learning rate. Setting it writes to the device, so it takes effect in later replays too.
+
+        It may be set to a 0-d TensorBuffer, such as a schedule that is worked out inside a recorded block.
+        """
+        return self._rate[0] if self._given_rate is None else self._given_rate
 
     @lr.setter
     def lr(self, value: Any) -> None:
-        self._rate[...] = self._lr = setting("lr", value)
+        if isinstance(value, TensorBuffer) and not value.ndim and value.dtype.kind == "f":
+            self._rate[...], self._given_rate = value.detach(), None
+        else:
+            self._rate[...] = self._given_rate = number("lr", value)
 
     def zero_grad(self) -> None:
         """Clear the gradient of every parameter."""
         for p in self.params:
-            p.zero_grad()  # type: ignore[attr-defined]
+            p.zero_grad()
 
     def step(self) -> None:
-        """Update, in place, each parameter that has a gradient."""
-        import gputensor as gt
-
-        with gt.no_grad():
-            self._update({k: p.grad for k, p in enumerate(self.params) if p.grad is not None})
+        """Update each parameter in place. One whose `.grad` is None is left alone, and so is its state."""
+        with no_grad():
+            self._step(
+                {
+                    k: (p if p.ndim else p[None], working(p.grad))
+                    for k, p in enumerate(self.params)
+                    if p.grad is not None
+                }
+            )
 
     @abstractmethod
-    def _update(self, gradients: dict[int, Any]) -> None: ...
+    def _step(self, chosen: dict[int, tuple[TensorBuffer, TensorBuffer]]) -> None:
+        """Update these parameters, which have at least one axis, given their numbers and gradients."""
+
+    def _decayed(self, g: Any, p: TensorBuffer) -> Any:
+        return g + self._decay * working(p) if self._decay else g
 
 
 class SGD(Optimiser):
-    """Stochastic gradient descent."""
+    """Stochastic gradient descent, on a list or a dict of arrays.
+
+    With `g = grad + weight_decay * p`, a step is `v = momentum * v + g`, then `p -= lr * v`, or with
+    `nesterov`, `p -= lr * (g + momentum * v)`.
+    """
 
     def __init__(
-        self, params: Parameters, lr: Any = 1e-3, momentum: float = 0, *, weight_decay: float = 0
+        self,
+        params: Parameters,
+        lr: Any = 1e-3,
+        momentum: float = 0,
+        *,
+        weight_decay: float = 0,
+        nesterov: bool = False,
     ) -> None:
-        super().__init__(params, lr, weight_decay)
-        self._momentum = setting("momentum", momentum)
-        self._velocities = [zeros_like(p, working_dtype(p.dtype)) for p in self.params]
+        super().__init__(params, "fc", lr, weight_decay)
+        self._momentum, self._nesterov = number("momentum", momentum), nesterov
+        if nesterov and not momentum:
+            raise ValueError("nesterov needs a momentum above 0")
+        self._velocities = [[self._state(p)] if momentum else [] for p in self.params]
 
-    def _update(self, gradients: dict[int, Any]) -> None:
-        for k, g in gradients.items():
-            p, old = self.params[k], self._velocities[k]
-            velocity = self._momentum * old + working(g) + self._weight_decay * p
-            _assign((p, old), (p - self._rate.reshape(()) * velocity, velocity))
+    def _plain(self, p: Any, g: Any) -> Sequence[Any]:
+        return (p - self._rate * self._decayed(g, p),)
+
+    def _with_momentum(self, p: Any, velocity: Any, g: Any) -> Sequence[Any]:
+        g = self._decayed(g, p)
+        velocity = self._momentum * velocity + g
+        return p - self._rate * (g + self._momentum * velocity if self._nesterov else velocity), velocity
+
+    def _step(self, chosen: dict[int, tuple[TensorBuffer, TensorBuffer]]) -> None:
+        for k, (p, g) in chosen.items():
+            _update(self._with_momentum if self._momentum else self._plain, (p, *self._velocities[k]), g)
 
 
 class Adam(Optimiser):
-    """Kingma and Ba, "Adam: a method for stochastic optimization" (2015)."""
+    """Kingma and Ba's "Adam: a method for stochastic optimization" (2015), on a list or a dict of arrays.
+
+    `weight_decay * p` is added to the gradient. With `decoupled_weight_decay` it is instead taken from the
+    parameter, times `lr`, which is Loshchilov and Hutter's AdamW.
+    """
 
     def __init__(
         self,
@@ -86,19 +160,39 @@ class Adam(Optimiser):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
+        *,
+        decoupled_weight_decay: bool = False,
     ) -> None:
-        super().__init__(params, lr, weight_decay)
-        self._betas, self._eps = betas, setting("eps", eps)
-        self._moments = [[zeros_like(p, working_dtype(p.dtype)) for _ in betas] for p in self.params]
-        self._steps = self._zeros(1, INT64)
+        super().__init__(params, "f", lr, weight_decay)
+        if np.shape(betas) != (2,):
+            raise ValueError(f"betas must be a pair of numbers, not {betas!r}")
+        self._betas = [number("each of betas", beta, below=1) for beta in betas]
+        self._eps, self._decoupled = number("eps", eps), decoupled_weight_decay
+        self._moments = [(self._state(p), self._state(p)) for p in self.params]
+        # For each parameter: how many steps it has taken, and what undoes each moment's bias towards zero.
+        self._counts = [
+            self._zeros((len(self.params),), dtype) for dtype in (INT64, self._dtype, self._dtype)
+        ]
 
-    def _update(self, gradients: dict[int, Any]) -> None:
-        self._steps += 1
-        (b1, b2), t = self._betas, as_tensor(self._steps, self._dtype)
-        size, scale = self._rate / -np.expm1(t * math.log(b1)), 1 / np.sqrt(-np.expm1(t * math.log(b2)))
-        for k, g in gradients.items():
-            p, (m, v) = self.params[k], self._moments[k]
-            g = working(g) + self._weight_decay * p
-            first, second = b1 * m + (1 - b1) * g, b2 * v + (1 - b2) * g * g
-            change = size.reshape(()) * first / (np.sqrt(second) * scale.reshape(()) + self._eps)
-            _assign((p, m, v), (p - change, first, second))
+    def _counted(self, steps: Any, _first: Any, _second: Any, increments: Any) -> Sequence[Any]:
+        steps = steps + increments
+        age = np.maximum(steps, 1).astype(self._dtype)
+        first, second = (-np.expm1(age * (math.log(beta) if beta else -math.inf)) for beta in self._betas)
+        return steps, self._rate / first, 1 / np.sqrt(second)
+
+    def _moved(self, p: Any, mean: Any, square: Any, g: Any, size: Any, scale: Any) -> Sequence[Any]:
+        if not self._decoupled:
+            g = self._decayed(g, p)
+        elif self._decay:
+            p = p * (1 - self._rate * self._decay)
+        first, second = self._betas
+        mean, square = first * mean + (1 - first) * g, second * square + (1 - second) * g * g
+        return p - size * mean / (np.sqrt(square) * scale + self._eps), mean, square
+
+    def _step(self, chosen: dict[int, tuple[TensorBuffer, TensorBuffer]]) -> None:
+        numbers, (_, sizes, scales) = range(len(self.params)), self._counts
+        _update(
+            self._counted, self._counts, 1 if len(chosen) == len(numbers) else np.isin(numbers, [*chosen])
+        )
+        for k, (p, g) in chosen.items():
+            _update(self._moved, (p, *self._moments[k]), g, sizes[k : k + 1], scales[k : k + 1])
