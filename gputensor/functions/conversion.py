@@ -22,6 +22,7 @@ from gputensor.functions.operands import (
     cast,
     check_cast,
     check_writeable,
+    first_tensor,
     own,
     scalar_if_0d,
     write,
@@ -133,9 +134,9 @@ def _convert(
     try:
         array = np.array(value, dtype, **options)
     except NoGradient:
-        if not isinstance(value, (list, tuple)) or not is_supported(np.dtype(dtype)) or copy is False:
+        like = first_tensor(value)
+        if like is None or like is value or not is_supported(np.dtype(dtype)) or copy is False:
             raise
-        like = next(each for each in hosted.arrays_in(value) if isinstance(each, TensorBuffer))
         parts = [_convert(item, dtype, None, None, {"like": like}) for item in value]
         return _convert(np.stack(parts), dtype, None, order, {"like": like, **extras}, ndmin)
     except ValueError:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT64, real_dtype
+from gputensor.core.errors import NoGradient
 from gputensor.functions.gradients.algebra import flat_at_zero
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.tensor.buffer import TensorBuffer
@@ -27,6 +29,8 @@ def _extreme(sizes: Any, largest: bool, axes: Axes, keepdims: bool) -> Any:
 def _of_vectors(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
+    if is_tracked(ord):
+        raise NoGradient("the order of a norm")
     real = real_dtype(x.dtype)
     if ord is None or ord == 2:
         squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x

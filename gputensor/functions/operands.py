@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike
 from gputensor.core.dtypes import BOOL, DType, as_dtype, is_supported
+from gputensor.core.errors import NoGradient
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Op, loop_of
@@ -38,6 +39,13 @@ def device_dtype(dtype: Any) -> DType:
     return as_dtype(resolved)
 
 
+def first_tensor(value: Any) -> TensorBuffer | None:
+    """The first TensorBuffer in nested lists and tuples, if there is one."""
+    if isinstance(value, (list, tuple)):
+        return next((found for found in map(first_tensor, value) if found is not None), None)
+    return value if isinstance(value, TensorBuffer) else None
+
+
 def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
     """An operand as a TensorBuffer, cast to `dtype`.
 
@@ -48,7 +56,12 @@ def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
         return value if dtype is None or value.dtype == dtype else own(cast(value._view, device_dtype(dtype)))
     if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
         raise NoKernel
-    array = np.asarray(value, dtype)
+    try:
+        array = np.asarray(value, dtype)
+    except NoGradient:
+        if (like := first_tensor(value)) is None:
+            raise
+        return np.array(value, dtype, like=like)  # type: ignore[no-any-return]
     device_dtype(array.dtype)
     return own(placement.borrow(array))
 

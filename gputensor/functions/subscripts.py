@@ -14,6 +14,7 @@ from gputensor.functions.basic_indexing import (
     is_basic,
     without_leading_ones,
 )
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import ArrayLike, check_writeable, own, scalar_if_0d, write
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
@@ -74,7 +75,7 @@ def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
         write(a._derive(view), without_leading_ones(operand, len(view.layout.shape)))
         return
     arguments = a, advanced_indexing.as_key(key), value
-    if a._view.storage.home is HOST_DEVICE or hosted.is_small(arguments, {}):
+    if (a._view.storage.home is HOST_DEVICE and not is_tracked(a, value)) or hosted.is_small(arguments, {}):
         hosted.run(assign, arguments, {})
     else:
         advanced_indexing.setitem(*arguments)

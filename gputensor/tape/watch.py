@@ -84,7 +84,7 @@ class Watch:
     def edge(self, view: View) -> Edge:
         """A use of a view of this tracked storage."""
         assert self.step is not None
-        _check_dtype(view)
+        check_dtype(view)
         with lock:
             return Edge(self.step, Place.of(view), self._result(self.step))
 
@@ -93,7 +93,7 @@ class Watch:
         places = [place for place, operand in enumerate(operands) if is_tracked(operand)]
         if places and loop.dtype.kind not in "fc":
             for place in places:  # a comparison or a rounding has no gradient, but bits would lose theirs
-                _check_dtype(operands[place])  # type: ignore[arg-type]
+                check_dtype(operands[place])  # type: ignore[arg-type]
         elif places:
             if loop.op not in PARTIALS:
                 raise NoGradient(loop.op.name)
@@ -104,7 +104,9 @@ class Watch:
     def reduced(
         self, reduction: Reduction, source: View, axes: tuple[int, ...], divisor: Any, result: View
     ) -> None:
-        if self.is_tracked() and result.dtype.kind in "fc":
+        if self.is_tracked() and result.dtype.kind not in "fc":
+            check_dtype(source)
+        elif self.is_tracked():
             key = reduction.op if reduction.kind == "fold" else reduction.kind
             name = key if isinstance(key, str) else _FOLD_NAMES.get(key.name, f"{key.name}.reduce")
             if key not in REDUCTIONS:
@@ -126,6 +128,8 @@ class Watch:
         if not target.size or (type(value) is View and target.shape == value.shape and _same(target, value)):
             return
         watch: Any = storage.tape
+        if is_tracked(value):
+            check_dtype(value)  # type: ignore[arg-type]
         from_tracked = is_tracked(value) and target.dtype.kind in "fc"
         # New data for the whole of an input leaves it an input.
         refills = watch and watch.step is watch.input and target.covers_storage and not from_tracked
@@ -149,14 +153,15 @@ def _same(a: View, b: View) -> bool:
     return a.dtype == b.dtype and coincide(a, b)
 
 
-def _check_dtype(view: View) -> None:
+def check_dtype(view: View) -> None:
+    """Refuse a view that reads the bits of a tracked storage as other numbers."""
     own = view.storage.dtype
     if view.dtype != own and not (view.dtype.kind in "fc" and real_dtype(view.dtype) == real_dtype(own)):
         raise NoGradient(f"a view of {own} as {view.dtype}")
 
 
 def _write_step(target: View, value: Any, from_tracked: bool) -> Step:
-    _check_dtype(target)
+    check_dtype(target)
     if may_repeat(target.layout):
         raise NoGradient("a write through a view that reaches an element twice")
     storage = target.storage
@@ -224,7 +229,9 @@ def saving(value: Any) -> Any:
     return save(value) if type(value) is View else value
 
 
-def note(name: str, result: View, values: dict[str, Any], rules: Sequence[tuple[tuple[str, ...], Rule]]) -> Step:
+def note(
+    name: str, result: View, values: dict[str, Any], rules: Sequence[tuple[tuple[str, ...], Rule]]
+) -> Step:
     """Track a new storage, made from `values`. Each rule gives the gradients of those listed with it."""
     step = Step(name, result)
     step.rules = list(rules)

@@ -122,6 +122,9 @@ class Differentiable(Generic[P, R]):
         rules = [(names, rule) for names, rule in self._rules.items() if not tracked.isdisjoint(names)]
         if tracked.difference(*(names for names, _ in rules)):
             raise NoGradient(self._name)
+        for name in tracked:
+            if type(values[name]) is View:
+                watch.check_dtype(values[name])
         with no_grad():
             returned: Any = self._function(*args, **kwargs)
             first, *others = returned if isinstance(returned, tuple) else (returned,)
