@@ -142,7 +142,7 @@ def test_scipy_takes_our_arrays(agrees):
         x, matrix = xp.arange(8.0), xp.eye(8) + 1
         results = [
             scipy.linalg.solve(matrix, x),
-            scipy.special.erf(x),
+            scipy.special.j0(x),
             scipy.signal.lfilter([1, 2], [1], x),
             scipy.ndimage.gaussian_filter(matrix, 1),
             scipy.sparse.csr_array(matrix) @ x,
