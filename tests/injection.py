@@ -62,7 +62,9 @@ def interrupt(function, point, modules):
     def on_call(frame, event, arg):
         # Python swallows what a generator raises as it is closed.
         is_start = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
-        if (is_start or event == "c_return") and (is_watched(frame) or (is_start and is_watched(frame.f_back))):
+        if (is_start or event == "c_return") and (
+            is_watched(frame) or (is_start and is_watched(frame.f_back))
+        ):
             arrive()
 
     hooks = sys.gettrace(), sys.getprofile()
@@ -91,7 +93,7 @@ def failing(monkeypatch, owner, name, number=0, error=None):
         calls.append(None)
         if number in (None, len(calls) - 1):
             failures.append(None)
-            raise error or cl.RuntimeError("the driver is out of order")
+            raise (error or cl.RuntimeError)("the driver is out of order")
         return real(*args, **kwargs)
 
     with monkeypatch.context() as patch:

@@ -1,20 +1,24 @@
 """Listing what the installed drivers offer, and proving that a device works."""
 
 import os
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from gputensor.backends.opencl import launchers, pocl_cache
+from gputensor.backends.opencl import launchers, pocl_cache, setting_variable
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.traits import Traits, device_kind
 from gputensor.core.device import Device
 from gputensor.core.sizes import as_bytes
 
 _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
+_VENDORS = "/etc/OpenCL/vendors"
 
 
 def _register_cpu_extra() -> None:
@@ -26,6 +30,22 @@ def _register_cpu_extra() -> None:
     known = [path for path in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
     found = [os.path.realpath(str(file.locate())) for file in files if file.name in _INTEL_LIBRARIES]
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known + found))
+
+
+@contextmanager
+def _without_blank_icd_files() -> Iterator[None]:
+    """Hide .icd files that name no library, for which the loader loads itself until it crashes."""
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or _VENDORS)
+    with ExitStack() as undo:
+        with suppress(OSError):
+            files = {file.name: file.read_bytes() for file in vendors.glob("*.icd")}
+            sound = {name: text for name, text in files.items() if text[:1].strip(b"\0\r\n")}
+            if len(sound) < len(files):
+                folder = Path(undo.enter_context(tempfile.TemporaryDirectory()))
+                for name, text in sound.items():
+                    (folder / name).write_bytes(text)
+                undo.enter_context(setting_variable("OCL_ICD_VENDORS", str(folder)))
+        yield
 
 
 def _merit(device: Any) -> tuple[bool, ...]:
@@ -44,7 +64,7 @@ def list_devices() -> list[tuple[str, str, str, Any]]:
     _register_cpu_extra()
     found = []
     # An error is how the loader says that there is no driver, and a driver that it has no working device.
-    with pocl_cache.chosen(), suppress(cl.Error):
+    with pocl_cache.chosen(), _without_blank_icd_files(), suppress(cl.Error):
         for platform in cl.get_platforms():
             with suppress(cl.Error, UnicodeError):
                 for d in platform.get_devices():

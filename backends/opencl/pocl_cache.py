@@ -11,10 +11,10 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
+from gputensor.backends.opencl import setting_variable
 from gputensor.backends.opencl.programs import cache_folder, write_whole
 
 _SETTING = "POCL_CACHE_DIR"
@@ -85,16 +85,10 @@ def _temporary_folder() -> str:
     return folder
 
 
-@contextmanager
-def chosen() -> Iterator[None]:
+def chosen() -> AbstractContextManager[None]:
     """Name the folder while the drivers load. A writable one that the user has named stays."""
     given = os.environ.get(_SETTING)
     if not (given and _is_writable(Path(given))):
         with suppress(OSError):
-            os.environ[_SETTING] = str(_lasting_folder() or _temporary_folder())
-    try:
-        yield
-    finally:
-        os.environ.pop(_SETTING, None)
-        if given is not None:
-            os.environ[_SETTING] = given
+            return setting_variable(_SETTING, str(_lasting_folder() or _temporary_folder()))
+    return nullcontext()

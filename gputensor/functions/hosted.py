@@ -1,6 +1,5 @@
 """Running NumPy's own function on TensorBuffers: for small operands, and as the recorded fallback."""
 
-import sys
 import warnings
 from collections import UserList, deque
 from collections.abc import Callable, Iterator
@@ -14,7 +13,8 @@ from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.dtypes import SUPPORTED, is_supported
 from gputensor.core.errors import FallbackError, FallbackWarning, NoGradient
-from gputensor.core.storage import View, locate
+from gputensor.core.origins import caller_level
+from gputensor.core.storage import View, host_memory, locate
 from gputensor.functions.operands import own
 from gputensor.lazy import placement, residence, writes
 from gputensor.lazy.pending import lock
@@ -71,8 +71,8 @@ class _Call:
         self.home = home
         #: By the id of each array argument: that argument, and what NumPy was given for it.
         self.given: dict[int, tuple[Any, Any]] = {}
-        #: Downloads that NumPy could change, each with its original values.
-        self.watched: list[tuple[TensorBuffer, NDArray[Any], NDArray[Any]]] = []
+        #: What NumPy could change, each with its original values, and its storage's host memory if it is that.
+        self.watched: list[tuple[TensorBuffer, NDArray[Any], NDArray[Any], NDArray[Any] | None]] = []
 
     def lower(self, value: Any) -> Any:
         if isinstance(value, TensorBuffer):
@@ -95,18 +95,20 @@ class _Call:
             tape.refuse("a call that runs in NumPy")
             if at_hand and tensor._writeable:
                 tape.preserve()
-        array = view.array() if at_hand else tensor.download()
+        memory = host_memory(view.storage) if at_hand else None
+        array = tensor.download() if memory is None else view.over(memory)
         if tensor._scalar:
             return array[()]
         if not tensor._writeable:
             array.flags.writeable = False
-        elif not at_hand:
-            self.watched.append((tensor, array, array.copy("K")))
+        elif not (at_hand and (view.storage.home is HOST_DEVICE or lock._is_owned())):  # it may move
+            self.watched.append((tensor, array, array.copy("K"), memory))
         return array
 
     def write_back(self) -> None:
-        for tensor, array, original in self.watched:
-            if not np.array_equal(_bits(array), _bits(original)):
+        for tensor, array, original, memory in self.watched:
+            is_apart = memory is None or tensor._view.storage.host is not memory
+            if is_apart and not np.array_equal(_bits(array), _bits(original)):
                 writes.store(tensor._view, placement.borrow(array))
 
     def lift(self, value: Any) -> Any:
@@ -202,13 +204,5 @@ def fall_back(
             _warned.add(name)
             message = f"{name} has no kernel for these arguments, so it ran in NumPy, with a copy "
             message += "to the host and back"
-            warnings.warn(message, FallbackWarning, stacklevel=_caller_level())
+            warnings.warn(message, FallbackWarning, stacklevel=caller_level())
     return run(function, args, kwargs, home)
-
-
-def _caller_level() -> int:
-    """The `stacklevel`, from the function that asks, of the first frame outside gputensor."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gputensor."):
-        frame, level = frame.f_back, level + 1
-    return level
