@@ -28,6 +28,7 @@ STATEFUL = tuple(
         "backends.opencl.backend",
         "backends.opencl.commands",
         "backends.opencl.pool",
+        "backends.opencl.threads",
         "backends.opencl.transfer",
     )
 )
@@ -60,8 +61,9 @@ def interrupt(function, point, modules):
         return on_line
 
     def on_call(frame, event, arg):
-        # Python swallows what a generator raises as it is closed.
+        # Python swallows what a generator raises as it is closed, and what a weak container's callback does.
         is_start = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        is_start = is_start and "weakref" not in frame.f_globals.get("__name__", "")
         if (is_start or event == "c_return") and (
             is_watched(frame) or (is_start and is_watched(frame.f_back))
         ):

@@ -3,8 +3,7 @@
 import contextlib
 import threading
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from gputensor.backends.opencl.commands import Commands
+from gputensor.backends.opencl.threads import run_together
 from gputensor.backends.opencl.traits import Traits
 
 Bytes = NDArray[np.uint8]
@@ -57,7 +57,7 @@ class Transfers:
             return
         try:
             self._staged(self._upload_lane, mem, start, data)
-        except BaseException as error:  # Ctrl-C, or no pinned memory or threads to be had
+        except BaseException as error:  # Ctrl-C, or no pinned memory to be had
             cl.enqueue_copy(self._queue, mem, data, dst_offset=start)
             if not isinstance(error, Exception):
                 raise
@@ -65,8 +65,7 @@ class Transfers:
     def download(self, mem: Any, start: int, data: Bytes) -> None:
         self._commands.wait()
         if not self._traits.shares_host_memory and data.size >= _STAGED_BYTES:
-            # Without pinned memory, or threads, as when Python is exiting, the plain way is only slower.
-            with contextlib.suppress(cl.Error, RuntimeError):
+            with contextlib.suppress(cl.Error):  # without pinned memory, the plain way is only slower
                 return self._staged(self._download_lane, mem, start, data)
         cl.enqueue_copy(self._queue, data, mem, src_offset=start)
 
@@ -85,13 +84,11 @@ class Transfers:
     def _staged(self, lane_job: Any, mem: Any, start: int, data: Bytes) -> None:
         # Each lane takes one long run, so that no two fault on the same huge page.
         share = -(-data.size // (_LANES * _CHUNK_BYTES)) * _CHUNK_BYTES
-        with self._lock, ThreadPoolExecutor(_LANES) as threads:
-            jobs = [
-                threads.submit(lane_job, chunk, mem, start + at, data[at : at + share])
-                for chunk, at in zip(self._lanes, range(0, data.size, share), strict=False)
-            ]
-            for job in jobs:
-                job.result()
+        with self._lock:
+            lanes = zip(self._lanes, range(0, data.size, share), strict=False)
+            run_together(
+                [partial(lane_job, chunk, mem, start + at, data[at : at + share]) for chunk, at in lanes]
+            )
 
     def _upload_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:
         for at in range(0, data.size, _CHUNK_BYTES):

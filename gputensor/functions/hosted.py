@@ -71,7 +71,7 @@ class _Call:
         self.home = home
         #: By the id of each array argument: that argument, and what NumPy was given for it.
         self.given: dict[int, tuple[Any, Any]] = {}
-        #: What NumPy could change, each with its original values, and its storage's host memory if it is that.
+        #: What NumPy could change, with its original values, and its storage's host memory if it is that.
         self.watched: list[tuple[TensorBuffer, NDArray[Any], NDArray[Any], NDArray[Any] | None]] = []
 
     def lower(self, value: Any) -> Any:

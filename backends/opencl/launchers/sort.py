@@ -1,6 +1,5 @@
 """Launches the sorts of `sort/`: merging for short rows, radix for long ones, and NumPy's own on a CPU."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.source import Parts, element_type, generic_parts, read, scoped, type_defines
+from gputensor.backends.opencl.threads import run_together
 from gputensor.backends.opencl.traits import Traits
 from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scan import scan
@@ -191,10 +191,7 @@ def _sort_in_threads(rows: NDArray[Any], threads: int) -> None:
         cut = rows.size * share // threads
         rows.partition(cut)
         first, second = rows[:, :cut], rows[:, cut:]
-    with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(_sort_in_threads, first, share)
-        _sort_in_threads(second, threads - share)
-        other.result()
+    run_together([lambda: _sort_in_threads(second, threads - share), lambda: _sort_in_threads(first, share)])
 
 
 def _numpy_sort(job: _Job) -> None:
