@@ -4,6 +4,7 @@ NumPy and PyTorch know nothing of queues, so a command on memory that they can s
 has queues and events, so a command on its memory is put between barriers, and the host does not wait.
 """
 
+import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -45,7 +46,7 @@ class Link(list[Any]):
     def __del__(self) -> None:
         # The pool drops a buffer once our queue is idle, which must then mean that the others are too.
         with suppress(cl.Error):
-            if not self.sharing.backend._forked:
+            if not (self.sharing.backend._forked or sys.is_finalizing()):
                 self.follow_others()
 
     def join(self, queue: Any) -> None:

@@ -25,6 +25,8 @@ _CACHE_SIZE = 256
 # Compilers count the user's lines from this directive, and name them so in their messages.
 _USERS_LINES = '#line 1 "your_code"\n'
 _OUR_LINES = '\n#line 1 "gputensor"\n'
+# Some ignore it, and count from the top of a file that they name themselves.
+_ANY_PLACE = re.compile(r"(?<!\S)(?!your_code:|gputensor:|\S*\.h:)[^\s:]+:(\d+)(?=:\d)")
 _PLACE = re.compile(r"your_code\"?(?::|, line )(\d+)(?::(\d+))?")
 # Where the compiler points to no line, code of up to this many is shown whole.
 _FEW_LINES = 8
@@ -39,8 +41,8 @@ _TYPE_NAME = re.compile(rf"({'|'.join(_C_TYPES)})({'|'.join(_LANES)})")
 
 
 @contextmanager
-def _building(what: str, text: str, backend: OpenCLBackend) -> Iterator[None]:
-    """Turn a failed build of the user's `text` into a CompileError."""
+def _building(what: str, text: str, source: str, backend: OpenCLBackend) -> Iterator[None]:
+    """Turn a failed build of `source`, which holds the user's `text`, into a CompileError."""
     backend._check_process()
     try:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
@@ -49,13 +51,19 @@ def _building(what: str, text: str, backend: OpenCLBackend) -> Iterator[None]:
         cause = error.__cause__ if isinstance(error.__cause__, cl.Error) else error
         if "BUILD_PROGRAM_FAILURE" not in str(cause):
             raise
-        report = _report(str(cause), text.split("\n"))
+        report = _report(str(cause), text.split("\n"), source.partition(_USERS_LINES)[0].count("\n") + 1)
         raise CompileError(f"{what} does not compile on {backend.device.name}:\n{report}") from None
 
 
-def _report(message: str, lines: list[str]) -> str:
+def _report(message: str, lines: list[str], lines_before: int) -> str:
     """The user's lines that the compiler's errors point to, and then its log."""
+
+    def renumbered(place: re.Match[str]) -> str:
+        number = int(place[1]) - lines_before
+        return f"your_code:{number}" if 1 <= number <= len(lines) + 1 else place[0]
+
     log = message.partition(">:\n")[2].partition("\n(options:")[0].strip() or message
+    log = _ANY_PLACE.sub(renumbered, log)
     places = [place for each in log.splitlines() if "error" in each and (place := _PLACE.search(each))]
     shown: dict[int, str] = {}
     for place in places:
@@ -98,7 +106,7 @@ class Expression:
         self._operand, self._result = (FLOAT32 if each.char == "e" else each for each in (dtype, result))
         defines = {"OPERAND": element_type(self._operand), "RESULT": element_type(self._result)}
         defines["CALL"] = f"{symbol}({', '.join(f'OF({k})' for k in range(len(names)))})"
-        with _building(what, text, backend):
+        with _building(what, text, source, backend):
             self._kernel = backend.kernel("expression.cl", "expression", (source,), wide=True, **defines)
 
     def __call__(self, operands: Sequence[Any]) -> NDArray[Any]:
@@ -141,8 +149,9 @@ class Built(NamedTuple):
 def _program(backend: OpenCLBackend, source: str) -> Any:
     # A binary need not keep what is known about arguments, so these stay out of the cache on disk.
     options = [*backend._programs._options, "-cl-kernel-arg-info"]
-    with _building("the source", source, backend):
-        program = cl.Program(backend.context, _USERS_LINES + source)
+    numbered = _USERS_LINES + source
+    with _building("the source", source, numbered, backend):
+        program = cl.Program(backend.context, numbered)
         program.build(options, devices=[backend.queue.device])
     profiling.count_compile()
     return program

@@ -78,6 +78,7 @@ def test_a_compile_error_comes_at_the_call_with_the_users_line(device):
         broken(pending)
     message = str(caught.value)
     assert "broken" in message and "line 2:   2 * MASK(x) + oops" in message
+    assert "your_code:2:" in message and "line 1" not in message
     assert "undeclared identifier 'oops'" in message and "common" not in message
     assert_equal(pending, sample(5) + 1)
 
