@@ -10,6 +10,7 @@ follow(
     {
         "dask.array": f"{__name__}.for_dask_array",
         "dask.sizeof": f"{__name__}.for_dask_sizeof",
+        "distributed.shuffle": f"{__name__}.for_distributed",
         "einops._backends": f"{__name__}.for_einops",
         "matplotlib": f"{__name__}.for_matplotlib",
         "pandas": f"{__name__}.for_pandas",

@@ -146,6 +146,7 @@ def check_graphs(client):
     wait(placed)
     for name in ON_THE_CLUSTER:
         assert_equal(CASES[name](placed).compute(), expected(name), atol=1e-12)
+    assert_equal(placed.rechunk((-1, 3), method="p2p").compute(), VALUES)
     held = client.run(lambda dask_worker: (len(dask_worker.data), gt.memory_pool().used))
     assert all(chunks and device_bytes for chunks, device_bytes in held.values())
 
