@@ -1,6 +1,8 @@
 """Neural-network operations and optimisers. Each operation has a gradient, and runs on every device."""
 
 from gputensor.nn.activations import gelu, log_softmax, relu, sigmoid, silu, softmax
+from gputensor.nn.aft import aft_full
+from gputensor.nn.attention import scaled_dot_product_attention
 from gputensor.nn.convolution import conv2d
 from gputensor.nn.dense import dropout, linear
 from gputensor.nn.lookup import embedding, scatter_add_rows
@@ -13,6 +15,7 @@ from gputensor.nn.windows import im2col
 __all__ = [
     "SGD",
     "Adam",
+    "aft_full",
     "avg_pool2d",
     "conv2d",
     "cross_entropy",
@@ -27,6 +30,7 @@ __all__ = [
     "min_pool2d",
     "relu",
     "rms_norm",
+    "scaled_dot_product_attention",
     "scatter_add_rows",
     "sigmoid",
     "silu",

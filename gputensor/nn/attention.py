@@ -1,0 +1,173 @@
+"""Scaled dot-product attention."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from gputensor.backends.primitives.attention import Attention, attend, attend_backward
+from gputensor.core.formula import Formula
+from gputensor.core.layout import Shape
+from gputensor.core.storage import View
+from gputensor.functions.gradients.rules import differentiable, is_tracked
+from gputensor.functions.operands import ArrayLike, as_tensor, own
+from gputensor.functions.positional import coordinate
+from gputensor.lazy.work import Work
+from gputensor.nn.arguments import finished, floating, tensors, working
+from gputensor.tensor.buffer import TensorBuffer
+
+# Up to this many queries, as when text is generated, the scores are no larger than the keys, and two matrix
+# products spread over a device better than a kernel whose groups each own a block of queries.
+_FEW_QUERIES = 4
+# A mask's gradient holds about this many scores at once: enough for each launch to fill a GPU.
+_BLOCK_SCORES = 1 << 22
+# A pending mask is worked out in the kernels if it reads no more arrays and scalars than this.
+_FUSED_OPERANDS = 4
+
+
+def batch_shape(q: TensorBuffer, k: TensorBuffer, v: TensorBuffer, pairs: Any, name: str) -> Shape:
+    """The batch axes of attention's operands. `pairs` is None, or has a value for each query and key."""
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        raise ValueError(
+            "q, k and v must have shapes (..., queries, width), (..., keys, width) and (..., keys, value "
+            f"width), not {q.shape}, {k.shape} and {v.shape}"
+        )
+    wanted = (q.shape[-2], k.shape[-2])
+    if pairs is not None and any(
+        n not in (1, m) for n, m in zip(pairs.shape[::-1], wanted[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"{name} must broadcast to (..., {wanted[0]}, {wanted[1]}), a value for each query and key, "
+            f"but it has shape {pairs.shape}"
+        )
+    return np.broadcast_shapes(*(each.shape[:-2] for each in (q, k, v, pairs) if each is not None))
+
+
+def exponentials(x: Any, axis: int) -> Any:
+    """`exp(x)`, scaled so that the largest along an axis is 1. Where all are hidden, they stay 0."""
+    peak = x.detach().max(axis, keepdims=True, initial=-np.inf)
+    return np.exp(x - np.where(peak == -np.inf, 0, peak))
+
+
+def _weights(q: Any, k: Any, mask: Any, causal: bool, scale: float, first: int = 0) -> Any:
+    """The plain formula for the weights of some queries, which are numbered from `first`."""
+    scores = q @ k.mT * scale
+    if mask is not None and mask.dtype.kind == "b":
+        scores = np.where(mask, scores, -np.inf)
+    elif mask is not None:
+        mask = as_tensor(mask, q.dtype)
+        scores = np.where(mask == -np.inf, -np.inf, scores + mask)
+    if causal:
+        query, key = (coordinate(scores.shape[-2:], axis, q) for axis in (0, 1))
+        scores = np.where(query + first >= key, scores, -np.inf)
+    weights = exponentials(scores, -1)
+    total = weights.sum(-1, keepdims=True)
+    return weights / np.where(total == 0, 1, total)
+
+
+def _slopes(g: Any, v: Any, weights: Any) -> Any:
+    """The gradient of the scores."""
+    slopes = g @ v.mT
+    return weights * (slopes - (weights * slopes).sum(-1, keepdims=True))
+
+
+def _given(work: Work, operands: list[View], causal: bool, scale: float) -> Attention:
+    """The primitives' view of q, k, v and perhaps a mask."""
+    q, k, v = map(work.computed, operands[:3])
+    mask = None
+    for view in operands[3:]:
+        view = view.broadcast_to((*q.shape[:-1], k.shape[-2]))
+        mask = work.fused(view)
+        if len(mask.leaves) + len(mask.scalars) > _FUSED_OPERANDS:
+            mask = Formula.of(work.computed(view))
+    return Attention(q, k, v, mask, causal, scale)
+
+
+def _result(work: Work, shape: Shape, like: View) -> View:
+    """Rows in the order of an operand's, so that heads which were split from one axis merge with no copy."""
+    last = len(shape) - 1
+    order = like.layout.order and (*(axis for axis in like.layout.order if axis != last), last)
+    return work.empty(shape, like.dtype, order)
+
+
+@differentiable("scaled_dot_product_attention")
+def _attention(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
+    """The result, and each query's peak and share. The operands have one rank, and q, k and v one batch."""
+    views, rows = [each._view for each in (q, k, v, mask) if each is not None], q.shape[:-1]
+    with Work(*views, size=math.prod(rows) * k.shape[-2]) as work:
+        out = _result(work, (*rows, v.shape[-1]), q._view)
+        peaks, shares = work.empty(rows, q.dtype), work.empty(rows, q.dtype)
+        attend(work.backend, _given(work, views, causal, scale), out, peaks, shares)
+    return own(out), own(peaks), own(shares)
+
+
+@_attention.gradient("q", "k", "v")
+def _(g: Any, result: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
+    if is_tracked(g, q, k, v, mask):  # for a second derivative, which the plain formula gives
+        weights = _weights(q, k, mask, causal, scale)
+        slopes = _slopes(g, v, weights) * scale
+        return slopes @ k, slopes.mT @ q, weights.mT @ g
+    out, peaks, shares = result
+    views = [each._view for each in (q, k, v, mask) if each is not None]
+    rows = [each._view for each in (peaks, shares, as_tensor((g * out).sum(-1)))]
+    with Work(g._view, *views, *rows, size=peaks.size * k.shape[-2]) as work:
+        targets = [_result(work, view.shape, view) for view in views[:3]]
+        given = _given(work, views, causal, scale)
+        attend_backward(work.backend, given, work.computed(g._view), [*map(work.contiguous, rows)], targets)
+    return tuple(map(own, targets))
+
+
+@_attention.gradient("mask")
+def _(g: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
+    total = np.zeros_like(mask, q.dtype)
+    repeated = tuple(axis for axis, length in enumerate(mask.shape) if length == 1)
+    step = max(_BLOCK_SCORES // math.prod(k.shape[:-1]), _FEW_QUERIES)
+    for first in range(0, q.shape[-2], step):
+        block = np.s_[..., first : first + step, :]
+        part = block if mask.shape[-2] > 1 else ...
+        weights = _weights(q[block], k, mask[part], causal, scale, first)
+        total[part] += _slopes(g[block], v, weights).sum(repeated, keepdims=True)
+    return total
+
+
+def scaled_dot_product_attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike = None,
+    causal: bool = False,
+    scale: float | None = None,
+    *,
+    attn_mask: ArrayLike = None,
+    is_causal: bool = False,
+) -> TensorBuffer:
+    """`softmax(scale * q @ k.mT + mask) @ v`, in memory that is linear in the length of the sequences.
+
+    `q`, `k` and `v` have shapes (..., queries, width), (..., keys, width) and (..., keys, value width), and
+    their leading axes broadcast. `mask` broadcasts to (..., queries, keys): it is boolean, where True
+    attends, or floating, and added to the scores. With `causal`, query i attends only to keys 0 to i. A query
+    that attends to nothing gives zeros. `scale` is `1 / sqrt(width)` by default.
+
+    `attn_mask` and `is_causal` are PyTorch's names for `mask` and `causal`.
+    """
+    if mask is not None and attn_mask is not None:
+        raise TypeError("mask and attn_mask are one argument, so give only one of them")
+    if not isinstance(causal, (int, np.bool_)):
+        raise TypeError(f"causal must be True or False, not {type(causal).__name__}")
+    if not (scale is None or isinstance(scale, numbers.Real)):
+        raise TypeError(f"scale must be a number, not {type(scale).__name__}. To learn it, multiply q by it.")
+    q, k, v, mask = tensors(q, k, v, attn_mask if mask is None else mask)
+    like, k, v = floating(q, k, v)
+    if mask is not None and mask.dtype.kind not in "bf":
+        raise TypeError(
+            f"mask must be boolean, where True attends, or floating, to be added; not {mask.dtype}"
+        )
+    batch, causal = batch_shape(like, k, v, mask, "mask"), bool(causal or is_causal)
+    scale = max(like.shape[-1], 1) ** -0.5 if scale is None else float(scale)
+    q, k, v = (np.broadcast_to(working(each), batch + each.shape[-2:]) for each in (like, k, v))
+    if q.shape[-2] <= _FEW_QUERIES or not (q.size and v.size):
+        return finished(_weights(q, k, mask, causal, scale) @ v, like)
+    if mask is not None:
+        mask = mask[(None,) * (q.ndim - mask.ndim) + (...,)]
+    return finished(_attention(q, k, v, mask, causal, scale)[0], like)
