@@ -53,7 +53,7 @@ conformance: $(READY)
 	$(BIN)/python -m pip install --quiet --requirement "$(SUITE)/requirements.txt"
 	cd "$(SUITE)" && CI=1 ARRAY_API_TESTS_MODULE=$(MODULE) GPUTENSOR_MIN_DEVICE_SIZE=0 GPUTENSOR_FALLBACK=allow \
 		$(BIN)/python -m pytest --quiet --disable-deadline --derandomize --max-examples $(EXAMPLES) \
-		$(if $(filter gputensor,$(MODULE)),--xfails-file "$(CURDIR)/tests/array_api_expected_failures.txt") \
+		$(if $(filter gputensor,$(MODULE)),--xfails-file="$(CURDIR)/tests/array_api_expected_failures.txt") \
 		array_api_tests $(ARGS)
 
 # The reference page that lists which of NumPy's functions run on the device.
