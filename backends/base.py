@@ -10,10 +10,20 @@ from numpy.typing import NDArray
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.layout import Shape, contiguous
+from gputensor.core.lock import lock
 from gputensor.core.storage import TensorStorage, View, new_storage
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+#: A function to empty each cache of tables that lie in a device's memory.
+TABLE_CACHES: list[Callable[[], None]] = []
+
+
+def drop_tables() -> None:
+    with lock:
+        for clear in TABLE_CACHES:
+            clear()
 
 
 class Backend(ABC):

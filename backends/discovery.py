@@ -10,7 +10,7 @@ from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core import recording
-from gputensor.core.device import Device, forget_choices
+from gputensor.core.device import Device, override_choices
 from gputensor.core.errors import DeviceError
 from gputensor.core.lock import lock
 from gputensor.core.origins import caller_level
@@ -57,7 +57,7 @@ _state = _State()
 def _after_fork() -> None:
     if _state.started:
         _state.forked = True
-        forget_choices()
+        override_choices(HOST.device)
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,6 +7,7 @@ for itself when it has timed the same launches before, and knows them to be brie
 import _thread
 import contextlib
 import math
+import signal
 import sys
 import threading
 from collections import deque
@@ -18,10 +19,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from gputensor.backends.opencl.traits import device_kind
 from gputensor.core.errors import DriverError
 
 # The host runs at most twice this many launches ahead. Each takes a kilobyte or more of a driver's memory.
 MAX_AHEAD = 512
+# This many work-groups count as another launch, on a CPU and elsewhere, so that large kernels are never
+# more than about a second's work ahead. All of it has to run, even after Ctrl-C.
+_GROUPS_PER_LAUNCH = {True: 32, False: 1 << 14}
 # The longest that Ctrl-C may go unnoticed.
 _BRIEF_SECONDS = 0.1
 # Beside more unfinished launches than this, another thread's help costs nothing.
@@ -93,12 +98,13 @@ class Commands:
         self._timings: dict[tuple[Any, ...], float] = {}
         self._checkpoint: Any = None
         self._countdown = MAX_AHEAD
+        self._groups_per_launch = _GROUPS_PER_LAUNCH[device_kind(queue.device) == "cpu"]
 
     def enqueue(
         self, kernel: Any, groups: tuple[int, ...], group_size: tuple[int, ...], args: tuple[Any, ...] = ()
     ) -> Any:
         """Start a pyopencl kernel whose arguments, `args`, are set. Returns its event. Needs the lock."""
-        self._countdown -= 1
+        self._countdown -= 1 + groups[0] // self._groups_per_launch
         if self._countdown < 0:
             self.wait_for(self._checkpoint)
             self._checkpoint, self._countdown = self.latest[0], MAX_AHEAD
@@ -121,7 +127,7 @@ class Commands:
             if event.command_execution_status == 0:
                 break
             key = (kernel, groups, *[each for each in args if type(each) in _INTEGERS])
-            unfinished[key] = event
+            unfinished[key] = event, bool(args)
             seconds += self._timings.get(key, _BRIEF_SECONDS)
         else:
             seconds += _BRIEF_SECONDS * (len(self._recent) == _MAX_RECENT)
@@ -130,8 +136,10 @@ class Commands:
             if len(self._timings) > _MAX_TIMINGS:
                 self._timings.clear()
             with contextlib.suppress(cl.Error):  # a queue of the user's may keep no times
-                for key, event in unfinished.items():
-                    self._timings[key] = (event.profile.end - event.profile.start) * 1e-9
+                for key, (event, is_alone) in unfinished.items():
+                    # A replayed launch, which has no arguments, stands for the eventless ones before it too.
+                    began = event.profile.start if is_alone else event.profile.queued
+                    self._timings[key] = (event.profile.end - began) * 1e-9
 
     def wait_for(self, event: Any) -> None:
         """Wait for an event of this queue, if there is one."""
@@ -153,8 +161,13 @@ class Commands:
         self._queue.finish()
 
     def close(self) -> None:
-        """`finish` for a process that is exiting, which Ctrl-C must not cut short."""
+        """`finish` for a process that is exiting. Python cannot go on without it, so Ctrl-C now kills."""
+        is_main = threading.get_ident() == threading.main_thread().ident
+        if raises := is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
         with contextlib.suppress(cl.Error):
             self._queue.finish()
             if self.latest[0] is not None and _waiter.cache_info().currsize:
                 _await(self.latest[0])  # the waiting thread must be out of the driver too
+        if raises:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

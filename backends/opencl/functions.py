@@ -1,6 +1,6 @@
 """The OpenCL C function for each cast and each loop, at any vector width."""
 
-from functools import cache
+from functools import cache, lru_cache
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from gputensor.backends.opencl.source import (
     type_parts,
 )
 from gputensor.core.dtypes import DType, real_dtype
+from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import Lanes, Loop
 
 
@@ -92,7 +93,7 @@ def _by_kind(table: dict[str, str], loop: Loop) -> str | None:
     )
 
 
-@cache
+@lru_cache(CACHE_SIZE)
 def loop_function(loop: Loop, width: int) -> Function:
     """A loop's operation, on operands that already have its dtypes."""
     op, typed = loop.op, loop.inputs[loop.op.typed_by]

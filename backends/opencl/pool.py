@@ -13,6 +13,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from gputensor.backends.base import drop_tables
 from gputensor.backends.opencl.commands import translated
 from gputensor.backends.opencl.traits import Traits, page_aligned
 from gputensor.core.lock import lock
@@ -22,9 +23,6 @@ _STEP_BITS = 4
 _SMALLEST = 512
 # Idle buffers may add this many bytes, or as much again as the most that was ever in use.
 _MIN_IDLE_BYTES = 1 << 28
-
-#: A function to empty each cache that holds device memory.
-CACHES: list[Callable[[], None]] = []
 
 
 class _Ticket(weakref.ref):
@@ -124,11 +122,6 @@ class Pool:
                 self._finish()
                 self._idle, self._held = {}, 0
 
-    def drop_caches(self) -> None:
-        with lock:
-            for clear in CACHES:
-                clear()
-
     def set_limit(self, nbytes: int | None) -> None:
         """None is all of the device's memory."""
         self.limit = nbytes or self._traits.memory_bytes
@@ -158,7 +151,7 @@ class Pool:
         self.release()
         if (mem := self._create(size)) is not None:
             return mem
-        self.drop_caches()
+        drop_tables()
         gc.collect()
         self.release()
         if (mem := self._create(size)) is None:

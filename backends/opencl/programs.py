@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import linecache
 import os
 import tempfile
 import warnings
@@ -26,6 +27,19 @@ _SWEEPING_PREFIX = "00"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
+def _forget_generated_source() -> None:
+    """pyopencl writes kilobytes of Python for each kernel object, and leaves it in `linecache` for good."""
+    for name in [name for name in list(linecache.cache) if "pyopencl invoker for" in name]:
+        linecache.cache.pop(name, None)
+
+
+def new_handle(program: Any, name: str) -> Any:
+    """A pyopencl kernel, with arguments of its own."""
+    handle = cl.Kernel(program, name)
+    _forget_generated_source()
+    return handle
+
+
 class Kernel:
     """A built kernel. Setting arguments is not thread-safe, so launches need the graph's lock."""
 
@@ -41,6 +55,7 @@ class Kernel:
         """Learn the argument types from the first launch, which makes each launch several times cheaper."""
         self.handle.set_scalar_arg_dtypes([self._type_of(argument) for argument in arguments])
         self.typed = True
+        _forget_generated_source()
 
     def _type_of(self, argument: Any) -> Any:
         if isinstance(argument, np.generic):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyopencl as cl
 
 from gputensor.backends.opencl.commands import seconds_of, translated
-from gputensor.backends.opencl.programs import Kernel
+from gputensor.backends.opencl.programs import Kernel, new_handle
 from gputensor.core import profiling
 from gputensor.core.recording import Recording
 from gputensor.core.storage import TensorStorage
@@ -51,7 +51,7 @@ class Launches:
         self.buffers: dict[int, Any] = {}
 
     def add(self, kernel: Kernel, groups: Any, group_size: Any, args: Sequence[Any]) -> None:
-        own = cl.Kernel(kernel.handle.program, kernel.handle.function_name)
+        own = new_handle(kernel.handle.program, kernel.handle.function_name)
         for number, arg in enumerate(args):
             own.set_arg(number, kernel.index_type(arg) if isinstance(arg, int) else arg)
         if self._launches and _driver_entry():

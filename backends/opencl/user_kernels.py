@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import UserCall
-from gputensor.backends.opencl.programs import Kernel
+from gputensor.backends.opencl.programs import Kernel, new_handle
 from gputensor.backends.opencl.source import Prelude, element_type
 from gputensor.core import profiling
 from gputensor.core.dtypes import DTYPES, FLOAT32, DType
@@ -173,7 +173,7 @@ def _meaning(backend: OpenCLBackend, source: str, typedef: str) -> str:
     probe = f"\n__kernel __attribute__((reqd_work_group_size({sides}, 1))) void gputensor_probe(void) {{}}"
     try:
         scalar, lanes, _ = _required_group(
-            backend, cl.Kernel(_program(backend, source + probe), "gputensor_probe")
+            backend, new_handle(_program(backend, source + probe), "gputensor_probe")
         )
     except CompileError:
         return typedef
@@ -213,7 +213,7 @@ def build(backend: OpenCLBackend, source: str, name: str) -> Built:
         names = []
     if name not in names:
         raise ValueError(f"the source has no kernel called {name!r}; it has {', '.join(names) or 'none'}")
-    handle = cl.Kernel(program, name)
+    handle = new_handle(program, name)
     required = _required_group(backend, handle)
     return Built(
         Kernel(handle, name, False),

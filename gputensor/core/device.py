@@ -88,10 +88,10 @@ def set_process_default(device: Device | None) -> None:
     _process_default = device
 
 
-def forget_choices() -> None:
-    """Undo `use_device` and the process's default, in a forked child that cannot use those devices."""
+def override_choices(device: Device) -> None:
+    """Make this the default in place of any that was chosen, in a forked child that cannot use those."""
     _chosen.set(None)
-    set_process_default(None)
+    set_process_default(device)
 
 
 def requested(device: DeviceLike = None) -> Device | None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from gputensor.core.dtypes import DType
+from gputensor.core.layout import CACHE_SIZE
 
 
 class Lanes(str):
@@ -45,7 +46,7 @@ class Loop:
     dtype: DType
 
 
-@cache
+@lru_cache(CACHE_SIZE)  # users can make any number of operations
 def loop_of(op: Op, inputs: tuple[DType, ...], dtype: DType) -> Loop:
     """The interned loop."""
     return Loop(op, inputs, dtype)

@@ -3,6 +3,7 @@
 import builtins
 import math
 import operator
+import os
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.backends.base import TABLE_CACHES
 from gputensor.backends.primitives.scatter import count
 from gputensor.core.device import Device
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
@@ -140,6 +142,11 @@ def _prepared(raw: bytes, dtype: DType, home: Device | None) -> tuple[TensorBuff
     """Edges as a table on a device, which nobody writes to, and their `_even_guess`."""
     edges = np.frombuffer(raw, dtype)
     return own(placement.settle(edges, home, copy=True)), _even_guess(edges)
+
+
+TABLE_CACHES.append(_prepared.cache_clear)
+if hasattr(os, "register_at_fork"):  # a child cannot use its parent's tables
+    os.register_at_fork(after_in_child=_prepared.cache_clear)
 
 
 def _slots(a: TensorBuffer, edges: NDArray[Any]) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gputensor.backends import discovery
+from gputensor.backends.base import drop_tables
 from gputensor.core.device import Device, DeviceLike, requested, resolve
 from gputensor.core.sizes import as_bytes
 
@@ -66,7 +67,7 @@ class MemoryPool:
         """Wait for the device, and hand idle buffers and cached tables back to its driver."""
         if pool := self._pool:
             self._device._backend.finish()
-            pool.drop_caches()
+            drop_tables()
             pool.release()
 
     def __repr__(self) -> str:

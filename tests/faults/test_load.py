@@ -1,6 +1,7 @@
 """Long programs and large arrays. Work is counted, never timed. `make test-load` runs the full lengths."""
 
 import gc
+import linecache
 import sys
 import tracemalloc
 from contextlib import contextmanager
@@ -228,3 +229,11 @@ def test_no_cache_without_a_bound_grows_with_sizes_or_scalars(native):
         return {each: each.cache_info().currsize for each in ours if each.cache_info().maxsize is None}
 
     assert sizes_after(2000) == sizes_after(2004) != {}
+
+
+def test_a_new_kernel_leaves_nothing_behind_in_pyopencl(native):
+    x = gt.asarray(sample(9))
+    before = set(linecache.cache)
+    with gt.CommandBuffer():
+        x += 1
+    assert not [name for name in set(linecache.cache) - before if "pyopencl" in name]

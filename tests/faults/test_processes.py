@@ -17,6 +17,7 @@ FORKS = """
         new = gt.arange(N) + 1
         assert new.device == "host" and int(new.max()) == N
         assert (small * 2).tolist() == [0, 2, 4] and (small[:, None] + new).shape == (3, N)
+        assert np.histogram(small[:, None] + new, 4, (0, 8))[0].tolist() == [1, 5, 6, 9]
         assert pickle.loads(pickled).device == "host"
         uses = [np.asarray, np.sort, pickle.dumps, gt.synchronize, lambda x: x.fill(0), lambda x: x + 1]
         for use in [*uses, lambda x: float(x[0]), lambda x: x + new, lambda x: x.buffer]:
@@ -55,6 +56,7 @@ FORKS = """
         held = {"stored": gt.asarray(np.ones(N))}
         pickled = pickle.dumps(held["stored"] + 1)
         held["pending"] = held["stored"] + 1
+        np.histogram(gt.arange(N), 4, (0, 8))
         fork(sys.exit)
         with lock, gt.use_device(device), gt.profile():
             fork()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.backends.opencl import pool
+from gputensor.backends.base import TABLE_CACHES
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.launchers import fft_lanes, fft_tiles
 from gputensor.backends.opencl.launchers.fft_kernel import Job
@@ -103,7 +103,7 @@ class _Plan:
 # Every plan that is alive, and those that the cache keeps alive, the least recently used first.
 _plans: weakref.WeakValueDictionary[Any, _Plan] = weakref.WeakValueDictionary()
 _recent: OrderedDict[_Plan, None] = OrderedDict()
-pool.CACHES.append(_recent.clear)
+TABLE_CACHES.append(_recent.clear)
 
 
 def _remember(plan: _Plan) -> None:
