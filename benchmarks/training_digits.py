@@ -13,12 +13,13 @@ def _batch(size: int) -> tuple[Any, Any]:
     return rng.random((size, 8, 8, 1), np.float32), rng.integers(0, 10, size)
 
 
-def ours(batch: int) -> Callable[[], Any]:
-    """The step, which returns its loss. It can be called as it is, or recorded."""
-    return digits.Trainer(*_batch(batch), np.random.default_rng(0)).step
+def ours(batch: int) -> tuple[Callable[[], Any], digits.Weights]:
+    """The step, which returns its loss, and the weights that it changes."""
+    trainer = digits.Trainer(*_batch(batch), np.random.default_rng(0))
+    return trainer.step, trainer.weights
 
 
-def pytorch(batch: int, device: str) -> Callable[[], Any]:
+def pytorch(batch: int, device: str) -> tuple[Callable[[], Any], digits.Weights]:
     """The same network, weights and optimiser. The images are stored channels-last here too."""
     import torch
     from torch.nn import functional
@@ -41,4 +42,4 @@ def pytorch(batch: int, device: str) -> Callable[[], Any]:
         optimiser.step()
         return loss
 
-    return step
+    return step, weights

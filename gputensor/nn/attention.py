@@ -110,7 +110,8 @@ def _(g: Any, result: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scal
         return slopes @ k, slopes.mT @ q, weights.mT @ g
     out, peaks, shares = result
     views = [each._view for each in (q, k, v, mask) if each is not None]
-    rows = [each._view for each in (peaks, shares, as_tensor((g * out).sum(-1)))]
+    means = np.multiply(g, out, order="C").sum(-1)
+    rows = [each._view for each in (peaks, shares, means)]
     with Work(g._view, *views, *rows, size=peaks.size * k.shape[-2]) as work:
         targets = [_result(work, view.shape, view) for view in views[:3]]
         given = _given(work, views, causal, scale)
