@@ -18,8 +18,8 @@ from gputensor.functions.random_arrays import randn
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.tensor.buffer import TensorBuffer
 
-# With fewer rows for each column, the host would be sent nearly as much as the matrix itself.
-_MIN_ASPECT = 4
+# With fewer rows for each column, the n by n work on the host takes longer than LAPACK on the whole matrix.
+_MIN_ASPECT = 10
 # A basis is orthonormal to about this many ulp, once the Gram matrix that gave it has this condition number.
 _MAX_CONDITION = 32
 # A pass gains seven digits of independence, so three suffice for any matrix whose rounding errors are random.
@@ -96,9 +96,10 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
     tall = a.T if is_wide else a
     _check_tall(tall, tall.shape[1])
     reduced = _reduce(tall)
-    result: Any = np.linalg.svd(reduced.rows.T if is_wide else reduced.rows, False, compute_uv)
+    rows = reduced.rows.T if is_wide else reduced.rows
     if not compute_uv:
-        return _beside(a, result, real_dtype(dtype))
+        return _beside(a, np.linalg.svdvals(rows), real_dtype(dtype))
+    result = np.linalg.svd(rows, full_matrices=False)
     values = _beside(a, result.S, real_dtype(dtype))
     if is_wide:
         return type(result)(_beside(a, result.U, dtype), values, reduced.expand(result.Vh.T, dtype).T.copy())

@@ -41,7 +41,7 @@ class __array_namespace_info__:
 
     def devices(self) -> Any:
         """Every usable device, best first."""
-        return type(np.__array_namespace_info__().devices())(devices())  # a tuple from version 2025.12
+        return devices() if __array_api_version__ < "2025" else tuple(devices())
 
     def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, Any]:
         """The dtypes that creation functions give. They are NumPy's, on every device."""
