@@ -147,8 +147,21 @@ def store(target: View, value: Operand) -> None:
     view = value.broadcast_to(target.layout.shape) if type(value) is View else None
     if view is not None and view.storage.backend and coincide(view, target) and view.dtype == target.dtype:
         return  # as after every `x[i] += y`
-    if (tape := target.storage.tape or (view and view.storage.tape)) is not None:
-        tape.storing(target, value if view is None else view)
+    storage = target.storage
+    if (tape := storage.tape or (view and view.storage.tape)) is None:
+        return _store(target, value, view)
+    step = storage.tape and storage.tape.step
+    tape.storing(target, value if view is None else view)
+    try:
+        _store(target, value, view)
+    except Exception:
+        if storage.tape is not None:  # nothing was written, so no gradient may flow through the write
+            storage.tape.step = step
+        raise
+
+
+def _store(target: View, value: Operand, view: View | None) -> None:
+    """`view` is the value in the target's shape, if it is a view."""
     operands, storage = (target,) if view is None else (target, view), target.storage
     place(operands, 0)
     if storage.home is HOST_DEVICE:  # it never moves, so this needs no lock

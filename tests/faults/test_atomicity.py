@@ -221,6 +221,15 @@ def test_each_build_may_fail(monkeypatch, name):
     assert survive(name, afresh)
 
 
+def test_a_failed_write_leaves_no_trace_in_a_gradient(native, monkeypatch):
+    w = gt.asarray(np.ones(N), requires_grad=True)
+    x = w * 2
+    with failing(monkeypatch, cl, "enqueue_nd_range_kernel", None), pytest.raises(gt.DriverError):
+        x[:5] = 0
+    x.sum().backward()
+    assert set(w.grad.tolist()) == {2}
+
+
 @pytest.mark.parametrize("fault", ["interrupt", "launch", "allocation"])
 def test_an_assignment_of_several_rounds_is_whole(monkeypatch, fault):
     monkeypatch.setattr(scatter, "_MAX_RIVALS", N // 3)

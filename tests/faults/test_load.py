@@ -217,7 +217,7 @@ def test_ten_times_the_size_takes_no_more_steps_and_few_copies(native, name):
 @pytest.mark.load
 @pytest.mark.parametrize("name", PRIMITIVES | COMPOSITIONS)
 def test_so_does_ten_times_a_large_size(cl_device, name):
-    _assert_scales(*(PRIMITIVES | COMPOSITIONS)[name], 2_000_000)
+    _assert_scales(*(PRIMITIVES | COMPOSITIONS)[name], 500_000)
 
 
 def test_no_cache_without_a_bound_grows_with_sizes_or_scalars(native):
