@@ -62,7 +62,7 @@ class OpenCLBackend(Backend):
         self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         # Kernels still running at exit would use memory that Python is freeing.
-        atexit.register(lambda: self._forked or self.commands.close())
+        atexit.register(lambda: None if self._forked else self.commands.close())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._abandon)
 

@@ -81,7 +81,7 @@ def _lasting_folder() -> Path | None:
 
 def _temporary_folder() -> str:
     folder, process = tempfile.mkdtemp(prefix="gputensor-"), os.getpid()
-    atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == process else None)
     return folder
 
 

@@ -16,7 +16,7 @@ def as_bytes(value: Any, name: str) -> int:
         power = " kmgt".index(prefix.lower())
         nbytes = float(number.replace("_", "")) * (1024 if binary else 1000) ** power
     if isinstance(nbytes, numbers.Real) and not isinstance(nbytes, bool) and 1 <= float(nbytes) < math.inf:
-        return math.floor(nbytes)
+        return int(float(nbytes))
     raise ValueError(
         f"{name} cannot be {value!r}: expected a number of bytes above 0, or a size like '512MB' or '2 GiB'"
     )

@@ -148,7 +148,7 @@ def store(target: View, value: Operand) -> None:
     if view is not None and view.storage.backend and coincide(view, target) and view.dtype == target.dtype:
         return  # as after every `x[i] += y`
     storage = target.storage
-    if (tape := storage.tape or (view and view.storage.tape)) is None:
+    if (tape := storage.tape or (view.storage.tape if view else None)) is None:
         return _store(target, value, view)
     step = storage.tape and storage.tape.step
     tape.storing(target, value if view is None else view)
