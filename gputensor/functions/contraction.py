@@ -178,20 +178,24 @@ def contract(
     return own(out)
 
 
-def _of_operand(g: Any, labels: Labels, other: Any, others: Labels, shape: Shape, names: Labels) -> Any:
-    """One product, which also sums over every axis that the operand was broadcast along."""
-    kept = tuple(name for name, n in zip(names, shape, strict=True) if n != 1 and name in labels + others)
+def _of_operand(g: Any, labels: Labels, other: Any, others: Labels, layout: Layout, names: Labels) -> Any:
+    """One product, which also sums over every axis that the operand was broadcast along.
+
+    It is stored as the operand is, so that of a transposed view needs no pass to turn it back.
+    """
+    axes = [axis for axis in layout.order or range(len(names)) if layout.shape[axis] != 1]
+    kept = tuple(names[axis] for axis in axes if names[axis] in labels + others)
     return aligned(contract(g, labels, as_tensor(conj(other)), others, kept, g.dtype), kept, names)
 
 
 @contract.gradient("a")
-def _(g: Any, shape: Shape, a_labels: Labels, b: Any, b_labels: Labels, labels: Labels) -> Any:
-    return _of_operand(g, labels, b, b_labels, shape, a_labels)
+def _(g: Any, layout: Layout, a_labels: Labels, b: Any, b_labels: Labels, labels: Labels) -> Any:
+    return _of_operand(g, labels, b, b_labels, layout, a_labels)
 
 
 @contract.gradient("b")
-def _(g: Any, shape: Shape, a: Any, a_labels: Labels, b_labels: Labels, labels: Labels) -> Any:
-    return _of_operand(g, labels, a, a_labels, shape, b_labels)
+def _(g: Any, layout: Layout, a: Any, a_labels: Labels, b_labels: Labels, labels: Labels) -> Any:
+    return _of_operand(g, labels, a, a_labels, layout, b_labels)
 
 
 def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> TensorBuffer:

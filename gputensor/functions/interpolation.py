@@ -25,7 +25,8 @@ def _on_segments(x: Any, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuff
     x0, x1, f0, f1 = gather(xp, xs), gather(xp[1:], xs), gather(fp, fs), gather(fp[1:], fs)
     tracked = is_tracked(x, xp, fp)
     if tracked:  # what lies beyond the segment is not used, but an infinity there would spoil the gradient
-        x, x1 = np.where((x0 <= x) & (x < x1), x, x0), np.where(x1 == x0, x0 + abs(x0) + 1, x1)
+        x = np.where((x0 <= x) & (x < x1), x, x0)
+        x1 = as_tensor(np.where(x1 == x0, x0 + abs(x0) + 1, x1))
     slope = (f1 - f0) / (x1 - x0)
     forwards, backwards = slope * (x - x0) + f0, slope * (x - x1) + f1
     rescued = np.where(np.isnan(backwards) & (f0 == f1), f0, backwards)

@@ -106,7 +106,9 @@ def _phase(a: TensorBuffer, sign: TensorBuffer) -> TensorBuffer:
     return sign
 
 
-_slogdet.gradient("a")(lambda g, a: g[..., None, None] * adjoint(inv(a)))
+@_slogdet.gradient("a")
+def _(g: Any, a: Any) -> Any:
+    return g[..., None, None] * adjoint(inv(a))
 
 
 @_phase.gradient("a")

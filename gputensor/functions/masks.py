@@ -117,8 +117,8 @@ def fill_selected(target: View, mask: View, value: Operand) -> None:
     facts = facts_of(mask)
     reused, facts["used"] = "used" in facts or "packed" in facts, True
     in_memory = target.storage.node is None and target.layout.order is None and not may_repeat(target.layout)
-    is_plain = isinstance(value, np.generic) and mask.shape == target.shape and not is_tracked(target)
-    if reused and in_memory and is_plain:
+    can_expand = in_memory and mask.shape == target.shape and not is_tracked(target)
+    if reused and can_expand and isinstance(value, np.generic):
         values = record.fill(value, (target.size,), target.storage.home)
         return _expand(
             target, mask, _pack(mask, target, facts), values.strided((facts.get("count", values.size),), (1,))

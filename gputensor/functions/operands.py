@@ -61,7 +61,7 @@ def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
     except NoGradient:
         if (like := first_tensor(value)) is None:
             raise
-        return np.array(value, dtype, like=like)  # type: ignore[no-any-return]
+        return np.array(value, dtype, like=like)  # type: ignore[return-value]
     device_dtype(array.dtype)
     return own(placement.borrow(array))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,16 @@ from gputensor.core.formula import NARROW_LIMIT, is_wide
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop, Op, loop_of
-from gputensor.core.ops import UFUNCS
+from gputensor.core.ops import ADD, UFUNCS
 from gputensor.core.overlap import may_repeat
 from gputensor.core.storage import View
 from gputensor.functions.basic_indexing import without_leading_ones
 from gputensor.functions.bounds import Unchecked, check_bounds_or_defer, is_deferred, needs_read_back
 from gputensor.functions.deferred_bounds import clamped, none_of, where
 from gputensor.functions.gradients import picks as gradients
-from gputensor.functions.gradients.rules import is_tracked
+from gputensor.functions.gradients.rules import is_tracked, reduction_rule
 from gputensor.functions.masks import device_positions
-from gputensor.functions.operands import own
+from gputensor.functions.operands import as_tensor, home_of, own
 from gputensor.lazy import placement, record
 from gputensor.lazy.work import Work
 from gputensor.tape.mode import no_grad
@@ -273,3 +273,12 @@ def _located(rows: layouts.Layout, place: int, distinct: bool, line: View, index
 def flat_pick(table: View, flat: View) -> Pick:
     """The elements at flat, C-order indices."""
     return Pick(table.strided((), ()), unravelled(flat, table.shape, table.layout.strides), flat.shape)
+
+
+@reduction_rule("gather")
+def _of_gather(g: Any, distances: Any, first: int, shape: Shape) -> Any:
+    """The distances were in range, so nothing is read back to check them."""
+    total = own(record.fill(g.dtype.type(0), shape, home_of(g, distances)))
+    places = as_tensor(as_tensor(distances, INT64) + first)
+    flat_pick(total._view, places._view).write(g._view, loop_of(ADD, (g.dtype,) * 2, g.dtype))
+    return total

@@ -138,10 +138,10 @@ def _starts(indices: ArrayLike, length: int, name: str) -> View:
     return starts._view
 
 
-def _by_updates(ufunc: np.ufunc, a: Any, starts: Any, axis: int) -> Any:
+def _by_updates(ufunc: Any, a: Any, starts: Any, axis: int) -> Any:
     """`reduceat` as the first element of each stretch, updated with the others. Those two have gradients."""
     others = np.maximum(np.diff(starts, append=a.shape[axis]) - 1, 0)
-    stretch = np.repeat(positions(starts.shape, starts), others)
+    stretch: Any = np.repeat(positions(starts.shape, starts), others)
     places = positions(stretch.shape, stretch) + (starts + 1 + others - np.cumsum(others))[stretch]
     result = np.take(a, starts, axis)
     ufunc.at(result, (*[slice(None)] * axis, stretch), np.take(a, places, axis))

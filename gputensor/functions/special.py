@@ -14,6 +14,7 @@ import numpy as np
 from gputensor.core.operation import Op
 from gputensor.core.ops import UFUNCS
 from gputensor.functions.gradients.rules import partials
+from gputensor.functions.gradients.special import exprel_slope, trigamma
 from gputensor.functions.special_ops import ERF, ERFC, LOGISTIC
 
 _CODE = {
@@ -109,6 +110,20 @@ def _bessel_slope(x: Any, result: Any, zeroth: str) -> Any:
     return _call(zeroth, x) - np.where(x == 0, 0.5, result / np.where(x == 0, 1, x))
 
 
+def _rgamma_slope(x: Any) -> Any:
+    """The left half goes by the reflection formula, which has no poles where the function has its zeros."""
+    reflects = x < 0.5
+    z, angle = np.where(reflects, 1 - x, x), math.pi * x
+    psi, rgamma = _call("psi", z), _call("rgamma", z)
+    reflected = (np.cos(angle) - psi * np.sin(angle) / math.pi) / np.where(reflects, rgamma, 1)
+    return np.where(reflects, reflected, -psi * rgamma)
+
+
+def _by_power(log: Any, power: Any) -> Any:
+    """The derivative, by its power, of the Box-Cox transform of the value with this logarithm."""
+    return log * log * exprel_slope(power * log)
+
+
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 _RULES: dict[str, tuple[Any, ...]] = {
     "erfcx": (lambda g, x, result: g * 2 * (x * result - 1 / _ROOT_PI),),
@@ -123,6 +138,8 @@ _RULES: dict[str, tuple[Any, ...]] = {
     "gammaln": (lambda g, x: g * _call("psi", x),),
     "loggamma": (lambda g, x: g * _call("psi", x),),
     "gammasgn": (None,),
+    "rgamma": (lambda g, x: g * _rgamma_slope(x),),
+    "psi": (lambda g, x: g * trigamma(x),),
     "xlogy": (lambda g, y: g * np.log(y), lambda g, x, y: g * _share(x, y)),
     "xlog1py": (lambda g, y: g * np.log1p(y), lambda g, x, y: g * _share(x, 1 + y)),
     "entr": (lambda g, x: -g * (1 + np.log(x)),),
@@ -133,6 +150,17 @@ _RULES: dict[str, tuple[Any, ...]] = {
     "i0e": (lambda g, x, result: g * (_call("i1e", x) - np.sign(x) * result),),
     "i1": (lambda g, x, result: g * _bessel_slope(x, result, "i0"),),
     "i1e": (lambda g, x, result: g * (_bessel_slope(x, result, "i0e") - np.sign(x) * result),),
+    "boxcox": (lambda g, x, y: g * x ** (y - 1), lambda g, x, y: g * _by_power(np.log(x), y)),
+    "boxcox1p": (lambda g, x, y: g * (1 + x) ** (y - 1), lambda g, x, y: g * _by_power(np.log1p(x), y)),
+    "inv_boxcox": (
+        lambda g, y, result: g * result ** (1 - y),
+        lambda g, y, result: -g * result ** (1 - y) * _by_power(np.log(result), y),
+    ),
+    "inv_boxcox1p": (
+        lambda g, y, result: g * (1 + result) ** (1 - y),
+        lambda g, y, result: -g * (1 + result) ** (1 - y) * _by_power(np.log1p(result), y),
+    ),
+    "exprel": (lambda g, x: g * exprel_slope(x),),
     "cbrt": (lambda g, result: g / (3 * result * result),),
     "exp2": (lambda g, result: g * math.log(2) * result,),
     "exp10": (lambda g, result: g * math.log(10) * result,),

@@ -13,6 +13,7 @@ from gputensor.core.layout import Shape
 from gputensor.core.operation import Op
 from gputensor.core.rounding import ceil_div
 from gputensor.core.storage import View
+from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, Axes, apply, as_tensor, check_cast, gather, home_of, own
 from gputensor.functions.positional import along, coordinate, replaced, reshaped, weighted_index, with_rank
 from gputensor.functions.registry import implements
@@ -109,8 +110,11 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> TensorBuffer:
     shifts = [0] * a.ndim
     for count, each in pairs:
         shifts[each] = (shifts[each] + int(count)) % (a.shape[each] or 1)
-    if not any(shifts):
-        return own(record.copy(a._view))
+    return _rolled(a, shifts) if any(shifts) else own(record.copy(a._view))
+
+
+@differentiable("roll")
+def _rolled(a: TensorBuffer, shifts: list[int]) -> TensorBuffer:
     order = a._view.layout.order or tuple(range(a.ndim))
     stored = a._view.transpose(order)
     distances, bias = weighted_index(stored.shape, stored.layout.strides, a)
@@ -122,6 +126,9 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> TensorBuffer:
             )
             bias = 0
     return own(record.gather(stored, distances._view).transpose(tuple(map(order.index, range(a.ndim)))))
+
+
+_rolled.gradient("a")(lambda g, shifts: roll(g, np.negative(shifts), range(g.ndim)))
 
 
 @implements(np.meshgrid, shortcut=False)

@@ -19,6 +19,9 @@ from gputensor.tape.mode import enabled, no_grad
 from gputensor.tape.rules import IDENTITY, OPERAND_NAMES, PARTIALS, REDUCTIONS, Rule
 from gputensor.tape.steps import RELEASED, Edge, Place, Saved, Step, nothing
 
+#: Whether any storage has ever been watched. Until then, nobody need look through arguments for one.
+has_begun = False
+
 
 class Watch:
     """The `Watcher` of a storage that is tracked, or that holds saved values."""
@@ -182,8 +185,10 @@ def _write_step(target: View, value: Any, from_tracked: bool) -> Step:
 
 def watch_of(storage: TensorStorage) -> Watch:
     """Its watcher, made if need be."""
+    global has_begun
     with lock:
         if storage.tape is None:
+            has_begun = True
             storage.tape = Watch(storage)
             if storage.host is not None:
                 storage.host = storage.host[:]  # which ends its mirrors: nothing sees a write through those

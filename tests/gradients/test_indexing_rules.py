@@ -73,13 +73,13 @@ def test_reading_views_that_repeat(host):
     assert_gradients(read, sample(6, np.float64))
 
 
-def test_only_the_last_write_to_an_element_gets_its_gradient(device):
+def test_only_the_last_write_to_an_element_gets_its_gradient(native):
     of_x, of_values = gradients_of(assigned(np.ravel, [1, 3, 1, 1]), np.zeros(4), np.zeros(4))
     assert (of_x.tolist(), of_values.tolist()) == ([1, 0, 1, 0], [0, 1, 0, 1])
 
 
 @pytest.mark.parametrize("key", [[2, 2, 0], [True, False, True]])
-def test_an_index_may_change_before_the_backward_pass(device, key):
+def test_an_index_may_change_before_the_backward_pass(native, key):
     x, index = gt.ones(3, requires_grad=True), gt.asarray(key)
     y = x[index]
     index[...] = 1
@@ -151,7 +151,7 @@ def test_second_derivatives_of_selections(host):
     assert_second_derivatives(lambda x: (np.sort(x), x.topk(2), np.median(x, 0)), sample((4, 5), np.float64))
 
 
-def test_ties_pass_their_gradient_on_in_order(device):
+def test_ties_pass_their_gradient_on_in_order(native):
     (of_sort,) = gradients_of(lambda x: np.sort(x) * np.arange(4), np.array([2.0, 1, 2, 1]))
     (of_topk,) = gradients_of(lambda x: x.topk(1), np.array([2.0, 1, 2, 1]))
     assert (of_sort.tolist(), of_topk.tolist()) == ([2, 0, 3, 1], [1, 0, 0, 0])

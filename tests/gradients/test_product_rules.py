@@ -47,15 +47,18 @@ def test_matmul_on_the_device(native):
     assert_gradients(lambda x, w: x @ w.T, sample((3, 9, 40)), sample((12, 40), seed=1), rtol=1e-5)
 
 
-def test_the_gradient_of_shared_weights_is_one_product(native):
-    x, w = gt.asarray(sample((8, 16, 40))), gt.asarray(sample((40, 48)), requires_grad=True)
-    y, seed = x @ w, gt.asarray(sample((8, 16, 48)))
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_gradient_of_shared_weights_is_one_product(native, transposed):
+    x = gt.asarray(sample((8, 16, 40)))
+    w = gt.asarray(sample((48, 40) if transposed else (40, 48)), requires_grad=True)
+    y, seed = x @ (w.T if transposed else w), gt.asarray(sample((8, 16, 48)))
     gt.synchronize(y, seed)
     with gt.profile() as backward:
         y.backward(seed)
         gt.synchronize(w.grad)
+    rows = x.reshape(-1, 40)
     with gt.profile() as product:
-        gt.synchronize(x.reshape(-1, 40).T @ (+seed).reshape(-1, 48))
+        gt.synchronize((+seed).reshape(-1, 48).T @ rows if transposed else rows.T @ (+seed).reshape(-1, 48))
     assert backward._calls.keys() == product._calls.keys()
     assert backward.launches == product.launches
 

@@ -28,6 +28,7 @@ def domain(ufunc, x):
 FLOATING = [
     pytest.param(ufunc, np.dtype(char), id=f"{ufunc.__name__}-{char}")
     for ufunc in UFUNCS
+    if ufunc is clip_ufunc or ufunc is getattr(np, ufunc.__name__, None)  # SciPy's may have been added
     for char in "dD"
     if any(f"{char * ufunc.nin}->{result}" in types for types in ufunc.types for result in "dD")
 ]
@@ -81,6 +82,24 @@ def test_a_formula_on_the_device(native):
 def test_special_function(host, function, x):
     assert_gradients(function, np.array([x], float))
     assert_second_derivatives(function, np.array([x], float))
+
+
+@pytest.mark.parametrize("name", ["psi", "rgamma", "exprel"])
+@pytest.mark.parametrize("x", [-4.3, -0.499, 1e-2, 0.501, 3, 25])
+def test_scipy_function(host, name, x):
+    function = getattr(pytest.importorskip("scipy.special"), name)
+    assert_gradients(function, np.array([x], float))
+    assert_second_derivatives(function, np.array([x], float), rtol=1e-5)
+
+
+def test_rgamma_at_its_zeros(host):
+    assert_gradients(pytest.importorskip("scipy.special").rgamma, np.array([0.0, -1, -2]))
+
+
+@pytest.mark.parametrize("name", ["boxcox", "boxcox1p", "inv_boxcox", "inv_boxcox1p"])
+def test_box_cox_transform(host, name):
+    function = getattr(pytest.importorskip("scipy.special"), name)
+    assert_gradients(function, np.array([[0.3], [1], [2.5]]), np.array([-0.2, 0, 1.5]))
 
 
 @pytest.mark.parametrize(

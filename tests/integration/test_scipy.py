@@ -92,19 +92,12 @@ def test_a_ufunc_that_only_shares_a_name_gets_no_kernel(native):
     assert np.frompyfunc(erf, 1, 1)(gt.zeros(2)).tolist() == [7, 7]
 
 
-WITHOUT_GRADIENT = {"psi", "rgamma", "exprel", "boxcox", "boxcox1p", "inv_boxcox", "inv_boxcox1p"}
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_gradients_of_special_functions(name):
     function = getattr(scipy.special, name)
     arguments = [np.array([0.2, 0.45, 0.9]), np.array([0.7, 0.3, 1.6])][: function.nin]
     with gt.use_device(make_device("host")):
-        if name in WITHOUT_GRADIENT:
-            with pytest.raises(gt.GradientError):
-                function(*(gt.asarray(each, requires_grad=True) for each in arguments))
-        else:
-            assert_gradients(function, *arguments)
+        assert_gradients(function, *arguments)
 
 
 def test_scipy_is_never_imported():

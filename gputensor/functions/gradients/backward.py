@@ -78,8 +78,9 @@ def _loaded(value: Any, edge: Edge | None = None) -> Any:
 
 
 def _argument(name: str, step: Step, g: TensorBuffer, operand: str) -> Any:
-    if name == "shape" and name not in step.values:
-        return step.edges[operand].place.layout.shape
+    if name in ("shape", "layout") and name not in step.values:
+        layout = step.edges[operand].place.layout
+        return layout.shape if name == "shape" else layout
     if name not in ("g", "result"):
         value = _loaded(step.values[name], step.edges.get(name))
         dtype = step.values.get("dtypes", {}).get(name)

@@ -1,8 +1,8 @@
 """Declaring gradients. A rule is array code, whose parameters are matched by name.
 
-`g` is the gradient of the result, `result` the result itself, and `shape` that of the operand in question.
-Only what a needed rule names is saved. The backward pass sums what a rule returns over the axes that were
-broadcast, and casts it to the operand's dtype.
+`g` is the gradient of the result, `result` the result itself, and `shape` and `layout` those of the operand
+in question. Only what a needed rule names is saved. The backward pass sums what a rule returns over the axes
+that were broadcast, and casts it to the operand's dtype.
 """
 
 import functools
@@ -22,7 +22,7 @@ from gputensor.functions.operands import own
 from gputensor.functions.registry import F
 from gputensor.lazy import placement, record
 from gputensor.tape import watch
-from gputensor.tape.mode import no_grad
+from gputensor.tape.mode import enabled, no_grad
 from gputensor.tape.rules import IDENTITY, PARTIALS, REDUCTIONS, Rule, rule_of
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -73,6 +73,8 @@ def _as_views(value: Any) -> Any:
 
 def is_tracked(*values: Any) -> bool:
     """Whether using any of these arrays or views, or of those in lists, must be recorded."""
+    if not watch.has_begun:
+        return False
     for value in values:
         if isinstance(value, TensorBuffer):
             value = value._view
@@ -113,7 +115,7 @@ class Differentiable(Generic[P, R]):
         return register
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if not is_tracked(*args, *kwargs.values()):
+        if not (watch.has_begun and enabled.get() and is_tracked(*args, *kwargs.values())):
             return self._function(*args, **kwargs)
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
@@ -141,8 +143,8 @@ class Differentiable(Generic[P, R]):
             step.values["others"] = watch.saving(_as_views(others))
         first = view if type(first) is View else own(view)._named_after(first)
         if not isinstance(returned, tuple):
-            return first  # type: ignore[no-any-return]
-        return getattr(returned, "_make", tuple)((first, *others))  # type: ignore[no-any-return]
+            return first  # type: ignore[return-value]
+        return getattr(returned, "_make", tuple)((first, *others))  # type: ignore[return-value]
 
 
 def differentiable(name: str) -> Callable[[Callable[P, R]], Differentiable[P, R]]:
@@ -155,10 +157,3 @@ def differentiable(name: str) -> Callable[[Callable[P, R]], Differentiable[P, R]
 
 
 PARTIALS[COPY] = (IDENTITY,)
-
-
-@reduction_rule("gather")
-def _gather(g: TensorBuffer, distances: TensorBuffer, first: int, shape: tuple[int]) -> TensorBuffer:
-    total = np.zeros_like(g, shape=shape)
-    np.add.at(total, distances + first, g)
-    return total  # type: ignore[return-value]

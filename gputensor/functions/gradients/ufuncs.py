@@ -12,6 +12,7 @@ import numpy as np
 from gputensor.core.ops import UFUNCS, WHERE, clip_ufunc
 from gputensor.functions.gradients.algebra import conj, nonzero
 from gputensor.functions.gradients.rules import partials
+from gputensor.tensor.buffer import TensorBuffer
 
 
 def _rules(ufuncs: Any, *rules: Any) -> None:
@@ -57,7 +58,7 @@ _rules((np.remainder, np.fmod), lambda g: g, lambda g, x, y, result: -g * np.rin
 
 def _of_base(g: Any, x: Any, y: Any) -> Any:
     """To the power 0 everything is 1, a base of 0 included."""
-    if np.isscalar(y):
+    if not isinstance(y, TensorBuffer):
         return g * conj(y * x ** (y - 1)) if y else np.zeros_like(g)
     return g * conj(y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1))
 
