@@ -10,6 +10,7 @@ import sklearn
 from scipy import special, stats
 from sklearn import decomposition, linear_model, metrics, preprocessing
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.externals.array_api_extra import at
 from sklearn.kernel_approximation import Nystroem
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score, train_test_split
@@ -94,7 +95,7 @@ CASES = {
     "log_loss": lambda labels, u: metrics.log_loss(labels % 2, u),
     "rbf_kernel": lambda x: metrics.pairwise.rbf_kernel(x, x[:4]),
 }
-AS_KERNELS = ["ttest_ind", "special", "PCA, full", "Ridge", "LinearDiscriminantAnalysis"]
+AS_KERNELS = ["sem", "special", "PCA, full", "Ridge", "LinearDiscriminantAnalysis"]
 
 
 @pytest.fixture(autouse=True)
@@ -148,9 +149,7 @@ def test_a_special_function_without_a_kernel_is_a_recorded_fallback():
     assert (profile.fallbacks, result.device, result.dtype) == (["stdtr"], "host", np.float32)
 
 
-def test_only_scipys_functional_updates_may_replace_a_scalar():
-    from scipy._lib.array_api_extra import at
-
+def test_only_functional_updates_may_replace_a_scalar():
     gt.config.min_device_size = 0
     total = gt.asarray([1.0, 2.0]).sum()
     twice = total * 2
