@@ -4,7 +4,7 @@ import hashlib
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from string import ascii_lowercase
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ _OUR_LINES = '\n#line 1 "gputensor"\n'
 # Some ignore it, and count from the top of a file that they name themselves.
 _ANY_PLACE = re.compile(r"(?<!\S)(?!your_code:|gputensor:|\S*\.h:)[^\s:]+:(\d+)(?=:\d)")
 _PLACE = re.compile(r"your_code\"?(?::|, line )(\d+)(?::(\d+))?")
+_ENABLE_DOUBLES = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
 # Where the compiler points to no line, code of up to this many is shown whole.
 _FEW_LINES = 8
 # A multiple of every GPU's SIMD width.
@@ -84,8 +85,7 @@ def _function(names: Sequence[str], text: str, dtype: DType, result: DType) -> t
     parameters = ", ".join(f"const T {name}" for name in names)
     return symbol, Prelude(
         "#pragma OPENCL FP_CONTRACT OFF\n"
-        "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
-        f"#define T {element_type(dtype)}\n"
+        f"{_ENABLE_DOUBLES}#define T {element_type(dtype)}\n"
         f"static inline __attribute__((always_inline)) {returned} {symbol}({parameters}) {{ return (\n"
         f"{_USERS_LINES}{text}\n);{_OUR_LINES}}}\n#undef T\n"
     )
@@ -157,27 +157,37 @@ def _program(backend: OpenCLBackend, source: str) -> Any:
     return program
 
 
-def _meaning(backend: OpenCLBackend, source: str, typedef: str) -> str:
-    """The built-in type that a typedef stands for. The compiler answers in the sides of a work-group."""
-    if not re.fullmatch(r"\w+", typedef):
-        return typedef
-    names = [name for name, dtype in _C_TYPES.items() if dtype != "float64" or backend.traits.has_float64]
+def _declared_as(source: str, typedef: str) -> str:
+    """What a typedef stands for, going by the text alone, where that declares it once and plainly."""
+    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
+    declarations = re.findall(r"\btypedef\s+(unsigned\s+)?(\w+)\s+(\w+)\s*;", code)
+    for _ in declarations:  # one may stand for another
+        meanings = {
+            ("u" if unsigned else "") + kind for unsigned, kind, name in declarations if name == typedef
+        }
+        if len(meanings) == 1:
+            (typedef,) = meanings
+    return typedef
 
+
+def _compiled_as(backend: OpenCLBackend, source: str, typedef: str) -> str | None:
+    """The built-in type that a typedef stands for, if the compiler can say, in the sides of a work-group."""
+    names = [name for name in _C_TYPES if name not in ("half", "bool")]
+    names = [name for name in names if name != "double" or backend.traits.has_float64]
     scalars, vectors = [], []
     for number, name in enumerate(names, 1):
-        for width, suffix in enumerate(_LANES[: 1 if name in ("half", "bool") else None]):
+        for width, suffix in enumerate(_LANES):
             matches = f"__builtin_types_compatible_p({typedef}, {name}{suffix})"
             scalars.append(f"{number} * {matches}")
             vectors.append(f"{width} * {matches}")
-    sides = f"1 + {' + '.join(scalars)}, 1 + {' + '.join(vectors)}"
-    probe = f"\n__kernel __attribute__((reqd_work_group_size({sides}, 1))) void gputensor_probe(void) {{}}"
+    sides = f"1 + {' + '.join(scalars)}, 1 + {' + '.join(vectors)}, 1"
+    probe = f"__kernel __attribute__((reqd_work_group_size({sides}))) void gputensor_probe(__global int *p)"
     try:
-        scalar, lanes, _ = _required_group(
-            backend, new_handle(_program(backend, source + probe), "gputensor_probe")
-        )
+        program = _program(backend, f"{source}\n{_ENABLE_DOUBLES}{probe} {{ *p = 0; }}")
     except CompileError:
-        return typedef
-    return names[scalar - 2] + _LANES[lanes - 1] if scalar > 1 else typedef
+        return None
+    scalar, lanes, _ = _required_group(backend, cl.Kernel(program, "gputensor_probe"))
+    return names[scalar - 2] + _LANES[lanes - 1] if scalar > 1 else None
 
 
 def _required_group(backend: OpenCLBackend, handle: Any) -> tuple[int, ...]:
@@ -195,8 +205,10 @@ def _parameter(backend: OpenCLBackend, source: str, handle: Any, number: int) ->
         return Parameter(name, "value", declared, None, 1, False)
     kind = {spaces.LOCAL: "local", spaces.PRIVATE: "value"}.get(space, "array")
     element = declared.rstrip("* ").replace("unsigned ", "u")
-    if kind != "local" and element != "void" and not _TYPE_NAME.fullmatch(element):
-        element = _meaning(backend, source, element)
+    if kind != "local" and element != "void" and element.isidentifier() and not _TYPE_NAME.fullmatch(element):
+        element = _declared_as(source, element)
+        if not _TYPE_NAME.fullmatch(element):
+            element = _compiled_as(backend, source, element) or element
     found = _TYPE_NAME.fullmatch(element)
     dtype, lanes = (_C_TYPES[found[1]], int(found[2] or 1)) if found else (None, 1)
     writes = space == spaces.GLOBAL and not qualifiers & cl.kernel_arg_type_qualifier.CONST
@@ -206,11 +218,12 @@ def _parameter(backend: OpenCLBackend, source: str, handle: Any, number: int) ->
 @lru_cache(_CACHE_SIZE)
 def build(backend: OpenCLBackend, source: str, name: str) -> Built:
     """The kernel `name` of a user's source, and what it takes."""
-    program, device, info = _program(backend, source), backend.queue.device, cl.kernel_work_group_info
-    try:
-        names = [each for each in program.kernel_names.split(";") if each]
-    except cl.Error:  # how Intel's driver says that there is none
-        names = []
+    device, info, names = backend.queue.device, cl.kernel_work_group_info, []
+    # A program without kernels makes Intel's driver fail the questions below, and can crash NVIDIA's.
+    if re.search(r"\b(__)?kernel\b|#\s*include", source):
+        program = _program(backend, source)
+        with suppress(cl.Error):
+            names = program.kernel_names.strip(";").split(";") if program.num_kernels else []
     if name not in names:
         raise ValueError(f"the source has no kernel called {name!r}; it has {', '.join(names) or 'none'}")
     handle = new_handle(program, name)

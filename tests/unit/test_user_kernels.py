@@ -258,3 +258,19 @@ def test_both_kinds_replay(native, min_device_size):
     commands.run()
     assert_equal(total[::2], 2 * (leaky_in_numpy(a, 0.5) + leaky_in_numpy(-a, 0.5)))
     assert_equal(on_host, leaky_in_numpy(a, 0.25))
+
+
+def test_a_typedef_means_what_the_preprocessor_chose(native):
+    source = """
+    #if 0
+    typedef float lane;
+    #else
+    typedef ushort2 lane;
+    #endif
+    __kernel void clear(__global lane *x) { *x = 0; }
+    """
+    clear, x = gt.RawKernel(source, "clear"), put(np.ones(3, np.uint16))
+    clear(x, global_size=1)
+    assert x.tolist() == [0, 0, 1]
+    with pytest.raises(TypeError, match="uint16, not float32"):
+        clear(put(np.ones(3, np.float32)), global_size=1)
