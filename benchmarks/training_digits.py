@@ -1,4 +1,4 @@
-"""One training step of the digits example, and its twin in PyTorch, on a fixed batch that is on the device."""
+"""One training step of the digits example, and its twin in PyTorch, on a fixed batch on the device."""
 
 from collections.abc import Callable
 from typing import Any

@@ -58,7 +58,7 @@ def _places(windows: Windows) -> Iterator[tuple[Any, Any, Any]]:
 
 @Primitive
 def fold_windows(backend: Backend, values: Formula, windows: Windows, image: View) -> None:
-    """Set each pixel to the sum of the windows' values that lie on it, or to 0. float16 is summed as float32."""
+    """Set each pixel to the sum of the windows' values that lie on it, or 0. float16 sums as float32."""
     source, total = evaluate(values), np.zeros(image.shape, np.promote_types(image.dtype, FLOAT32))
     for place, which, pixels in _places(windows):
         total[pixels] += source[which + place]

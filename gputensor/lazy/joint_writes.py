@@ -27,7 +27,7 @@ def _formula(backend: Backend, targets: Sequence[View], values: Sequence[View]) 
 def store_together(targets: Sequence[View], values: Sequence[View]) -> None:
     """Write new values, which may be made from any of the targets, to targets of their one shape.
 
-    The targets must not overlap. A value that no array owns fuses into the launch, and is then no longer valid.
+    The targets must not overlap. A value that no array owns fuses into the launch, and is then invalid.
     """
     with lock:
         backend, _ = place((*targets, *values), 0)

@@ -3,7 +3,7 @@
 That is the implicit GEMM of Chetlur and others, "cuDNN: efficient primitives for deep learning" (2014). The
 convolution and its two gradients are one trilinear form, so each has the other two as its own gradients.
 
-Axes are labelled n (image), c and o (input and output channel), y and x (window), i and j (place in a window).
+The axes are n (image), c and o (input and output channel), y and x (window), i and j (place in a window).
 """
 
 import math
@@ -19,7 +19,7 @@ from gputensor.nn.windows import Sizes, fold, layout_of, sliding, windows_of
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
 
-# From this many multiply-adds on, a launch that stores the weights in the order of the windows pays for itself.
+# From this many multiply-adds on, a launch that stores the weights in the windows' order pays for itself.
 _WORTH_REORDERING = 1 << 26
 
 _WEIGHT = tuple("ocij")
@@ -28,7 +28,7 @@ _WEIGHT = tuple("ocij")
 class _Axes(NamedTuple):
     windows: Labels
     output: Labels
-    #: The orders of storage that suit the windows, for the weights and for a value at each place of each window.
+    #: The orders of storage that suit these images, for the weights and for windows that are stored.
     stored_weight: Labels
     stored_windows: Labels
 

@@ -43,7 +43,8 @@ def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> TensorBuf
     x, weight, bias = floating(x, weight, bias)
     if weight.ndim != 2 or weight.shape[1:] != x.shape[-1:]:
         raise ValueError(
-            f"linear takes x of shape (..., in) and weight of shape (out, in), not {x.shape} and {weight.shape}"
+            "linear takes x of shape (..., in) and weight of shape (out, in), "
+            f"not {x.shape} and {weight.shape}"
         )
     check_shape("bias", bias, weight.shape[:1], "a value for each output")
     return finished(_affine(x, weight, bias), x)

@@ -18,7 +18,7 @@ from gputensor.tensor.buffer import TensorBuffer
 
 
 def in_range(indices: TensorBuffer, length: int, what: str) -> TensorBuffer:
-    """Integers that are sure to lie in `range(length)`. Others raise IndexError, in a replay at the next read."""
+    """Integers that lie in `range(length)`. Others raise IndexError, in a replay at the next read."""
     if indices.dtype.kind not in "iu":
         if indices.size:
             raise TypeError(f"{what} must be integers, not {indices.dtype}")

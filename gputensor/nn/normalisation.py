@@ -1,6 +1,6 @@
 """Layer normalisation (Ba, Kiros and Hinton, 2016), and its uncentred form (Zhang and Sennrich, 2019).
 
-The gradient works the statistics out again: its kernel holds the row anyway, so that costs less than storing them.
+The gradient works the statistics out again: its kernel holds the row, so that is cheaper than storing them.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""Optimisers. Their state is on the device and changes in place, so a recorded step advances when replayed."""
+"""Optimisers. Their state is on the device and changes in place, so a replayed step advances it."""
 
 import itertools
 import math
