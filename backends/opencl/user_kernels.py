@@ -218,7 +218,8 @@ def _parameter(backend: OpenCLBackend, source: str, handle: Any, number: int) ->
 @lru_cache(_CACHE_SIZE)
 def build(backend: OpenCLBackend, source: str, name: str) -> Built:
     """The kernel `name` of a user's source, and what it takes."""
-    device, info, names = backend.queue.device, cl.kernel_work_group_info, []
+    device, info = backend.queue.device, cl.kernel_work_group_info
+    names: list[str] = []
     # A program without kernels makes Intel's driver fail the questions below, and can crash NVIDIA's.
     if re.search(r"\b(__)?kernel\b|#\s*include", source):
         program = _program(backend, source)
