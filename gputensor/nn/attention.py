@@ -10,11 +10,13 @@ from gputensor.backends.primitives.attention import Attention, attend, attend_ba
 from gputensor.core.formula import Formula
 from gputensor.core.layout import Shape
 from gputensor.core.storage import View
-from gputensor.functions.gradients.rules import differentiable, is_tracked
+from gputensor.functions.gradients.rules import differentiable
+from gputensor.functions.gradients.transforms import grad
 from gputensor.functions.operands import ArrayLike, as_tensor, own
 from gputensor.functions.positional import coordinate
 from gputensor.lazy.work import Work
 from gputensor.nn.arguments import finished, floating, tensors, working
+from gputensor.tape.mode import no_grad
 from gputensor.tensor.buffer import TensorBuffer
 
 # Up to this many queries, as when text is generated, the scores are no larger than the keys, and two matrix
@@ -66,10 +68,18 @@ def _weights(q: Any, k: Any, mask: Any, causal: bool, scale: float, first: int =
     return weights / np.where(total == 0, 1, total)
 
 
-def _slopes(g: Any, v: Any, weights: Any) -> Any:
-    """The gradient of the scores."""
+def _plain_gradient(
+    name: str, g: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float, first: int = 0
+) -> Any:
+    """The plain formula for one operand's gradient."""
+    weights = _weights(q, k, mask, causal, scale, first)
+    if name == "v":
+        return weights.mT @ g
     slopes = g @ v.mT
-    return weights * (slopes - (weights * slopes).sum(-1, keepdims=True))
+    slopes = weights * (slopes - (weights * slopes).sum(-1, keepdims=True))
+    if name == "mask":
+        return slopes.sum(tuple(axis for axis, n in enumerate(mask.shape) if n == 1), keepdims=True)
+    return (slopes @ k if name == "q" else slopes.mT @ q) * scale
 
 
 def _given(work: Work, operands: list[View], causal: bool, scale: float) -> Attention:
@@ -104,32 +114,47 @@ def _attention(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) ->
 
 @_attention.gradient("q", "k", "v")
 def _(g: Any, result: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
-    if is_tracked(g, q, k, v, mask):  # for a second derivative, which the plain formula gives
-        weights = _weights(q, k, mask, causal, scale)
-        slopes = _slopes(g, v, weights) * scale
-        return slopes @ k, slopes.mT @ q, weights.mT @ g
     out, peaks, shares = result
     views = [each._view for each in (q, k, v, mask) if each is not None]
-    means = np.multiply(g, out, order="C").sum(-1)
-    rows = [each._view for each in (peaks, shares, means)]
-    with Work(g._view, *views, *rows, size=peaks.size * k.shape[-2]) as work:
-        targets = [_result(work, view.shape, view) for view in views[:3]]
-        given = _given(work, views, causal, scale)
-        attend_backward(work.backend, given, work.computed(g._view), [*map(work.contiguous, rows)], targets)
-    return tuple(map(own, targets))
+    with no_grad():
+        means = np.multiply(g, out, order="C").sum(-1)
+        rows = [each._view for each in (peaks, shares, means)]
+        with Work(g._view, *views, *rows, size=peaks.size * k.shape[-2]) as work:
+            targets = [_result(work, view.shape, view) for view in views[:3]]
+            given, seed = _given(work, views, causal, scale), work.computed(g._view)
+            attend_backward(work.backend, given, seed, [*map(work.contiguous, rows)], targets)
+    found = zip("qkv", map(own, targets), strict=True)
+    return tuple(_gradient(name, value, g, q, k, v, mask, causal, scale) for name, value in found)
 
 
 @_attention.gradient("mask")
 def _(g: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
-    total = np.zeros_like(mask, q.dtype)
-    repeated = tuple(axis for axis, length in enumerate(mask.shape) if length == 1)
     step = max(_BLOCK_SCORES // math.prod(k.shape[:-1]), _FEW_QUERIES)
-    for first in range(0, q.shape[-2], step):
-        block = np.s_[..., first : first + step, :]
-        part = block if mask.shape[-2] > 1 else ...
-        weights = _weights(q[block], k, mask[part], causal, scale, first)
-        total[part] += _slopes(g[block], v, weights).sum(repeated, keepdims=True)
-    return total
+    with no_grad():
+        total = np.zeros_like(mask, q.dtype)
+        for first in range(0, q.shape[-2], step):
+            block = np.s_[..., first : first + step, :]
+            part = block if mask.shape[-2] > 1 else ...
+            total[part] += _plain_gradient("mask", g[block], q[block], k, v, mask[part], causal, scale, first)
+    return _gradient("mask", total, g, q, k, v, mask, causal, scale)
+
+
+@differentiable("the gradient of scaled_dot_product_attention")
+def _gradient(
+    name: str, value: Any, seed: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float
+) -> Any:
+    """An operand's finished gradient. Only if that is differentiated in turn are all the scores held."""
+    return value
+
+
+@_gradient.gradient("seed", "q", "k", "v", "mask")
+def _(g: Any, name: str, seed: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
+    def along_g(seed: Any, q: Any, k: Any, v: Any, mask: Any) -> Any:
+        return (g * _plain_gradient(name, seed, q, k, v, mask, causal, scale)).sum()
+
+    if mask is not None and mask.dtype.kind == "f":
+        return grad(along_g, range(5))(seed, q, k, v, mask)
+    return *grad(along_g, range(4))(seed, q, k, v, mask), None
 
 
 def scaled_dot_product_attention(
@@ -138,7 +163,7 @@ def scaled_dot_product_attention(
     v: ArrayLike,
     mask: ArrayLike = None,
     causal: bool = False,
-    scale: float | None = None,
+    scale: Any = None,
     *,
     attn_mask: ArrayLike = None,
     is_causal: bool = False,
@@ -156,8 +181,9 @@ def scaled_dot_product_attention(
         raise TypeError("mask and attn_mask are one argument, so give only one of them")
     if not isinstance(causal, (int, np.bool_)):
         raise TypeError(f"causal must be True or False, not {type(causal).__name__}")
-    if not (scale is None or isinstance(scale, numbers.Real)):
-        raise TypeError(f"scale must be a number, not {type(scale).__name__}. To learn it, multiply q by it.")
+    is_array = isinstance(scale, (TensorBuffer, np.ndarray)) and not scale.ndim and scale.dtype.kind in "iuf"
+    if not (scale is None or is_array or isinstance(scale, numbers.Real)):
+        raise TypeError(f"scale must be one real number, not {type(scale).__name__}")
     q, k, v, mask = tensors(q, k, v, attn_mask if mask is None else mask)
     like, k, v = floating(q, k, v)
     if mask is not None and mask.dtype.kind not in "bf":
@@ -165,8 +191,11 @@ def scaled_dot_product_attention(
             f"mask must be boolean, where True attends, or floating, to be added; not {mask.dtype}"
         )
     batch, causal = batch_shape(like, k, v, mask, "mask"), bool(causal or is_causal)
-    scale = max(like.shape[-1], 1) ** -0.5 if scale is None else float(scale)
-    q, k, v = (np.broadcast_to(working(each), batch + each.shape[-2:]) for each in (like, k, v))
+    q, k, v = map(working, (like, k, v))
+    if is_array:  # which may be tracked, or change between replays
+        q, scale = q * as_tensor(scale, q.dtype), 1.0
+    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale)
+    q, k, v = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (q, k, v))
     if q.shape[-2] <= _FEW_QUERIES or not (q.size and v.size):
         return finished(_weights(q, k, mask, causal, scale) @ v, like)
     if mask is not None:

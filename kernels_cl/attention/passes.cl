@@ -27,6 +27,12 @@
 #define MASK_ARGS
 #endif
 
+// exp(x) for x <= 0. A CPU is slow to make a subnormal number, even from -inf, and slow to multiply by one.
+INLINE T weight_of(T x) {
+    const S least = BITS == 32 ? -87 : -708;
+    return GPU_SHAPED ? exp(x) : x < least ? (T)0 : exp(x < least ? (T)0 : x);
+}
+
 // What a group works on: its batch, first row and first column, and the other rows from `begin` to `end`.
 typedef struct { idx_t batch, first, column, begin, end, owns, others; bool causal; } Job;
 
@@ -99,8 +105,8 @@ PASS void attention(SHARED_PARAMS, MATRIX_PARAMS(out), __global S *peaks, __glob
         EACH_MINE(i) {
             const T shift = usable(higher[i]);
             T added = (T)0;
-            EACH_THEIRS(j) added += tile[i][j] = exp(tile[i][j] - shift);
-            factors[i] = exp(peak[i] - shift);
+            EACH_THEIRS(j) added += tile[i][j] = weight_of(tile[i][j] - shift);
+            factors[i] = weight_of(peak[i] - shift);
             total[i] = fma(total[i], factors[i], added);
             peak[i] = higher[i];
         }
@@ -126,7 +132,7 @@ PASS void attention(SHARED_PARAMS, MATRIX_PARAMS(out), __global S *peaks, __glob
 
 // Replace a score by its weight, and the weight's gradient by that of the dot product.
 INLINE void differentiate(T *weight, T *slope, T peak, T share, T mean, S scale) {
-    *weight = exp(*weight - peak) * share;
+    *weight = weight_of(*weight - peak) * share;
     *slope = *weight * (*slope - mean) * scale;
 }
 

@@ -120,12 +120,22 @@ def test_the_gradient_of_a_mask_on_a_device(native):
     np.testing.assert_allclose(got, plain(q, k, v, mask, g=g)[4].sum(0), atol=1e-5)
 
 
-def test_second_derivatives():
+@pytest.mark.parametrize("mask", [None, sample((6, 5), bool), sample((6, 5), np.float64)], ids=["-", "?", "f"])
+def test_second_derivatives(mask):
     def gradients(*arrays):
-        return gt.grad(lambda *x: (attention(*x, causal=True) ** 2).sum(), (0, 1, 2, 3))(*arrays)
+        floating = [n for n, each in enumerate(arrays) if each is not None and each.dtype.kind == "f"]
+        return gt.grad(lambda *x: (attention(*x, causal=True) ** 2).sum(), floating)(*arrays)
 
+    q, k, v = operands((2,), 6, 5, 3, 4, np.float64)
     with gt.use_device(make_device("host")):
-        assert_gradients(gradients, *operands((2,), 6, 5, 3, 4, np.float64), sample((6, 5), np.float64))
+        assert_gradients(gradients, q, k[0], v, mask)
+
+
+def test_a_tracked_scale():
+    arrays = operands((), 6, 5, 3, 4, np.float64)
+    with gt.use_device(make_device("host")):
+        assert_equal(attention(*arrays, scale=gt.asarray(0.7)), plain(*arrays, scale=0.7)[0], atol=1e-12)
+        assert_gradients(lambda scale: attention(*arrays, scale=scale), np.array(0.7))
 
 
 def test_dtypes():
@@ -166,7 +176,7 @@ def test_pytorch_keywords_and_bad_arguments():
 
 
 def test_memory_is_linear_in_the_length(device):
-    length = 2560
+    length = 3072
     q, k, v = (gt.asarray(each, requires_grad=True) for each in operands((2,), length, length, 36, 36))
     pool = getattr(device._backend, "pool", None)
     attention(q[:, :64], k[:, :64], v[:, :64]).backward()  # compiling takes memory too
@@ -174,7 +184,7 @@ def test_memory_is_linear_in_the_length(device):
         before = pool.peak_bytes = pool.usage()[0]
     tracemalloc.start()
     attention(q, k, v, causal=True).backward()
-    gt.synchronize()
+    gt.synchronize(gt.grad(lambda q: attention(q, k, v, causal=True).sum())(q))  # a gradient that is tracked
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (pool.peak_bytes - before if pool else peak) < 2 * length * length  # a quarter of the scores

@@ -19,9 +19,9 @@ from gputensor.core.storage import View
 
 _FORWARD, _QUERIES, _KEYS = range(3)
 _NAMES = ("attention", "attention_queries", "attention_keys")
-# Six vectors of sums are twelve AVX2 registers. A tile of eight strips, and the sums and the packed rows of
-# most heads, stay in the L1 cache.
-_CPU_DEFINES = {"MINE": 1, "THEIRS": 48, "STRIP": 6, "SPAN": 256, "SCRATCH": 1}
+# Six vectors of sums are twelve AVX2 registers. A tile of more than four strips is no faster, and wastes
+# more on a short sequence. The sums and the packed rows of most heads stay in the L1 cache.
+_CPU_DEFINES = {"MINE": 1, "THEIRS": 24, "STRIP": 6, "SPAN": 256, "SCRATCH": 1}
 # Several small groups fit a GPU's compute unit, and each works while the others wait for their slabs.
 _THREADS = 128
 # The sums for the gradients of k and v then take half of a work-item's registers.
