@@ -4,7 +4,9 @@ import operator
 import sys
 from typing import Any
 
+from gputensor.core import recording
 from gputensor.core.origins import caller_level
+from gputensor.core.recording import recordings
 from gputensor.functions import advanced_indexing, hosted
 from gputensor.functions.basic_indexing import (
     basic_view,
@@ -12,6 +14,7 @@ from gputensor.functions.basic_indexing import (
     converted,
     has_ellipsis,
     is_basic,
+    is_integer,
     without_leading_ones,
 )
 from gputensor.functions.gradients.rules import is_tracked
@@ -24,11 +27,17 @@ from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.mirror import assign
 
 
+def _picks_on_device(a: TensorBuffer, items: tuple[Any, ...]) -> bool:
+    """Whether a basic index names one element by our scalars, which a recording thread cannot read."""
+    is_element = len(items) == a.ndim and all(map(is_integer, items))
+    return is_element and TensorBuffer in map(type, items) and recording.current() is not None
+
+
 @implements(operator.getitem, shortcut=False)
 def getitem(a: TensorBuffer, key: Any) -> Any:
     """`a[key]`."""
     items = key if isinstance(key, tuple) else (key,)
-    if is_basic(items):
+    if is_basic(items) and not (recordings and _picks_on_device(a, items)):
         view = basic_view(a._view, items)
         if view.layout.shape or has_ellipsis(items):
             return a._derive(view)
@@ -67,7 +76,7 @@ def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
             raise TypeError(f"a {a.dtype} scalar does not support item assignment")
         check_writeable(a)
     items = key if isinstance(key, tuple) else (key,)
-    if is_basic(items):
+    if is_basic(items) and not (recordings and _picks_on_device(a, items)):
         view = basic_view(a._view, items)
         operand = converted(value, view.dtype)
         if not (view.layout.shape or has_ellipsis(items)):

@@ -2,8 +2,8 @@
 
 Every short way starts from an array's mirror, or from `config.min_device_size`, and every other from an
 array's view. So while any thread records, those attributes are descriptors: a recording thread sees no
-mirror and no size that counts as small, and a view's storage is captured as it is looked up. Uses of `grad` are
-noted in the same way. Afterwards they are plain attributes again, and cost nothing.
+mirror and no size that counts as small, and a view's storage is captured as it is looked up. Uses of `grad`
+are noted in the same way. Afterwards they are plain attributes again, and cost nothing.
 """
 
 import weakref

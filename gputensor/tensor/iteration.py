@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core import recording
 from gputensor.core.layout import contiguous
+from gputensor.core.recording import recordings
 from gputensor.core.storage import View
 from gputensor.lazy import evaluate
 from gputensor.lazy.pending import lock
@@ -29,7 +31,7 @@ def elements(array: Any) -> Iterator[Any]:
     storage, (stride,) = view.storage, view.layout.strides
     done, chunk = 0, _FIRST_CHUNK
     while done < view.size:
-        if storage.tape is not None and storage.tape.is_tracked():
+        if (storage.tape is not None and storage.tape.is_tracked()) or (recordings and recording.current()):
             yield array._derive(view)[done]
             done += 1
             continue

@@ -45,6 +45,16 @@ def test_in_place_updates_advance(device):
     assert kernels_run(profile) >= (set() if device.kind == "host" else {"map"})
 
 
+def test_scalars_that_stay_on_the_device(device):
+    def block(x, counts):
+        first, second = x[:2]
+        place = x.argmax()
+        counts[place] += first * second
+        return x[place]
+
+    check_runs(block, sample(5), sample(5, seed=1))
+
+
 def test_arrays_made_in_the_block_start_afresh(device):
     def block(x):
         total, table = np.zeros(4, x.dtype, like=x), np.asarray([1.0, 2, 3, 4], x.dtype, like=x)
@@ -141,7 +151,7 @@ def test_small_work_between_runs_leaves_arrays_in_place(device):
         lambda x: bool(x.sum() > 0),
         np.asarray,
         repr,
-        list,
+        lambda x: x.tolist(),
         lambda x: x[x > 0],
         np.unique,
         lambda x: x[: x.argmax()],

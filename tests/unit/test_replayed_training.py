@@ -84,6 +84,16 @@ def test_any_part_of_a_step_can_be_recorded(place, first, block, after):
         np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5)
 
 
+def test_gradients_of_parts_of_an_input(place):
+    w, rows = gt.ones((3, 2), requires_grad=True), gt.asarray([0, 0])
+    with gt.CommandBuffer() as tape:
+        w.zero_grad()
+        (w[1:] + w[rows] ** 2).sum().backward()
+    rows.upload([2, 0])
+    tape.run()
+    assert w.grad.tolist() == [[2, 2], [1, 1], [3, 3]]
+
+
 def test_a_bad_label_raises_at_the_next_read(place):
     model = Model()
     with gt.CommandBuffer() as tape:
