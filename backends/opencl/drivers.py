@@ -15,6 +15,7 @@ from gputensor.backends.opencl import launchers, pocl_cache, setting_variable
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.traits import Traits, device_kind
 from gputensor.core.device import Device
+from gputensor.core.recording import acting_for
 from gputensor.core.sizes import as_bytes
 
 _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
@@ -86,6 +87,7 @@ def in_order_queue(context: Any, queue: Any) -> Any:
     return cl.CommandQueue(context, device, properties.PROFILING_ENABLE)
 
 
+@acting_for(None)  # a device may first be needed inside a CommandBuffer's block
 def start(id: str, kind: str, handle: Any, traits: Traits | None = None, queue: Any = None) -> Device | str:
     """The device, or why it is unusable. Some drivers list a device, then cannot build any kernel."""
     launchers.register()

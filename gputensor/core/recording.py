@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gputensor.core.errors import ReplayError
 
 if TYPE_CHECKING:
@@ -25,6 +27,9 @@ Step = Callable[[], object]
 # value that may live long, and the next large value would need another.
 _MAX_WASTE = 4
 _SMALLEST = 512
+# The functions that an error may name.
+_NUMPYS = frozenset((*np.__all__, *np.linalg.__all__))
+_TITLES = {"getitem": "indexing", "setitem": "assignment"}
 
 
 class Sublease:
@@ -161,7 +166,8 @@ def _outermost_function() -> str | None:
     """The name of the array function that the user's code is in."""
     name, frame = None, sys._getframe(1)  # type: str | None, Any
     while frame and (module := frame.f_globals.get("__name__", "")).startswith("gputensor."):
-        if module.startswith("gputensor.functions.") and frame.f_code.co_name[0].isalpha():
-            name = frame.f_code.co_name
+        called = frame.f_code.co_name
+        if module.startswith("gputensor.functions.") and (called in _TITLES or called in _NUMPYS):
+            name = _TITLES.get(called, called)
         frame = frame.f_back
-    return {"getitem": "indexing", "setitem": "assignment", "call": "a ufunc"}.get(name or "", name)
+    return name

@@ -9,6 +9,7 @@ import pytest
 from support import assert_equal, kernels_run, make_device, sample
 
 import gputensor as gt
+from gputensor.backends.base import TABLE_CACHES
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +89,8 @@ def test_a_plan_that_is_dropped_keeps_its_tables(native):
     x = gt.asarray(sample(74, np.complex64))
     with gt.CommandBuffer() as tape:
         y = np.fft.fft(x)
-    native._backend.pool.drop_caches()
+    for clear in TABLE_CACHES:
+        clear()
     litter = [gt.asarray(np.ones(size, np.uint8)) for size in range(1 << 16, 1 << 17, 1 << 13)]
     gt.config.min_device_size = 0
     litter += [gt.asarray(np.ones(size, np.uint8)) for size in range(64, 4096, 32)]
