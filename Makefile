@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask clean
+.PHONY: demo test lint test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -67,6 +67,10 @@ benchmark: $(READY)
 # FFT-heavy Dask graphs on NumPy's chunks and on ours, on a local cluster.
 benchmark-dask: $(READY)
 	$(BIN)/python -m benchmarks.dask_fft --write $(ARGS)
+
+# Training steps, replayed and not, beside eager PyTorch. On a GPU, that must be a build for CUDA.
+benchmark-training: $(READY)
+	$(BIN)/python -m benchmarks.training --write $(ARGS)
 
 clean:
 	rm -rf $(VENV) build matches.png

@@ -113,6 +113,31 @@ def speed_ups(head: list[str], rows: dict[str, tuple[float, float]]) -> str:
     return _table(head, lines)
 
 
+def training(run: dict[str, Any]) -> str:
+    """The table of `benchmarks/training.py`."""
+    columns = {
+        "replayed_ms": "Replayed, ms",
+        "unreplayed_ms": "Unreplayed",
+        "torch_ms": "PyTorch",
+        "torch_default_ms": "With its defaults",
+        "launches": "Launches",
+        "replayed_peak_mb": "Peak MB, replayed",
+        "unreplayed_peak_mb": "Unreplayed",
+        "torch_peak_mb": "PyTorch",
+    }
+    keys = [key for key in columns if key in run["rows"][0]]
+    rows = (
+        [
+            row["name"],
+            *(_times(row[other] / row["replayed_ms"]) for other in ("torch_ms", "unreplayed_ms")),
+            *(_number(row[key]) for key in keys),
+        ]
+        for row in run["rows"]
+    )
+    head = ["Network", "Speed-up over PyTorch", "Over unreplayed", *(columns[key] for key in keys)]
+    return f"Measured on {run['device']}, with torch {run['torch']}.\n\n{_table(head, rows)}"
+
+
 def replace_section(name: str, text: str) -> None:
     """Rewrite what stands between `<!-- name -->` and `<!-- end name -->` in docs/performance.md."""
     page = DOCS / "performance.md"

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 import gputensor as gt
+from benchmarks import report
 from benchmarks import training_digits as digits
 from benchmarks import training_transformer as transformer
 from benchmarks.libraries import Gputensor, Library, Torch, check
@@ -143,7 +144,26 @@ def measure(network: Network, on_gpu: bool, show_profile: bool) -> dict[str, Any
         record[f"{mode}_ms"], record[f"{mode}_peak_mb"], profile = _time_ours(make)
     if show_profile:
         print(profile)
-    return record | {"launches": profile.launches, "kernel_ms": profile._device_seconds() * 1e3}
+    return record | {"launches": profile.launches}
+
+
+def measure_all(only: str, show_profile: bool) -> dict[str, Any]:
+    device = gt.default_device()
+    on_gpu = device.kind == "gpu"
+    if device.kind == "host" or (on_gpu and not torch.cuda.is_available()):
+        raise SystemExit("this needs an OpenCL CPU, or a GPU that PyTorch can use too")
+    # By default PyTorch lets convolutions round their operands to TF32, though not matrix products.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    gt.config.fallback = "raise"
+    rows = []
+    for network in NETWORKS:
+        if re.search(only, network.name) and (on_gpu or not network.needs_gpu):
+            rows.append(record := measure(network, on_gpu, show_profile))
+            figures = (f"{key} {value:.4g}" for key, value in record.items() if key != "name")
+            print(f"{network.name}: {', '.join(figures)}", flush=True)
+    if not rows:
+        raise SystemExit(f"no network that runs on {device.name} matches {only!r}")
+    return {"device": device.name, "kind": device.kind, "torch": torch.__version__, "rows": rows}
 
 
 def main() -> None:
@@ -151,23 +171,19 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default="", help="a regular expression for the networks' names")
     parser.add_argument("--profile", action="store_true", help="print the kernels of each replayed step")
     parser.add_argument("--json", type=Path, help="write the measurements here")
+    parser.add_argument("--load", type=Path, nargs="+", help="measure nothing, and join these files instead")
+    parser.add_argument("--write", action="store_true", help="put the table in docs/performance.md")
     options = parser.parse_args()
-    device = gt.default_device()
-    on_gpu = device.kind == "gpu"
-    if device.kind == "host" or on_gpu > torch.cuda.is_available():
-        parser.error("this needs an OpenCL CPU, or a GPU that PyTorch can use too")
-    # By default PyTorch lets convolutions round their operands to TF32, though not matrix products.
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    gt.config.fallback = "raise"
-    run: dict[str, Any] = {"device": device.name, "kind": device.kind, "torch": torch.__version__, "rows": []}
-    for network in NETWORKS:
-        if re.search(options.only, network.name) and (on_gpu or not network.needs_gpu):
-            run["rows"].append(record := measure(network, on_gpu, options.profile))
-            figures = (f"{key} {value:.4g}" for key, value in record.items() if key != "name")
-            print(f"{network.name}: {', '.join(figures)}", flush=True)
+    if options.load:
+        runs = [json.loads(path.read_text()) for path in options.load]
+        run = runs[0] | {"rows": [row for each in runs for row in each["rows"]]}
+    else:
+        run = measure_all(options.only, options.profile)
     if options.json:
-        options.json.parent.mkdir(parents=True, exist_ok=True)
         options.json.write_text(json.dumps(run, indent=1) + "\n")
+    print(table := report.training(run))
+    if options.write:
+        report.replace_section(f"training {run['kind']}", table)
 
 
 if __name__ == "__main__":

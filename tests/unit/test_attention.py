@@ -120,7 +120,9 @@ def test_the_gradient_of_a_mask_on_a_device(native):
     np.testing.assert_allclose(got, plain(q, k, v, mask, g=g)[4].sum(0), atol=1e-5)
 
 
-@pytest.mark.parametrize("mask", [None, sample((6, 5), bool), sample((6, 5), np.float64)], ids=["-", "?", "f"])
+@pytest.mark.parametrize(
+    "mask", [None, sample((6, 5), bool), sample((6, 5), np.float64)], ids=["-", "?", "f"]
+)
 def test_second_derivatives(mask):
     def gradients(*arrays):
         floating = [n for n, each in enumerate(arrays) if each is not None and each.dtype.kind == "f"]
