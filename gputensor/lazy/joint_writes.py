@@ -37,6 +37,8 @@ def store_together(targets: Sequence[View], values: Sequence[View]) -> None:
             for target, value in zip(targets, values, strict=True):
                 store(target, value)
             return
+        # A loop of these would otherwise send small targets home, only for its next round to fetch them.
+        backend.small_streak = 0
         values = [localize(value, backend) for value in values]
         for target in targets:
             before_write(localize(target, backend).storage)

@@ -145,6 +145,14 @@ def test_float64_on_the_device(native, name):
     check_values(CASES[name], np.float64)
 
 
+def test_cross_entropy_of_long_rows(backend):
+    case = *CASES["cross_entropy"][:2], sample((2, 20_001), float) * 5, np.array([20_000, 7])
+    function, given = check_values(case, np.float32)
+    assert_gradients(function, *given, rtol=1e-5)
+    with gt.use_device("host"):
+        assert_second_derivatives(function, *case[2:])
+
+
 @pytest.mark.parametrize(("op", "exact"), [(ERF, math.erf), (ERFC, math.erfc)])
 def test_the_hosts_error_function_is_accurate(op, exact):
     x = np.r_[np.linspace(-26, 26, 20_001), np.geomspace(1e-300, 1, 100), -0.0, np.inf, -np.inf, np.nan]
