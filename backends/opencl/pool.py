@@ -172,8 +172,9 @@ class Pool:
             if self._traits.shares_host_memory:
                 return cl.Buffer(self._context, flags | cl.mem_flags.USE_HOST_PTR, 0, page_aligned(size))
             mem = cl.Buffer(self._context, flags, size)
-            # Drivers put off allocating, and would report a failure at some later launch.
-            cl.enqueue_migrate_mem_objects(self._queue, [mem], cl.mem_migration_flags.CONTENT_UNDEFINED)
+            # Drivers put off allocating, and would report a failure at some later launch. Migrating
+            # the buffer would do too, but crashes NVIDIA's driver while other threads use the queue.
+            cl.enqueue_fill_buffer(self._queue, mem, b"\0", 0, 1)
         except (MemoryError, cl.MemoryError):
             return None
         except cl.Error as error:

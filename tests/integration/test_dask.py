@@ -179,3 +179,12 @@ def test_the_example_streams_ten_times_its_cap(tmp_path):
     assert 0 < peak < 24 <= size / 10
     assert "streaming: 100%" in run.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_threads_may_allocate_and_upload_at_once(native):
+    """A driver can crash on this, depending on how the pool makes it commit a new buffer."""
+    values = sample((8 * 300, 1024))
+    graph = da.from_array(values, chunks=(300, -1)).map_blocks(lambda c: np.asarray(gt.asarray(c) + 1))
+    for _ in range(10):
+        gt.memory_pool().release()
+        np.testing.assert_array_equal(graph.compute(scheduler="threads", num_workers=4), values + 1)
