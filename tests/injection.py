@@ -10,6 +10,7 @@ import sys
 import textwrap
 
 import pyopencl as cl
+import pytest
 
 from gputensor.core.lock import lock
 from gputensor.lazy import pending
@@ -142,3 +143,8 @@ def outcome(process):
 
 def run_script(source, folder, **environment):
     return outcome(start_script(source, folder, **environment))
+
+
+def long(*values, **options):
+    """A parameter for `make test-load` alone."""
+    return pytest.param(*values, marks=pytest.mark.load, **options)

@@ -1,11 +1,12 @@
 """Whatever stops an operation, and wherever: each array holds its old values or its new ones."""
 
 import itertools
+import re
 
 import numpy as np
 import pyopencl as cl
 import pytest
-from injection import STATEFUL, assert_in_order, failing, interrupt
+from injection import STATEFUL, assert_in_order, failing, interrupt, long
 from support import make_device, sample
 
 import gputensor as gt
@@ -170,15 +171,16 @@ def survive(name, disturb):
 @pytest.mark.parametrize(
     ("modules", "step"),
     [
-        pytest.param(STATEFUL, 7, id="some"),
-        pytest.param(("gputensor", "pyopencl"), 1, id="all", marks=pytest.mark.load),
+        pytest.param(STATEFUL, 29, id="some"),
+        long(STATEFUL, 1, id="all"),
+        long(("gputensor", "pyopencl"), 13, id="elsewhere"),
     ],
 )
 def test_ctrl_c_at_any_point(name, modules, step):
-    assert survive(name, lambda action, n: interrupt(action, n * step, modules)) > 5
+    assert survive(name, lambda action, n: interrupt(action, n * step, modules)) > 2
 
 
-@pytest.mark.parametrize("name", [name for name in SCENES if name.startswith(("write_with_a_", "move"))])
+@pytest.mark.parametrize("name", [name for name in SCENES if re.match("write_with_a_|move.*gpu", name)])
 def test_ctrl_c_at_each_point_where_several_things_change_together(name):
     modules = tuple(f"gputensor.lazy.{each}" for each in ("evaluate", "placement", "residence", "writes"))
     assert survive(name, lambda action, n: interrupt(action, n, modules)) > 20

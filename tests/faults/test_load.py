@@ -11,14 +11,11 @@ from types import SimpleNamespace
 import numpy as np
 import pyopencl as cl
 import pytest
+from injection import long
 from support import sample
 
 import gputensor as gt
 from gputensor.backends.opencl import commands
-
-
-def lengths(short, full):
-    return pytest.mark.parametrize("n", [short, pytest.param(full, marks=pytest.mark.load)])
 
 
 @contextmanager
@@ -83,13 +80,13 @@ def _sum_of_a_stack(x, n):
     [
         (_chain, 1),
         (_chain_kept_alive, 1),
-        (_chain_of_writes, 1),
-        (_chain_of_views, 1),
+        long(_chain_of_writes, 1),
+        long(_chain_of_views, 1),
         (_sum_of_arrays, 25),
-        (_sum_of_a_stack, 25),
+        long(_sum_of_a_stack, 25),
     ],
 )
-@lengths(1200, 50_000)
+@pytest.mark.parametrize("n", [1200, long(50_000)])
 def test_twice_the_operations_take_twice_the_work(native, program, scale, n):
     a, costs = np.arange(64), []
     n = n * scale if n < 50_000 else n
@@ -120,14 +117,14 @@ def _resident_bytes():
 
 def test_memory_is_flat_while_scalars_change(native):
     x, pool, marks = gt.asarray(sample(200)), gt.memory_pool(), []
-    for start in range(0, 1200, 400):
-        for i in range(start, start + 400):
+    for start in range(0, 720, 240):
+        for i in range(start, start + 240):
             _step(x, i, 40)
         gt.synchronize()
         gc.collect()
         marks.append((pool.used, sys.getallocatedblocks()))
     (_, _), (used, blocks), (used_later, blocks_later) = marks
-    assert used_later == used and blocks_later - blocks < 300  # under one object for each step
+    assert used_later == used and blocks_later - blocks < 200  # under one object for each step
 
 
 @pytest.mark.load
@@ -157,20 +154,20 @@ def test_a_program_that_never_reads_runs_only_so_far_ahead(native, monkeypatch):
 
 
 # The most device memory that each may add, in units of its float32 input.
-PRIMITIVES = {
+COMMON = {
     "formula": (lambda x: np.tanh(x) * x + 1, 1),
     "sum": (np.sum, 0.1),
     "column sums": (lambda x: x.reshape(-1, 50).sum(axis=0), 0.1),
     "transpose": (lambda x: x.reshape(-1, 50).T.copy(), 1),
     "scan": (np.cumsum, 1.1),
     "sort": (np.sort, 3.2),
-    "topk": (lambda x: gt.topk(x, 10), 0.25),
-    "fft": (lambda x: np.fft.rfft(x.reshape(-1, 50)), 1.1),
     "matmul": (lambda x: x.reshape(-1, 50).T @ x.reshape(-1, 50), 0.5),
     "gather": (lambda x: x[gt.arange(x.size)[::-1]], 1.1),
     "mask": (lambda x: x[x > 0], 0.7),
 }
-COMPOSITIONS = {
+OTHERS = {
+    "topk": (lambda x: gt.topk(x, 10), 0.25),
+    "fft": (lambda x: np.fft.rfft(x.reshape(-1, 50)), 1.1),
     "argsort": (np.argsort, 6),
     "unique": (np.unique, 4.2),
     "median": (np.median, 3.2),
@@ -209,21 +206,21 @@ def _assert_scales(function, copies, n):
     assert large.host_bytes <= large.bytes + (1 << 20)
 
 
-@pytest.mark.parametrize("name", PRIMITIVES)
+@pytest.mark.parametrize("name", COMMON)
 def test_ten_times_the_size_takes_no_more_steps_and_few_copies(native, name):
-    _assert_scales(*PRIMITIVES[name], 100_000)
+    _assert_scales(*COMMON[name], 100_000)
 
 
 @pytest.mark.load
-@pytest.mark.parametrize("name", PRIMITIVES | COMPOSITIONS)
+@pytest.mark.parametrize("name", COMMON | OTHERS)
 def test_so_does_ten_times_a_large_size(cl_device, name):
-    _assert_scales(*(PRIMITIVES | COMPOSITIONS)[name], 500_000)
+    _assert_scales(*(COMMON | OTHERS)[name], 500_000)
 
 
 def test_no_cache_without_a_bound_grows_with_sizes_or_scalars(native):
     def sizes_after(n):
         x = gt.asarray(sample(50 * n)) * n
-        gt.synchronize([function(x) for function, _ in PRIMITIVES.values()], x**n)
+        gt.synchronize([function(x) for function, _ in COMMON.values()], x**n)
         caches = [each for each in gc.get_objects() if type(each) is _lru_cache_wrapper]
         ours = [each for each in caches if str(each.__module__).startswith("gputensor")]
         return {each: each.cache_info().currsize for each in ours if each.cache_info().maxsize is None}

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pyopencl as cl
 import pytest
-from injection import assert_in_order, failing
+from injection import assert_in_order, failing, long
 from support import assert_equal, sample
 
 import gputensor as gt
@@ -89,10 +89,9 @@ def test_running_out_gives_the_sizes_and_spoils_nothing(pool):
 
 
 def test_idle_buffers_garbage_and_tables_give_way(pool):
-    np.fft.fft(gt.asarray(A[:64]))
-    pool.release()
     start = pool.used
-    np.fft.fft(gt.asarray(A[:64]))
+    np.histogram(gt.asarray(A[:64]), np.linspace(-1, 1, 5) ** 3)
+    assert pool.used > start
     pool.limit = start + 2 * BYTES
     gc.disable()
     try:
@@ -130,7 +129,9 @@ PRIMITIVES = {
 }
 
 
-@pytest.mark.parametrize("name", PRIMITIVES)
+@pytest.mark.parametrize(
+    "name", [long(name) if name in ("sort", "topk", "fft") else name for name in PRIMITIVES]
+)
 def test_a_primitive_may_run_out_at_any_allocation(pool, monkeypatch, name):
     a = np.round(A * 4)
     x, want = gt.asarray(a), PRIMITIVES[name](a)
@@ -170,7 +171,7 @@ def test_a_value_that_cannot_be_stored_stops_nothing_else(pool):
 
 
 @pytest.mark.parametrize(
-    "step", [lambda total, x: total + x.reshape(-1), lambda total, x: total + x.max(axis=1).repeat(64)]
+    "step", [lambda total, x: total + x.reshape(-1), long(lambda total, x: total + x.max(axis=1).repeat(64))]
 )
 def test_pending_values_do_not_keep_a_stream_of_inputs_past_the_limit(pool, step):
     pool.limit = pool.used + 7 * BYTES

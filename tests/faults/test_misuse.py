@@ -65,6 +65,7 @@ USES = [
 
 @pytest.mark.parametrize("limit", [0, 1000])
 @pytest.mark.parametrize("pending", [False, True])
+@pytest.mark.parametrize("device", ["host", "native"], indirect=True)
 def test_freed_memory_raises_and_earlier_values_stay_right(device, limit, pending):
     gt.config.min_device_size, gt.config.fallback = limit, "allow"
     x = gt.asarray(A) + 0 if pending else gt.asarray(A)

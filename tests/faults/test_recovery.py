@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pyopencl as cl
 import pytest
-from injection import failing, outcome, run_script, start_script
+from injection import failing, long, outcome, run_script, start_script
 from support import assert_equal
 
 import gputensor as gt
@@ -148,7 +148,8 @@ def test_a_full_cache_of_pocls_is_left_and_later_removed(monkeypatch, tmp_path):
     assert pocl_cache._lasting_folder() == second and not first.exists()
 
 
-def test_every_driver_survives_a_shared_a_corrupt_and_an_unwritable_cache(tmp_path):
+@pytest.mark.parametrize("sharers", [1, long(4)])
+def test_every_driver_survives_a_shared_a_corrupt_and_an_unwritable_cache(tmp_path, sharers):
     # Listing the devices builds and runs a kernel on each.
     source, expected = "print(*gt.devices())", (" ".join(map(str, gt.devices())) + "\n", "")
 
@@ -157,7 +158,7 @@ def test_every_driver_survives_a_shared_a_corrupt_and_an_unwritable_cache(tmp_pa
         return start_script(source, tmp_path, HOME=home, XDG_CACHE_HOME=home, **ours)
 
     home = tmp_path / "home"
-    assert [outcome(each) for each in [start(home), start(home)]] == [expected] * 2
+    assert [outcome(each) for each in [start(home) for _ in range(sharers)]] == [expected] * sharers
     files = [each for each in home.rglob("*") if each.is_file() and each.name != "manifest.json"]
     for file in files:
         file.write_bytes(file.read_bytes()[:500])
