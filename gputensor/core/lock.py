@@ -4,6 +4,7 @@ Ctrl-C can arrive as any Python function starts and as any C function returns. S
 `with` statement, whose two calls are C's, and state that must change together changes in one statement.
 """
 
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -19,13 +20,17 @@ if hasattr(os, "register_at_fork"):
 
 def without_lock(function: Callable[[], Any]) -> None:
     """Give up the caller's hold on the lock during a call. An outer caller's hold stays."""
+    # C makes each call and notes it here, so after Ctrl-C this says how many were made.
+    calls: list[Any] = []
+
+    def take_back() -> None:
+        if len(calls) == 1:
+            calls.extend(map(operator.call, (lock.acquire,)))
+
     try:
-        lock.release()
+        calls.extend(map(operator.call, (lock.release,)))
         function()
-    finally:
-        try:
-            lock.acquire()
-        except BaseException:  # Ctrl-C, before or after it was taken
-            if not lock._is_owned():
-                lock.acquire()
-            raise
+        take_back()
+    except BaseException:
+        take_back()
+        raise
