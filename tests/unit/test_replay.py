@@ -11,6 +11,9 @@ from support import assert_equal, kernels_run, make_device, sample
 import gputensor as gt
 from gputensor.backends.base import TABLE_CACHES
 
+# For a test that compiles many kernels, and that does not depend on their shape.
+one_shape = pytest.mark.parametrize("device", ["host", "native"], indirect=True)
+
 
 @pytest.fixture(autouse=True)
 def _as_users_have_it():
@@ -46,6 +49,7 @@ def test_in_place_updates_advance(device):
     assert kernels_run(profile) >= (set() if device.kind == "host" else {"map"})
 
 
+@one_shape
 def test_scalars_that_stay_on_the_device(device):
     def block(x, counts):
         first, second = x[:2]
@@ -56,6 +60,7 @@ def test_scalars_that_stay_on_the_device(device):
     check_runs(block, sample(5), sample(5, seed=1))
 
 
+@one_shape
 def test_arrays_made_in_the_block_start_afresh(device):
     def block(x):
         total, table = np.zeros(4, x.dtype, like=x), np.asarray([1.0, 2, 3, 4], x.dtype, like=x)
@@ -99,6 +104,7 @@ def test_a_plan_that_is_dropped_keeps_its_tables(native):
     assert_equal(y, np.fft.fft(new), 1e-4, 1e-4)
 
 
+@one_shape
 def test_what_was_known_of_values_is_not_relied_on(device):
     gt.config.min_device_size = 0
     x, mask, index = gt.zeros(4), gt.asarray([True, False, False, False]), gt.asarray([0, 1])
@@ -270,6 +276,7 @@ def test_two_threads_record_at_once(device):
         assert_equal(list(pool.map(record, (1.0, 5.0))), [np.full(3, 2.0), np.full(3, 10.0)])
 
 
+@one_shape
 def test_a_run_can_be_recorded(device):
     x = gt.zeros(2)
     with gt.CommandBuffer() as inner:
@@ -284,6 +291,7 @@ def test_a_run_can_be_recorded(device):
     assert_equal([before, x], [np.full(2, 5.0), np.full(2, 13.0)])
 
 
+@one_shape
 def test_runs_draw_what_the_block_would(device):
     def program(repeat):
         gt.random.seed(1)
@@ -322,6 +330,7 @@ def test_runs_draw_what_the_block_would(device):
 
 
 @pytest.mark.parametrize("bad", [4, -5, 1 << 40])
+@one_shape
 def test_a_bad_index_raises_at_the_next_read_and_writes_nothing(device, bad):
     table, index = gt.asarray(sample((4, 64))), gt.asarray([0, -1, 0])
     assigned, added, multiplied = gt.zeros(4), gt.zeros(4), gt.ones(4)
@@ -344,6 +353,7 @@ def test_a_bad_index_raises_at_the_next_read_and_writes_nothing(device, bad):
     assert_equal([rows, added], [sample((4, 64))[[1, 2, -1]], np.array([2.0, 1, 1, 2])])
 
 
+@one_shape
 def test_a_bad_index_while_recording(device):
     x, index = gt.ones(3), gt.asarray([3])
     with gt.CommandBuffer():
