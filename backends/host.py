@@ -1,6 +1,10 @@
 """The host back end: NumPy, at once, with no driver."""
 
+import os
+import re
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Concatenate
 
 import numpy as np
@@ -14,6 +18,21 @@ from gputensor.core.operation import Loop
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, host_memory
 
+_SURELY_FITS = 1 << 30
+# Where swap space grows on demand, as on macOS, it is taken to stop at this many times the memory.
+_MOST_SWAP = 4
+
+
+def _capacity() -> int:
+    """The bytes of memory and swap space."""
+    try:
+        sizes = re.findall(r"^(?:Mem|Swap)Total: *(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)
+        return 1024 * sum(map(int, sizes)) or sys.maxsize
+    except OSError:
+        if not hasattr(os, "sysconf"):  # Windows, which does not overcommit
+            return sys.maxsize
+        return (1 + _MOST_SWAP) * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
 
 class HostBackend(Backend):
     argument_bytes = 1 << 20
@@ -22,10 +41,16 @@ class HostBackend(Backend):
         self.device = Device("host", "NumPy", "host", self)
 
     def allocate(self, storage: TensorStorage) -> None:
+        self.check_size(storage.nbytes)
         storage.host = np.empty(storage.size, storage.dtype)
 
     def check_size(self, nbytes: int) -> None:
-        """NumPy refuses for itself, since nothing here is deferred."""
+        # A system that overcommits would let NumPy have it, and kill the process as it was filled.
+        if nbytes > _SURELY_FITS and nbytes > (capacity := _capacity()):
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes: this machine has {capacity:,} bytes of memory. Work in "
+                "chunks, for example with Dask."
+            )
 
     def upload(self, target: View, data: NDArray[Any]) -> None:
         target.strided((data.size,), (1,)).array()[...] = data

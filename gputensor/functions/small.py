@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.backends.host import HOST
 from gputensor.core.config import config
 from gputensor.core.dtypes import SUPPORTED
 from gputensor.functions import hosted
@@ -92,6 +93,8 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_grow:
         small and (product < limit or not may_grow or _stays_small(function, arrays, limit))
     ):
         return DECLINED
+    if not small and type(function) is np.ufunc and not function.signature and "out" not in kwargs:
+        HOST.check_size(np.broadcast(*arrays).size)
 
     result = function(*lowered, **kwargs)
     if type(result) is _ndarray:

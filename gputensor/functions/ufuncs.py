@@ -134,6 +134,7 @@ def call(
     size = layouts.contiguous(shape).size
     backend, home = placement.place([*views, *tensors], size)
     if backend is host.HOST and not any(map(is_tracked, views)) and not any(x.storage.tape for x in tensors):
+        backend.check_size(0 if out else size)
         keywords = {"out": out} if out else {}
         return hosted.run_small(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
 

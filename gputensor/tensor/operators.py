@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.backends.host import HOST
 from gputensor.core.config import config
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor import hooks
@@ -74,6 +75,8 @@ def _binary(
                 b, home = self._other(other, home)
                 small = b is not None and (0 < a.size * b.size < limit or result_size(a, b) < limit)
             if small or (home is HOST_DEVICE and b is not None):
+                if not small and type(b) is np.ndarray and ufunc is not np.matmul:
+                    HOST.check_size(broadcast_size(a, b))
                 return self._fresh(plain(b, a) if swap else plain(a, b), home)
         return _by_ufunc(ufunc, plain, self, other, swap)
 

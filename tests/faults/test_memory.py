@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import resource
 
 import numpy as np
 import pyopencl as cl
@@ -215,12 +216,40 @@ HUGE = {
 }
 
 
+# For these, NumPy asks the system for the memory, and reports its refusal.
+LEFT_TO_NUMPY = {
+    "host": [
+        "normal",
+        "permutation",
+        "where",
+        "ufunc.outer",
+        "matmul",
+        "pad",
+        "download",
+        "fft",
+        "take",
+        "bincount",
+    ],
+    "native": ["download"],
+}
+
+
+@pytest.fixture
+def no_overcommit():
+    """On some systems NumPy would be granted terabytes, and fill the machine."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    if before[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_AS, (3 << 40, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, before)
+
+
 @pytest.mark.parametrize("where", ["host", "native"])
 @pytest.mark.parametrize("name", HUGE)
-def test_a_huge_result_is_refused_at_the_call(native, where, name):
+def test_a_huge_result_is_refused_at_the_call(native, no_overcommit, where, name):
     with gt.use_device(native if where == "native" else where):
         x = gt.ones(SIDE, np.float32)
-        with pytest.raises(MemoryError):
+        with pytest.raises(MemoryError, match=None if name in LEFT_TO_NUMPY[where] else "Dask"):
             HUGE[name](x)
         assert x[5] == 1
 
