@@ -1,0 +1,28 @@
+"""The public names and signatures. Programs rely on every line of the fixture, so lines are only ever added.
+
+A new optional parameter goes at the end of its line, or after a `*`.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+import gputensor as gt
+from docs import list_names
+
+PINNED = Path(__file__).with_name("fixtures") / "public_names.txt"
+
+
+def test_every_public_name_is_pinned_with_its_signature():
+    found = {name.path + name.signature for name in list_names.names()}
+    pinned = set(PINNED.read_text("utf-8").splitlines())
+    assert not pinned - found, "these were removed or changed, which breaks programs"
+    assert not found - pinned, f"if these are meant to be public, add them to {PINNED.name}"
+
+
+def test_every_name_of_numpys_is_offered():
+    assert set(np.__all__) <= set(gt.__all__)
+
+
+def test_the_reference_is_current():
+    assert list_names.page() == list_names.PAGE.read_text("utf-8"), "run `make reference`"
