@@ -4,7 +4,12 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo test lint docs soak reference test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
+
+$(VENV)/.examples: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[cpu,examples]"
+	touch $@
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -12,10 +17,10 @@ $(READY): pyproject.toml
 	touch $@
 
 # Find a patch in a photograph. For your own: make demo ARGS="--image photo.jpg --patch part.png"
-demo: $(READY)
+demo: $(VENV)/.examples
 	$(BIN)/python examples/find_patch.py $(ARGS)
 
-test: lint
+test: lint docs
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
 
 # mypy and import-linter need the installed shape, where backends/ and kernels_cl/ lie inside gputensor/.
@@ -26,6 +31,14 @@ lint: $(READY)
 	$(BIN)/python -m pip install --quiet --no-deps --target build/typed .
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml -p gputensor
 	cd build/typed && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml
+
+# The documentation as a site, in build/site. A broken link fails it.
+docs: $(READY)
+	$(BIN)/mkdocs build
+
+# 100,000 random programs beside NumPy, which takes about half an hour on two cores. ARGS=--help has options.
+soak: $(READY)
+	$(BIN)/python tests/soak.py $(ARGS)
 
 # Arrays past 2^31 elements. It needs about 20 GB of device memory.
 test-large: $(READY)
@@ -59,6 +72,10 @@ conformance: $(READY)
 # The reference page that lists which of NumPy's functions run on the device.
 function-list: $(READY)
 	$(BIN)/python docs/list_functions.py
+
+# The API reference, from the docstrings.
+reference: $(READY)
+	$(BIN)/python docs/list_names.py
 
 # On a GPU, install CuPy, PyTorch and JAX in the environment first: they are the peers.
 benchmark: $(READY)

@@ -1,0 +1,20 @@
+site_name: gputensor
+site_dir: build/site
+strict: true
+use_directory_urls: false
+hooks: [docs/front_page.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Using it: [guide.md, drop-in.md, cupy.md, faults.md]
+  - Training: [gradients.md, nn.md, attention.md, replay.md]
+  - With other libraries: [array-api.md, libraries.md, dask.md, interop.md]
+  - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, architecture.md]
