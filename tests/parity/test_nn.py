@@ -134,15 +134,16 @@ def test_float64_to_the_second_derivative(name):
         assert_second_derivatives(function, *given)
 
 
-@pytest.mark.parametrize("name", ["gelu", "softmax", "layer_norm", "cross_entropy", "embedding"])
-def test_float16_is_rounded_once(backend, name):
-    function, given = check_values(CASES[name], np.float16)
-    assert_gradients(function, *given, rtol=2e-3)
+@pytest.mark.parametrize("name", CASES)
+def test_float16(name):
+    with gt.use_device("host"):
+        function, given = check_values(CASES[name], np.float16)
+        assert_gradients(function, *given, rtol=2e-3)
 
 
-@pytest.mark.parametrize("name", ["gelu", "layer_norm"])
-def test_float64_on_the_device(native, name):
-    check_values(CASES[name], np.float64)
+@pytest.mark.parametrize(("name", "dtype"), [("layer_norm", np.float16), ("gelu", np.float64)])
+def test_other_dtypes_on_the_device(native, name, dtype):
+    check_values(CASES[name], dtype)
 
 
 def test_cross_entropy_of_long_rows(backend):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from finite_differences import assert_gradients, assert_second_derivatives, gradients_of
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from support import assert_equal, kernels_run, make_device, put, sample, strided_arrays
@@ -68,7 +68,6 @@ IMAGES = strided_arrays(np.float64, st.tuples(*[st.integers(1, 3)] * 2, *[st.int
 LAYOUTS = st.sampled_from(["NCHW", "NHWC"])
 
 
-@settings(max_examples=30)
 @given(IMAGES, pairs(1, 4), pairs(1, 3), pairs(0, 4), LAYOUTS)
 def test_any_convolution_on_the_host(x, size, stride, padding, layout):
     with gt.use_device("host"):
@@ -76,7 +75,6 @@ def test_any_convolution_on_the_host(x, size, stride, padding, layout):
         assert_second_derivatives(*check_convolution(x, weight, stride, padding, layout, 1e-12))
 
 
-@settings(max_examples=30)
 @given(st.sampled_from(list(POOLS)), IMAGES, pairs(1, 4), pairs(1, 3), pairs(0, 2), LAYOUTS)
 def test_any_pool_on_the_host(pool, x, size, stride, padding, layout):
     padding = tuple(min(each, n // 2) for each, n in zip(padding, size, strict=True))
