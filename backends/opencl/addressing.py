@@ -29,7 +29,7 @@ class Pattern(NamedTuple):
     modes: tuple[tuple[Mode, ...], ...]
 
 
-def _magic(divisor: int) -> tuple[int, int]:
+def magic_for(divisor: int) -> tuple[int, int]:
     """The multiplier, as a signed int, and the shift that divide by `divisor` (Granlund and Montgomery)."""
     shift = (divisor - 1).bit_length()
     multiplier = ((1 << 32) * ((1 << shift) - divisor) // divisor + 1) & 0xFFFFFFFF
@@ -47,7 +47,7 @@ def analyse(shape: Shape, layouts: Sequence[Layout], groups: Groups) -> tuple[Pa
         )
         ranks.append(max(len(lengths), 1))
         for inner in lengths[1:]:
-            values += [inner, *_magic(max(inner, 1))]
+            values += [inner, *magic_for(max(inner, 1))]
         for operand, own in zip(modes, strides, strict=True):
             linear = len(collapse(lengths, [own])[0]) <= 1
             # A group of one element takes the commonest mode, so that it needs no kernel of its own.

@@ -5,7 +5,7 @@
 // LARGEST     1 or 0. walk.cl has the rest.
 
 KERNEL void window_extremes(IN_PARAMS, OUT_PARAMS, PLACE_PARAMS, WINDOW_PARAMS) {
-    EACH_VECTOR(down, across) {
+    EACH_VECTOR {
         const idx_t y = row * row_stride - top, x = column * column_stride - left;
         const idx_t first_i = max(-y, (idx_t)0), first_j = max(-x, (idx_t)0);
         T best = (S)(LARGEST ? -INFINITY : INFINITY);

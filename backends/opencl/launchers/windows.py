@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from gputensor.backends.opencl.addressing import Groups
+from gputensor.backends.opencl.addressing import Groups, magic_for
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Targets
@@ -53,16 +53,9 @@ def _plan(
     groups = (
         ceil_div(lines * columns * vectors, group_size) if backend.traits.gpu_shaped else ceil_div(lines, run)
     )
-    sizes = (
-        *windows.image,
-        *windows.count,
-        *windows.size,
-        *windows.stride,
-        *windows.before,
-        lines,
-        vectors,
-        run,
-    )
+    divisors = *windows.stride, layout.shape[axis], columns, vectors
+    sizes = [*windows.image, *windows.count, *windows.size, *windows.before]
+    sizes += [*(value for each in divisors for value in (each, *magic_for(each))), lines, run]
 
     def launch(formula: Formula, *views: View) -> None:
         results = [arg for writer, view in zip(writers, views, strict=True) for arg in writer.args(view)]
