@@ -131,7 +131,7 @@ INLINE T F(normal)(T scale, STREAM) {
 #define NEXT_BLOCK PHILOX(LONGS, low + AS(ulong, position), FIRST(high), FIRST(key), front, back)
 
 // The top 52 bits as a number strictly between 0 and 1.
-INLINE T F(unit)(LONGS bits) { return AS(double, bits >> 12 | 0x3FF0000000000000ul) - (1 - 0x1p-53); }
+INLINE T F(unit)(LONGS bits) { return AS(S, bits >> 12 | 0x3FF0000000000000ul) - (1 - 0x1p-53); }
 
 // Marsaglia and Tsang, "A simple method for generating gamma variables" (2000), for shapes of 1 or more.
 INLINE T F(gamma)(T shape, STREAM) {
@@ -154,7 +154,7 @@ INLINE T F(search)(T_MASK open, T p, T rate, T decay, T most, STREAM) {
     NEXT_BLOCK;
     T u = F(unit)(front), result = 0;
     // The means are under 10, so that more than 64 is less likely than any u.
-    for (double k = 0; k < 64; k++) {
+    for (S k = 0; k < 64; k++) {
         open = open && u > p && k < most;
         if (!ANY(open)) break;
         result = open ? (T)(k + 1) : result;

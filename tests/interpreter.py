@@ -12,7 +12,8 @@ from gputensor.backends import host
 from gputensor.backends.base import Backend
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.device import Device
-from gputensor.core.formula import APPLY, GATHER, LOAD, POSITION, SCALAR, Formula
+from gputensor.core.dtypes import DOUBLES
+from gputensor.core.formula import APPLY, GATHER, LOAD, POSITION, SCALAR, Formula, step_dtype
 from gputensor.core.overlap import coincide, overlaps
 from gputensor.core.storage import View, adopt, host_storage
 
@@ -45,6 +46,14 @@ def _results(formula):
     return [values[each].copy() for each in results]
 
 
+def _check_single(value):
+    """A view or formula for a device without float64."""
+    dtypes = {value.dtype}
+    for step in value.structure.steps if isinstance(value, Formula) else ():
+        dtypes |= {step_dtype(step), *getattr(step[1], "inputs", ()), getattr(step[1], "operand", None)}
+    assert DOUBLES.isdisjoint(dtypes)
+
+
 def _compute(backend, formula, targets):
     tables = [formula.leaves[step[2]].storage for step in formula.structure.steps if step[0] == GATHER]
     loads = [formula.leaves[step[2]] for step in formula.structure.steps if step[0] == LOAD]
@@ -74,7 +83,8 @@ class Interpreter(Backend):
     patience = 3
     launches = 0
 
-    def __init__(self):
+    def __init__(self, has_float64):
+        self.has_float64 = has_float64
         self.device = Device("interpreter", "NumPy, lazily", "gpu", self)
 
     def allocate(self, storage):
@@ -100,7 +110,12 @@ class Interpreter(Backend):
         def by_reference(_, *args):
             return _mapped(self._raised, primitive.reference(host.HOST, *_mapped(_lowered, args)))
 
-        return _compute if primitive is compute else by_reference
+        def run(_, *args):
+            if not self.has_float64:
+                _mapped(_check_single, args)
+            return (_compute if primitive is compute else by_reference)(self, *args)
+
+        return run
 
     def _raised(self, view):
         copy = self.empty(view.shape, view.dtype)
@@ -109,5 +124,5 @@ class Interpreter(Backend):
 
 
 @cache
-def interpreter():
-    return Interpreter().device
+def interpreter(has_float64=True):
+    return Interpreter(has_float64).device

@@ -23,12 +23,14 @@ import gputensor as gt
 
 STATEMENTS = 25
 KERNEL_SHAPES = ("native", "gpu-shaped")
+# Whether each has float64.
+INTERPRETERS = {"interpreter": True, "interpreter-no-float64": False}
 
 
 def run(number, place):
     pick = random.Random(number).choice
     kind = pick([Values, Values, Gradients])
-    device = interpreter() if place == "interpreter" else make_device(place)
+    device = interpreter(INTERPRETERS[place]) if place in INTERPRETERS else make_device(place)
     gt.config.min_device_size, gt.config.fallback = pick([0, 0, 0, 20]), "raise"
     with gt.use_device(device), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         program = kind(pick, device)
@@ -48,7 +50,7 @@ def attempt(job):
 def place_of(number, compiled_every):
     if number % compiled_every == 0:
         return KERNEL_SHAPES[number // compiled_every % 2]
-    return "host" if number % 10 == 1 else "interpreter"
+    return {1: "host", 2: "interpreter-no-float64"}.get(number % 10, "interpreter")
 
 
 def main():
@@ -56,7 +58,7 @@ def main():
     parser.add_argument("--programs", type=int, default=100_000)
     parser.add_argument("--first", type=int, default=0, help="the number of the first program")
     parser.add_argument("--compiled-every", type=int, default=100, help="1 gives every program to the driver")
-    parser.add_argument("--place", choices=["host", "interpreter", *KERNEL_SHAPES], help="run all there")
+    parser.add_argument("--place", choices=["host", *INTERPRETERS, *KERNEL_SHAPES], help="run all there")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     options = parser.parse_args()
     numbers = range(options.first, options.first + options.programs)

@@ -8,11 +8,14 @@ from functools import cache
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from strict import enforce_limits
 
 import gputensor as gt
 from gputensor.backends.opencl import drivers
 from gputensor.core.dtypes import DTYPES
 
+_SMALL = {"nvidia": False, "max_group_size": 256, "local_bytes": 32 << 10, "parameter_bytes": 1024}
+_SINGLE = {"has_float64": False, "has_wide_atomics": False}
 # How each variant of the default OpenCL device departs from its real traits.
 VARIANTS = {
     "gpu-shaped": {
@@ -21,14 +24,10 @@ VARIANTS = {
         "max_group_size": 1024,
         "local_bytes": 48 << 10,
     },
-    "small-gpu": {
-        "gpu_shaped": True,
-        "shares_host_memory": False,
-        "nvidia": False,
-        "max_group_size": 256,
-        "local_bytes": 32 << 10,
-        "parameter_bytes": 1024,
-    },
+    "small-gpu": {**_SMALL, "gpu_shaped": True, "shares_host_memory": False},
+    # Like Apple's GPUs, and many of Intel's. `strict.py` makes the driver refuse what they would.
+    "no-float64-gpu": {**_SMALL, **_SINGLE, "gpu_shaped": True, "shares_host_memory": False},
+    "no-float64": {**_SMALL, **_SINGLE},
     "wide": {"always_wide": True},
     "wide-gpu": {
         "always_wide": True,
@@ -59,6 +58,8 @@ def make_device(variant):
         dataclasses.replace(traits, **changes),
     )
     assert isinstance(device, gt.Device), device
+    if variant.startswith("no-float64"):
+        enforce_limits(device._backend)
     return device
 
 

@@ -58,6 +58,8 @@ class OpenCLBackend(Backend):
         self.max_elements = traits.max_buffer_bytes
         self._transfers = Transfers(self.context, self.queue, traits, self.commands)
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
+        if not traits.has_float64:  # some compilers refuse a literal such as 0.5 in a user's code
+            options.append("-cl-single-precision-constant")
         self._programs = Programs(self.context, handle, options)
         self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)

@@ -53,6 +53,8 @@ class Traits:
     #: Whether kernels may use inline PTX. They see this as the define NVIDIA.
     nvidia: bool
     has_float64: bool
+    #: Whether it has atomic operations on 64-bit integers.
+    has_wide_atomics: bool
     exact_division: bool
     compute_units: int
     max_group_size: int
@@ -74,7 +76,8 @@ class Traits:
             gpu_shaped=not cpu,
             shares_host_memory=cpu and _works_in_place(device),
             nvidia="NVIDIA" in device.platform.name,
-            has_float64=bool(device.double_fp_config),
+            has_float64=bool(device.double_fp_config) and "cl_khr_fp64" in device.extensions,
+            has_wide_atomics="cl_khr_int64_base_atomics" in device.extensions,
             exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             compute_units=device.max_compute_units,
             max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),

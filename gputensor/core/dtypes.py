@@ -20,6 +20,8 @@ DTYPES: tuple[DType, ...] = tuple(
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
 )
 SUPPORTED = frozenset(DTYPES)
+#: Those that some devices cannot compute in.
+DOUBLES = frozenset((FLOAT64, np.dtype(np.complex128)))
 
 
 def is_supported(dtype: DType) -> bool:

@@ -166,7 +166,7 @@ class Destination:
 
     def check_fits(self, size: int, dtype: DType) -> None:
         """Raise MemoryError now for an array that could never fit, although it would be computed later."""
-        placement.place((), size, self.home)[0].check_size(size * dtype.itemsize)
+        placement.place_new(size, dtype, self.home)[0].check_size(size * dtype.itemsize)
 
     def leaves_to_numpy(self, size: int, dtype: DType) -> bool:
         """Whether NumPy should make the array: it is small, for the host, or of a dtype that stays NumPy's.
@@ -175,9 +175,13 @@ class Destination:
         """
         if size < config.min_device_size or not size or dtype not in SUPPORTED:
             return True
-        backend, _ = placement.place((), size, self.home)
+        backend, _ = placement.place_new(size, dtype, self.home)
         backend.check_size(size * dtype.itemsize)
         return backend is HOST
+
+    def computes_in(self, dtype: DType) -> bool:
+        """Whether large work in this dtype runs on a device."""
+        return placement.place_new(config.min_device_size, dtype, self.home)[0] is not HOST
 
     def adopt(self, array: Any, *, copy: bool = False, dtype: Any = None) -> Any:
         """Finish what NumPy made. What a TensorBuffer cannot stand for stays NumPy's own.

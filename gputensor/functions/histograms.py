@@ -19,7 +19,16 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.ops import ADD
 from gputensor.functions.bounds import index_ranges, ranges_of
-from gputensor.functions.operands import ArrayLike, apply, as_tensor, check_cast, gather, home_of, own
+from gputensor.functions.operands import (
+    ArrayLike,
+    apply,
+    as_tensor,
+    check_cast,
+    gather,
+    home_of,
+    lacks_float64,
+    own,
+)
 from gputensor.functions.picks import flat_pick
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.functions.taking import settled
@@ -157,7 +166,7 @@ def _slots(a: TensorBuffer, edges: NDArray[Any]) -> Any:
     edges, values, backend = edges.astype(common), as_tensor(a, common), a._view.storage.backend
     prepare = _prepared if backend and edges.nbytes <= _CACHED_BYTES else _prepared.__wrapped__
     table, guess = prepare(edges.tobytes(), common, backend.device if backend else home_of(a))
-    if guess:
+    if guess and not (guess[0] == FLOAT64 and lacks_float64(values)):
         dtype, origin, scale = guess
         nearest = apply(_NEAREST_EDGE, (dtype,) * 4, INT32, values, origin, scale, bins)
         operands = values, nearest, gather(table, nearest), edges[-1], bins

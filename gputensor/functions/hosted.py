@@ -16,7 +16,7 @@ from gputensor.core.errors import FallbackError, FallbackWarning, NoGradient
 from gputensor.core.origins import caller_level
 from gputensor.core.storage import View, host_memory, locate
 from gputensor.functions.operands import own
-from gputensor.lazy import placement, residence, writes
+from gputensor.lazy import doubles, placement, residence, writes
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tape.watch import is_tracked
@@ -38,7 +38,10 @@ def arrays_in(value: Any) -> Iterator[Any]:
 
 
 def is_small(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether the operands are on the host device, or are small and in host memory, if only from now on."""
+    """Whether the operands are on the host device, or are small and in host memory, if only from now on.
+
+    Size does not matter for float64 in host memory that belongs to a device without it.
+    """
     limit = config.min_device_size
     if (
         args
@@ -53,7 +56,9 @@ def is_small(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         return False
     if all(view.storage.home is HOST_DEVICE for view in views):
         return True
-    return all(array.size < limit for array in arrays) and residence.gather_small(views)
+    if all(array.size < limit for array in arrays):
+        return residence.gather_small(views)
+    return doubles.leaves_to_numpy(views)
 
 
 def _rebuild(container: Any, items: list[Any]) -> Any:
@@ -69,6 +74,8 @@ class _Call:
 
     def __init__(self, home: Device | None) -> None:
         self.home = home
+        #: False once an operand is one that no kernel can use. What is made from it will often meet it again.
+        self.uploads = True
         #: By the id of each array argument: that argument, and what NumPy was given for it.
         self.given: dict[int, tuple[Any, Any]] = {}
         #: What NumPy could change, with its original values, and its storage's host memory if it is that.
@@ -99,10 +106,12 @@ class _Call:
         array = tensor.download() if memory is None else view.over(memory)
         if tensor._scalar:
             return array[()]
+        if is_grounded := doubles.is_grounded(view):
+            self.uploads = False
         if not tensor._writeable:
             array.flags.writeable = False
-        elif not (at_hand and (view.storage.home is HOST_DEVICE or lock._is_owned())):  # it may move
-            self.watched.append((tensor, array, array.copy("K"), memory))
+        elif not (at_hand and (view.storage.home is HOST_DEVICE or is_grounded or lock._is_owned())):
+            self.watched.append((tensor, array, array.copy("K"), memory))  # it may move
         return array
 
     def write_back(self) -> None:
@@ -136,7 +145,7 @@ class _Call:
                     result = argument._derive(view)
                     result._writeable = array.flags.writeable
                     return result
-        result = own(placement.settle(array, self.home, copy=borrowed))
+        result = own(placement.settle(array, self.home, copy=borrowed, upload=self.uploads))
         if not array.flags.writeable:
             result._writeable = False
         return result

@@ -52,7 +52,7 @@ def _factorise(
     """A new result of this shape for each dtype."""
     if operands[0].shape[-1] > MAX_SIDE:
         raise NoKernel
-    with Work(*operands, size=math.prod(shape)) as work:
+    with Work(*operands, size=math.prod(shape), dtype=FLOAT64) as work:
         results = [work.empty(shape, dtype) for dtype in dtypes]
         if not all(view.size for view in operands):  # an empty matrix has determinant 1, and logarithm 0
             home = results[0].storage.home

@@ -20,6 +20,7 @@ from gputensor.functions.operands import (
     axes_of,
     deliver,
     device_dtype,
+    lacks_float64,
 )
 from gputensor.functions.reductions import run_reduction
 from gputensor.functions.registry import NoKernel, implements
@@ -47,6 +48,8 @@ def _count(a: TensorBuffer, axes: tuple[int, ...], keepdims: Any, where: ArrayLi
 
 
 def _share(total: Any, count: Any, dtype: DType) -> TensorBuffer:
+    if lacks_float64(total) and total.dtype.char in "fF" and isinstance(count, TensorBuffer):
+        count = as_tensor(count, FLOAT32)  # exact up to 2**24, and then within half an ulp
     with np.errstate(invalid="ignore", divide="ignore"):
         return as_tensor(as_tensor(np.divide(total, count)), dtype)
 

@@ -91,6 +91,12 @@ def device_of(*tensors: TensorBuffer) -> DeviceLike:
     return home_of(*tensors) or BEST
 
 
+def lacks_float64(value: Any) -> bool:
+    """Whether this is an array on a device, which float64 work on it would have to leave."""
+    backend = value._view.storage.backend if isinstance(value, TensorBuffer) else None
+    return backend is not None and not backend.has_float64
+
+
 def warn_if_discarding(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "bc":
         message = "Casting complex values to real discards the imaginary part"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputensor.core.config import config
-from gputensor.core.dtypes import DTYPES
+from gputensor.core.dtypes import DOUBLES, DTYPES
 from gputensor.core.layout import CACHE_SIZE, Layout
 from gputensor.core.operation import Loop
 from gputensor.core.ops import UFUNCS
@@ -14,7 +14,7 @@ from gputensor.core.storage import View
 from gputensor.functions.operands import own, scalar_if_0d
 from gputensor.functions.registry import REWRITES, NoKernel
 from gputensor.functions.ufuncs import resolve
-from gputensor.lazy import record, writes
+from gputensor.lazy import doubles, record, writes
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import localize
 from gputensor.tensor.buffer import TensorBuffer
@@ -79,6 +79,8 @@ def call(ufunc: np.ufunc, inputs: tuple[Any, ...], in_place: bool = False) -> An
     if recipe is None:
         return None
     loop, changes, node, result = recipe
+    if not backend.has_float64 and (doubles.in_loop(loop) or not DOUBLES.isdisjoint(described[::2])):
+        return None
     if result.size >= config.min_device_size:
         backend.small_streak = 0
     elif backend.small_streak < backend.patience:

@@ -124,7 +124,8 @@ def linspace(
     none = np.linspace(start, stop, 0)
     kind = none.dtype if dtype is None else np.dtype(dtype)
     is_plain = num > 1 and type(none) is np.ndarray and none.dtype in SUPPORTED
-    if not is_plain or to.leaves_to_numpy(num * math.prod(none.shape[1:]), kind):
+    size = num * math.prod(none.shape[1:])
+    if not is_plain or to.leaves_to_numpy(size, kind) or not to.computes_in(none.dtype):
         made, step = np.linspace(start, stop, num, endpoint, True, dtype, axis)  # type: ignore[call-overload]
         result = to.adopt(made, dtype=dtype)
     else:

@@ -78,7 +78,7 @@ def _one_axis(method: str, axis: Any, ndim: int) -> int:
 
 
 def _prefixes(loop: Loop, source: View, axis: int | None, order: Shape | None) -> TensorBuffer:
-    with Work(source) as work:
+    with Work(source, dtype=loop.dtype) as work:
         if axis is None:
             result = work.empty((source.size,), loop.dtype)
             target = result.reshape(source.shape)
@@ -165,7 +165,7 @@ def reduceat(
     if is_tracked(source):
         return deliver(_by_updates(ufunc, own(source), own(starts), axis), out, "unsafe")
     shape: Shape = (*a.shape[:axis], starts.size, *a.shape[axis + 1 :])
-    with Work(source, starts) as work:
+    with Work(source, starts, dtype=loop.dtype) as work:
         result = work.empty(shape, loop.dtype, a._view.layout.order)
         bounds = work.contiguous(starts)
         reduce_segments(work.backend, loop, ufunc in _ASSOCIATIVE, work.fused(source), axis, bounds, result)

@@ -44,7 +44,7 @@ class _Reduced(NamedTuple):
 
 
 def _check_tall(a: TensorBuffer, columns: int) -> None:
-    if a.ndim != 2 or not a.size or len(a) < _MIN_ASPECT * columns or not a.device._backend.has_float64:
+    if a.ndim != 2 or not a.size or len(a) < _MIN_ASPECT * columns:
         raise NoKernel
 
 

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from gputensor.backends import interop
 from gputensor.core.device import Device, requested
-from gputensor.core.dtypes import DType, as_dtype
+from gputensor.core.dtypes import DOUBLES, DType, as_dtype
+from gputensor.core.errors import DeviceError
 from gputensor.core.layout import broadcast_shapes
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.functions.operands import ArrayLike, Out, as_tensor, check_cast, deliver, home_of, own
@@ -110,6 +111,11 @@ class ElementwiseKernel:
         shape = broadcast_shapes(*(getattr(x, "shape", ()) for x in (*values, *outs)))
         result = common if self._out_dtype is None else self._out_dtype
         device = interop.runner(home)
+        if not (device._backend.has_float64 or DOUBLES.isdisjoint((common, result))):
+            raise DeviceError(
+                f"{name} would work in float64, which {device} ({device.name}) lacks, and the host cannot "
+                "run OpenCL C. Pass float32 operands, or dtype=np.float32."
+            )
         with lock:
             loop = _loop(device, name, names, self._expression, common, result)
         typed = [x._view if isinstance(x, TensorBuffer) else common.type(x) for x in values]

@@ -13,11 +13,12 @@ from gputensor.backends.primitives.compute import compute as run_formula
 from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core import recording
 from gputensor.core.device import resolve
+from gputensor.core.dtypes import DOUBLES
 from gputensor.core.formula import Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.recording import Recording, Sublease
 from gputensor.core.storage import TensorStorage, View, host_memory
-from gputensor.lazy import deferred, pending, placement
+from gputensor.lazy import deferred, doubles, pending, placement
 from gputensor.lazy.evaluate import compute, compute_all, snapshot
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, localize
@@ -44,6 +45,8 @@ def capture(storage: TensorStorage) -> None:
             if backend is RECORDED_HOST or discovery.forked():
                 RECORDED_HOST.enlist(storage)
             else:
+                if not backend.has_float64 and storage.dtype in DOUBLES:
+                    doubles.refuse_recording(backend)
                 localize(_everything(storage), backend)
         active.used.add(storage)
 

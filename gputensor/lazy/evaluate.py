@@ -10,6 +10,7 @@ from gputensor.backends import discovery
 from gputensor.backends.base import Backend
 from gputensor.backends.primitives.compute import compute as run_formula
 from gputensor.core import recording
+from gputensor.core.dtypes import DOUBLES
 from gputensor.core.formula import REDUCE, Formula
 from gputensor.core.layout import contiguous
 from gputensor.core.node import Node
@@ -240,7 +241,8 @@ def fetch(view: View) -> NDArray[Any]:
             if backend is None:
                 return view.array().copy("K")
             compute(view.storage)
-            if (layout.high - layout.low - 2 * layout.size) * view.dtype.itemsize > _CHEAP_GAP_BYTES:
+            is_sparse = (layout.high - layout.low - 2 * layout.size) * view.dtype.itemsize > _CHEAP_GAP_BYTES
+            if is_sparse and (backend.has_float64 or view.dtype not in DOUBLES):
                 view = snapshot(view, backend, layout.order)
                 layout = view.layout
             held = alias(view.storage)

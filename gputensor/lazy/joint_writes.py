@@ -6,6 +6,7 @@ from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.core.formula import Formula
 from gputensor.core.storage import View
+from gputensor.lazy.doubles import is_double
 from gputensor.lazy.evaluate import compute, launch, prepare, snapshot
 from gputensor.lazy.fusion import Fusion
 from gputensor.lazy.pending import lock
@@ -31,7 +32,9 @@ def store_together(targets: Sequence[View], values: Sequence[View]) -> None:
     """
     with lock:
         backend, _ = place((*targets, *values), 0)
-        if backend is HOST or not targets[0].size or any(x.storage.home is HOST_DEVICE for x in targets):
+        on_host = backend is HOST or any(x.storage.home is HOST_DEVICE for x in targets)
+        has_doubles = not backend.has_float64 and any(map(is_double, (*targets, *values)))
+        if on_host or has_doubles or not targets[0].size:
             for value in values:
                 compute(value.storage)
             for target, value in zip(targets, values, strict=True):

@@ -13,7 +13,7 @@ from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core import recording
 from gputensor.core.config import config
 from gputensor.core.device import Device, resolve
-from gputensor.core.dtypes import DType
+from gputensor.core.dtypes import DOUBLES, DType
 from gputensor.core.errors import DeviceError
 from gputensor.core.layout import Layout, contiguous
 from gputensor.core.recording import recordings
@@ -67,10 +67,16 @@ def place(
     return home._backend, home
 
 
+def place_new(size: int, dtype: DType, home: Device | None) -> tuple[Backend, Device | None]:
+    """`place` for a new storage. One of a dtype that its device cannot compute in lies in host memory."""
+    backend, home = place((), size, home)
+    return backend if backend.has_float64 or dtype not in DOUBLES else HOST, home
+
+
 def allocate(layout: Layout, dtype: DType, backend: Backend, home: Device | None) -> View:
     """A view of new memory with undefined contents, in a gapless layout."""
     storage = new_storage(layout.size, dtype, home, None, None)
-    backend.allocate(storage)
+    (backend if backend.has_float64 or dtype not in DOUBLES else HOST).allocate(storage)
     return View(storage, dtype, layout)
 
 
@@ -137,12 +143,15 @@ def borrow(array: NDArray[Any]) -> View:
     return adopt(distinct, HOST_DEVICE).broadcast_to(array.shape)
 
 
-def settle(array: NDArray[Any], home: Device | None, *, copy: bool) -> View:
-    """An ndarray's values as a new storage on `home`. Without `copy`, the storage may take its memory."""
+def settle(array: NDArray[Any], home: Device | None, *, copy: bool, upload: bool = True) -> View:
+    """An ndarray's values as a new storage on `home`. Without `copy`, the storage may take its memory.
+
+    Without `upload`, even a large one waits in host memory until a kernel needs it.
+    """
     view = adopt(array, HOST_DEVICE)
-    backend, home = place((), array.size, home)
+    backend, home = place_new(array.size, view.dtype, home)
     flat = host_memory(view.storage)
-    if backend is not HOST:
+    if upload and backend is not HOST:
         return View(_uploaded(view.storage, backend), view.dtype, view.layout)
     if (copy and np.may_share_memory(flat, array)) or not flat.flags.writeable:
         flat = flat.copy()

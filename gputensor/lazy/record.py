@@ -21,11 +21,11 @@ from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import COPY
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, adopt, new_storage
-from gputensor.lazy import pending
+from gputensor.lazy import doubles, pending
 from gputensor.lazy.evaluate import compute, fusable
 from gputensor.lazy.fusion import MAX_ROW_REDUCTIONS
 from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import HOST_DEVICE, allocate, first_value, localize
+from gputensor.lazy.placement import HOST_DEVICE, allocate, first_value, localize, place_new
 from gputensor.lazy.residence import place
 
 # The bound on one kernel. An operation weighs 1 and an array that it reads 2, so this is about 30
@@ -142,6 +142,12 @@ def elementwise(
     views = [operand for operand in operands if type(operand) is View]
     result, node, seen = geometry(tuple([view.layout for view in views]), shape, order)
     backend, home = place(views, result.size, home)
+    given = operands
+    if not backend.has_float64 and result.size:
+        backend, operands = doubles.elementwise(backend, loop, given, result.size)
+        if backend is not HOST and operands is not given:
+            changed = tuple(each.layout for each in operands if type(each) is View)
+            result, node, seen = geometry(changed, shape, order)
     if not result.size:
         made = allocate(result, loop.dtype, HOST, home)
     elif backend is HOST:
@@ -155,7 +161,7 @@ def elementwise(
         )
     for view in views:
         if (tape := view.storage.tape) is not None:
-            tape.applied(loop, operands, made)
+            tape.applied(loop, given, made)
             break
     return made
 
@@ -171,7 +177,7 @@ def copy(
 def fill(value: np.generic, shape: Shape, home: Device | None, order: Order = None) -> View:
     """A new storage that holds one value throughout."""
     size = math.prod(shape)
-    place((), size, home)[0].check_size(size * value.itemsize)
+    place_new(size, value.dtype, home)[0].check_size(size * value.itemsize)
     return elementwise(
         loop_of(COPY, (value.dtype,), value.dtype), (value,), shape=shape, order=order, home=home
     )
@@ -194,16 +200,24 @@ def gather(table: View, distances: View) -> View:
     return made
 
 
+def _everything(table: View) -> View:
+    """Distances count from a table's own strides, so all of its storage goes along."""
+    return table.strided((table.storage.nbytes // table.dtype.itemsize,), (1,), -table.offset)
+
+
 def _gather(table: View, distances: View) -> View:
     layout = layouts.contiguous(distances.shape)
     backend, home = place((table.strided((), ()), distances), layout.size)
     if not layout.size:
         return allocate(layout, table.dtype, HOST, home)
+    if not backend.has_float64 and doubles.diverts(backend, (table.strided((), ()), distances), 0):
+        table = doubles.on_host(_everything(table)).strided((), (), table.offset)
+        backend, distances = HOST, doubles.on_host(distances)
     if backend is HOST:
         return _from_host(host.gather(table, distances.array()), layout, home)
-    # Distances count from the table's own strides, so all of its storage goes along.
-    everything = table.strided((table.storage.nbytes // table.dtype.itemsize,), (1,), -table.offset)
-    first = localize(everything, backend).strided(layout.shape, (0,) * len(layout.shape), table.offset)
+    first = localize(_everything(table), backend).strided(
+        layout.shape, (0,) * len(layout.shape), table.offset
+    )
     storage = pend(Source.GATHER, (first, localize(distances, backend)), layout, table.dtype, backend)
     return View(storage, table.dtype, layout)
 
@@ -226,7 +240,10 @@ def reduce(
     """Reduce a view that is not empty over some axes. An index counts through them in the order given."""
     order, stored, seen = _reduction_geometry(view.layout, axes, reduction.kind in ("argmin", "argmax"))
     backend, home = place((view,), 0)
-    source = localize(view, backend).transpose(order)
+    if backend.has_float64 or not doubles.diverts(backend, (view,), 0, (reduction.operand,)):
+        source = localize(view, backend).transpose(order)
+    else:
+        backend, source = HOST, doubles.on_host(view).transpose(order)
     if backend is HOST:
         storage = _from_host(host.reduce(reduction, source.array(), len(axes), divisor), stored, home).storage
     else:

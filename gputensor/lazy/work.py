@@ -1,17 +1,23 @@
 """Running a primitive that is not recorded, such as an FFT or a sort."""
 
+from gputensor.backends.host import HOST
 from gputensor.core.device import Device
-from gputensor.core.dtypes import DType
+from gputensor.core.dtypes import BOOL, DType
 from gputensor.core.errors import ReplayError
 from gputensor.core.formula import Formula
 from gputensor.core.layout import Shape, contiguous
 from gputensor.core.storage import TensorStorage, View
-from gputensor.lazy import placement
+from gputensor.lazy import doubles, placement
 from gputensor.lazy.evaluate import compute, formula_of, snapshot
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, allocate, localize
 from gputensor.lazy.residence import place
 from gputensor.lazy.writes import before_write
+
+
+def _refuse_tracked(view: View) -> None:
+    if view.storage.tape is not None:
+        view.storage.tape.refuse("an operation with no gradient rule")  # one with a rule runs untracked
 
 
 class Work:
@@ -22,10 +28,16 @@ class Work:
             primitive(work.backend, work.fused(view), result)
 
     Its methods take the operands, or other views of their storages. Read nothing back inside the block.
+    `dtype` is one that the primitive works in, if no operand need have it.
     """
 
-    def __init__(self, *operands: View, size: int = 0, home: Device | None = HOST_DEVICE) -> None:
-        self._request = operands, size, home
+    #: Whether it runs on the host for want of float64, so that operands on the device must be copied.
+    _diverted = False
+
+    def __init__(
+        self, *operands: View, size: int = 0, home: Device | None = HOST_DEVICE, dtype: DType = BOOL
+    ) -> None:
+        self._request, self._dtype = (operands, size, home), dtype
         self._written: list[TensorStorage] = []
 
     def __enter__(self) -> "Work":
@@ -33,6 +45,8 @@ class Work:
         try:
             lock.acquire()  # before the choice, or another thread could move an operand after it
             self.backend, self._home = placement.place(*self._request)
+            if not self.backend.has_float64:
+                self._divert_doubles()
             return self
         except BaseException:
             if lock._is_owned():  # else Ctrl-C came while it waited
@@ -42,10 +56,15 @@ class Work:
     # Ctrl-C could stop a method written in Python before it let go.
     __exit__ = staticmethod(lock.__exit__)
 
+    def _divert_doubles(self) -> None:
+        operands, size, _ = self._request
+        if doubles.diverts(self.backend, operands, size, (self._dtype,)):
+            self._diverted = True
+            self.backend = doubles.Detour() if any(each.storage.backend for each in operands) else HOST
+
     def _local(self, view: View) -> View:
-        if view.storage.tape is not None:
-            view.storage.tape.refuse("an operation with no gradient rule")  # one with a rule runs untracked
-        return localize(view, self.backend)
+        _refuse_tracked(view)
+        return doubles.on_host(view) if self._diverted else localize(view, self.backend)
 
     def _is_written(self, storage: TensorStorage) -> bool:
         # Two shared storages may be over one memory.
@@ -61,12 +80,14 @@ class Work:
         It must not belong to the host unless the back end is the host's.
         """
         assert view.storage.home is not HOST_DEVICE or self.backend.device is HOST_DEVICE
-        if self._local(view) is not view:
+        if self._diverted:
+            _refuse_tracked(view)
+        elif self._local(view) is not view:
             raise ReplayError("a kernel cannot write to a host array that a CommandBuffer is recording.")
         before_write(view.storage)
         compute(view.storage)
         self._written.append(view.storage)
-        return view
+        return self.backend.stand_in(view) if type(self.backend) is doubles.Detour else view
 
     def fused(self, view: View) -> Formula:
         """An input as a formula, for a kernel that works pending values out as it loads them."""

@@ -17,7 +17,7 @@ from gputensor.core.overlap import coincide, may_repeat, overlaps
 from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View, alias, host_memory
-from gputensor.lazy import pending, placement
+from gputensor.lazy import doubles, pending, placement
 from gputensor.lazy.capture import note_write
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, fetch, launch, prepare, snapshot, whole
 from gputensor.lazy.fusion import Fusion
@@ -174,6 +174,12 @@ def _store(target: View, value: Operand, view: View | None) -> None:
                 return _store_on_host(target, value)
             if storage.backend is RECORDED_HOST and backend is not RECORDED_HOST:
                 return store(target, borrow(fetch(value)))  # type: ignore[arg-type]
+            if not backend.has_float64:
+                if doubles.diverts(backend, (target,), 0):
+                    return _store_double(target, value)
+                if type(value) is View and doubles.is_double(value):
+                    value = doubles.to_store(backend, value, target.dtype)
+                    view = value.broadcast_to(target.shape)
             localize(target, backend)
             from_host = type(value) is not View or value.storage.backend is None
             if not (from_host and target.layout.contiguous and value.size == target.size):
@@ -203,6 +209,16 @@ def _store_on_host(target: View, value: Operand) -> None:
         # NumPy's own assignment misses some overlaps between 1-D arrays of different strides.
         shares = type(value) is View and value.storage is target.storage
         target.array()[...] = values.copy() if shares else values
+
+
+def _store_double(target: View, value: Operand) -> None:
+    """`store`, to a target that the kernels of its device cannot write. Needs the lock."""
+    if target.storage.backend is not None:
+        before_write(target.storage)
+        compute(target.storage)
+    detour = doubles.Detour()
+    _store_on_host(detour.stand_in(target), value)
+    detour.write_back()
 
 
 def _on_host(value: Operand, target: View) -> Any:

@@ -33,7 +33,7 @@ INLINE Word part_of(T v, int part) {
 }
 INLINE T with_part(T v, int part, Word word) {
     uint2 words = as_uint2(part / 2 ? v.y : v.x);
-    S changed = as_double(part % 2 ? (uint2)(words.x, word) : (uint2)(word, words.y));
+    S changed = CAT(as_, S)(part % 2 ? (uint2)(words.x, word) : (uint2)(word, words.y));
     return part / 2 ? (T)(v.x, changed) : (T)(changed, v.y);
 }
 #endif

@@ -1,7 +1,7 @@
 // A matrix product on a GPU. Each group owns a tile of the result, held in registers, and walks the inner
 // dimension a slab at a time: while it multiplies one slab out of local memory, the loads of the next are in
 // flight. The blocking is that of Volkov and Demmel, "Benchmarking GPUs to tune dense linear algebra" (2008),
-// with the double buffering and the ragged first slab of NVIDIA's CUTLASS.
+// with the two buffers and the ragged first slab of NVIDIA's CUTLASS.
 //
 // A, B, OUT           readers of (batch, row, inner) and (batch, column, inner), and the writer.
 // VALUE               the type that sums are held in.
@@ -27,14 +27,14 @@
 #define ROW_OF(i) (FIRST_ROW + (i) / 2 * 16 + (i) % 2)
 #define COLUMN_OF(j) (WARP_COLUMN + thread % 4 * 2 + (j) * 4)
 
-INLINE void multiply_block(double *upper, double *lower, const double *a, const double *b) {
+INLINE void multiply_block(f64x1 *upper, f64x1 *lower, const f64x1 *a, const f64x1 *b) {
 #if MMA >= 90
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 #else
     UNROLL for (int part = 0; part < 4; part++) {
-        double *sums = part % 2 ? lower : upper;
+        f64x1 *sums = part % 2 ? lower : upper;
         asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
             : "+d"(sums[0]), "+d"(sums[1]) : "d"(a[part]), "d"(b[part / 2]));
     }
@@ -46,13 +46,13 @@ INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *lef
     left += thread % 4 * A_PITCH + FIRST_ROW;
     right += thread % 4 * B_PITCH + WARP_COLUMN + thread % 32 / 4;
     UNROLL for (int k = 0; k < DEPTH; k += 8) {
-        double b[OWN_COLUMNS / 8][2];
+        f64x1 b[OWN_COLUMNS / 8][2];
         UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++)
             UNROLL for (int part = 0; part < 2; part++) b[j][part] = right[(k + part * 4) * B_PITCH + j * 8];
         UNROLL for (int i = 0; i < SUM_ROWS; i += 2) {
-            double a[4];
+            f64x1 a[4];
             UNROLL for (int part = 0; part < 2; part++)
-                f64x2_unpack(*(__local const double2 *)(left + (k + part * 4) * A_PITCH + i * 8), a + 2 * part);
+                f64x2_unpack(*(__local const f64x2 *)(left + (k + part * 4) * A_PITCH + i * 8), a + 2 * part);
             UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++) multiply_block(sums[i] + 2 * j, sums[i + 1] + 2 * j, a, b[j]);
         }
     }

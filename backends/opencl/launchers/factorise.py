@@ -30,7 +30,7 @@ def _plan(
     traits, dtype = backend.traits, structures[0].dtype
     *batch, n, columns = structures[-1].shape
     # NumPy works in double precision whatever the operands have.
-    value = np.promote_types(dtype, np.float64) if traits.has_float64 else dtype
+    value = np.promote_types(dtype, np.float64)
     exact = n <= _REGISTER_SIDE
     side = n if exact else power_above(n)
     chunk = 0 if job != "solve" else 1 if columns == 1 else min(side, 32)

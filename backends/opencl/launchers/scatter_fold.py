@@ -47,11 +47,6 @@ def _fold_parts(loop: Loop, dtype: DType, width: int) -> Parts:
     return (*parts, f"#define FOLD(old, value) {result}")
 
 
-@cache
-def _has_wide_atomics(backend: OpenCLBackend) -> bool:
-    return "cl_khr_int64_base_atomics" in backend.context.devices[0].extensions
-
-
 def _walk(call: Scatter, tally: Tally, slots: int) -> list[Any]:
     """The first arguments of each kernel that walks the values."""
     return [*call.inputs, call.access.count, call.access.columns, slots, tally.spread]
@@ -140,7 +135,7 @@ def _scatter_fold(backend: OpenCLBackend, rows: View, index: Formula, values: Fo
     )
     if sign and kinds <= {"i", "u"}:
         _fold_atomic(call, fold, sign)
-    elif idempotent and (dtype.itemsize < 8 or _has_wide_atomics(backend)):
+    elif idempotent and (dtype.itemsize < 8 or backend.traits.has_wide_atomics):
         _fold_atomic(call, fold, 0)
     elif sign and floats and rows.size <= max(call.access.count * call.access.columns, _SMALL_TABLE):
         _fold_fixed(call, fold, loop.dtype)

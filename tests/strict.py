@@ -1,0 +1,33 @@
+"""Making a driver refuse what a smaller device would, since lowering its reported limits changes nothing."""
+
+import math
+
+import pyopencl as cl
+
+_LANES = ("", "2", "3", "4", "8", "16")
+_MISSING = [f"{prefix}double{lanes}" for prefix in ("", "as_", "convert_") for lanes in _LANES]
+_MISSING += ["atom_add", "atom_cmpxchg", "M_PI", "M_LN2", "DBL_MAX", "DBL_MIN", "DBL_EPSILON"]
+_POISON = "#undef cl_khr_fp64\n#undef cl_khr_int64_base_atomics\n" + "".join(
+    f"#undef {name}\n#define {name} this device lacks it\n" for name in _MISSING
+)
+
+
+def enforce_limits(backend):
+    """From now on a build fails if it uses float64 or 64-bit atomics, and a launch if it exceeds a limit."""
+    build, launch, traits = backend._programs.get, backend.launch, backend.traits
+
+    def checked_launch(kernel, groups, group_size, *args):
+        items = group_size if isinstance(group_size, int) else math.prod(group_size)
+        local = kernel.handle.get_work_group_info(
+            cl.kernel_work_group_info.LOCAL_MEM_SIZE, backend.queue.device
+        )
+        parameters = sum(getattr(x, "itemsize", 4 if type(x) is int and narrow(kernel) else 8) for x in args)
+        assert items <= traits.max_group_size, f"{kernel.label} has groups of {items}"
+        assert local <= traits.local_bytes, f"{kernel.label} takes {local} bytes of local memory"
+        assert parameters <= traits.parameter_bytes, f"{kernel.label} takes {parameters} bytes of arguments"
+        launch(kernel, groups, group_size, *args)
+
+    def narrow(kernel):
+        return kernel.index_type(0).itemsize == 4
+
+    backend._programs.get, backend.launch = lambda source: build(_POISON + source), checked_launch
