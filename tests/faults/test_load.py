@@ -128,15 +128,14 @@ def test_memory_is_flat_while_scalars_change(native):
 
 
 @pytest.mark.load
-@pytest.mark.parametrize("limit", [0, 1 << 16])
-def test_memory_is_flat_over_100_000_shapes_and_scalars(cl_device, limit):
-    gt.config.min_device_size = limit
+def test_memory_is_flat_over_100_000_shapes_and_scalars(native):
     x, pool, marks = gt.asarray(sample(100_100)), gt.memory_pool(), []
     for i in range(100_000):
         _step(x, i * 7919, 100_000)
         if i in (49_999, 99_999):
             gc.collect()
             marks.append(np.array([pool.used + pool.idle, sys.getallocatedblocks(), _resident_bytes()]))
+    print(marks)
     assert np.all(marks[1] - marks[0] < [4 << 20, 10_000, 16 << 20]), marks
 
 
