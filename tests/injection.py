@@ -1,6 +1,7 @@
 """Making things go wrong on purpose: Ctrl-C, a failing driver, and whole processes that must not hang."""
 
 import contextlib
+import dis
 import inspect
 import linecache
 import os
@@ -57,7 +58,8 @@ def interrupt(function, point, modules):
         if event == "line":
             text = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip()
             above = linecache.getline(frame.f_code.co_filename, frame.f_lineno - 1).strip()
-            if not text.startswith(("with ", "try:")) and above != "finally:":
+            does_nothing = frame.f_code.co_code[frame.f_lasti] == dis.opmap["NOP"]
+            if not (does_nothing or text.startswith(("with ", "try:")) or above == "finally:"):
                 arrive()
         return on_line
 

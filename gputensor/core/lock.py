@@ -2,6 +2,9 @@
 
 Ctrl-C can arrive as any Python function starts and as any C function returns. So the lock is taken in a
 `with` statement, whose two calls are C's, and state that must change together changes in one statement.
+
+Python 3.12 and 3.13 can skip a `with` statement's exit if Ctrl-C comes as a loop turns on a failed `if`. So
+directly under `with lock`, no loop ends in an `if`, and no comprehension has one: a generator may.
 """
 
 import operator

@@ -68,7 +68,7 @@ def report(backend: Backend | None = None) -> None:
     if recording.current():
         return
     with lock:
-        tables = [each for each in unread if backend in (None, each.backend)]
+        tables = [*filter(lambda each: backend in (None, each.backend), unread)]
         for flags in tables:
             del unread[flags]
     errors = [flags.take_error() for flags in tables]

@@ -45,7 +45,7 @@ def claim(owner: Owner) -> None:
         if len(claims) > 2 * MAX_PENDING:
             oldest = pending.live()[:-MAX_PENDING]
             left = _compute_early(detach_elements(oldest))
-            claims[: len(oldest)] = [ref for ref, each in zip(claims, oldest, strict=False) if each in left]
+            claims[: len(oldest)] = (ref for ref, each in zip(claims, oldest, strict=False) if each in left)
         if (backend := storage.backend).allocated > SWEEP_BYTES or backend.crowded:
             crowded, backend.allocated, backend.crowded = backend.crowded, 0, False
             _compute_early(detach_elements([*filter(_hoards, pending.live()[:-_SPARED])]))

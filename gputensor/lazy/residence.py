@@ -117,7 +117,7 @@ def gather_small(views: Sequence[View]) -> bool:
             backend.small_streak += 1
             return False
     with lock:
-        storages = list({view.storage: None for view in views if view.storage.backend is not None})
+        storages = [*dict.fromkeys(view.storage for view in views if view.storage.backend is not None)]
         if not storages:
             return True
         if not _worth_moving(backend := storages[0].backend, storages):

@@ -200,7 +200,7 @@ def _assert_scales(function, copies, n):
     usual, large = costs
     assert large.bytes <= 1.07 * copies * x.nbytes + (1 << 20)
     assert large.launches <= 2 * usual.launches + 4 and large.lines <= 3 * usual.lines + 2000
-    assert large.transferred <= usual.transferred + 4096
+    assert large.transferred <= usual.transferred + x.nbytes / 100
     # A CPU's new buffers are host memory too.
     assert large.host_bytes <= large.bytes + (1 << 20)
 

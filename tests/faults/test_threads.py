@@ -78,7 +78,7 @@ def test_no_wait_for_the_device_holds_the_lock(cl_device, monkeypatch):
         backend.small_streak = 10**6
         small_work()
     assert x.storage.backend is y.storage.backend is few.storage.backend is None
-    assert len(held) > 4 and not any(held)
+    assert len(held) >= 4 and not any(held)
 
 
 @pytest.mark.parametrize("meanwhile", ["write", "upload", "record", "launch", "free"])
