@@ -58,7 +58,7 @@ def _probabilities(p: ArrayLike, count: int) -> TensorBuffer:
         raise ValueError(f"p must have a probability for each of {count} items, not shape {given.shape}")
     precision = np.finfo(given.dtype if given.dtype.kind == "f" else FLOAT64).eps
     weights = as_tensor(given, FLOAT64)
-    if np.any(weights < 0) or not abs(float(weights.sum()) - 1) <= math.sqrt(precision):
+    if np.any(weights < 0) or not abs(weights.sum().item() - 1) <= math.sqrt(precision):
         raise ValueError("probabilities must not be negative or NaN, and must sum to 1")
     return weights
 

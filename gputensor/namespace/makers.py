@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.config import config
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.registry import F
 from gputensor.functions.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import adopted, lowered, named_after, placing
@@ -71,7 +72,8 @@ class _Joiner:
             return np.bmat(key, caller.f_locals, caller.f_globals)
         items = key if isinstance(key, tuple) else (key,)
         tensors = [item for item in items if isinstance(item, TensorBuffer)]
-        if any(each.size >= config.min_device_size for each in tensors) and all(map(_is_plain, items)):
+        is_ours = is_tracked(*tensors) or any(each.size >= config.min_device_size for each in tensors)
+        if is_ours and all(map(_is_plain, items)):
             dtype = np.result_type(*items)
             parts = [np.asarray(item, dtype, like=tensors[0]) for item in items]
             return self._join(parts)

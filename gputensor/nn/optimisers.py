@@ -90,7 +90,7 @@ class Optimiser(ABC):
     def zero_grad(self) -> None:
         """Clear the gradient of every parameter."""
         for p in self.params:
-            p.zero_grad()
+            p.grad = None
 
     def step(self) -> None:
         """Update each parameter in place. One whose `.grad` is None is left alone, and so is its state."""

@@ -26,13 +26,13 @@ has_begun = False
 class Watch:
     """The `Watcher` of a storage that is tracked, or that holds saved values."""
 
-    __slots__ = ("input", "saved", "spent", "step", "storage")
+    __slots__ = ("began_as_input", "saved", "spent", "step", "storage")
 
     def __init__(self, storage: TensorStorage) -> None:
         self.storage: Callable[[], Any] = weakref.ref(storage)
         self.step: Step | None = None
-        #: Its first step, if it began as an input. A tracked write leaves that behind.
-        self.input: Step | None = None
+        #: Whether it is an input, or was one until a tracked write.
+        self.began_as_input = False
         self.saved: weakref.WeakSet[Saved] = weakref.WeakSet()
         #: For an input, the steps that `backward` has been through on its way here. None until it has.
         self.spent: list[weakref.WeakSet[Step]] | None = None
@@ -77,6 +77,13 @@ class Watch:
                 self.spent.clear()
             if self.saved or (self.step is not None and self.step.needs_result):
                 self.preserve()
+
+    def spend(self, steps: weakref.WeakSet[Step]) -> None:
+        """Note the steps that `backward` is going through, to release them when this input is updated."""
+        self.spent = self.spent or []
+        self.spent.append(steps)
+        if len(self.spent).bit_count() == 1:  # now and then, so that many live graphs take no quadratic time
+            self.spent = list(filter(None, self.spent))
 
     def _result(self, step: Step) -> Saved | None:
         saved = step.result()
@@ -134,10 +141,11 @@ class Watch:
         if is_tracked(value):
             check_dtype(value)  # type: ignore[arg-type]
         from_tracked = is_tracked(value) and target.dtype.kind in "fc"
-        # New data for the whole of an input leaves it an input.
-        refills = watch and watch.step is watch.input and target.covers_storage and not from_tracked
-        is_recorded = from_tracked or (is_tracked(target) and not refills)
-        if watch and watch.spent is not None and (is_recorded or watch.step is not watch.input):
+        is_recorded = from_tracked or is_tracked(target)
+        is_computed = watch and watch.step is not None and watch.step.name is not None
+        if is_recorded and not (from_tracked or is_computed) and target.covers_storage:
+            return watch._refill(target)
+        if watch and watch.spent is not None and (is_recorded or is_computed):
             raise GradientError(
                 "an input is being updated after backward(), but this write to it, or an earlier one, was "
                 "tracked as part of the graph. Initialise and update inputs under `with gt.no_grad():`."
@@ -147,6 +155,14 @@ class Watch:
             watch.before_write()
         if step is not None:
             watch_of(storage).step = step
+
+    def _refill(self, target: View) -> None:
+        """New data for the whole of an input makes a new input: the old values have no part in its uses."""
+        self.before_write()
+        old: Any = self.step
+        self.step = Step(None, old.place.within(target.storage))
+        if (owner := old.owner()) is not None:
+            self.step.name_after(owner)
 
 
 _FOLD_NAMES = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
@@ -261,7 +277,7 @@ def make_input(whole: View) -> None:
     """Start tracking a storage."""
     with lock:
         watch = watch_of(whole.storage)
-        watch.step = watch.input = Step(None, whole)
+        watch.step, watch.began_as_input = Step(None, whole), True
 
 
 def forget(storage: TensorStorage) -> None:
@@ -269,4 +285,4 @@ def forget(storage: TensorStorage) -> None:
     watch = watch_of(storage)
     if watch.step is not None:
         watch.step.owner = nothing
-    watch.step = watch.input = watch.spent = None
+    watch.step, watch.spent, watch.began_as_input = None, None, False

@@ -1,6 +1,5 @@
 """The attributes and methods of a TensorBuffer that concern its gradient."""
 
-import dis
 import sys
 from typing import Any, Self, TextIO
 
@@ -13,17 +12,6 @@ from gputensor.tape.mode import no_grad
 from gputensor.tape.steps import Place, ancestors
 from gputensor.tensor import graph, hooks
 from gputensor.tensor.handle import Handle
-
-_STORES = (dis.opmap["STORE_SUBSCR"], dis.opmap.get("STORE_SLICE"))
-
-
-def is_being_assigned(depth: int) -> bool:
-    """Whether the caller, this many frames up, is running `a[key] = value`.
-
-    For `ndarray[0] = x` NumPy calls `float(x)`, and nothing else tells that apart from logging.
-    """
-    frame = sys._getframe(depth + 1)
-    return frame.f_code.co_code[frame.f_lasti] in _STORES
 
 
 class Gradients(Handle):
@@ -108,8 +96,13 @@ class Gradients(Handle):
         hooks.backward(self, gradient, retain_graph)
 
     def zero_grad(self) -> None:
-        """Forget its gradient: `grad` becomes None."""
-        self.grad = None
+        """Forget its gradient: `grad` becomes None. For a part of an array, that part of the `grad` is 0."""
+        if self.requires_grad and not self._view.covers_storage:
+            if (whole := self._base_or_self()._grad) is not None:
+                with no_grad():
+                    whole._derive(Place.of(self._view).within(whole._view.storage))[...] = 0
+        else:
+            self.grad = None
 
     def zero_graph_grads(self) -> None:
         """`zero_grad` on it and on all that it was computed from."""
@@ -117,7 +110,7 @@ class Gradients(Handle):
         if (last := watch.step_of(self._view.storage)) is not None:
             for step in ancestors(last):
                 if (owner := step.owner()) is not None:
-                    owner.zero_grad()
+                    owner.grad = None
 
     def detach(self) -> Self:
         """Its values as they are now, untracked. It is a lazy copy, so it costs nothing in a formula.

@@ -10,6 +10,7 @@ from gputensor.core.storage import TensorStorage
 from gputensor.lazy import evaluate, placement, writes
 from gputensor.lazy.pending import lock
 from gputensor.tape import watch
+from gputensor.tape.mode import no_grad
 from gputensor.tensor.handle import Handle
 
 
@@ -55,7 +56,15 @@ class Memory(Handle):
             raise BufferSizeError(
                 f"cannot upload {data.size:,} values to an array of {self.size:,}, with shape {self.shape}"
             )
+        if watch.has_begun and self._is_new_data(data):
+            with no_grad():
+                return self.upload(data)
         self[...] = data.reshape(self.shape)  # type: ignore[index]
+
+    def _is_new_data(self, data: Any) -> bool:
+        """Whether this is an input, to which a write of these untracked values would be tracked."""
+        is_input = watch.is_tracked(self._view) and self._is_input()  # type: ignore[attr-defined]
+        return is_input and not getattr(data, "requires_grad", False)
 
     def free(self) -> None:
         """Release the memory now. On a view it does nothing. Values already computed from it stay right."""

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from gputensor.core.errors import NoGradient
 from gputensor.core.recording import is_pinned
 from gputensor.core.storage import host_memory
 from gputensor.tape.mode import no_grad
-from gputensor.tensor.gradients import is_being_assigned
+from gputensor.tape.numbers import check_taker
 from gputensor.tensor.mirror import Mirrored
 
 
@@ -24,9 +25,10 @@ def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         try:
             return convert(self._in_numpy())
         except NoGradient:
-            if convert in (float, complex) and is_being_assigned(1):
-                raise NoGradient("writing into an ndarray") from None
-            return convert(self._logged())
+            pass
+        if convert in (float, complex):
+            check_taker(sys._getframe(1))
+        return convert(self._logged())
 
     return method
 

@@ -2,7 +2,9 @@
 
 import io
 import math
+import operator
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -33,6 +35,8 @@ ESCAPES = {
     "pickle": pickle.dumps,
     "buffer": lambda x: x.buffer,
     "bits": lambda x: x.view(np.int64) + 1,
+    "scalar type": lambda x: np.float64(x[0, 0]),
+    "a setting": lambda x: np.var(gt.ones(4), ddof=x[0, 1]),
     "records": lambda x: x.view([("a", "f8")]),
 }
 
@@ -46,15 +50,45 @@ def test_a_tracked_value_cannot_leave(x, name):
         ESCAPES[name](x)
 
 
-def test_an_element_cannot_be_written_into_an_ndarray(x):
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda target, element: assign(target, 0, element),
+        lambda target, element: operator.setitem(target, 0, element),
+        lambda target, element: target.fill(element),
+        lambda target, element: target.sum(initial=element),
+        lambda target, element: np.fromiter([element], float),
+    ],
+)
+def test_an_element_cannot_be_written_into_an_ndarray(x, write):
     target, element = np.zeros(3), x[0, 0]
     with gt.no_grad():
         np.asarray(element)  # having been read once changes nothing
     with pytest.raises((gt.GradientError, ValueError)) as caught:
-        target[0] = element
-    assert "writing into an ndarray" in f"{caught.value} {caught.value.__cause__}"
+        write(target, element)
+    assert "a tracked value has reached" in f"{caught.value} {caught.value.__cause__}"
     target[1] = float(element)
     assert target.tolist() == [0, 2.5, 0]
+
+
+def test_scipy_cannot_take_a_tracked_scalar_as_a_number(x):
+    integrate = pytest.importorskip("scipy.integrate")
+    with pytest.raises(gt.GradientError, match="quad"):
+        integrate.quad(lambda t: t * x[0, 0], 0, 1)
+
+
+def test_the_math_module_warns_and_within_grad_raises(x):
+    with pytest.warns(RuntimeWarning, match="math.sqrt") as caught:
+        root = math.sqrt(x[0, 1] / 2)
+    assert root == 0.5 and caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        logged = math.isfinite(x[0, 0]), math.sqrt(float(x[0, 1] / 2)), "%.1f" % x[0, 0]  # noqa: UP031
+    assert logged == (True, 0.5, "2.5")
+    with pytest.raises(gt.GradientError, match="sin from the math module"):
+        gt.grad(lambda t: t * math.sin(t))(1.0)
+    for f in (lambda t: float(t) ** 2, lambda t: gt.asarray(t.item())):
+        with pytest.raises(gt.GradientError, match="plain number"):
+            gt.grad(f)(1.0)
 
 
 def test_a_fallback_names_itself(x):

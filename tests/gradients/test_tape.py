@@ -236,6 +236,45 @@ def test_new_data_leaves_an_input_an_input(place):
         assert_close(x.grad, 2 * values)
 
 
+def test_an_input_that_is_reused_as_scratch_has_the_gradient_of_its_first_values(place):
+    def f(x):
+        total = (x * x).sum()
+        x.T.fill(1)
+        x[0] += total
+        return x.sum()
+
+    found = gt.grad(f)(A)
+    assert not found.requires_grad
+    assert_close(found, 8 * A)
+    x = tracked()
+    f(x).backward()
+    assert_close(x.grad, 8 * A)
+
+
+def test_a_refilled_input_has_the_gradient_of_the_values_that_were_used(place):
+    x = tracked()
+    before = (x * x).sum()
+    x[...] = 3 * A
+    (x * x).sum().backward()
+    assert_close(x.grad, 6 * A)
+    before.backward()
+    assert_close(x.grad, 8 * A)
+
+
+def test_clearing_a_part_keeps_the_rest_of_a_gradient(place):
+    x = tracked()
+    (x * A).backward()
+    x[0].zero_grad()
+    assert_close(x.grad, A * [[0], [1], [1]])
+
+
+def test_backward_leaves_nothing_behind_on_an_input_that_is_never_updated():
+    x = tracked(device="host")
+    for _ in range(50):
+        (x * x).backward()
+    assert len(x._view.storage.tape.spent) <= 2
+
+
 def test_a_graph_is_freed_without_the_garbage_collector(place):
     x = tracked()
     gc.disable()
@@ -363,6 +402,23 @@ def test_value_and_grad_takes_containers_and_changes_nothing(place):
     assert_close(w, A)
     assert_close(found["w"], 6 * A[0] + 0 * A)
     assert_close(found["b"][1], np.zeros(4))
+
+
+def test_a_function_may_return_a_constant(place):
+    gt.config.scalars = "numpy"
+    for f in (lambda x: x if x > 0 else 0, lambda x: np.sum(x > 0) * 1.0, lambda x: max(x, 0.0)):
+        assert [float(each) for each in gt.value_and_grad(f)(-1.0)] == [0, 0]
+
+
+def test_the_setting_does_not_make_a_functions_temporaries_outer_inputs(place):
+    gt.config.requires_grad = True
+    assert np.asarray(gt.grad(lambda x: (x * gt.ones(4)).sum())(A)).tolist() == np.ones_like(A).tolist()
+
+
+def test_joining_by_index_keeps_a_gradient(place):
+    x = tracked(A[0])
+    (gt.r_[x[0], 1, x].sum() + gt.c_[x, x].sum()).backward()
+    assert x.grad.tolist() == [4, 3, 3, 3]
 
 
 def test_a_gradient_of_a_tracked_value_is_tracked(place):

@@ -160,12 +160,15 @@ def seed_for(output: TensorBuffer, gradient: Any) -> TensorBuffer:
     return own(record.copy(seed._view, output.dtype, home=output._view.storage.home))
 
 
-def _keep(step: Step, total: Sum, taken: set[TensorStorage]) -> None:
-    """Add a step's gradient to the `grad` of its array, if that is alive. No two arrays share one."""
+def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[int, Step]) -> None:
+    """Add a step's gradient to the `grad` of its array, if that is alive. No two arrays share one.
+
+    An input that was refilled has several steps. `first_values` has its oldest in this graph, by its id.
+    """
     owner = step.owner()
     if owner is None or (watcher := owner._view.storage.tape) is None:
         return
-    if step is not (watcher.input or watcher.step):
+    if step is not (first_values.get(id(owner)) if watcher.began_as_input else watcher.step):
         return
     g = total.total()
     if recordings:
@@ -193,15 +196,15 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
         step.check_saved()
     replayed.before_backward(steps)
     if not retain_graph:
-        spent.update(steps)
+        spent.update(step for step in steps if step.name is not None)
     taken: set[TensorStorage] = set()
+    first_values = {id(step.owner()): step for step in reversed(steps) if step.name is None}
     with no_grad():
         for step, total in flow(root, seed_for(output, gradient), steps):
             with lock:
-                _keep(step, total, taken)
+                _keep(step, total, taken, first_values)
                 if step.name is None and (owner := step.owner()) is not None:
-                    watcher = watch.watch_of(owner._view.storage)
-                    watcher.spent = [*filter(None, watcher.spent or ()), spent]
+                    watch.watch_of(owner._view.storage).spend(spent)
     replayed.after_backward()
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.errors import GradientError
+from gputensor.core.storage import TensorStorage
 from gputensor.functions.gradients.backward import flow, seed_for
 from gputensor.functions.gradients.sums import private_copy, zeros
-from gputensor.functions.operands import own
+from gputensor.functions.operands import as_tensor, own
 from gputensor.lazy import record
-from gputensor.tape import watch
+from gputensor.tape import numbers, watch
 from gputensor.tape.mode import enabled, setting
-from gputensor.tape.steps import Step, ancestors
+from gputensor.tape.steps import Step, ancestors, next_serial
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -41,25 +42,44 @@ def _variable(value: Any) -> TensorBuffer:
     return variable._frozen() if np.isscalar(value) else variable
 
 
-def _check_output(output: Any) -> None:
-    if not isinstance(output, TensorBuffer):
-        raise GradientError(
-            f"the function returned a {type(output).__name__}, which has no gradient. Compute its result "
-            "with NumPy's functions, not with float(), item() or the math module."
-        )
-    if output.size != 1 or output.dtype.kind != "f":
-        raise TypeError(
-            f"the function must return one real number, but returned {output.dtype} of shape {output.shape}"
-        )
+def _output_of(call: Callable[[], Any]) -> TensorBuffer:
+    """The function's result. An untracked one is a constant, unless it may come from `float` or `item`."""
+    notes: list[None] = []
+    with setting(enabled, True), setting(numbers.taken, notes):
+        output = call()
+    if notes:
+        numbers.note_taken()  # for an enclosing call
+        if not getattr(output, "requires_grad", False):
+            raise GradientError(
+                "the function took a tracked value as a plain number, and returned one that has no gradient. "
+                "Compute its result with NumPy's functions, not with float(), item() or the math module."
+            )
+    if isinstance(output, (int, float, np.generic, np.ndarray)):
+        output = as_tensor(np.array(output, float if isinstance(output, int) else None))
+    if not isinstance(output, TensorBuffer) or output.size != 1 or output.dtype.kind != "f":
+        is_array = isinstance(output, TensorBuffer)
+        what = f"{output.dtype} of shape {output.shape}" if is_array else f"a {type(output).__name__}"
+        raise TypeError(f"the function must return one real number, but returned {what}")
+    return output
 
 
-def _gradients(output: TensorBuffer, inputs: set[Step]) -> tuple[dict[Step, TensorBuffer], bool]:
+def _is_outer(step: Step, first: int, private: set[TensorStorage]) -> bool:
+    """Whether it is an input whose gradient could be asked for after the call, which began at `first`."""
+    if step.name is not None or step.serial < first:
+        return step.name is None
+    return (owner := step.owner()) is not None and owner._view.storage not in private
+
+
+def _gradients(
+    output: TensorBuffer, inputs: dict[Step, TensorStorage], first: int
+) -> tuple[dict[Step, TensorBuffer], bool]:
     """The gradients of the inputs that the output depends on, and whether anything else in it is tracked."""
     if not output.requires_grad:
         return {}, False
     root = watch.edge_of(output._view)
     steps = ancestors(root.step)
-    is_nested = enabled.get() and any(step.name is None and step not in inputs for step in steps)
+    private = {output._view.storage, *inputs.values()}
+    is_nested = enabled.get() and any(_is_outer(step, first, private) for step in steps)
     between: dict[Step, None] = {}
     for step in steps:
         if step in inputs or any(edge.step in between for edge in step.edges.values()):
@@ -71,34 +91,33 @@ def _gradients(output: TensorBuffer, inputs: set[Step]) -> tuple[dict[Step, Tens
 
 def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """A function that returns `f`'s result, one real number, and its gradient. See `grad`."""
-    numbers = (argnums,) if isinstance(argnums, int) else tuple(argnums)
+    places = (argnums,) if isinstance(argnums, int) else tuple(argnums)
 
     @functools.wraps(f)
     def evaluated(*args: Any, **kwargs: Any) -> Any:
-        if not all(-len(args) <= number < len(args) for number in numbers):
+        if not all(-len(args) <= number < len(args) for number in places):
             raise TypeError(f"argnums is {argnums}, but only {len(args)} positional arguments were given")
-        given, inputs = list(args), set()
-        for number in {number % len(args) for number in numbers}:
+        given, first = list(args), next_serial()
+        inputs: dict[Any, TensorStorage] = {}
+        for number in {number % len(args) for number in places}:
             given[number] = _mapped(_variable, args[number])
 
         def starting_step(variable: TensorBuffer) -> Any:
-            inputs.add(step := watch.step_of(variable._view.storage))
+            step = watch.step_of(storage := variable._view.storage)
+            inputs[step] = storage
             return step
 
-        steps = [_mapped(starting_step, given[number]) for number in numbers]
-        with setting(enabled, True):
-            output = f(*given, **kwargs)
-        _check_output(output)
-        found, is_nested = _gradients(output, inputs)  # type: ignore[arg-type]
+        steps = [_mapped(starting_step, given[number]) for number in places]
+        output = _output_of(lambda: f(*given, **kwargs))
+        found, is_nested = _gradients(output, inputs, first)
 
         def gradient_of(step: Step) -> TensorBuffer:
             gradient = found[step] if step in found else zeros(step)
             return gradient if gradient.ndim else gradient._frozen()
 
         gradients = _mapped(gradient_of, tuple(steps))
-        return output if is_nested else output.detach(), gradients[0] if isinstance(
-            argnums, int
-        ) else gradients
+        value = output if is_nested else output.detach()
+        return value, gradients[0] if isinstance(argnums, int) else gradients
 
     return evaluated
 
