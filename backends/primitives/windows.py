@@ -29,7 +29,8 @@ class Windows(NamedTuple):
     #: The axis of the image's rows.
     axis: int
     image: Pair
-    count: Pair
+    #: How many windows there are, down and across.
+    grid: Pair
     size: Pair
     stride: Pair
     before: Pair

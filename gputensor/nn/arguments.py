@@ -17,8 +17,10 @@ from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
 
 
-def tensors(*values: ArrayLike) -> list[Any]:
-    """The values as TensorBuffers; None stays None. Others are copied to the device of those that are."""
+def tensors(*values: ArrayLike, required: int = 1) -> list[Any]:
+    """The values as TensorBuffers, on the device of those that are. Past the `required`, None stays."""
+    if any(value is None for value in values[:required]):
+        raise TypeError("expected an array, not None")
     given = [value for value in values if isinstance(value, TensorBuffer)]
 
     def converted(value: ArrayLike) -> TensorBuffer:
@@ -31,11 +33,9 @@ def tensors(*values: ArrayLike) -> list[Any]:
     return [x if x is None or isinstance(x, TensorBuffer) else converted(x) for x in values]
 
 
-def floating(*values: ArrayLike) -> list[Any]:
+def floating(*values: ArrayLike, required: int = 1) -> list[Any]:
     """`tensors`, cast to the floating dtype that they promote to. Integers alone become float64."""
-    found = tensors(*values)
-    if found[0] is None:
-        raise TypeError("expected an array, not None")
+    found = tensors(*values, required=required)
     dtypes = {each.dtype for each in found if each is not None}
     dtype = np.result_type(*dtypes)
     if dtype.kind == "c":

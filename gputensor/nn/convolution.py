@@ -52,7 +52,7 @@ def _arranged(weight: TensorBuffer, windows: Windows, images: int) -> TensorBuff
     order = tuple(map(_WEIGHT.index, _AXES[windows.axis].stored_weight))
     if weight._view.transpose(order).layout.contiguous:
         return weight
-    work = weight.size * images * math.prod(windows.count)
+    work = weight.size * images * math.prod(windows.grid)
     return own(record.copy(weight._view, order=order)) if work >= _WORTH_REORDERING else weight
 
 
@@ -105,7 +105,7 @@ def conv2d(
     `padding` is a number of zeros on each side, "valid" or "same". `layout`, "NCHW" or "NHWC", is `x.layout`
     by default. The result has that layout, and the weight's axes do not depend on it.
     """
-    x, weight, bias = floating(x, weight, bias)
+    x, weight, bias = floating(x, weight, bias, required=2)
     layout = layout_of(x, layout)
     channels = x.shape[layout.index("C")]
     if weight.ndim != len(_WEIGHT) or weight.shape[1] != channels:

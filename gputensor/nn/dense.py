@@ -28,7 +28,7 @@ def _(g: Any, weight: Any) -> TensorBuffer:
 
 
 @_affine.gradient("weight")
-def _(g: Any, x: Any) -> TensorBuffer:
+def _(g: Any, x: Any) -> Any:
     batch = tuple(range(x.ndim - 1))
     return np.tensordot(g, x, (batch, batch))
 
@@ -40,7 +40,7 @@ def _(g: Any) -> TensorBuffer:
 
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> TensorBuffer:
     """`x @ weight.T + bias`, for `x` of shape (..., in), `weight` of shape (out, in) and `bias` of (out,)."""
-    x, weight, bias = floating(x, weight, bias)
+    x, weight, bias = floating(x, weight, bias, required=2)
     if weight.ndim != 2 or weight.shape[1:] != x.shape[-1:]:
         raise ValueError(
             "linear takes x of shape (..., in) and weight of shape (out, in), "
@@ -58,6 +58,8 @@ def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Any = N
     """
     if number("p", p) > 1:
         raise ValueError(f"p must be a probability, from 0 to 1, not {p}")
+    if hasattr(rng, "random") and not isinstance(rng, DeviceGenerator):
+        raise TypeError("rng must be a seed or a gt.random.DeviceGenerator; NumPy's draw on the host")
     (x,), p = floating(x), float(p)
     if not (training and p):
         return x

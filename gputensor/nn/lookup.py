@@ -39,7 +39,7 @@ def _take(table: TensorBuffer, indices: TensorBuffer) -> TensorBuffer:
 
 
 @differentiable("scatter_add_rows")
-def _add(table: TensorBuffer, indices: TensorBuffer, rows: TensorBuffer) -> TensorBuffer:
+def _add(table: Any, indices: TensorBuffer, rows: TensorBuffer) -> TensorBuffer:
     dtype = working_dtype(table.dtype)
     total = own(record.copy(table._view, dtype, None, home_of(indices, rows)))
     _rows(total, indices).write(rows._view, loop_of(ADD, (dtype, dtype), dtype))
@@ -60,7 +60,7 @@ def embedding(indices: ArrayLike, weight: ArrayLike) -> TensorBuffer:
 
     An index outside `range(len(weight))` raises IndexError. The gradient has the same bits on every run.
     """
-    indices, weight = tensors(indices, weight)
+    indices, weight = tensors(indices, weight, required=2)
     if indices.dtype.kind == "f" and weight.dtype.kind in "iu":
         raise TypeError("embedding takes the integer indices first, and then the weight")
     if weight.ndim != 2:
@@ -75,7 +75,7 @@ def scatter_add_rows(table: ArrayLike, indices: ArrayLike, rows: ArrayLike) -> T
 
     An index outside `range(len(table))` raises IndexError. The sums have the same bits on every run.
     """
-    table, indices, rows = tensors(table, indices, rows)
+    table, indices, rows = tensors(table, indices, rows, required=3)
     table, rows = floating(table, rows)
     if not table.ndim:
         raise ValueError("table must have at least one axis")

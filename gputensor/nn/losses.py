@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.functions.gradients.rules import differentiable, is_tracked
-from gputensor.functions.operands import ArrayLike, as_tensor, scalar_if_0d
+from gputensor.functions.operands import ArrayLike, as_tensor, own, scalar_if_0d
 from gputensor.nn.activations import log_total, probabilities, shifted
 from gputensor.nn.arguments import check_shape, compute_together, counting, floating, tensors, working
 from gputensor.nn.lookup import in_range
@@ -32,8 +32,12 @@ def _cross_entropy(logits: TensorBuffer, labels: TensorBuffer, reduction: str) -
     else:
         level = log_total(z := shifted(y, -1), -1)
     # Picking the label's term by a third reduction lets it share a kernel with the other two.
-    losses = np.where(_is_label(logits, labels), level - z, 0).sum(-1)
-    return as_tensor(losses if reduction == "none" else getattr(np, reduction)(losses), logits.dtype), *kept
+    losses = np.where(_is_label(logits, labels), level - z, 0).sum(-1, keepdims=True)
+    if reduction != "none":  # with its axes kept it is no scalar, which might be read back
+        losses = getattr(np, reduction)(losses, keepdims=True)
+    return own(
+        as_tensor(losses, logits.dtype).reshape(labels.shape if reduction == "none" else ())._view
+    ), *kept
 
 
 @_cross_entropy.gradient("logits")
@@ -57,7 +61,7 @@ def cross_entropy(logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, reduc
     """
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    logits, labels = tensors(logits, labels)
+    logits, labels = tensors(logits, labels, required=2)
     (logits,) = floating(logits)
     if normalize_axis_index(axis, logits.ndim) != logits.ndim - 1:
         logits = np.moveaxis(logits, axis, -1)

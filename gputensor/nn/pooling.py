@@ -21,7 +21,7 @@ def _spread(x: Any, windows: Windows) -> Any:
 
 
 def _extremes(x: TensorBuffer, windows: Windows, largest: bool) -> tuple[TensorBuffer, TensorBuffer]:
-    shape = windows.replace_axes(x.shape, windows.count)
+    shape = windows.replace_axes(x.shape, windows.grid)
     with Work(x._view) as work:
         values, places = (
             work.empty(shape, x.dtype),
@@ -51,7 +51,7 @@ def _means(x: TensorBuffer, windows: Windows) -> TensorBuffer:
 @_means.gradient("x")
 def _(g: Any, windows: Windows) -> TensorBuffer:
     shares = _spread(working(g) / math.prod(windows.size), windows)
-    return fold(np.broadcast_to(shares, windows.replace_axes(g.shape, windows.count + windows.size)), windows)
+    return fold(np.broadcast_to(shares, windows.replace_axes(g.shape, windows.grid + windows.size)), windows)
 
 
 def _arguments(

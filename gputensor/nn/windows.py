@@ -77,7 +77,7 @@ def _folded(values: TensorBuffer, view: View, windows: Windows) -> TensorBuffer:
     shape = windows.replace_axes(view.shape, windows.image, 4)
     if not view.size:
         return own(record.fill(view.dtype.type(0), shape, home_of(values)))
-    with Work(view, size=view.size // math.prod(windows.count) * math.prod(windows.image)) as work:
+    with Work(view, size=view.size // math.prod(windows.grid) * math.prod(windows.image)) as work:
         image = work.empty(shape, view.dtype)
         fold_windows(work.backend, work.fused(view), windows, image)
     return own(image)
@@ -106,7 +106,7 @@ def unfold(x: TensorBuffer, windows: Windows) -> TensorBuffer:
 
 
 @differentiable("col2im")
-def fold(values: TensorBuffer, windows: Windows) -> TensorBuffer:
+def fold(values: Any, windows: Windows) -> TensorBuffer:
     """The images whose pixels are the sums of the windows' values that lie on them."""
     return _folded(values, values._view, windows)
 

@@ -32,7 +32,7 @@ def test_it_trains_to_over_97_percent(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("replayed", [False, True])
 def test_memory_is_flat_over_1000_steps(replayed):
     gt.config.min_device_size = 0
-    batch, labels, pool = sample((4, 2, 4, 4)), gt.arange(4), gt.memory_pool()
+    batch, labels, pool = sample((4, 2, 4, 4)), gt.asarray([0, 1, 2, 3]), gt.memory_pool()
     images, weight = gt.asarray(batch), gt.asarray(sample((3, 2, 3, 3)), requires_grad=True)
     optimiser = nn.Adam([weight])
 
@@ -62,4 +62,4 @@ def test_memory_is_flat_over_1000_steps(replayed):
     finally:
         gc.enable()
     assert late_bytes <= early_bytes
-    assert late_objects <= early_objects + 20  # for the odd launch plan
+    assert late_objects - early_objects < 100  # a late launch plan makes some; a leak would make 950

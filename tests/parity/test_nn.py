@@ -154,6 +154,16 @@ def test_cross_entropy_of_long_rows(backend):
         assert_second_derivatives(function, *case[2:])
 
 
+def test_a_tracked_loss_is_not_read_back_when_scalars_are_numpys(native):
+    gt.config.scalars = "numpy"
+    logits = gt.asarray(X, np.float32, requires_grad=True)
+    with gt.profile() as profile:
+        loss = nn.cross_entropy(logits, gt.asarray(LABELS, device="host"))
+        loss.backward()
+    assert (profile.bytes_to_host, loss.device) == (0, native)
+    assert type(nn.cross_entropy(logits.detach(), LABELS)) is np.float32
+
+
 @pytest.mark.parametrize(("op", "exact"), [(ERF, math.erf), (ERFC, math.erfc)])
 def test_the_hosts_error_function_is_accurate(op, exact):
     x = np.r_[np.linspace(-26, 26, 20_001), np.geomspace(1e-300, 1, 100), -0.0, np.inf, -np.inf, np.nan]
@@ -242,6 +252,8 @@ def test_an_index_out_of_range_raises(backend, bad):
         (ValueError, "eps", lambda: nn.rms_norm(X, eps=-1)),
         (ValueError, "p must", lambda: nn.dropout(X, 1.5)),
         (ValueError, "p must", lambda: nn.dropout(X, np.nan)),
+        (TypeError, "DeviceGenerator", lambda: nn.dropout(X, rng=gt.random.default_rng())),
+        (TypeError, "not None", lambda: nn.cross_entropy(X, None)),
         (ValueError, "labels must", lambda: nn.cross_entropy(X, LABELS.T)),
         (TypeError, "integer", lambda: nn.cross_entropy(X, LABELS * 1.0)),
         (ValueError, "reduction", lambda: nn.cross_entropy(X, LABELS, reduction="max")),

@@ -39,7 +39,7 @@ def _plan(
     ]
     parts = (*reader.parts, *(part for each in writers for part in each.parts), read("windows/walk.cl"))
     reach = max(
-        n * step + size for n, step, size in zip(windows.count, windows.stride, windows.size, strict=True)
+        n * step + size for n, step, size in zip(windows.grid, windows.stride, windows.size, strict=True)
     )
     wide = source.wide or max(layout.size, reach) >= NARROW_LIMIT
     if largest is None:
@@ -54,7 +54,7 @@ def _plan(
         ceil_div(lines * columns * vectors, group_size) if backend.traits.gpu_shaped else ceil_div(lines, run)
     )
     divisors = *windows.stride, layout.shape[axis], columns, vectors
-    sizes = [*windows.image, *windows.count, *windows.size, *windows.before]
+    sizes = [*windows.image, *windows.grid, *windows.size, *windows.before]
     sizes += [*(value for each in divisors for value in (each, *magic_for(each))), lines, run]
 
     def launch(formula: Formula, *views: View) -> None:
