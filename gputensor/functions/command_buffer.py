@@ -85,7 +85,7 @@ class CommandBuffer:
             try:
                 if kind is None:
                     self._gradients = ReplayedGradients(recorded)
-                    compute_all([storage for storage in pending.live() if storage in recorded.born])
+                    compute_all([*filter(recorded.born.__contains__, pending.live())])
                     self._list_storages(recorded)
                     self._recording, self._state = recorded, "recorded"
             finally:

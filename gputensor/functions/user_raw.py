@@ -199,8 +199,9 @@ def _launch(
                 passed[name] = work.target(view) if name in written else work.computed(view)
             else:
                 passed[name] = evaluate.snapshot(placement.localize(view, work.backend), work.backend)
-                if name in written:
-                    copies[name] = TensorBuffer._own(passed[name])
+                if name not in written:
+                    continue
+                copies[name] = TensorBuffer._own(passed[name])
         arguments = [passed[name].storage.mem if name in passed else value for name, value in values.items()]
         work.backend.launch(kernel, *sizes, *arguments)
     return copies

@@ -121,7 +121,7 @@ def release_host() -> None:
     with lock:
         if recording.recordings or deferred.may_have_errors(RECORDED_HOST):
             return
-        compute_all([storage for storage in pending.live() if storage.backend is RECORDED_HOST])
+        compute_all([*filter(lambda storage: storage.backend is RECORDED_HOST, pending.live())])
         for storage in list(RECORDED_HOST.members):
             RECORDED_HOST.release(storage)
         RECORDED_HOST.members.clear()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gputensor.backends import discovery
 from gputensor.backends.base import Backend
+from gputensor.backends.host import HOST
 from gputensor.backends.primitives.compute import compute as run_formula
 from gputensor.core import recording
 from gputensor.core.dtypes import DOUBLES
@@ -184,7 +185,7 @@ def synchronize(views: Sequence[View] | None) -> None:
     with lock:
         if views is None:
             backends = dict.fromkeys(discovery.started())
-            storages = [storage for storage in pending.live() if storage.backend in backends]
+            storages = [*filter(lambda storage: storage.backend in backends, pending.live())]
         else:
             backends, storages = {}, []
             for view in views:
@@ -227,6 +228,8 @@ def read(view: View) -> NDArray[Any]:
 
 def fetch(view: View) -> NDArray[Any]:
     """`read`, for where no gradient is lost: the values are being printed, or their storage is moving."""
+    if view.layout.size > view.storage.size:  # it is broadcast
+        HOST.check_size(view.layout.size * view.dtype.itemsize)
     if view.storage.backend is None:
         return view.array().copy("K")
     if not view.size:

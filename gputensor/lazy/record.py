@@ -86,17 +86,18 @@ def pend(
     with lock:
         epoch = pending.epoch
         for operand in inputs:
-            if type(operand) is View:
-                source = operand.storage
-                source.has_readers = True
-                if (part := source.node) is not None:
-                    weight += part.weight
-                    if part.epoch < epoch:
-                        epoch = part.epoch
-                else:
-                    weight += _LEAF_WEIGHT
-                    if source.shared or source.backend is None:
-                        unwatched = True
+            if type(operand) is not View:
+                continue
+            source = operand.storage
+            source.has_readers = True
+            if (part := source.node) is not None:
+                if part.epoch < epoch:
+                    epoch = part.epoch
+                weight += part.weight
+            else:
+                if source.shared or source.backend is None:
+                    unwatched = True
+                weight += _LEAF_WEIGHT
         node = Node(op, inputs, layout, weight if weight <= MAX_WEIGHT else _weight(inputs), epoch)
         storage = new_storage(layout.size, dtype, backend.device, backend, node)
         if unwatched:  # another library can write to an input, or another thread has just sent it home
@@ -151,6 +152,7 @@ def elementwise(
     if not result.size:
         made = allocate(result, loop.dtype, HOST, home)
     elif backend is HOST:
+        HOST.check_size(result.size * loop.dtype.itemsize)
         values = host.apply(
             loop, [operand.array() if type(operand) is View else operand for operand in operands]
         )
@@ -188,6 +190,7 @@ def positions(shape: Shape, home: Device | None) -> View:
     layout = layouts.contiguous(shape)
     backend, home = place((), layout.size, home)
     if backend is HOST or not layout.size:
+        HOST.check_size(layout.size * INT64.itemsize)
         return adopt(np.arange(layout.size, dtype=INT64).reshape(shape), home)
     return View(pend(Source.POSITION, (), layout, INT64, backend), INT64, layout)
 

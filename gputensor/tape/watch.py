@@ -60,11 +60,12 @@ class Watch:
                 step.result = lambda: result  # it is about to leave the storage, so this makes no cycle
             copies: dict[Place, View] = {}
             for saved in list(self.saved):
-                if saved._view is not RELEASED:
-                    if (place := Place.of(saved._view)) not in copies:
-                        copies[place] = record.copy(saved._view)
-                    saved._view = copies[place]
-                    claim(saved)
+                if saved._view is RELEASED:
+                    continue
+                if (place := Place.of(saved._view)) not in copies:
+                    copies[place] = record.copy(saved._view)
+                saved._view = copies[place]
+                claim(saved)
             self.saved.clear()
 
     def before_write(self) -> None:

@@ -219,7 +219,6 @@ HUGE = {
 # For these, NumPy asks the system for the memory, and reports its refusal.
 LEFT_TO_NUMPY = {
     "host": [
-        "normal",
         "permutation",
         "where",
         "ufunc.outer",
@@ -230,7 +229,7 @@ LEFT_TO_NUMPY = {
         "take",
         "bincount",
     ],
-    "native": ["download"],
+    "native": [],
 }
 
 
