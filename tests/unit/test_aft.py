@@ -49,11 +49,17 @@ def test_values_and_gradients(host, case, batches):
 
 @pytest.mark.parametrize("case", CASES)
 def test_float32_on_a_device(native, case):
-    arrays, seeds = operands(case, np.float32), [sample((2, 7, 5), seed=9)]
+    arrays = operands(case, np.float32)
     with gt.profile() as profile:
         assert_equal(gt.nn.aft_full(*put(arrays)), plain(*arrays), atol=1e-5)
     assert "fold_exponentials" in kernels_run(profile)
-    got = gradients_of(gt.nn.aft_full, *arrays, seeds=seeds)
+
+
+@pytest.mark.load
+@pytest.mark.parametrize("case", CASES)
+def test_float32_gradients_on_a_device(native, case):
+    seeds = [sample((2, 7, 5), seed=9)]
+    got = gradients_of(gt.nn.aft_full, *operands(case, np.float32), seeds=seeds)
     with gt.use_device(make_device("host")):
         want = gradients_of(gt.nn.aft_full, *operands(case, np.float64), seeds=seeds)
     for mine, exact in zip(got, want, strict=True):

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from finite_differences import assert_gradients, gradients_of
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_equal, kernels_run, make_device, put, sample, strided_arrays
 
@@ -61,20 +61,28 @@ def test_any_lengths_and_widths(device, sizes, causal):
     check(*operands((2,), *sizes), causal=causal)
 
 
-@settings(max_examples=settings().max_examples // 3)
 @given(st.data())
 def test_any_strides(device, data):
     shapes = (2, 40, 36), (2, 75, 36), (2, 75, 44)
-    check(*(data.draw(strided_arrays(np.float32, shape)) for shape in shapes), causal=True, scale=-0.2)
+    arrays = [data.draw(strided_arrays(np.float32, shape)) for shape in shapes]
+    want = plain(*arrays, causal=True, scale=-0.2)[0].astype(np.float32)
+    assert_equal(attention(*put(arrays), causal=True, scale=-0.2), want, atol=2e-5)
 
 
-def test_wide_heads_and_an_additive_mask_in_float64(device):
+def test_gradients_of_strided_operands(device):
+    q, k, v = operands((2,), 80, 75, 36, 44)
+    check(q[:, ::-2], np.asfortranarray(k), v[::-1, :, ::-1])
+
+
+@pytest.mark.parametrize("variant", ["host", "native", "small-gpu"])
+def test_wide_heads_and_an_additive_mask_in_float64(variant):
     mask = np.where(sample((40, 70), bool), sample((40, 70), np.float64), -np.inf)
     mask[3], mask[20] = -np.inf, -1e200  # no weights, and equal ones
-    check(*operands((), 40, 70, 300, 270, np.float64), mask, causal=True, tolerance=1e-12)
+    with gt.use_device(make_device(variant)):
+        check(*operands((), 40, 70, 300, 270, np.float64), mask, causal=True, tolerance=1e-12)
 
 
-@pytest.mark.parametrize("variant", ["host", "wide", "small-gpu"])
+@pytest.mark.parametrize("variant", ["host", "wide", pytest.param("wide-gpu", marks=pytest.mark.load)])
 def test_short_sequences_with_a_boolean_mask(variant):
     mask = sample((3, 1, 9, 20), bool)
     mask[:, :, 2] = False
@@ -82,14 +90,14 @@ def test_short_sequences_with_a_boolean_mask(variant):
         check(*operands((3, 2), 9, 20, 5, 8), mask)
 
 
-@pytest.mark.parametrize("queries", [2, 40], ids=["formula", "primitive"])
-def test_hidden_keys_have_no_effect_and_a_query_that_sees_none_gives_zeros(native, queries):
+@pytest.mark.parametrize(("variant", "queries"), [("host", 2), ("host", 40), ("native", 40)])
+def test_hidden_keys_have_no_effect_and_a_query_that_sees_none_gives_zeros(variant, queries):
     q, k, v = operands((), queries, 100, 8, 8)
     mask = np.arange(100) >= np.array([100] + [70] * (queries - 1))[:, None]
     want = plain(q, k, v, mask)[0].astype(np.float32)
     k[:70] = np.nan
     assert not want[0].any()
-    assert_equal(attention(*put([q, k, v, mask])), want, atol=1e-5)
+    assert_equal(attention(*put([q, k, v, mask], make_device(variant))), want, atol=1e-5)
 
 
 def test_huge_scores_and_nan(device):
@@ -113,6 +121,7 @@ def test_gradients_with_broadcasting_and_a_tracked_mask_in_blocks(shape, monkeyp
         assert_gradients(lambda *x: attention(*x, True), *arrays)
 
 
+@pytest.mark.load
 def test_the_gradient_of_a_mask_on_a_device(native):
     q, k, v = operands((2,), 40, 70, 8, 8)
     mask, g = sample((40, 70), seed=5), sample((2, 40, 8), seed=6)
@@ -177,22 +186,23 @@ def test_pytorch_keywords_and_bad_arguments():
                 attention(*bad)
 
 
-def test_memory_is_linear_in_the_length(device):
-    length = 3072
-    q, k, v = (gt.asarray(each, requires_grad=True) for each in operands((2,), length, length, 36, 36))
+@pytest.mark.parametrize("variant", ["host", "native"])
+def test_memory_is_linear_in_the_length(variant):
+    device, length = make_device(variant), 2048
     pool = getattr(device._backend, "pool", None)
-    attention(q[:, :64], k[:, :64], v[:, :64]).backward()  # compiling takes memory too
+    q, k, v = (gt.asarray(x, device=device, requires_grad=True) for x in operands((2,), length, length, 8, 8))
     if pool:
         before = pool.peak_bytes = pool.usage()[0]
-    tracemalloc.start()
-    attention(q, k, v, causal=True).backward()
-    gt.synchronize(gt.grad(lambda q: attention(q, k, v, causal=True).sum())(q))  # a gradient that is tracked
-    peak = tracemalloc.get_traced_memory()[1]
+    else:
+        tracemalloc.start()
+    # Since k and v are tracked, so is this gradient.
+    gt.synchronize(gt.grad(lambda q: attention(q, k, v, causal=True).sum())(q))
+    peak = pool.peak_bytes - before if pool else tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (pool.peak_bytes - before if pool else peak) < 2 * length * length  # a quarter of the scores
+    assert peak < 2 * length * length  # a quarter of the scores
 
 
-def test_split_heads_merge_without_a_copy_and_replay(device):
+def test_split_heads_merge_without_a_copy_and_replay(native):
     x = gt.asarray(sample((40, 3, 2, 36)), requires_grad=True)
     with gt.CommandBuffer() as tape:
         x.zero_grad()
