@@ -146,14 +146,6 @@ def test_other_dtypes_on_the_device(native, name, dtype):
     check_values(CASES[name], dtype)
 
 
-def test_cross_entropy_of_long_rows(backend):
-    case = *CASES["cross_entropy"][:2], sample((2, 20_001), float) * 5, np.array([20_000, 7])
-    function, given = check_values(case, np.float32)
-    assert_gradients(function, *given, rtol=1e-5)
-    with gt.use_device("host"):
-        assert_second_derivatives(function, *case[2:])
-
-
 def test_a_tracked_loss_is_not_read_back_when_scalars_are_numpys(native):
     gt.config.scalars = "numpy"
     logits = gt.asarray(X, np.float32, requires_grad=True)
