@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.testing import overrides
 
-import gputensor  # noqa: F401 (which fills the registry)
+import gputensor.functions  # noqa: F401 (which fills the registry)
 from gputensor.core.ops import UFUNCS
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS
 

@@ -8,12 +8,8 @@ are NumPy's own, and run on the device when they are given one of our arrays.
 
 import typing as _typing
 
-from gputensor.namespace.public import *
-from gputensor.runner.notebook import load_ipython_extension as load_ipython_extension
-from gputensor.runner.notebook import unload_ipython_extension as unload_ipython_extension
-from gputensor.tensor.buffer import _unpickle as _unpickle  # pickles name it here
-
 if _typing.TYPE_CHECKING:
+    from gputensor.namespace.public import *
     from gputensor import fft as fft, lib as lib, linalg as linalg, nn as nn, random as random
     from gputensor import testing as testing
     from numpy import *  # type: ignore[assignment,no-redef]
@@ -23,10 +19,14 @@ if _typing.TYPE_CHECKING:
 else:
     import numpy as _numpy
 
-    from gputensor.namespace import exports as _exports, public as _public
-    from gputensor.namespace.array_type import ndarray as ndarray
+    # Importing reads the environment's settings and installs two import hooks. The rest, some 180 modules,
+    # loads when a name is first used.
+    from gputensor import integrations as _integrations  # noqa: F401
+    from gputensor.core import config as _config  # noqa: F401
+    from gputensor.namespace import exports as _exports
+    from gputensor.runner.notebook import load_ipython_extension as load_ipython_extension
+    from gputensor.runner.notebook import unload_ipython_extension as unload_ipython_extension
 
-    __all__ = list(_public.__all__)
     _SUBMODULES = (
         "fft",
         "lib",
@@ -40,4 +40,23 @@ else:
         "testing",
         "typing",
     )
-    _exports.complete(__name__, _numpy, _SUBMODULES)
+
+    def _load() -> None:
+        """Define every name, and then replace the two functions below. Threads may do so at once."""
+        import gputensor.namespace.public as public
+        from gputensor.namespace.array_type import ndarray
+        from gputensor.tensor.buffer import _unpickle  # pickles name it here
+
+        ours = {name: getattr(public, name) for name in public.__all__}
+        ours.update(ndarray=ndarray, _unpickle=_unpickle, __all__=public.__all__)
+        for name, value in ours.items():
+            globals().setdefault(name, value)
+        _exports.complete(__name__, _numpy, _SUBMODULES)
+
+    def __getattr__(name: str) -> _typing.Any:
+        _load()
+        return globals()[name] if name in globals() else __getattr__(name)
+
+    def __dir__() -> list[str]:
+        _load()
+        return __dir__()

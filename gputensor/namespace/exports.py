@@ -7,8 +7,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from gputensor.namespace.adapters import ADAPTED
-
 # NumPy's submodules that have no file here: each is NumPy's own, apart from what `ADAPTED` lists.
 _ALIASED = tuple(
     f"gputensor.{name}."
@@ -57,6 +55,8 @@ class _Aliases:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        from gputensor.namespace.adapters import ADAPTED  # late, since it loads every function
+
         name, numpy = module.__name__, importlib.import_module(_in_numpy(module.__name__))
         key = name.removeprefix("gputensor.")
         if key not in ADAPTED:

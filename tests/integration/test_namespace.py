@@ -47,7 +47,7 @@ def test_what_we_do_not_replace_is_numpys_own():
 
 
 def test_importing_loads_nothing_heavy(tmp_path):
-    code = "import numpy, sys; had = set(sys.modules); import gputensor; print(*set(sys.modules) - had)"
+    code = "import numpy, sys; had = {*sys.modules}; from gputensor import ones; print(*{*sys.modules} - had)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert "gputensor.functions.fft" in loaded
     assert {"pyopencl", "numpy.testing", "numpy.random", "numpy.ma", "multiprocessing"}.isdisjoint(loaded)
