@@ -13,8 +13,9 @@ from gputensor.tensor.buffer import TensorBuffer
 _new = ArrayApiIndexingAdapter.__new__
 
 
-def _adapter(cls: type, array: Any = None) -> Any:
-    return NdArrayLikeIndexingAdapter(array) if isinstance(array, TensorBuffer) else _new(cls)
+def _adapter(cls: type, array: Any = None, *args: Any, **kwargs: Any) -> Any:
+    is_ours = cls is ArrayApiIndexingAdapter and isinstance(array, TensorBuffer)
+    return NdArrayLikeIndexingAdapter(array) if is_ours else _new(cls)
 
 
 ArrayApiIndexingAdapter.__new__ = staticmethod(_adapter)

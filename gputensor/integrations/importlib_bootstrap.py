@@ -14,7 +14,7 @@ from typing import Any
 def _introduce(follower: str, leader: str) -> None:
     try:
         importlib.import_module(follower)
-    except (ImportError, AttributeError) as error:  # a release that has moved things must still import
+    except Exception as error:  # a release that has changed things must still import
         message = f"gputensor could not register with {leader}, which may refuse its arrays: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 

@@ -1,21 +1,24 @@
 """The attributes that Pillow, matplotlib, xarray and Dask look for on an array."""
 
-import opcode
 import sys
+import threading
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.device import resolve
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.scalars import Scalars
 
-_INTERFACE = "__array_interface__"
+#: `place` is where this thread last asked for an `__array_struct__`.
+_conversion = threading.local()
 
 
-def _is_calling(frame: FrameType) -> bool:
-    return "CALL" in opcode.opname[frame.f_code.co_code[frame.f_lasti]]
+def _place(array: object, frame: FrameType | None) -> tuple[int, ...]:
+    """An array and the instruction that is asking about it. NumPy's two questions come from the same one."""
+    return (id(array), id(frame), frame.f_lasti) if frame else (id(array),)
 
 
 class Protocols(Scalars):
@@ -23,24 +26,29 @@ class Protocols(Scalars):
     __array_priority__ = 0.0
 
     @property
-    def __array_interface__(self) -> dict[str, Any]:
-        """NumPy's array interface to a copy of the values, for code that spells out this attribute.
+    def __array_struct__(self) -> NoReturn:
+        """There is none. NumPy asks for it as a conversion begins, just before `__array_interface__`."""
+        _conversion.place = _place(self, sys._getframe().f_back)
+        raise AttributeError("a TensorBuffer has no __array_struct__; use np.asarray(x)")
 
-        Probes do not find it. NumPy would prefer it to `__array__` and believe that the memory is shared, so
-        `copy=False` would silently lose writes. And `hasattr` would download the whole array.
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """NumPy's array interface to a read-only copy of the values. Its `data` owns the bytes.
+
+        Only NumPy's own conversion does not find it, and goes on to `__array__`. It would take this memory
+        for shared, so that `copy=False` could not raise, and its result would not be an array of its own.
         """
         asker = sys._getframe().f_back
-        if asker is None or _INTERFACE not in asker.f_code.co_names or _is_calling(asker):
-            raise AttributeError("write x.__array_interface__ in full, or use np.asarray(x)")
+        if vars(_conversion).pop("place", None) == _place(self, asker):
+            raise AttributeError("NumPy converts a TensorBuffer through __array__")
         interface = {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
-        if asker.f_globals.get("__name__") == "PIL.Image":  # given any strides, it reads `tobytes()` instead
+        if asker and asker.f_globals.get("__name__") == "PIL.Image":  # it downloads through `tobytes()`
             return interface
         values = self.to_numpy()
-        # `data` is the memory's owner and not its address, which would dangle.
         return interface | {
             "descr": self.dtype.descr,
             "strides": values.strides,
-            "data": values.ravel("K").data.toreadonly(),
+            "data": values.ravel("K").view(np.uint8).data.toreadonly(),
         }
 
     def to_numpy(self) -> NDArray[Any]:

@@ -2,6 +2,8 @@
 
 import gc
 import io
+import operator
+import pickle
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -36,6 +38,7 @@ def python(code, folder):
 def test_gputensor_imports_none_of_them_and_leaves_their_imports_as_they_were(tmp_path):
     code = """
 import importlib.util, sys, gputensor
+gputensor.ones(3)
 libraries = {"dask", "distributed", "einops", "matplotlib", "pandas", "PIL", "xarray"}
 assert not libraries & set(sys.modules)
 assert importlib.util.find_spec("pandas").loader.is_package("pandas") and "pandas" not in sys.modules
@@ -43,6 +46,23 @@ import einops
 assert type(einops._backends.__loader__) is type(einops._backends.__spec__.loader) is type(einops.__loader__)
 """
     python(code, tmp_path)
+
+
+def test_importing_loads_little_and_any_first_use_loads_the_rest(tmp_path):
+    code = """
+import pickle, sys, gputensor as gt
+from concurrent.futures import ThreadPoolExecutor
+assert sum(name.startswith("gputensor") for name in sys.modules) < 12
+uses = [
+    lambda: pickle.loads(%r).sum(),
+    lambda: gt.arange(3).sum(),
+    lambda: gt.fft.fft(gt.ones(3))[0].real,
+    lambda: len({"topk", "sin", "ndarray"} & set(dir(gt))),
+]
+assert list(ThreadPoolExecutor(4).map(lambda use: use(), uses)) == [3] * 4
+assert "pyopencl" not in sys.modules
+"""
+    python(code % pickle.dumps(gt.ones(3)), tmp_path)
 
 
 def test_they_may_be_imported_first(tmp_path):
@@ -121,12 +141,25 @@ def test_pillow(mode):
     assert picture == Image.fromarray(PICTURES[mode])
 
 
-def test_pillow_downloads_once_and_a_probe_not_at_all():
+@pytest.mark.parametrize("convert", [Image.fromarray, np.asarray, np.array])
+def test_a_conversion_downloads_once(convert):
     x = put(PIXELS)
     with gt.profile() as profile:
-        hasattr(x, "__array_interface__")
-        Image.fromarray(x)
+        convert(x)
     assert profile.bytes_to_host == x.nbytes
+
+
+def test_the_array_interface_is_there_however_it_is_asked_for():
+    x, name = put(TABLE), "__array_interface__"
+    assert not hasattr(x, "__array_struct__") and hasattr(x, name)
+    for ask in (operator.attrgetter(name), lambda x: getattr(x, name), lambda x: x.__getattribute__(name)):
+        assert np.asarray(x).flags.owndata
+        assert bytes(ask(x)["data"]) == TABLE.tobytes()
+
+    class Holder:
+        __array_interface__ = property(lambda self: getattr(x, name))
+
+    np.testing.assert_array_equal(np.asarray(Holder()), TABLE, strict=True)
 
 
 @pytest.mark.parametrize("values", [TABLE, TABLE.T, TABLE[::-2, 1:], TABLE[:0], np.array(1j)])
