@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core import recording
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE
@@ -33,6 +34,18 @@ class _Loan:
 _loans: WeakValueDictionary[int, _Loan] = WeakValueDictionary()
 
 
+def _in_place(storage: TensorStorage) -> NDArray[Any]:
+    """The bytes of a shared storage, which cannot leave its device."""
+    recording.refuse_read()
+    sharing = storage.backend.sharing
+    if sharing is None or not sharing.can_expose(storage):
+        raise ValueError(
+            "this array's memory is shared with another library on the device, so no ndarray can be a view "
+            "of it. Use np.asarray(x), which is a copy."
+        )
+    return sharing.expose(storage)  # type: ignore[no-any-return]
+
+
 def lend(view: View) -> NDArray[Any]:
     """An ndarray that shares the view's memory."""
     storage = view.storage
@@ -44,10 +57,7 @@ def lend(view: View) -> NDArray[Any]:
         if (loan := _loans.get(id(storage))) is None:
             if storage.backend is not None:
                 if storage.shared:
-                    raise ValueError(
-                        "this array's memory is shared with another library on the device, so no ndarray "
-                        "can be a view of it. Use np.asarray(x), which is a copy."
-                    )
+                    return view.over(_in_place(storage))
                 to_host(storage)
             loan = _loans[id(storage)] = _Loan(storage)
     return view.over(np.asarray(loan))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gputensor.backends import host
 from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
@@ -205,10 +207,9 @@ def _store(target: View, value: Operand, view: View | None) -> None:
 
 def _store_on_host(target: View, value: Operand) -> None:
     if target.layout.size:
-        values = _on_host(value, target)
+        values, array = _on_host(value, target), target.array()
         # NumPy's own assignment misses some overlaps between 1-D arrays of different strides.
-        shares = type(value) is View and value.storage is target.storage
-        target.array()[...] = values.copy() if shares else values
+        array[...] = values.copy() if np.may_share_memory(values, array) else values
 
 
 def _store_double(target: View, value: Operand) -> None:

@@ -127,7 +127,9 @@ class Mirrored(Handle):
             elif _is_basic(key) if type(key) is tuple else type(key) in _INDICES:
                 if array.size < limit or home is HOST_DEVICE or array[key].size < limit:
                     shares = values is not value and (value._base is self or value._mirror[2] is memory)
-                    array[key] = values.copy() if shares else values
+                    if shares or (storage.shared and type(values) is _ndarray):
+                        values = values.copy()
+                    array[key] = values
                     if storage.host is not memory:
                         self._write_again(key, array)
                     return

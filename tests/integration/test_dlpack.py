@@ -214,3 +214,23 @@ def test_a_replay_is_ordered_with_shared_memory(sharing_device):
     assert (seen[0], seen[-1]) == (4, 10)
     with pytest.raises(gt.ReplayError), gt.CommandBuffer():
         gt.from_dlpack(a)
+
+
+@pytest.mark.parametrize("min_device_size", [0, 16, 1000])
+@pytest.mark.parametrize("imported", [False, True])
+def test_assignment_from_another_name_for_the_memory(sharing_device, monkeypatch, min_device_size, imported):
+    monkeypatch.setattr(gt.config, "min_device_size", min_device_size)
+    a = np.arange(64.0)
+    x = gt.from_dlpack(a, device=sharing_device)
+    for _ in range(2):  # the second time may take the short way
+        a[:] = np.arange(64)
+        x[::2] = gt.from_dlpack(a[:32], device=sharing_device) if imported else a[:32]
+        assert a[::2].tolist() == list(range(32))
+
+
+def test_a_structured_view_of_an_exported_array(sharing_device):
+    x = put(np.zeros(6))
+    a, pairs = np.from_dlpack(x), x.view("f8,f8")
+    pairs["f0"] = 2
+    x += 1
+    assert a.tolist() == [3, 1] * 3 and pairs.tolist() == [(3, 1)] * 3
