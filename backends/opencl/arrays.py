@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from gputensor.backends.opencl.sharing import Sharing
+from gputensor.backends.opencl.sharing import Sharing, retained
 from gputensor.core.dtypes import SUPPORTED, DType
 from gputensor.core.errors import DeviceError
 from gputensor.core.layout import Shape
@@ -44,7 +44,7 @@ def describe(source: Any, dtype: Any) -> Theirs:
                 f"{dtype.itemsize} bytes"
             )
         offset, *strides = (int(distance) // dtype.itemsize for distance in (source.offset, *source.strides))
-        where = source.context, source.queue, source.base_data, source.events
+        where = source.context, source.queue and retained(source.queue), source.base_data, source.events
         return Theirs(*where, dtype, source.shape, tuple(strides), offset)
     if not (isinstance(source, cl.MemoryObjectHolder) and source.type == cl.mem_object_type.BUFFER):
         raise TypeError(f"expected a pyopencl Array or Buffer, not {type(source).__name__}")
@@ -113,7 +113,7 @@ def hand_out(sharing: Sharing, view: View, queue: Any) -> Any:
 def context_and_queue(source: Any) -> tuple[Any, Any]:
     """A queue with its context, or a context with None."""
     if isinstance(source, cl.CommandQueue):
-        return source.context, source
+        return source.context, retained(source)
     if isinstance(source, cl.Context):
         return source, None
     raise TypeError(f"expected a pyopencl CommandQueue or Context, not {type(source).__name__}")

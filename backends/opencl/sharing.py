@@ -23,6 +23,11 @@ from gputensor.core.storage import TensorStorage, View, new_storage
 _UNORDERED = nullcontext()
 
 
+def retained(queue: Any) -> Any:
+    """A handle of our own on a user's queue. pyopencl retires theirs at the end of a `with` block."""
+    return cl.CommandQueue.from_int_ptr(queue.int_ptr)
+
+
 class Link(list[Any]):
     """Who else uses a buffer. It stands in for the storage's lease.
 
@@ -42,6 +47,7 @@ class Link(list[Any]):
         #: The lists of events of the user's own Arrays, by their ids.
         self.theirs: dict[int, list[Any]] = {}
         self._latest: Any = None
+        self._retained: Any = None
 
     def __del__(self) -> None:
         # The pool drops a buffer once our queue is idle, which must then mean that the others are too.
@@ -50,9 +56,11 @@ class Link(list[Any]):
                 self.follow_others()
 
     def join(self, queue: Any) -> None:
-        """Note that this queue uses the buffer."""
+        """Note that a user has the buffer, with this queue if any. It then outlasts their `release()`."""
+        if self._retained is None:
+            self._retained = cl.MemoryObject.from_int_ptr(self.mem.int_ptr)
         if queue is not None and queue != self.sharing.backend.queue and queue not in self.queues:
-            self.queues.append(queue)
+            self.queues.append(retained(queue))
 
     def _event_lists(self) -> list[list[Any]]:
         return [*self.theirs.values(), *([self] if self.handed_out else [])]

@@ -215,3 +215,21 @@ def test_mistakes_are_refused(native):
     ]:
         with pytest.raises(error):
             call()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_array_outlasts_the_users_queue_block_and_release():
+    gt.pyopencl_device(users_queue())
+    with cl.CommandQueue(users_context()) as queue:
+        theirs = cla.to_device(queue, ONES)
+        x = gt.from_pyopencl(theirs)
+    theirs.data.release()
+    assert_equal(x, ONES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_device_outlasts_the_users_queue_block():
+    with cl.CommandQueue(users_context()) as queue:
+        x = gt.asarray(ONES, device=gt.pyopencl_device(queue))
+    gt.to_pyopencl(x).data.release()
+    assert_equal(x, ONES)
