@@ -121,11 +121,13 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     if in_place and type(out[0]) is TensorBuffer and (result := plain.call(ufunc, inputs, True)) is not None:
         return result
     _reflect(inputs + out)
-    if any(map(_is_foreign, inputs + out)):
+    if any(map(_is_foreign, inputs + out)) or ("where" in kwargs and _is_foreign(kwargs["where"])):
         return NotImplemented
     if ufunc not in UFUNCS and special.register(ufunc):
         plain._recipe.cache_clear()  # it has just noted that there is no kernel
     if method != "__call__":
+        for name in ("array", "indices"):  # given by keyword, they are among the inputs as well
+            kwargs.pop(name, None)
         entry = UFUNC_METHODS.get(method) if ufunc in UFUNCS else None
         if (
             entry

@@ -64,6 +64,8 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         for each in types:
             if not issubclass(each, (TensorBuffer, np.ndarray)):
                 return NotImplemented
+        if len(types) > 1 and any(map(_overrides_functions, types)):
+            return hooks.function(_dispatching(func), args, kwargs)
         return hooks.create(self, func, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
@@ -102,6 +104,21 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         values = self._logged() if is_input else self._in_numpy()
         state = {"values": values, "label": self.label, "layout": self.layout, "requires_grad": is_input}
         return _unpickle, (_PICKLE_VERSION, state)
+
+
+def _overrides_functions(kind: Any) -> bool:
+    """Whether it is a subclass of ndarray that gives functions its own meaning, as arrays with units do."""
+    return issubclass(kind, np.ndarray) and kind.__array_function__ is not np.ndarray.__array_function__
+
+
+def _dispatching(func: Any) -> Any:
+    """`func` as a fallback that NumPy dispatches anew, so that such a subclass has its turn."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return func(*args, **kwargs)
+
+    function.__name__ = func.__name__
+    return function
 
 
 def _unpickle(version: int, state: dict[str, Any]) -> TensorBuffer:

@@ -95,6 +95,8 @@ def _in_place(ufunc: np.ufunc, plain: Callable[[Any, Any], Any]) -> Callable[[An
                 if storage.host is not memory:
                     self._write_again(..., a)
                 return self
+        if type(other) not in _PLAIN and not hasattr(type(other), "__array_ufunc__") and _defers(other):
+            return NotImplemented  # as an ndarray does, for `__array_priority__` alone
         return hooks.ufunc(ufunc, "__call__", (self, other), {"out": (self,)})
 
     return method
