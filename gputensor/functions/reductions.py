@@ -13,7 +13,7 @@ from gputensor.core.layout import CACHE_SIZE, Shape, contiguous, reshaped
 from gputensor.core.ops import UFUNCS
 from gputensor.core.reduction import ReductionKind, identity, reduction_of
 from gputensor.core.storage import View
-from gputensor.functions.gradients.rules import differentiable, is_tracked
+from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import (
     NO_VALUE,
     ArrayLike,
@@ -158,7 +158,8 @@ def reduce(
         neutral = identity(UFUNCS[ufunc][0], dtype)
         result = _of_nothing(a, neutral, result_shape(a.shape, axes, keepdims))
     if has_initial:
-        first = np.empty_like(result, shape=()) if is_tracked(initial) else np.empty((), dtype)
+        is_ours = isinstance(initial, TensorBuffer)
+        first = np.empty_like(result, shape=()) if is_ours else np.empty((), dtype)
         first[()] = initial
         result = as_tensor(ufunc(first, result))
     return deliver(result, out, "unsafe")

@@ -13,6 +13,7 @@ from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
 from gputensor.core.recording import recordings
 from gputensor.functions.destination import small_mirror
+from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import check_writeable
 from gputensor.functions.redraws import redrawn
 from gputensor.namespace import wrapping
@@ -61,7 +62,7 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
-    if not _has_rows(x) or x.size < max(config.min_device_size, 1):
+    if not _has_rows(x) or x.size < max(1 if is_tracked(x) else config.min_device_size, 1):
         return _draw(numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)
     return _reordered(numpy.__self__.shuffle, x, *args, **kwargs)

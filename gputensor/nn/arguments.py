@@ -80,7 +80,8 @@ def compute_together(*arrays: Any) -> None:
 
 def number(name: str, value: Any, below: float = math.inf) -> float:
     """A number from 0 up to, but not including, `below`."""
-    if not isinstance(value, numbers.Real):
+    is_0d = isinstance(value, (TensorBuffer, np.ndarray)) and not value.ndim and value.dtype.kind in "iuf"
+    if not (is_0d or isinstance(value, numbers.Real)):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if not 0 <= float(value) < below:
         limit = "finite" if below == math.inf else f"less than {below}"

@@ -15,6 +15,7 @@ from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy import record
 from gputensor.lazy.liveness import claim
 from gputensor.lazy.pending import lock
+from gputensor.tape.constants import saved_copy
 from gputensor.tape.mode import enabled, no_grad
 from gputensor.tape.rules import IDENTITY, OPERAND_NAMES, PARTIALS, REDUCTIONS, Rule
 from gputensor.tape.steps import RELEASED, Edge, Place, Saved, Step, nothing
@@ -236,8 +237,7 @@ def save(view: View) -> Saved:
     storage = view.storage
     with lock:
         if storage.shared or (storage.backend is None and step_of(storage) is None):
-            with no_grad():  # it can change unseen: it may even be the user's own ndarray
-                saved = Saved(record.copy(view))
+            saved = saved_copy(view)  # it can change unseen
         else:
             watch_of(storage).saved.add(saved := Saved(view))
         claim(saved)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gputensor.tape.numbers import note_taken, taken
-from gputensor.tape.watch import is_tracked
+from gputensor.core.errors import NoGradient
+from gputensor.tape.numbers import note_taken
 from gputensor.tensor import hooks
 from gputensor.tensor.flags import Flags
 from gputensor.tensor.formats import order_letter
@@ -176,7 +176,9 @@ class Methods(Scalars):
     def item(self, *args: Any) -> Any:
         """One element, as a Python number: the only one, or that at a flat or a full index."""
         if self.size == 1:
-            if taken.get() is not None and is_tracked(self._view):
+            try:
+                return self._in_numpy().item(*args)
+            except NoGradient:
                 note_taken()
             return self._logged().item(*args)
         self._stand_in().item(*args)

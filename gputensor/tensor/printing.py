@@ -1,6 +1,5 @@
 """Printing, by NumPy itself, from no more values than it will show."""
 
-import html
 from typing import Any
 
 import numpy as np
@@ -58,6 +57,8 @@ class Printing(Scalars):
         facts = {"shape": self.shape, "dtype": self.dtype, "device": f"{self.device} ({self.device.name})"}
         title = "TensorBuffer" if self.label is None else f"TensorBuffer {self.label}"
         details = ", ".join(f"{name}: {value}" for name, value in facts.items())
+        import html  # whose table of entities would slow every import
+
         title, details, values = map(html.escape, (title, details, repr(self)))
         return f"<div><strong>{title}</strong> <small>{details}</small><pre>{values}</pre></div>"
 

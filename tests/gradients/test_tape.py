@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -185,6 +186,26 @@ def test_a_saved_value_is_copied_only_before_a_write(native):
     with gt.profile() as p, gt.no_grad():
         x += 1
     assert p.launches == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("make", [np.array, gt.asarray])
+def test_a_loop_keeps_one_copy_of_a_constant_until_that_changes(host, make, dtype):
+    matrix, x = make(np.eye(200, dtype=dtype)), tracked(np.ones(200))
+    tracemalloc.start()
+    try:
+        u = x
+        for step in range(20):
+            if step == 10:
+                matrix[-1, -1] = 2
+            u = matrix @ u
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 5 * matrix.nbytes
+    matrix[...] = 0
+    u.real.backward()
+    assert x.grad.tolist() == [1] * 199 + [2**10]
 
 
 def test_a_backward_pass_fuses(native):
@@ -419,6 +440,12 @@ def test_joining_by_index_keeps_a_gradient(place):
     x = tracked(A[0])
     (gt.r_[x[0], 1, x].sum() + gt.c_[x, x].sum()).backward()
     assert x.grad.tolist() == [4, 3, 3, 3]
+
+
+def test_a_random_permutation_keeps_a_gradient(place):
+    x = tracked(A[0])
+    (gt.random.default_rng(0).permutation(x) ** 2).backward()
+    assert_close(x.grad, 2 * A[0])
 
 
 def test_a_gradient_of_a_tracked_value_is_tracked(place):

@@ -55,7 +55,7 @@ def test_scalars_that_stay_on_the_device(device):
         first, second = x[:2]
         place = x.argmax()
         counts[place] += first * second
-        return x[place]
+        return x[place], x.max(initial=first + 1)
 
     check_runs(block, sample(5), sample(5, seed=1))
 
