@@ -31,7 +31,8 @@ def _results(formula):
         elif kind == SCALAR:
             value = formula.scalars[arguments[0]]
         elif kind == APPLY:
-            value = host.apply(what, [values[each] for each in arguments])
+            scalars = {each: formula.scalars[steps[each][2]] for each in arguments if steps[each][0] == SCALAR}
+            value = host.apply(what, [scalars.get(each, values[each]) for each in arguments])
         elif kind == POSITION:
             leaf = formula.leaves[arguments[0]]
             indices = zip(np.indices(shape, sparse=True), leaf.layout.strides, strict=True)

@@ -26,7 +26,8 @@ from gputensor.functions.operands import (
 )
 from gputensor.functions.registry import REWRITES, NoKernel, implements
 from gputensor.functions.scalar_loops import COMPARISONS, within_range
-from gputensor.lazy import placement, record
+from gputensor.lazy import doubles, placement, record
+from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tape.watch import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -106,6 +107,11 @@ def _within(mask: View, operand: Any) -> View:
     return record.elementwise(loop_of(WHERE, (BOOL, dtype, dtype), dtype), (mask, operand, dtype.type(1)))
 
 
+def _is_double_work(inputs: list[View], targets: list[View]) -> bool:
+    """Whether NumPy's own ufunc should run, for want of float64. An ndarray alone may only be cast."""
+    return doubles.leaves_to_numpy([x for x in (*inputs, *targets) if x.storage.home is not HOST_DEVICE])
+
+
 def call(
     ufunc: np.ufunc,
     *inputs: Any,
@@ -133,8 +139,9 @@ def call(
     tensors = [x._view for x in targets if isinstance(x, TensorBuffer)]
     size = layouts.contiguous(shape).size
     backend, home = placement.place([*views, *tensors], size)
-    if backend is host.HOST and not any(map(is_tracked, views)) and not any(x.storage.tape for x in tensors):
-        backend.check_size(0 if out else size)
+    on_host = backend is host.HOST or (not backend.has_float64 and _is_double_work(views, tensors))
+    if on_host and not any(map(is_tracked, views)) and not any(x.storage.tape for x in tensors):
+        host.HOST.check_size(0 if out else size)
         keywords = {"out": out} if out else {}
         return hosted.run_small(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
 

@@ -1,0 +1,241 @@
+"""Devices with 256 work-items, 32 KB of local memory and no float64.
+
+Where work runs is tested on the interpreter, which compiles nothing and refuses float64. Kernels are tested on
+a real driver that `strict.py` holds to the limits.
+"""
+
+import warnings
+
+import numpy as np
+import pytest
+from interpreter import interpreter
+from support import assert_equal, assert_same_as_numpy, make_device, put, sample
+
+import gputensor as gt
+from gputensor.backends.opencl.traits import Traits
+from gputensor.lazy import doubles
+
+X, D, N = sample((6, 8)), sample((6, 8), np.float64, 1), sample((6, 8), np.int64, 2)
+INDEX = np.array([4, 0, 4, 2])
+
+
+@pytest.fixture(autouse=True)
+def _noticed(monkeypatch):
+    monkeypatch.setattr(doubles, "_noticed", True)
+
+
+@pytest.fixture
+def single():
+    with gt.use_device(interpreter(has_float64=False)) as device:
+        yield device
+
+
+@pytest.fixture
+def strict():
+    with gt.use_device(make_device("no-float64-gpu")) as device:
+        yield device
+
+
+@pytest.fixture
+def no_notice(monkeypatch):
+    monkeypatch.setattr(doubles, "_noticed", False)
+    with warnings.catch_warnings(action="error"):
+        yield
+
+
+def is_on_device(x):
+    return x.storage.backend is not None
+
+
+def assign(target, key, value):
+    target[key] = value
+
+
+NEEDS_FLOAT64 = {
+    "arithmetic": lambda x, d, n: np.exp(d) * d + 1e-12,
+    "mixed": lambda x, d, n: (x * 2 + d.T.T, x[::2, ::7] * d[0, 0]),
+    "ndarray": lambda x, d, n: x + D,
+    "numpy scalar": lambda x, d, n: (x * np.float64(0.1), x > np.float64(0.1)),
+    "true division": lambda x, d, n: n / (n * n + 1),
+    "astype": lambda x, d, n: ((n + 2**53).astype(float), d.astype("f4") + x, x.astype(complex)),
+    "reductions": lambda x, d, n: (n.mean(0), n.std(), x.sum(1, dtype=float), d.argmax(0)),
+    "scans": lambda x, d, n: (np.cumsum(x, 1, float), np.add.reduceat(n, [0, 3], dtype=float)),
+    "products": lambda x, d, n: (x @ d.T, np.einsum("ij,ij->i", n, d)),
+    "transforms": lambda x, d, n: np.fft.rfft(n),
+    "ordering": lambda x, d, n: (np.sort(d), np.searchsorted(np.sort(x[0]), d), np.median(n, 0)),
+    "gathers": lambda x, d, n: (d[n[:, 0] % 6], d[x > 0], x[d > 0]),
+    "joining": lambda x, d, n: (np.concatenate([x, n]), np.concatenate([d, d], dtype="f4")),
+    "histograms": lambda x, d, n: (np.histogram(n, 5), np.bincount(n.ravel() % 4, x.ravel())),
+    "in place": lambda x, d, n: (x.__iadd__(d), d.__imul__(x), np.add(x, x, out=d, where=n > 0)),
+    "writes": lambda x, d, n: (assign(x, np.s_[::2], d[0]), assign(d, np.s_[:, 1], n[:, 0])),
+    "scatters": lambda x, d, n: (assign(d, n > 0, x[n > 0]), np.add.at(x[:, ::2], INDEX, d[:4, :4])),
+    "write after read": lambda x, d, n: (x * 2, np.add.at(x, INDEX, d[0]), x * 2),
+    "host bytes": lambda x, d, n: (d.view("i8") >> 3, assign(d.view("f4"), np.s_[:, 1::2], x)),
+    "device bytes": lambda x, d, n: (x.view("f8") * 3, x.view("c16").sum(0), x.view("f8")[INDEX]),
+    "device bytes written": lambda x, d, n: (n + 1, assign(n.view("f8"), np.s_[::2, ::-3], d[:3, :3]), n + 1),
+    "device bytes scattered": lambda x, d, n: (x + 1, assign(x.view("f8"), INDEX[1:], 0.5), x + 1),
+    "factorisations": lambda x, d, n: np.linalg.inv(x[:, :6]),
+}
+
+
+@pytest.mark.parametrize("name", NEEDS_FLOAT64)
+def test_float64_work_gives_numpys_answers(single, name):
+    assert_same_as_numpy(NEEDS_FLOAT64[name], X, D, N, rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", NEEDS_FLOAT64)
+def test_no_array_changes_place(single, name):
+    x, d, n = put((X, D, N))
+    results = NEEDS_FLOAT64[name](x, d, n)
+    assert [is_on_device(each) for each in (x, d, n)] == [True, False, True]
+    for result in results if isinstance(results, tuple) else (results,):
+        assert not isinstance(result, gt.TensorBuffer) or result.device is single
+
+
+def test_creation_keeps_the_device_and_the_dtype(single):
+    for make in (lambda m: m.zeros(9), lambda m: m.linspace(0, 1, 9), lambda m: m.arange(0.1, 2, 0.1)):
+        assert_equal(made := make(gt), make(np))
+        assert made.device is single and not is_on_device(made)
+    assert_equal(gt.randn(9, seed=1), np.asarray(gt.randn(9, seed=1, device="host")))
+
+
+def test_one_notice(single, monkeypatch):
+    monkeypatch.setattr(doubles, "_noticed", False)
+    with pytest.warns(RuntimeWarning, match="has no float64.*Use float32") as caught, gt.profile() as profile:
+        assert_equal((put(D) * 2).sum(), (D * 2).sum())
+        assert_equal(put(N) / 3, N / 3)
+    assert [each.filename for each in caught] == [__file__]
+    assert not profile.fallbacks
+
+
+def test_small_work_needs_no_notice(single, no_notice):
+    gt.config.min_device_size = 100
+    assert_equal(put(D) / put(N * N + 1), D / (N * N + 1))
+
+
+STAYS = {
+    "python scalars": lambda x, n: x * 0.1 + x.mean() ** 0.5,
+    "cast of an ndarray": lambda x, n: np.add(x, D, dtype="f4"),
+    "write of an ndarray": lambda x, n: (assign(x, np.s_[::2], D[0]), assign(x, INDEX, [0.5] * 8), x)[-1],
+    "masked moments": lambda x, n: np.nanstd(x, 0) + x.mean(0, where=n > -90),
+    "quantiles": lambda x, n: np.quantile(x, 0.3, 1) + np.median(x),
+    "integer edges": lambda x, n: np.histogram(n, np.arange(-100, 101, 20))[0],
+    "complex": lambda x, n: np.abs(np.fft.fft(x)) + (x * 1j).var(),
+}
+
+
+@pytest.mark.parametrize("name", STAYS)
+def test_other_work_stays_on_the_device(single, no_notice, name):
+    result = STAYS[name](*put((X, N)))
+    assert is_on_device(result)
+    assert_equal(result, STAYS[name](X.copy(), N), rtol=1e-5)
+
+
+def test_gradients_cross_between_host_and_device(single):
+    x, d = gt.asarray(X, requires_grad=True), gt.asarray(D, requires_grad=True)
+    (np.sin(x) @ d.T)[INDEX].sum().backward()
+    picked = np.bincount(INDEX, minlength=6)[:, None]
+    assert_equal(x.grad, (picked * D.sum(0) * np.cos(X)).astype("f4"), rtol=1e-5)
+    assert_equal(d.grad, np.ones((6, 1)) * (picked * np.sin(X)).sum(0), rtol=1e-5)
+
+
+LAYERS = {
+    "activations": lambda x: gt.nn.gelu(x) + gt.nn.silu(x) + gt.nn.sigmoid(x) + gt.nn.softmax(x),
+    "norms": lambda x: gt.nn.layer_norm(x) + gt.nn.rms_norm(x),
+    "dropout": lambda x: gt.nn.dropout(x, 0.3),
+    "loss": lambda x: gt.nn.cross_entropy(x, put(N[:, 0] % 8)),
+    "embedding": lambda x: gt.nn.embedding(put(INDEX), x),
+    "windows": lambda x: gt.nn.avg_pool2d(gt.nn.conv2d(x[None, None], x[None, None, :3, :3]), 2),
+    "attention": lambda x: gt.nn.scaled_dot_product_attention(x, x, x),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_float32_training_stays_on_the_device(single, no_notice, name):
+    x = gt.asarray(X, requires_grad=True)
+    optimiser = gt.nn.Adam([x], 0.1)
+    LAYERS[name](x).mean().backward()
+    optimiser.step()
+    assert is_on_device(x.grad) and x.grad.dtype == np.float32
+    assert not np.array_equal(x.detach().download(), X)
+
+
+@pytest.mark.parametrize("variant", ["no-float64", "no-float64-gpu"])
+def test_memory_that_is_on_the_driver(variant):
+    with gt.use_device(make_device(variant)):
+        assert_same_as_numpy(lambda n: n.view("f8")[::9000].copy(), np.arange(30_000))
+        d = put(D)
+        assert d.buffer.size >= D.nbytes
+        d[:, ::2] += 1
+        assert_equal(d * 3, (D + (np.arange(8) % 2 == 0)) * 3)
+
+
+def scattered(ufunc, a, index, values):
+    ufunc.at(a, index, values)
+    return a
+
+
+ROW = sample(20_000)
+KERNELS = {
+    "formula": (lambda x: np.tanh(x) * 0.5 + x.var(), ROW),
+    "float16": (lambda x: x * x + x.max(), ROW.astype("f2")),
+    "fft": (np.fft.rfft, ROW[:16384]),
+    "sort": (np.sort, ROW),
+    "scan": (np.cumsum, sample(20_000, "i8")),
+    "matmul": (lambda x: x @ x.T, ROW.reshape(200, 100)),
+    "float scatter": (lambda x, i: scattered(np.add, x[:9].copy(), i, x), ROW, np.arange(20_000) % 9),
+    "wide scatter": (lambda n: scattered(np.maximum, n[:9].copy(), n % 9, n << 40), sample(300, "i8")),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels_fit(strict, no_notice, name):
+    assert assert_same_as_numpy(*KERNELS[name], rtol=1e-3, atol=1e-3).launches
+
+
+def test_the_strict_device_refuses(strict):
+    backend = strict._backend
+    with pytest.raises(gt.CompileError):
+        gt.ElementwiseKernel("x", "(double)x")(put(X))
+    with pytest.raises(AssertionError, match="groups of 512"):
+        backend.launch(backend.kernel("probe.cl", "probe"), 1, 512)
+
+
+def test_users_kernels(strict):
+    half = gt.ElementwiseKernel("x", "0.5 * x")
+    assert_equal(half(put(X)), X / 2)
+    assert_equal(half(put(D), dtype="f4"), D.astype("f4") / 2)
+    with pytest.raises(gt.DeviceError, match="float64"):
+        half(put(D))
+    with pytest.raises(gt.DeviceError, match="dtypes"):
+        gt.RawKernel("__kernel void k(__global void *p) {}", "k")(put(D), global_size=1)
+
+
+@pytest.mark.parametrize(
+    "block", [lambda x, d: d + 1, lambda x, d: float(d[0, 0]), lambda x, d: x * D, lambda x, d: gt.rand(3)]
+)
+def test_float64_work_is_not_recorded(strict, block):
+    x, d = put((X, D))
+    with pytest.raises(gt.ReplayError, match="has no float64"), gt.CommandBuffer():
+        block(x, d)
+
+
+def test_float32_work_is_replayed(strict):
+    x = put(X)
+    with gt.CommandBuffer() as tape:
+        x *= 0.5
+    tape.run()
+    assert_equal(x, X / 4)
+
+
+@pytest.mark.parametrize("lowered", [{"double_fp_config": 0}, {"extensions": ""}])
+def test_either_report_means_no_float64(lowered):
+    real = make_device("native").context.devices[0]
+
+    class Lowered:
+        type = 4  # a GPU, whose memory is not probed
+
+        def __getattr__(self, name):
+            return lowered[name] if name in lowered else getattr(real, name)
+
+    assert not Traits.of(Lowered()).has_float64
