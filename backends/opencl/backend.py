@@ -29,6 +29,9 @@ from gputensor.core.lock import without_lock
 from gputensor.core.recording import recordings
 from gputensor.core.storage import TensorStorage, View, host_storage
 
+# A reduction never stores its input, which may be far larger than any buffer. One of more elements than this
+# would keep a CPU busy for many minutes, and is a mistake in a broadcast.
+_MAX_UNSTORED = 1 << 40
 _MAX_KERNELS = 1024
 # Where a move stalls the queue, more small operations than a loop body has between two large ones.
 _PATIENCE = 64
@@ -55,7 +58,7 @@ class OpenCLBackend(Backend):
         self.commands = Commands(self.queue)
         self.pool = Pool(self.context, self.queue, traits, self.finish)
         self.works_in_place = traits.shares_host_memory
-        self.max_elements = traits.max_buffer_bytes
+        self.max_elements = max(traits.max_buffer_bytes, _MAX_UNSTORED)
         self._transfers = Transfers(self.context, self.queue, traits, self.commands)
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
         if not traits.has_float64:  # some compilers refuse a literal such as 0.5 in a user's code

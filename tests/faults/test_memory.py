@@ -253,6 +253,14 @@ def test_a_huge_result_is_refused_at_the_call(native, no_overcommit, where, name
         assert x[5] == 1
 
 
+def test_a_formula_past_the_largest_buffer_is_refused_only_when_it_must_be_stored(native):
+    line = gt.arange(1 << 19, dtype=np.float32)
+    differences = line[:, None] - line
+    assert differences[5, :3].sum() == 12
+    with pytest.raises(MemoryError, match="Dask"):
+        gt.synchronize(differences)
+
+
 def test_the_largest_buffer_is_named_with_a_way_out(native):
     largest = native._backend.traits.max_buffer_bytes
     column = np.broadcast_to(gt.ones(1), (largest // 8 + 1,))
