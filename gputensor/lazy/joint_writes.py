@@ -12,7 +12,7 @@ from gputensor.lazy.fusion import Fusion
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, localize
 from gputensor.lazy.residence import place
-from gputensor.lazy.writes import _conflicts, before_write, store
+from gputensor.lazy.writes import before_write, conflicts, store
 
 
 def _formula(backend: Backend, targets: Sequence[View], values: Sequence[View]) -> Formula:
@@ -47,6 +47,6 @@ def store_together(targets: Sequence[View], values: Sequence[View]) -> None:
             before_write(localize(target, backend).storage)
             compute(target.storage)
         formula = _formula(backend, targets, values)
-        if any(_conflicts(formula, target, False) for target in targets):
+        if any(conflicts(formula, target, False) for target in targets):
             formula = _formula(backend, targets, [snapshot(value, backend) for value in values])
         launch(backend, formula, targets)

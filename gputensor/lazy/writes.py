@@ -60,7 +60,7 @@ def _has_shape(storage: TensorStorage, shape: Shape) -> bool:
     return node is not None and type(node.op) is not Reduction and node.layout.shape == shape
 
 
-def _conflicts(formula: Formula, target: View, repeats: bool) -> bool:
+def conflicts(formula: Formula, target: View, repeats: bool) -> bool:
     """Whether a kernel could read an element of the target that another work-item has already written."""
     for leaf in formula.leaves:
         if leaf.storage is target.storage:
@@ -130,10 +130,10 @@ def store_on_device(backend: Backend, target: View, value: Operand) -> None:
             riders.remove(echo)
 
     formula = _formula(backend, target, value, riders)
-    if type(value) is View and _conflicts(formula, target, repeats):
+    if type(value) is View and conflicts(formula, target, repeats):
         compute(*riders, *([echo] if echo else []))
         formula = _formula(backend, target, value, riders)
-        if _conflicts(formula, target, repeats):
+        if conflicts(formula, target, repeats):
             formula = _formula(backend, target, snapshot(value, backend), riders)
     targets = [target, *[whole(each, each.node) for each in riders if each.node]] if riders else [target]
     if echo and echo.node:
