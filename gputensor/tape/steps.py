@@ -139,6 +139,30 @@ class Step:
             saved._view = RELEASED
 
 
+class Spent:
+    """The steps that one `backward` went through, held weakly. Updating an input releases those it led to."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self.steps = weakref.WeakSet(step for step in steps if step.name is not None)
+        #: By a step's serial, those that use it. A graph is often gone before this is needed.
+        self._users: dict[int, list[weakref.ref[Step]]] | None = None
+
+    def release_after(self, serial: int) -> None:
+        """Release all that was computed from a step."""
+        if self._users is None:
+            self._users = {}
+            for each in self.steps:
+                for edge in each.edges.values():
+                    self._users.setdefault(edge.step.serial, []).append(weakref.ref(each))
+        stack = [serial]
+        while stack:
+            for user in self._users.pop(stack.pop(), ()):
+                if (step := user()) is not None and step in self.steps:
+                    step.release()
+                    self.steps.discard(step)
+                    stack.append(step.serial)
+
+
 def saved_in(values: Iterable[Any]) -> Iterable[Saved]:
     for value in values:
         if isinstance(value, Saved):

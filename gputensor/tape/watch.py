@@ -18,7 +18,7 @@ from gputensor.lazy.pending import lock
 from gputensor.tape.constants import saved_copy
 from gputensor.tape.mode import enabled, no_grad
 from gputensor.tape.rules import IDENTITY, OPERAND_NAMES, PARTIALS, REDUCTIONS, Rule
-from gputensor.tape.steps import RELEASED, Edge, Place, Saved, Step, nothing
+from gputensor.tape.steps import RELEASED, Edge, Place, Saved, Spent, Step, nothing
 
 #: Whether any storage has ever been watched. Until then, nobody need look through arguments for one.
 has_begun = False
@@ -35,8 +35,8 @@ class Watch:
         #: Whether it is an input, or was one until a tracked write.
         self.began_as_input = False
         self.saved: weakref.WeakSet[Saved] = weakref.WeakSet()
-        #: For an input, the steps that `backward` has been through on its way here. None until it has.
-        self.spent: list[weakref.WeakSet[Step]] | None = None
+        #: For an input, each `backward` that has come here, with the serial of the step. None until one has.
+        self.spent: list[tuple[Spent, int]] | None = None
 
     def is_tracked(self) -> bool:
         if self.step is not None:
@@ -72,20 +72,20 @@ class Watch:
     def before_write(self) -> None:
         with lock:
             if self.spent:
-                for steps in self.spent:
-                    for step in steps:
-                        step.release()
-                    steps.clear()
+                for spent, serial in self.spent:
+                    spent.release_after(serial)
                 self.spent.clear()
             if self.saved or (self.step is not None and self.step.needs_result):
                 self.preserve()
 
-    def spend(self, steps: weakref.WeakSet[Step]) -> None:
+    def spend(self, latest: Spent, step: Step) -> None:
         """Note the steps that `backward` is going through, to release them when this input is updated."""
         self.spent = self.spent or []
-        self.spent.append(steps)
         if len(self.spent).bit_count() == 1:  # now and then, so that many live graphs take no quadratic time
-            self.spent = list(filter(None, self.spent))
+            self.spent = [
+                (old, serial) for old, serial in self.spent if old is latest or old.steps - latest.steps
+            ]
+        self.spent.append((latest, step.serial))
 
     def _result(self, step: Step) -> Saved | None:
         saved = step.result()

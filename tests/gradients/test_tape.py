@@ -233,6 +233,17 @@ def test_an_update_after_backward_releases_the_graph_unless_it_is_retained(place
         assert_close(x.grad, (4 if retain else 2) * A)
 
 
+def test_an_update_leaves_the_part_of_a_graph_that_did_not_use_the_input(place):
+    data, w = tracked(), tracked(np.ones_like(A))
+    features = np.exp(data)
+    for _ in range(20):
+        (features * w).sum().backward()
+        with gt.no_grad():
+            w += 1
+    assert_close(data.grad, 210 * np.exp(A))
+    assert len(data._view.storage.tape.spent) <= 2
+
+
 def test_an_update_that_is_tracked_by_mistake_is_refused(place):
     x = tracked()
     (x * x).sum().backward()

@@ -1,6 +1,5 @@
 """The backward pass. Rules are array code, so it fuses, runs on any back end, and can itself be tracked."""
 
-import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -19,7 +18,7 @@ from gputensor.lazy.pending import lock
 from gputensor.tape import watch
 from gputensor.tape.mode import enabled, internal, no_grad, setting
 from gputensor.tape.rules import IDENTITY, Rule, rule_of
-from gputensor.tape.steps import Edge, Saved, Step, ancestors
+from gputensor.tape.steps import Edge, Saved, Spent, Step, ancestors
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.graph import tensor_of
@@ -191,12 +190,11 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
             "outside gt.no_grad(), in a floating dtype."
         )
     root = watch.edge_of(output._view)
-    steps, spent = ancestors(root.step), weakref.WeakSet[Step]()
+    steps = ancestors(root.step)
     for step in steps:  # before any gradient changes
         step.check_saved()
     replayed.before_backward(steps)
-    if not retain_graph:
-        spent.update(step for step in steps if step.name is not None)
+    spent = Spent(() if retain_graph else steps)
     taken: set[TensorStorage] = set()
     first_values = {id(step.owner()): step for step in reversed(steps) if step.name is None}
     with no_grad():
@@ -204,7 +202,7 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
             with lock:
                 _keep(step, total, taken, first_values)
                 if step.name is None and (owner := step.owner()) is not None:
-                    watch.watch_of(owner._view.storage).spend(spent)
+                    watch.watch_of(owner._view.storage).spend(spent, step)
     replayed.after_backward()
 
 

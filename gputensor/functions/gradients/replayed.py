@@ -83,7 +83,7 @@ class ReplayedGradients:
         for storage in (*recorded.born, *recorded.used):
             watcher: Any = storage.tape
             if watcher is not None and watcher.step is not None:
-                spent.update(*watcher.spent or ())
+                spent.update(*(each.steps for each, _ in watcher.spent or ()))
                 if watcher.step not in made:
                     made.update(ancestors(watcher.step))
         made = {step for step in made if step.name is not None and step.serial >= recorded.first_step}
