@@ -23,6 +23,7 @@ from numpy.fft import (
     rfftn,
 )
 
+import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.functions.conversion import asarray
 from gputensor.functions.fft import fftfreq, rfftfreq, transform
 from gputensor.functions.operands import ArrayLike

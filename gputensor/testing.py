@@ -9,6 +9,7 @@ from typing import Any
 import numpy.testing
 from numpy.testing import *  # noqa: F403
 
+import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.namespace.exports import complete
 from gputensor.namespace.wrapping import lowered, named_after
 

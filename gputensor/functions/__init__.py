@@ -1,4 +1,8 @@
-"""NumPy's functions on TensorBuffers, a module for each chapter of its reference."""
+"""NumPy's functions on TensorBuffers, a module for each chapter of its reference.
+
+A module through which a user can first come here imports this package before any chapter. Python then makes
+it wait for another thread that is loading them, where importing a chapter would deadlock with that thread.
+"""
 
 import importlib
 import pkgutil

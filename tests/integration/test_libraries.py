@@ -54,15 +54,17 @@ import pickle, sys, gputensor as gt
 from concurrent.futures import ThreadPoolExecutor
 assert sum(name.startswith("gputensor") for name in sys.modules) < 12
 uses = [
-    lambda: pickle.loads(%r).sum(),
+    lambda: (lambda convert, x: convert(x).sum())(*pickle.loads(%r)),
+    lambda: __import__("gputensor.random").random.rand(3).size,
+    lambda: __import__("gputensor.nn").nn.relu([1.0, 2.0]).sum(),
     lambda: gt.arange(3).sum(),
     lambda: gt.fft.fft(gt.ones(3))[0].real,
     lambda: len({"topk", "sin", "ndarray"} & set(dir(gt))),
 ]
-assert list(ThreadPoolExecutor(4).map(lambda use: use(), uses)) == [3] * 4
+assert list(ThreadPoolExecutor(6).map(lambda use: use(), uses)) == [3] * 6
 assert "pyopencl" not in sys.modules
 """
-    python(code % pickle.dumps(gt.ones(3)), tmp_path)
+    python(code % pickle.dumps((gt.asarray, gt.ones(3))), tmp_path)
 
 
 def test_they_may_be_imported_first(tmp_path):
