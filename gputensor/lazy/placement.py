@@ -100,7 +100,7 @@ def localize(view: View, backend: Backend) -> View:
     if storage.backend is backend or backend is HOST:
         return view
     if storage.backend is not None:
-        return carry(view, backend) if storage.backend is RECORDED_HOST else view
+        return carry(view, backend) if storage.backend is RECORDED_HOST else view  # noqa: F821
     if storage.home is HOST_DEVICE:
         if view.layout.size < storage.size:
             view = borrow(view.array())
