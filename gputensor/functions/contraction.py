@@ -210,7 +210,7 @@ def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> Tenso
     return own(record.copy(result._view, order=tuple(range(result.ndim))[::-1] if fortran else None))
 
 
-def stays_on_host(shape: Shape, *operands: TensorBuffer) -> bool:
+def stays_on_host(shape: Shape, *operands: TensorBuffer, out: Any = None) -> bool:
     """Whether a result of this shape, which may be far larger than its operands, is left to NumPy."""
     backend, _ = residence.place([each._view for each in operands], math.prod(shape))
-    return backend is HOST and not is_tracked(*operands)
+    return backend is HOST and not is_tracked(out, *operands)

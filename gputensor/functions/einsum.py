@@ -158,7 +158,7 @@ def einsum(*operands: Any, out: Out = None, optimize: Any = False, **kwargs: Any
         diagonal, labels = _diagonal(tensors[0], equation.inputs[0])
         return scalar_if_0d(diagonal._derive(aligned(diagonal, labels, equation.output)._view))
     shape = tuple(equation.lengths[label] for label in equation.output)
-    if stays_on_host(shape, *tensors) and math.prod(equation.lengths.values()) < _HOST_WORK:
+    if stays_on_host(shape, *tensors, out=out) and math.prod(equation.lengths.values()) < _HOST_WORK:
         return hosted.run(np.einsum, operands, {"out": out, "optimize": optimize, **kwargs})
 
     casting = kwargs.get("casting", "safe")

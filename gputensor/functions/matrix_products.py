@@ -136,7 +136,7 @@ def _with_keywords(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, kwargs: dict[s
     )
     if out is x1 and b.ndim == 1 and name == "matmul":
         raise ValueError("inplace matrix multiplication requires the second operand to have two dimensions")
-    if stays_on_host(call.shape, a, b):
+    if stays_on_host(call.shape, a, b, out=out):
         return hosted.run(ufunc, (x1, x2), kwargs)
 
     given = (a.dtype, b.dtype, None if out is None else out.dtype)

@@ -46,6 +46,11 @@ def _in_place(storage: TensorStorage) -> NDArray[Any]:
     return sharing.expose(storage)  # type: ignore[no-any-return]
 
 
+def is_lent(storage: TensorStorage) -> bool:
+    """Whether an ndarray can write to it."""
+    return storage.home is HOST_DEVICE and id(storage) in _loans
+
+
 def lend(view: View) -> NDArray[Any]:
     """An ndarray that shares the view's memory."""
     storage = view.storage

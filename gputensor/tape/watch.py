@@ -14,6 +14,7 @@ from gputensor.core.reduction import Reduction
 from gputensor.core.storage import TensorStorage, View
 from gputensor.lazy import record
 from gputensor.lazy.liveness import claim
+from gputensor.lazy.loans import is_lent
 from gputensor.lazy.pending import lock
 from gputensor.tape.constants import saved_copy
 from gputensor.tape.mode import enabled, no_grad
@@ -236,7 +237,7 @@ def save(view: View) -> Saved:
     """Keep a view's values as they are now."""
     storage = view.storage
     with lock:
-        if storage.shared or (storage.backend is None and step_of(storage) is None):
+        if storage.shared or (storage.backend is None and (step_of(storage) is None or is_lent(storage))):
             saved = saved_copy(view)  # it can change unseen
         else:
             watch_of(storage).saved.add(saved := Saved(view))

@@ -17,6 +17,8 @@ from gputensor.tensor.handle import Handle
 class Gradients(Handle):
     #: On the array that owns a storage: the gradient of all of that, laid out in the same way.
     _grad: Any = None
+    #: Whether it is read-only because `detach` made it from an input.
+    _is_detached_input = False
 
     @property
     def requires_grad(self) -> bool:
@@ -35,6 +37,8 @@ class Gradients(Handle):
         if wanted:
             watch.make_input(view)
             self._base_or_self()._grad = None
+            if self._is_detached_input:  # it is now an input in its own right
+                self._writeable, self._is_detached_input = True, False
         elif self._is_input():
             watch.forget(view.storage)
         else:
@@ -119,8 +123,8 @@ class Gradients(Handle):
         """
         with no_grad():
             copy = self._own(record.copy(self._view))._named_after(self)
-        if self._is_input():
-            copy._writeable = False
+        if self._is_input() and not copy._scalar:
+            copy._writeable, copy._is_detached_input = False, True
         return copy
 
     def graph_tensors(self) -> list[Self]:

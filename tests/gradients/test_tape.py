@@ -351,6 +351,33 @@ def test_detach_stops_a_gradient(place):
     assert_close(x.grad, A)
     with pytest.raises(ValueError, match="read-only"):
         x.detach()[0] = 0
+    again = x.detach()
+    again.requires_grad = True
+    with gt.no_grad():
+        again += 1
+    assert_close(again, A + 1)
+    assert_close(x, A)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_saved_input_survives_a_write_through_lent_memory(place):
+    x = tracked()
+    with gt.no_grad():
+        matrix = np.asarray(gt.asmatrix(x))
+    y = (x * x).sum()
+    matrix[...] = 0
+    y.backward()
+    assert_close(x.grad, 2 * A)
+
+
+def test_a_product_of_constants_can_overwrite_tracked_values(host):
+    x = tracked()
+    y = x * 2
+    np.matmul(A.T, A[:, 0], out=y[0])
+    np.dot(A.T, A[:, 0], out=y[1])
+    np.einsum("i,i->i", A[0, :2], A[1, :2], out=y[2, :2])
+    y.backward()
+    assert x.grad.ravel().tolist() == [0] * 10 + [2, 2]
 
 
 def test_creation_functions_take_requires_grad(place):
