@@ -31,7 +31,9 @@ def _results(formula):
         elif kind == SCALAR:
             value = formula.scalars[arguments[0]]
         elif kind == APPLY:
-            scalars = {each: formula.scalars[steps[each][2]] for each in arguments if steps[each][0] == SCALAR}
+            scalars = {
+                each: formula.scalars[steps[each][2]] for each in arguments if steps[each][0] == SCALAR
+            }
             value = host.apply(what, [scalars.get(each, values[each]) for each in arguments])
         elif kind == POSITION:
             leaf = formula.leaves[arguments[0]]
@@ -124,6 +126,8 @@ class Interpreter(Backend):
         return copy
 
 
-@cache
+_made = cache(Interpreter)
+
+
 def interpreter(has_float64=True):
-    return Interpreter(has_float64).device
+    return _made(has_float64).device

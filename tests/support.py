@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from strict import enforce_limits
 
 import gputensor as gt
 from gputensor.backends.opencl import drivers
@@ -59,6 +58,8 @@ def make_device(variant):
     )
     assert isinstance(device, gt.Device), device
     if variant.startswith("no-float64"):
+        from strict import enforce_limits  # not sooner: gputensor should be the one to import pyopencl
+
         enforce_limits(device._backend)
     return device
 

@@ -109,7 +109,7 @@ class Programs:
             return None
 
     def _compile(self, source: str, path: Path) -> Any:
-        program = cl.Program(self._context, source).build(self._options)
+        program = cl.Program(self._context, source).build(self._options, cache_dir=False)
         profiling.count_compile()
         # PoCL caches for itself, and compiles everything a second time if asked for a binary.
         if "Portable" not in self._device.platform.name:

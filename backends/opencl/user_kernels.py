@@ -147,12 +147,12 @@ class Built(NamedTuple):
 
 @lru_cache(_CACHE_SIZE)
 def _program(backend: OpenCLBackend, source: str) -> Any:
-    # A binary need not keep what is known about arguments, so these stay out of the cache on disk.
+    # A binary need not keep what is known about arguments, so these stay out of every cache on disk.
     options = [*backend._programs._options, "-cl-kernel-arg-info"]
     numbered = _USERS_LINES + source
     with _building("the source", source, numbered, backend):
         program = cl.Program(backend.context, numbered)
-        program.build(options, devices=[backend.queue.device])
+        program.build(options, devices=[backend.queue.device], cache_dir=False)
     profiling.count_compile()
     return program
 

@@ -16,7 +16,7 @@ from gputensor.core.storage import View
 from gputensor.functions.gradients.algebra import conj
 from gputensor.functions.gradients.rules import differentiable, is_tracked
 from gputensor.functions.operands import as_tensor, cast, home_of, own
-from gputensor.lazy import record, residence
+from gputensor.lazy import doubles, record, residence
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -212,5 +212,7 @@ def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> Tenso
 
 def stays_on_host(shape: Shape, *operands: TensorBuffer, out: Any = None) -> bool:
     """Whether a result of this shape, which may be far larger than its operands, is left to NumPy."""
-    backend, _ = residence.place([each._view for each in operands], math.prod(shape))
-    return backend is HOST and not is_tracked(out, *operands)
+    views = [each._view for each in operands]
+    backend, _ = residence.place(views, math.prod(shape))
+    on_host = backend is HOST or (not backend.has_float64 and doubles.leaves_to_numpy(views))
+    return on_host and not is_tracked(out, *operands)

@@ -1,7 +1,7 @@
 """Devices with 256 work-items, 32 KB of local memory and no float64.
 
-Where work runs is tested on the interpreter, which compiles nothing and refuses float64. Kernels are tested on
-a real driver that `strict.py` holds to the limits.
+Where work runs is tested on the interpreter, which compiles nothing and refuses float64. Kernels are tested
+on a real driver that `strict.py` holds to the limits.
 """
 
 import warnings
@@ -106,6 +106,13 @@ def test_one_notice(single, monkeypatch):
         assert_equal(put(N) / 3, N / 3)
     assert [each.filename for each in caught] == [__file__]
     assert not profile.fallbacks
+
+
+def test_large_float64_calls_are_numpys_own(single):
+    gt.config.min_device_size = 1000
+    calls = np.var, np.cumsum, np.fft.rfft, lambda d: d @ d, lambda d: d[d > 0], lambda d: np.exp(d).sum()
+    for call in calls:
+        assert_same_as_numpy(call, sample(5000, np.float64))
 
 
 def test_small_work_needs_no_notice(single, no_notice):
