@@ -84,11 +84,10 @@ class Transfers:
     def _staged(self, lane_job: Any, mem: Any, start: int, data: Bytes) -> None:
         # Each lane takes one long run, so that no two fault on the same huge page.
         share = -(-data.size // (_LANES * _CHUNK_BYTES)) * _CHUNK_BYTES
-        with self._lock:
-            lanes = zip(self._lanes, range(0, data.size, share), strict=False)
-            run_together(
-                [partial(lane_job, chunk, mem, start + at, data[at : at + share]) for chunk, at in lanes]
-            )
+        lanes = zip(self._lanes, range(0, data.size, share), strict=False)
+        jobs = [partial(lane_job, chunk, mem, start + at, data[at : at + share]) for chunk, at in lanes]
+        with self._lock:  # with no loop in it: see `core/lock.py`
+            run_together(jobs)
 
     def _upload_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:
         for at in range(0, data.size, _CHUNK_BYTES):

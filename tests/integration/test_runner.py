@@ -117,6 +117,7 @@ def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, 
     """
     project(**{"app/script": script})
     path = os.pathsep.join(str(tmp_path / each) for each in (installed, "app/vendor", "far"))
+    path += os.pathsep + os.environ.get("PYTHONPATH", "")  # gputensor itself may be there
     assert output("app/script.py", PYTHONPATH=path) == ["gputensor"] * 2 + ["numpy"] * 3
 
 

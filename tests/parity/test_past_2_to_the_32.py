@@ -1,4 +1,4 @@
-"""Each primitive on more elements than an unsigned 32-bit index can count. Marks lie on both sides of 2^32."""
+"""Each primitive on more elements than an unsigned 32-bit index can count, with marks on both sides."""
 
 import numpy as np
 import pytest

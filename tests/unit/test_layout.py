@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import shapes, strided_arrays
 
-from gputensor.backends.opencl.addressing import _magic
+from gputensor.backends.opencl.addressing import magic_for
 from gputensor.core import layout as layouts
 from gputensor.core.overlap import may_repeat, overlaps
 from gputensor.core.storage import View, adopt
@@ -89,5 +89,5 @@ def test_overlap_is_exact_on_small_views(data):
 @many
 @given(st.integers(0, 2**31 - 1), st.integers(1, 2**31 - 1))
 def test_division_by_multiplication_is_exact(n, divisor):
-    multiplier, shift = _magic(divisor)
+    multiplier, shift = magic_for(divisor)
     assert ((n * (multiplier % 2**32) >> 32) + n) % 2**32 >> shift == n // divisor
