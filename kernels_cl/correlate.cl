@@ -138,7 +138,7 @@ KERNEL void correlate(PARAMS) {
                     T earlier = fresh ? ZERO : F(load)(out + own);
                     F(store)(out + own, PLUS(earlier, sums[j]));
                 } else if (left > 0) {
-                    T_INDEX lanes = min((idx_t)own + T_LANES, (idx_t)results - 1);
+                    T_INDEX lanes = min((idx_t)own + T_LANES, (T_INDEX)(results - 1));
                     T earlier = fresh ? ZERO : F(gather)(out, lanes);
                     F(scatter)(out, lanes, PLUS(earlier, sums[j]), left);
                 }

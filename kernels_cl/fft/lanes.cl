@@ -69,11 +69,17 @@ INLINE void transpose(T *square) {
     UNROLL for (int i = 0; i < WIDTH; i++) square[i] = COMPLEX(re[i], im[i]);
 }
 
+// A pass may run in place, so a ragged vector must not reach into sets that another work-item is writing.
+#define STOP_READING_AT(end) IN_length = LOAD == AS_COMPLEX ? min(length, end) : length
+
 INLINE void copy_in(END_PARAMS, __global T *work, __global const int *order, const Site *sites, int count) {
+    const idx_t length = IN_length;
 #if LOAD_ACROSS
     for (int j = 0; j < N; j++) for (int s = 0; s < count; s++) {
         Site site = sites[s];
-        T v = fetch(END_ARGS, site.line, input_start(site.block, site.offset) + (idx_t)j * SPAN);
+        idx_t p = input_start(site.block, site.offset) + (idx_t)j * SPAN;
+        if (LANES_OVER == OFFSETS && SPAN % WIDTH) STOP_READING_AT(p + site.lanes);
+        T v = fetch(END_ARGS, site.line, p);
         work[s * PITCH + order[j]] = TWIDDLE == BEFORE ? times(v, TWIDDLE_AT(BY_SET, site.offset, j)) : v;
     }
 #else
@@ -81,7 +87,9 @@ INLINE void copy_in(END_PARAMS, __global T *work, __global const int *order, con
         T square[WIDTH];
         ROLLED for (int l = 0; l < WIDTH; l++) {
             Site site = lane_of(sites[s], min((idx_t)l, sites[s].lanes - 1));
-            square[l] = fetch(END_ARGS, site.line, input_start(site.block, site.offset) + j);
+            idx_t start = input_start(site.block, site.offset);
+            if (LANES_OVER == BLOCKS && N % WIDTH) STOP_READING_AT(start + N);
+            square[l] = fetch(END_ARGS, site.line, start + j);
         }
         transpose(square);
         UNROLL for (int i = 0; i < WIDTH; i++) work[s * PITCH + order[j + i]] = square[i];

@@ -27,6 +27,7 @@ _IDEMPOTENT = (*_EXTREMES, np.bitwise_and, np.bitwise_or, np.logical_and, np.log
 _SMALL_TABLE = 1 << 20
 # A limb is no wider than a double's fraction, so that it converts exactly.
 _MAX_LIMB_BITS = 52
+_WORD_BYTES = 4
 
 
 @cache
@@ -133,9 +134,11 @@ def _scatter_fold(backend: OpenCLBackend, rows: View, index: Formula, values: Fo
     idempotent = (exact and (ufunc in _IDEMPOTENT or (ufunc is np.add and kinds == {"b"}))) or (
         floats and kinds == {"f"} and ufunc in _EXTREMES
     )
-    if sign and kinds <= {"i", "u"}:
+    # An atomic takes the whole word around a narrow element, and another library's buffer may end within one.
+    in_words = rows.storage.mem.size % _WORD_BYTES == 0
+    if sign and kinds <= {"i", "u"} and in_words:
         _fold_atomic(call, fold, sign)
-    elif idempotent and (dtype.itemsize < 8 or backend.traits.has_wide_atomics):
+    elif idempotent and in_words and (dtype.itemsize < 8 or backend.traits.has_wide_atomics):
         _fold_atomic(call, fold, 0)
     elif sign and floats and rows.size <= max(call.access.count * call.access.columns, _SMALL_TABLE):
         _fold_fixed(call, fold, loop.dtype)
