@@ -183,7 +183,9 @@ INLINE T F(pow)(T a, T b) {
     T result = F(whole_power)(a, whole ? b.x : (R)0);
     if (ANY(!whole)) {
         T logarithm = F(log)(a), z = F(product)(b, logarithm);
-        T_MASK lost = isnan(z.x) && isnan(z.y) && (isinf(logarithm.x) || isinf(b.x) || isinf(b.y));
+        R largest_term = fmax(fabs(b.x), fabs(b.y)) * fmax(fabs(logarithm.x), fabs(logarithm.y));
+        T_MASK infinite = isinf(logarithm.x) || isinf(b.x) || isinf(b.y) || isinf(largest_term);
+        T_MASK lost = isnan(z.x) && isnan(z.y) && infinite;
         z = F(choose)(lost, F(scale)(F(product)(F(direction)(b), F(direction)(logarithm)), INFINITY), z);
         result = F(choose)(whole, result, F(exp)(z));
     }

@@ -1,118 +1,19 @@
-"""Every ufunc and every cast, in every dtype, over special values."""
+"""Every ufunc and every cast, in every dtype, over special values. `make sweep` goes further."""
 
 import numpy as np
 import pytest
-from support import assert_equal, assert_same_as_numpy, kernels_run
+from support import assert_equal, assert_same_as_numpy
+from ulps import calls_of, combinations, errors_of, loops_of, measure, operands_for, special_values, ulps
 
 import gputensor as gt
-from gputensor.core.dtypes import DTYPES, real_dtype
+from gputensor.core.dtypes import DTYPES
 from gputensor.core.ops import UFUNCS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::numpy.exceptions.ComplexWarning")
 
-# OpenCL's limits, in ulp of the exact value. A function that is not listed gives NumPy's bits.
-REAL_ULPS = {
-    **dict.fromkeys([np.cbrt, np.log1p], 2),
-    **dict.fromkeys([np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10], 3),
-    **dict.fromkeys([np.sin, np.cos, np.sinh, np.cosh, np.arcsin, np.arccos, np.arcsinh, np.arccosh], 4),
-    **dict.fromkeys([np.hypot, np.logaddexp, np.logaddexp2], 4),
-    **dict.fromkeys([np.tan, np.tanh, np.arctan, np.arctanh], 5),
-    np.arctan2: 6,
-    **dict.fromkeys([np.power, np.float_power], 16),
-}
-# Each part of a complex function combines up to four real ones.
-COMPLEX_ULPS = {**dict.fromkeys([*REAL_ULPS, np.sqrt, np.sign], 10), np.power: 64, np.float_power: 64}
-# Their formulas cancel, in NumPy too, so the error is in ulp of 1 where the result is smaller.
-CANCELLING = {"f": {np.logaddexp, np.logaddexp2}, "c": {np.expm1, np.log1p}}
-
-
-def complex_grid(parts, dtype):
-    grid = np.empty((len(parts), len(parts)), dtype)
-    grid.real, grid.imag = np.array(parts)[:, None], parts
-    return grid.ravel()
-
-
-def special_values(dtype):
-    if dtype.kind == "b":
-        return np.array([False, True])
-    if dtype.kind in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        values = [0, 1, -1, 2, -2, 3, 7, -7, 8, 15, 16, 31, 32, 63, 64, 65, 100, -100]
-        values += [low, low + 1, high, high - 1, high // 3, high // 2 + 1]
-        return np.array([value for value in values if low <= value <= high], dtype)
-    if dtype.kind == "c":
-        return complex_grid(special_values(real_dtype(dtype)), dtype)
-    info = np.finfo(dtype)
-    sizes = [0, info.smallest_subnormal, info.tiny, info.eps, 0.1, 0.5, 1 - info.epsneg, 1, 1 + info.eps]
-    sizes += [1.5, 2, 2.5, 3, np.pi, 21, 89, 710, 12345.678, info.max**0.5, info.max, np.inf]
-    return np.array([*sizes, *(-np.array(sizes)), np.nan], dtype)
-
-
-def operands_for(dtype, count):
-    """Every combination of special values; of fewer of them, for several complex operands."""
-    values = special_values(dtype)
-    if dtype.kind == "c" and count > 1:
-        values = complex_grid(
-            [0, -0.0, 1, -2.5, np.inf, np.nan, -np.inf, -1, 2, 3, 0.1][: 21 - 5 * count], dtype
-        )
-    return [each.ravel() for each in np.meshgrid(*[values] * count)]
-
-
-def ulps(got, want, floor=0):
-    """The error in ulp of `want`, or of a larger `floor`. A wrong NaN, infinity or zero is infinite."""
-    if want.dtype.kind == "c":
-        return np.maximum(ulps(got.real, want.real, floor), ulps(got.imag, want.imag, floor))
-    if want.dtype.kind != "f":
-        return np.where(got == want, 0, np.inf)
-    size = np.minimum(np.fmax(np.abs(want), floor), np.finfo(want.dtype).max / 2).astype(want.dtype)
-    error = np.abs(got.astype(float) - want) / np.spacing(size)
-    error[(got == want) | (np.isnan(got) & np.isnan(want))] = 0
-    error[np.isnan(error) | ((got == 0) & (want == 0) & (np.signbit(got) != np.signbit(want)))] = np.inf
-    return error
-
-
-def expected(ufunc, operands):
-    """NumPy's result. Its own transcendentals are a few ulp off, so real ones come from more digits."""
-    want = ufunc(*operands)
-    if ufunc in REAL_ULPS and want.dtype.kind == "f":
-        return ufunc(*(each.astype(np.longdouble) for each in operands)).astype(want.dtype)
-    return want
-
-
-def errors_of(ufunc, operands, got, want):
-    kind = operands[0].dtype.kind
-    if ufunc in (np.fmax, np.fmin, np.nextafter) and kind == "f":  # NumPy's sign of zero depends on the loop
-        tie = operands[0] == operands[1]
-        got, want = np.where(tie, got + 0, got), np.where(tie, want + 0, want)
-    if ufunc in (np.power, np.float_power) and kind == "c":  # the phase is only good relative to the whole
-        got, want = got + 0, want + 0
-        return ulps(got, want, np.nan_to_num(np.abs(want), posinf=0))
-    return ulps(got, want, np.maximum(np.abs(want), 1) if ufunc in CANCELLING.get(kind, ()) else 0)
-
 
 def check(calls):
-    """Run calls of a ufunc and its operands together, so that several share a kernel."""
-    placed = {id(each): gt.asarray(each) for _, operands in calls for each in operands}
-    results = []
-    with gt.profile() as profile:
-        for ufunc, operands in calls:
-            got, want = ufunc(*(placed[id(each)] for each in operands)), expected(ufunc, operands)
-            pairs = zip(got, want, strict=True) if ufunc.nout > 1 else [(got, want)]
-            results += [(ufunc, operands, *pair) for pair in pairs]
-        gt.synchronize(*(got for _, _, got, _ in results))
-    assert "map" in kernels_run(profile)
-    failures = []
-    for ufunc, operands, tensor, want in results:
-        got = np.asarray(tensor)
-        assert got.dtype == want.dtype, ufunc
-        limit = {"f": REAL_ULPS, "c": COMPLEX_ULPS}.get(operands[0].dtype.kind, {}).get(ufunc, 0)
-        wrong = np.flatnonzero(
-            errors_of(ufunc, operands, got, want) > (min(limit, 1) if want.dtype == "e" else limit)
-        )
-        failures += [
-            f"{ufunc.__name__}({', '.join(str(each[i]) for each in operands)}) is {got[i]}, not {want[i]}"
-            for i in wrong[:4]
-        ]
+    failures = [line for finding in measure(calls) for line in finding.failures]
     assert not failures, "\n".join(failures)
 
 
@@ -123,17 +24,11 @@ def test_every_elementwise_ufunc_is_declared():
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_loop_on_special_values(cl_device, dtype):
-    operands = {count: operands_for(dtype, count) for count in (1, 2, 3)}
-    calls = [
-        (ufunc, operands[ufunc.nin])
-        for ufunc in UFUNCS
-        if any(types.startswith(dtype.char * ufunc.nin + "-") for types in ufunc.types)
-    ]
-    a, b = operands[2]
-    if dtype.kind == "i":
-        calls = [(ufunc, [a, np.maximum(b, 0)] if ufunc is np.power else given) for ufunc, given in calls]
-    if dtype.kind == "f":
-        calls += [(np.ldexp, [a, b.astype(kind)]) for kind in (np.int32, np.int64)]
+    calls = []
+    for inputs, ufuncs in loops_of(dtype).items():
+        is_mixed = len(set(inputs)) > 1
+        operands = combinations(map(special_values, inputs)) if is_mixed else operands_for(dtype, len(inputs))
+        calls += calls_of(ufuncs, operands)
     check(calls)
 
 
@@ -161,12 +56,12 @@ def test_division_and_roots_give_numpys_bits_on_random_bits(native, dtype):
         check([(np.divide, [a, b]), (np.multiply, [a, b]), (np.absolute, [a]), (np.reciprocal, [a])])
 
 
-def test_int64_and_uint64_compare_exactly(cl_device):
-    signed, unsigned = (
-        each.ravel() for each in np.meshgrid(special_values(np.dtype("i8")), special_values(np.dtype("u8")))
+def test_a_complex_power_recovers_an_infinite_product(native):
+    huge = np.finfo(np.float32).max
+    exponents = np.array(
+        [complex(-huge, np.nan), complex(np.nan, huge), complex(np.nan, -huge)], np.complex64
     )
-    comparisons = [np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal]
-    check([(ufunc, pair) for pair in ([signed, unsigned], [unsigned, signed]) for ufunc in comparisons])
+    check([(np.power, [np.full(3, -3, np.complex64), exponents])])
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
