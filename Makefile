@@ -3,8 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
+PARALLEL := -n auto --maxprocesses 8
+ON_DRIVER := $(BIN)/python tests/on_driver.py
 
-.PHONY: demo test lint docs soak reference test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(VENV)/.examples: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -20,8 +22,26 @@ $(READY): pyproject.toml
 demo: $(VENV)/.examples
 	$(BIN)/python examples/find_patch.py $(ARGS)
 
+# Everything on the default driver. Then, unless ARGS picks tests, every kernel on PoCL and every GPU shape under
+# Oclgrind. Where either of those is not installed it says so, which is a failure only if CI is set.
 test: lint docs
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
+ifeq ($(ARGS),)
+	$(ON_DRIVER) pocl $(PARALLEL) tests/kernels
+	$(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels -k "not cpu-32"
+endif
+
+# The whole suite on PoCL, which compiles several times more slowly.
+test-pocl: $(READY)
+	CI=1 KERNEL_TEST_BITS="32 64" $(ON_DRIVER) pocl $(PARALLEL) $(ARGS)
+
+# Every kernel under Oclgrind, with the CPU's shapes too, and with both widths of address.
+test-oclgrind: $(READY)
+	CI=1 KERNEL_TEST_BITS="32 64" $(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels $(ARGS)
+
+# Every ufunc over special and random values, with a table of the worst errors. ARGS="f4 c8" picks dtypes.
+sweep: $(READY)
+	$(BIN)/python tests/sweep.py $(ARGS)
 
 # mypy and import-linter need the installed shape, where backends/ and kernels_cl/ lie inside gputensor/.
 lint: $(READY)
@@ -50,7 +70,7 @@ test-load: $(READY)
 
 # Twenty times the Hypothesis examples, with a fresh seed.
 test-thorough: $(READY)
-	HYPOTHESIS_PROFILE=thorough $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	HYPOTHESIS_PROFILE=thorough $(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 # The examples in the installed NumPy's docstrings, under NumPy and under gputensor. ARGS="fft sort" picks some.
 docstring-examples: $(READY)

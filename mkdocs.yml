@@ -17,4 +17,4 @@ nav:
   - Using it: [guide.md, drop-in.md, cupy.md, faults.md]
   - Training: [gradients.md, nn.md, attention.md, replay.md]
   - With other libraries: [array-api.md, libraries.md, dask.md, interop.md]
-  - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, architecture.md]
+  - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, architecture.md, drivers.md]

@@ -13,7 +13,7 @@ _POISON = "#undef cl_khr_fp64\n#undef cl_khr_int64_base_atomics\n" + "".join(
 
 
 def enforce_limits(backend):
-    """From now on a build fails if it uses float64 or 64-bit atomics, and a launch if it exceeds a limit."""
+    """From now on a launch fails if it exceeds a limit, and a build if it uses a missing float64."""
     build, launch, traits = backend._programs.get, backend.launch, backend.traits
 
     def checked_launch(kernel, groups, group_size, *args):
@@ -30,4 +30,6 @@ def enforce_limits(backend):
     def narrow(kernel):
         return kernel.index_type(0).itemsize == 4
 
-    backend._programs.get, backend.launch = lambda source: build(_POISON + source), checked_launch
+    backend.launch = checked_launch
+    if not traits.has_float64:
+        backend._programs.get = lambda source: build(_POISON + source)

@@ -1,0 +1,34 @@
+"""Small, awkward calls that launch every kernel, with each define that moves a barrier or an index.
+
+A case names what it must launch in each shape of `watched.py`, as "[file:]name [DEFINE=value ...]", with
+commas between kernels. A new program costs about a second on PoCL, so each case has a define of its own.
+"""
+
+from kernel_cases import algebra, folds, moves  # noqa: F401
+from kernel_cases.table import CASES  # noqa: F401
+
+CPU_ONLY = [
+    "add_tables",
+    "fft_lanes",
+    "matmul_blocked",
+    "matmul_streamed",
+    "permute_blocks",
+    "scatter_in_order",
+    "sort_decode",
+    "sort_encode",
+]
+GPU_ONLY = [
+    "add_limbs",
+    "assign_rows",
+    "claim_rows",
+    "fft_tiles",
+    "find_scales",
+    "fold_atomic",
+    "fold_sorted",
+    "matmul_tiled",
+    "permute_tiles",
+    "round_sums",
+    "scan_tile_totals",
+    "scan_tiles",
+]
+NVIDIA_ONLY = ["scan_reset"]
