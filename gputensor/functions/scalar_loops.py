@@ -63,8 +63,8 @@ def _power(loop: Loop, operands: list[Any]) -> Bound:
     if kind == "i" and _any_negative(exponent, loop.dtype):
         raise ValueError("Integers to negative integer powers are not allowed.")
     op = None if type(exponent) is View or kind == "c" else _POWERS.get(float(exponent))
-    # In float16 NumPy keeps to pow, which differs from a square root at -0 and -inf.
-    if op is None or (op.numpy is np.sqrt and loop.dtype.char == "e"):
+    # In float16 and in float_power NumPy keeps to pow, which differs from a square root at -0 and -inf.
+    if op is None or (op.numpy is np.sqrt and (loop.dtype.char == "e" or loop.op.numpy is np.float_power)):
         return loop, operands
     return loop_of(op, loop.inputs[:1], loop.dtype), [base]
 

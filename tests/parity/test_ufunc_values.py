@@ -56,6 +56,10 @@ def test_division_and_roots_give_numpys_bits_on_random_bits(native, dtype):
         check([(np.divide, [a, b]), (np.multiply, [a, b]), (np.absolute, [a]), (np.reciprocal, [a])])
 
 
+def test_float_power_of_a_half_is_no_square_root(native):
+    check([(np.float_power, [special_values(np.dtype("f8")), np.float64(0.5)])])
+
+
 def test_a_complex_power_recovers_an_infinite_product(native):
     huge = np.finfo(np.float32).max
     exponents = np.array(
