@@ -6,9 +6,14 @@ import pyopencl as cl
 
 _LANES = ("", "2", "3", "4", "8", "16")
 _MISSING = [f"{prefix}double{lanes}" for prefix in ("", "as_", "convert_") for lanes in _LANES]
-_MISSING += ["atom_add", "atom_cmpxchg", "M_PI", "M_LN2", "DBL_MAX", "DBL_MIN", "DBL_EPSILON"]
+_MISSING += ["M_PI", "M_LN2", "DBL_MAX", "DBL_MIN", "DBL_EPSILON"]
 _POISON = "#undef cl_khr_fp64\n#undef cl_khr_int64_base_atomics\n" + "".join(
     f"#undef {name}\n#define {name} this device lacks it\n" for name in _MISSING
+)
+# Some drivers define the 32-bit atomics as macros for these names.
+_POISON += "".join(
+    f"#if !defined(atomic_{name}) && !defined(atom_{name})\n#define atom_{name} this device lacks it\n#endif\n"
+    for name in ("add", "cmpxchg")
 )
 
 

@@ -94,7 +94,15 @@ INLINE VECTOR(int) F(exponent)(T a) {
 }
 
 // Beyond this exponent every result is zero or infinite, and a driver's own sums might overflow.
-INLINE T F(ldexp)(T a, VECTOR(int) exponent) { return ldexp(a, clamp(exponent, -4096, 4096)); }
+INLINE T F(ldexp)(T a, VECTOR(int) exponent) {
+    exponent = clamp(exponent, -4096, 4096);
+    T value = ldexp(a, exponent);
+#ifdef POCL_DEVICE_ADDRESS_BITS
+    // PoCL 3.1 rounds a subnormal result twice. Here the scaling is exact, and only the product rounds.
+    value = fabs(value) < (S)0x1p-100f ? ldexp(a, exponent + 64) * (S)0x1p-64f : value;
+#endif
+    return value;
+}
 
 // The neighbour of a, other than zero, that is farther from zero (step 1) or nearer to it (step -1).
 INLINE T F(neighbour)(T a, T_MASK step) {
