@@ -77,15 +77,14 @@ class Program:
 
     def part(self, shape):
         """A basic index."""
-        pick = self.pick
-        kinds = [pick(["all", "slice", "slice", "one"]) for _ in shape]
-        return (
-            *(
-                slice(None) if kind == "all" else pick(range(-n, n)) if kind == "one" else spread(pick, n, pick(range(1, n + 1)))
-                for kind, n in zip(kinds, shape, strict=True)
-            ),
-            ...,
-        )  # fmt: skip
+
+        def item(n):
+            kind = self.pick(["all", "slice", "slice", "one"])
+            if kind == "slice":
+                return spread(self.pick, n, self.pick(range(1, n + 1)))
+            return slice(None) if kind == "all" else self.pick(range(-n, n))
+
+        return (*map(item, shape), ...)
 
     def operand(self, shape):
         """A view of some array that broadcasts to a shape."""

@@ -9,6 +9,7 @@ import gc
 import weakref
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import pyopencl as cl
@@ -16,6 +17,7 @@ import pyopencl as cl
 from gputensor.backends.base import drop_tables
 from gputensor.backends.opencl.commands import translated
 from gputensor.backends.opencl.traits import Traits, page_aligned
+from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.lock import lock
 
 # Sizes round up to one of 16 steps in each power of two, which wastes at most 6%.
@@ -23,6 +25,12 @@ _STEP_BITS = 4
 _SMALLEST = 512
 # Idle buffers may add this many bytes, or as much again as the most that was ever in use.
 _MIN_IDLE_BYTES = 1 << 28
+
+
+@lru_cache(CACHE_SIZE)
+def _rounded(nbytes: int) -> int:
+    step = 1 << max(nbytes.bit_length() - 1 - _STEP_BITS, 0)
+    return max(-(-nbytes // step) * step, _SMALLEST)
 
 
 class _Ticket(weakref.ref):
@@ -89,8 +97,7 @@ class Pool:
             raise self._exhausted(nbytes)
 
     def lease(self, nbytes: int) -> Lease:
-        step = 1 << max(nbytes.bit_length() - 1 - _STEP_BITS, 0)
-        size = max(-(-nbytes // step) * step, _SMALLEST)
+        size = _rounded(nbytes)
         if size > self._traits.max_buffer_bytes or size > self.limit:
             self.check_size(nbytes)
             size = max(nbytes, 1)

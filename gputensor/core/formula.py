@@ -20,6 +20,8 @@ Step = tuple[Any, ...]
 
 # Addresses below this fit 32 bits, with room for a work-group that overshoots the end.
 NARROW_LIMIT = (1 << 31) - (1 << 24)
+# A storage of fewer elements is narrow even if they are complex128 and a view counts their bytes.
+_NARROW_AS_BYTES = NARROW_LIMIT // 16
 
 
 def step_dtype(step: Step) -> DType:
@@ -54,10 +56,9 @@ class Structure(NamedTuple):
 
 def is_wide(view: View) -> bool:
     """Whether walking a view, or anything else in its storage, needs 64-bit addresses."""
-    storage = view.storage
-    return storage.size * storage.dtype.itemsize >= NARROW_LIMIT * view.dtype.itemsize or (
-        view.layout.size >= NARROW_LIMIT
-    )
+    if view.layout.size >= NARROW_LIMIT:
+        return True
+    return view.storage.size >= _NARROW_AS_BYTES and view.storage.nbytes >= NARROW_LIMIT * view.dtype.itemsize
 
 
 class Formula:

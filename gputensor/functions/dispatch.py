@@ -110,7 +110,7 @@ def _plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     if type(first) is TensorBuffer and first._mirror[1].host is first._mirror[2]:
         result = small.call(ufunc, inputs, {}, True) if ufunc in UFUNCS or ufunc in FUNCTIONS else None
         return None if result is small.DECLINED else result
-    return plain.call(ufunc, inputs)
+    return plain.call(ufunc, inputs) if ufunc in UFUNCS else None
 
 
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -118,13 +118,18 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         return result
     out = kwargs.get("out", ())
     in_place = len(kwargs) == len(out) == 1 and out[0] is inputs[0] and method == "__call__"
-    if in_place and type(out[0]) is TensorBuffer and (result := plain.call(ufunc, inputs, True)) is not None:
-        return result
+    if (
+        in_place
+        and type(out[0]) is TensorBuffer
+        and ufunc in UFUNCS
+        and plain.call(ufunc, inputs, True) is not None
+    ):
+        return out[0]
     _reflect(inputs + out)
     if any(map(_is_foreign, inputs + out)) or ("where" in kwargs and _is_foreign(kwargs["where"])):
         return NotImplemented
-    if ufunc not in UFUNCS and special.register(ufunc):
-        plain._recipe.cache_clear()  # it has just noted that there is no kernel
+    if ufunc not in UFUNCS and ufunc not in FUNCTIONS:
+        special.register(ufunc)
     if method != "__call__":
         for name in ("array", "indices"):  # given by keyword, they are among the inputs as well
             kwargs.pop(name, None)
@@ -149,7 +154,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
 
 
 def _operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    result = _plain(ufunc, inputs)
+    result = _plain(ufunc, inputs) if ufunc in UFUNCS else None
     return ufunc(*inputs) if result is None else result
 
 

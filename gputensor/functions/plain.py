@@ -9,7 +9,6 @@ from gputensor.core.config import config
 from gputensor.core.dtypes import DOUBLES, DTYPES
 from gputensor.core.layout import CACHE_SIZE, Layout
 from gputensor.core.operation import Loop
-from gputensor.core.ops import UFUNCS
 from gputensor.core.storage import View
 from gputensor.functions.operands import own, scalar_if_0d
 from gputensor.functions.registry import REWRITES, NoKernel
@@ -35,11 +34,7 @@ class _Recipe(NamedTuple):
 def _recipe(ufunc: np.ufunc, *described: Any) -> _Recipe | None:
     """All that follows from each operand's type or dtype, and its layout or None."""
     kinds, layouts = described[::2], described[1::2]
-    if (
-        ufunc not in UFUNCS
-        or ufunc.nout != 1
-        or not all(x or kind in _SCALARS for kind, x in zip(kinds, layouts, strict=True))
-    ):
+    if ufunc.nout != 1 or not all(x or kind in _SCALARS for kind, x in zip(kinds, layouts, strict=True)):
         return None
     try:
         (loop,) = resolve(

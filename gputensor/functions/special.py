@@ -83,14 +83,13 @@ OPS = {"erf": ERF, "erfc": ERFC, "expit": LOGISTIC} | {
 }
 
 
-def register(ufunc: np.ufunc) -> bool:
-    """If this is one of these ufuncs, give each its kernel from now on, and say so."""
+def register(ufunc: np.ufunc) -> None:
+    """If this is one of these ufuncs, give each its kernel from now on."""
     if ufunc.__name__ not in OPS or scipy_function(ufunc.__name__) is not ufunc:
-        return False
+        return
     for name, op in OPS.items():
         if isinstance(each := scipy_function(name), np.ufunc):
             UFUNCS.setdefault(each, (op,))
-    return True
 
 
 # Gradients.

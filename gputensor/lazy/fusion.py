@@ -274,6 +274,16 @@ def unfused(node: Node) -> Formula | None:
     return Formula(_one_step(node.op, len(node.layout.shape), wide, *described), leaves, scalars)
 
 
+def unfused_view(view: View) -> Formula | None:
+    """`unfused`, for a view of all of an elementwise value, as on the right of `a += b`."""
+    node = view.storage.node
+    if node is None or type(node.op) is not Loop or node.uses >= MAX_USES or view.dtype != node.op.dtype:
+        return None
+    formula = unfused(node) if view.layout.canonical is node.layout.canonical else None
+    node.uses += formula is not None
+    return formula
+
+
 @lru_cache(CACHE_SIZE)
 def _one_step(op: Loop | Reduction, rank: int, wide: bool, *described: Any) -> Structure:
     """`described` is each operand's dtype, then its layout, or None for a scalar."""

@@ -22,7 +22,7 @@ from gputensor.core.storage import TensorStorage, View, alias, host_memory
 from gputensor.lazy import doubles, pending, placement
 from gputensor.lazy.capture import note_write
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, fetch, launch, prepare, snapshot, whole
-from gputensor.lazy.fusion import Fusion
+from gputensor.lazy.fusion import Fusion, unfused_view
 from gputensor.lazy.liveness import detach_elements
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, borrow, first_value, localize
@@ -94,6 +94,8 @@ def _formula(backend: Backend, target: View, value: Operand, riders: list[Tensor
             return Formula.of_scalar(scalar, target.shape)
         if value.storage.node is None and value.dtype == target.dtype:
             return Formula.of(value)
+        if value.dtype == target.dtype and (formula := unfused_view(value)) is not None:
+            return formula
 
     def attempt() -> Fusion:
         riders[:] = [rider for rider in riders if rider.node]
