@@ -13,6 +13,7 @@ from gputensor.functions.operands import ArrayLike, as_tensor, check_writeable, 
 from gputensor.functions.registry import implements
 from gputensor.lazy import loans, record
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import fortran_order
 
 _BYTE = np.dtype(np.uint8)
 
@@ -70,7 +71,8 @@ def imag(val: ArrayLike) -> Any:
     val = as_tensor(val)
     if val.dtype.kind == "c":
         return getfield(val, real_dtype(val.dtype), val.itemsize // 2)
-    zeros = own(record.fill(val.dtype.type(0), val.shape, val._view.storage.home))
+    order = fortran_order(val.ndim) if val.flags.fnc else None
+    zeros = own(record.fill(val.dtype.type(0), val.shape, val._view.storage.home, order))
     return scalar_if_0d(zeros) if val._scalar else _read_only(zeros)
 
 

@@ -224,3 +224,8 @@ def test_queries_read_nothing(native):
     with gt.profile() as profile:
         assert body(*tensors) == body(*operands)
     assert profile.bytes_to_host == profile.launches == 0
+
+
+def test_the_imaginary_part_of_a_real_array_keeps_fortran_order(native):
+    a = np.ones((2, 3), order="F")
+    assert gt.asarray(a).imag.strides == a.imag.strides
