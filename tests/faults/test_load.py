@@ -107,7 +107,8 @@ def _step(x, i, shapes):
     part = x[:n] * (i + 0.5) + gt.asarray(np.ones(n, np.float32))
     part[1:] += part[:-1]
     x[-1] = part.max() * 0
-    return part[part > 0] if i % 16 == 0 else float(part[i % 100])
+    # Often enough that the masks' caches are full by the 50,000th step, where measuring starts.
+    return part[part > 0] if i % 8 == 0 else float(part[i % 100])
 
 
 def _resident_bytes():

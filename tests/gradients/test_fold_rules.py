@@ -1,5 +1,8 @@
 """The gradients of reductions, scans, `reduceat` and `ufunc.at`."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
 from finite_differences import assert_gradients, assert_second_derivatives, gradients_of
@@ -43,7 +46,13 @@ def test_scan(host, function, a, data):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_methods_of_a_ufunc(host, ufunc, axis):
     def methods(x):
-        return ufunc.reduce(x, axis), ufunc.accumulate(x, axis), ufunc.reduceat(x, [1, 4, 4, 0], axis)
+        if x.requires_grad:
+            return ufunc.reduce(x, axis), ufunc.accumulate(x, axis), ufunc.reduceat(x, [1, 4, 4, 0], axis)
+        # The differences are taken a call at a time: with AVX-512, NumPy's own `arctan2.reduce` is wrong.
+        rows = list(np.moveaxis(x, axis, 0))
+        prefixes = list(itertools.accumulate(rows, ufunc))
+        runs = [functools.reduce(ufunc, rows[1:4]), rows[4], rows[4], prefixes[-1]]
+        return prefixes[-1], np.stack(prefixes, axis), np.stack(runs, axis)
 
     a = sample((5, 6), np.float64, 3)
     a += np.sign(a) / 2
