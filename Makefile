@@ -33,7 +33,8 @@ endif
 
 # The whole suite on PoCL, which compiles several times more slowly.
 test-pocl: $(READY)
-	CI=1 KERNEL_TEST_BITS="32 64" $(ON_DRIVER) pocl $(PARALLEL) $(ARGS)
+	CI=1 $(ON_DRIVER) pocl $(PARALLEL) $(ARGS)
+	CI=1 $(ON_DRIVER) pocl $(PARALLEL) tests/kernels -m load
 
 # Every kernel under Oclgrind, with the CPU's shapes too, and with both widths of address.
 test-oclgrind: $(READY)

@@ -12,7 +12,8 @@ _POISON = "#undef cl_khr_fp64\n#undef cl_khr_int64_base_atomics\n" + "".join(
 )
 # Some drivers define the 32-bit atomics as macros for these names.
 _POISON += "".join(
-    f"#if !defined(atomic_{name}) && !defined(atom_{name})\n#define atom_{name} this device lacks it\n#endif\n"
+    f"#if !defined(atomic_{name}) && !defined(atom_{name})\n"
+    f"#define atom_{name} this device lacks it\n#endif\n"
     for name in ("add", "cmpxchg")
 )
 

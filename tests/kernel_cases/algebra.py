@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 import gputensor as gt
+from gputensor.nn import aft
 from kernel_cases.table import case, hosted, of, whole
 
 # Products and factorisations.
@@ -142,6 +143,16 @@ def attention(name, dtype, queries, keys, width, value_width, *mask, causal=Fals
 
 
 attention(
+    "smallest tile",
+    "f8",
+    7,
+    9,
+    6,
+    3,
+    causal=True,
+    gpu="attention MASKED=0, attention_queries, attention_keys",
+)
+attention(
     "attention",
     "f4",
     35,
@@ -151,7 +162,7 @@ attention(
     of("?", 35, 67),
     both="attention MASKED=1, attention_queries, attention_keys",
 )
-attention("short attention", "f8", 7, 9, 6, 3, causal=True, gradients=False, both="attention MASKED=0")
+attention("short attention", "f8", 7, 9, 6, 3, causal=True, gradients=False, cpu="attention MASKED=0")
 attention(
     "broad attention",
     "f4",
@@ -186,11 +197,19 @@ hosted(
     tolerance=1e-6,
     both="fold_windows",
 )
+
+
+def exponentials(wanted, k, bias):
+    """The two folds that `aft_full` falls back on, without the products around them."""
+    return aft._fold((1,), wanted, k, bias), aft._fold((1,), wanted, k, bias, bias, k, k, bias)
+
+
 hosted(
     "exponentials",
-    gt.nn.aft_full,
-    *(of("f4", 5, 3, seed=n) * 99 for n in range(3)),
-    of("f4", 5, 5) * 99,
-    tolerance=1e-4,
+    exponentials,
+    of("?", 37, 1),
+    of("f4", 37, 5),
+    of("f4", 5),
+    tolerance=1e-5,
     both="fold_exponentials SUM=0, fold_exponentials SUM=1",
 )

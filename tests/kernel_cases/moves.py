@@ -50,6 +50,9 @@ case(
     unoptimised="cpu gpu",
     both="map",
 )
+case(
+    "subnormals", np.ldexp, np.float32([2.298776e32, -6.3846214e-21, 3]), np.int32([-257, -65, 2]), cpu="map"
+)
 case("gather", lambda a, i: a[i, 1:], of("f2", 9, 6), below(9, 37) - 4, both="map, extremes")
 case("rows", lambda a, i: a[i], of("f4", 9, 67), below(9, 37), both="take_rows")
 hosted("random", draws, both="map")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from kernel_cases import CASES, CPU_ONLY, GPU_ONLY, NVIDIA_ONLY
-from support import assert_equal, put
+from support import assert_equal, make_device, put
 from watched import is_simulated, unsuited, watched_device
 
 import gputensor as gt
@@ -55,11 +55,20 @@ def test_no_kernel_is_left_out():
     assert claimed("nvidia") >= nvidia_only
 
 
+def runs():
+    """Each case in each shape. A CPU's driver takes about a second over a GPU's shape, so there all but the
+    first case of each such kernel are left to `make test-load`."""
+    seen, is_cpu = set(), make_device("native").kind == "cpu"
+    for case in CASES:
+        for shape, wanted in case.kernels.items():
+            new = {in_full(each.split()[0]) for each in wanted} - seen if shape == "gpu" else set()
+            seen |= new
+            marks = pytest.mark.load if is_cpu and shape != "cpu" and not new else ()
+            yield pytest.param(case, shape, id=f"{case.name}-{shape}", marks=marks)
+
+
 @pytest.mark.parametrize("bits", os.environ.get("KERNEL_TEST_BITS", "64").split())
-@pytest.mark.parametrize(
-    ("case", "shape"),
-    [pytest.param(case, shape, id=f"{case.name}-{shape}") for case in CASES for shape in case.kernels],
-)
+@pytest.mark.parametrize(("case", "shape"), list(runs()))
 def test_kernels_give_numpys_answer(diagnostics, case, shape, bits):
     if reason := unsuited(shape):
         pytest.skip(reason)
