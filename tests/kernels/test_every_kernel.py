@@ -56,13 +56,16 @@ def test_no_kernel_is_left_out():
 
 
 def runs():
-    """Each case in each shape. A CPU's driver takes about a second over a GPU's shape, so there all but the
-    first case of each such kernel are left to `make test-load`."""
-    seen, is_cpu = set(), make_device("native").kind == "cpu"
+    """Each case in each shape.
+
+    A CPU's driver takes seconds over a GPU's shape. So it gets one case of each kernel that has no other
+    shape, and the rest are left to `make test-load`.
+    """
+    missing, is_cpu = set(GPU_ONLY), make_device("native").kind == "cpu"
     for case in CASES:
         for shape, wanted in case.kernels.items():
-            new = {in_full(each.split()[0]) for each in wanted} - seen if shape == "gpu" else set()
-            seen |= new
+            new = missing & {each.split()[0] for each in wanted} if shape == "gpu" else set()
+            missing -= new
             marks = pytest.mark.load if is_cpu and shape != "cpu" and not new else ()
             yield pytest.param(case, shape, id=f"{case.name}-{shape}", marks=marks)
 
