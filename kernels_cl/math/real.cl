@@ -95,7 +95,7 @@ INLINE VECTOR(int) F(exponent)(T a) {
 
 // Beyond this exponent every result is zero or infinite, and a driver's own sums might overflow.
 INLINE T F(ldexp)(T a, VECTOR(int) exponent) {
-    exponent = clamp(exponent, -4096, 4096);
+    exponent = clamp(exponent, (VECTOR(int))-4096, (VECTOR(int))4096);
     T value = ldexp(a, exponent);
 #ifdef POCL_DEVICE_ADDRESS_BITS
     // PoCL 3.1 rounds a subnormal result twice. Here the scaling is exact, and only the product rounds.

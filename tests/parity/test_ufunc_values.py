@@ -124,7 +124,8 @@ def test_scalar_exponents_as_the_operator_and_the_ufunc_take_them(native, dtype)
             got, want = np.asarray(result), power(values, exponent)
             exact = exponent in (0, 1, 2, -1) or (exponent == 0.5 and dtype.char in "fd")
             assert got.dtype == want.dtype
-            assert errors_of(np.power, [values], got, want).max() <= (0 if exact else 16), (power, exponent)
+            errors = errors_of(np.power, [values, np.asarray(exponent)], got, want)
+            assert errors.max() <= (0 if exact else 16), (power, exponent)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
