@@ -177,6 +177,7 @@ class Program:
         out = each(lambda a: a[key], pair)
         x, y = (self.value(out[0].shape, out[0].dtype) for _ in range(2))
         where = self.mask(out[0].shape) if self.pick(range(2)) else [True, True]
+        x[0], y[0] = x[0].copy(), y[0].copy()  # on an overlap, NumPy casts what the mask leaves out too
         each(lambda a, b, o, w: np.add(a, b, out=o, where=w, casting="unsafe"), x, y, out, where)
 
     def scatter(self):

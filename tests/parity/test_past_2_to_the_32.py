@@ -34,7 +34,7 @@ def test_formulas_and_reductions(x):
 
 
 def test_transposes_and_joins(x):
-    turned = np.ascontiguousarray(x.reshape(-1, COLUMNS).T)
+    turned = x.reshape(-1, COLUMNS).T.copy()
     assert [turned[place % COLUMNS, place // COLUMNS] for place in PLACES] == VALUES
     assert np.roll(x, 10)[[9, PLACES[3] + 10]].tolist() == [4, 9]
 
