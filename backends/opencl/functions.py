@@ -4,6 +4,8 @@ from functools import cache, lru_cache
 from string import ascii_lowercase
 from typing import NamedTuple
 
+import numpy as np
+
 from gputensor.backends.opencl.source import (
     Parts,
     Prelude,
@@ -80,6 +82,10 @@ def cast_function(source: DType, target: DType, width: int) -> Function:
         return Function(
             name, _define(name, (source,), target, source, width, _to_integer(real, source, target))
         )
+    elif {source.kind, target.kind} == {"i", "u"} and target.itemsize > source.itemsize:
+        # NVIDIA's assembler extends the sign of a uint that becomes a long, if that is shifted and added.
+        wider = element_type(np.dtype(f"{source.kind}{target.itemsize}"))
+        value = f"AS({element}, CONVERT({wider}, a))"
     else:
         value = f"CONVERT({element}, {real})"
     return Function(name, _define(name, (source,), target, source, width, f"return {value};"))

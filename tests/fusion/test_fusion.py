@@ -218,3 +218,14 @@ def test_live_pending_values_are_bounded(native):
 def test_pending_reductions_do_not_hoard_their_inputs(native):
     a = sample((64, 1024))
     assert cost(lambda: [gt.asarray(a).sum(1) for _ in range(40)]).peak < 8 * a.nbytes
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [(np.uint32, np.int64), (np.int32, np.uint64)])
+def test_a_widened_integer_keeps_its_value_when_it_is_added_four_times(native, narrow, wide):
+    def added(a, b):
+        b = b.astype(wide)
+        return a + b + b + b + b
+
+    limits = np.iinfo(narrow)
+    edges = np.array([limits.min, limits.max, limits.max - 2, limits.max // 2 + 1] * 4, narrow)
+    assert assert_same_as_numpy(added, np.arange(16, dtype=wide), edges).launches == 1
