@@ -128,7 +128,7 @@ def table(worst):
 
     rows = [["special / random", *map(str, dtypes)], ["---"] + ["--:"] * len(dtypes)]
     rows += [[f"`{name}`", *(cell(name, dtype) for dtype in dtypes)] for name in names]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) if names else "None."
 
 
 def main():
