@@ -37,17 +37,22 @@ INLINE T F(from_unsigned)(UNSIGNED v) { return AS(S, CONVERT(CAT(u, SIGNED), v))
 #endif
 
 #if IS_HALF
-// float16 to and from its bits. A GPU's own conversions may drop a NaN's sign and payload.
+// float16 to and from its bits. A GPU's own conversions may drop a NaN's sign and payload, and PoCL's do.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define KEEPS_NANS 0
+#else
+#define KEEPS_NANS !GPU_SHAPED
+#endif
 INLINE T F(from_bits)(VECTOR(ushort) bits) {
     T v = HALF_LOAD((half *)&bits);
     VECTOR(uint) wide = CONVERT(uint, bits);
-    if (!GPU_SHAPED) return v;
+    if (KEEPS_NANS) return v;
     return isnan(v) ? AS(float, (wide & 0x8000u) << 16 | 0x7f800000u | wide << 13) : v;
 }
 INLINE VECTOR(ushort) F(to_bits)(T v) {
     VECTOR(ushort) bits;
     HALF_STORE(v, (half *)&bits);
-    if (!GPU_SHAPED) return bits;
+    if (KEEPS_NANS) return bits;
     VECTOR(uint) wide = AS(uint, v), nan = (wide >> 16 & 0x8000u) | 0x7c00u | max(wide >> 13 & 0x3ffu, 1u);
     return CONVERT(ushort, isnan(v) ? nan : CONVERT(uint, bits));
 }
