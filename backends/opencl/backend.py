@@ -16,7 +16,7 @@ from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.backends.opencl import reduce_plan, replay
 from gputensor.backends.opencl.commands import Commands, seconds_of, translated
 from gputensor.backends.opencl.pool import Pool
-from gputensor.backends.opencl.programs import Kernel, Programs, new_handle
+from gputensor.backends.opencl.programs import Kernel, Programs
 from gputensor.backends.opencl.sharing import Sharing
 from gputensor.backends.opencl.source import Parts, assemble
 from gputensor.backends.opencl.traits import Traits
@@ -174,7 +174,7 @@ class OpenCLBackend(Backend):
         device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
         try:
             program = self._programs.get(assemble(device, parts, dict(defines), file))
-            return Kernel(new_handle(program, name), name, wide)
+            return Kernel(program, name, wide)
         except cl.Error as error:
             raise translated(error, f"build the kernel {name} for {self.device}") from error
 

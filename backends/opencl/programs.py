@@ -43,11 +43,12 @@ def new_handle(program: Any, name: str) -> Any:
 class Kernel:
     """A built kernel. Setting arguments is not thread-safe, so launches need the graph's lock."""
 
-    __slots__ = ("handle", "index_type", "label", "typed")
+    __slots__ = ("handle", "index_type", "label", "program", "typed")
 
-    def __init__(self, handle: Any, label: str, wide: bool) -> None:
-        self.handle = handle
-        self.label = label
+    def __init__(self, program: Any, name: str, wide: bool) -> None:
+        # On Intel's driver a kernel does not keep its program valid, and a recording makes more from that.
+        self.program, self.handle = program, new_handle(program, name)
+        self.label = name
         self.index_type = np.int64 if wide else np.int32
         self.typed = False
 

@@ -51,7 +51,7 @@ class Launches:
         self.buffers: dict[int, Any] = {}
 
     def add(self, kernel: Kernel, groups: Any, group_size: Any, args: Sequence[Any]) -> None:
-        own = new_handle(kernel.handle.program, kernel.handle.function_name)
+        own = new_handle(kernel.program, kernel.handle.function_name)
         for number, arg in enumerate(args):
             own.set_arg(number, kernel.index_type(arg) if isinstance(arg, int) else arg)
         if self._launches and _driver_entry():

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import UserCall
-from gputensor.backends.opencl.programs import Kernel, new_handle
+from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.source import Prelude, element_type
 from gputensor.core import profiling
 from gputensor.core.dtypes import DTYPES, FLOAT32, DType
@@ -227,10 +227,11 @@ def build(backend: OpenCLBackend, source: str, name: str) -> Built:
             names = program.kernel_names.strip(";").split(";") if program.num_kernels else []
     if name not in names:
         raise ValueError(f"the source has no kernel called {name!r}; it has {', '.join(names) or 'none'}")
-    handle = new_handle(program, name)
+    kernel = Kernel(program, name, False)
+    handle = kernel.handle
     required = _required_group(backend, handle)
     return Built(
-        Kernel(handle, name, False),
+        kernel,
         tuple(_parameter(backend, source, handle, number) for number in range(handle.num_args)),
         min(handle.get_work_group_info(info.WORK_GROUP_SIZE, device), device.max_work_group_size),
         tuple(device.max_work_item_sizes),

@@ -363,3 +363,14 @@ def test_a_bad_index_while_recording(device):
     with pytest.raises(IndexError):
         np.asarray(y)
     assert float(x.sum()) == 3
+
+
+def test_a_kernel_can_be_recorded_after_its_program_has_left_the_cache(native):
+    x = gt.asarray(np.zeros(8))
+    x += 1
+    native._backend._programs._built.clear()
+    gc.collect()
+    with gt.CommandBuffer() as tape:
+        x += 1
+    tape.run()
+    assert_equal(x, np.full(8, 3.0))
