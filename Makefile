@@ -3,19 +3,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
-PARALLEL := -n auto --maxprocesses 8
+PARALLEL := -n auto --maxprocesses 8 --dist worksteal
 ON_DRIVER := $(BIN)/python tests/on_driver.py
+# Installing compiles no bytecode, since most of PyTorch and SciPy is never imported. What is, is compiled once.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-variants test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(VENV)/.examples: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[cpu,examples]"
+	$(INSTALL) --editable ".[cpu,examples]"
 	touch $@
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[cpu,examples,test]"
+	$(INSTALL) --editable ".[cpu,examples,test]"
 	touch $@
 
 # Find a patch in a photograph. For your own: make demo ARGS="--image photo.jpg --patch part.png"
@@ -30,6 +33,10 @@ ifeq ($(ARGS),)
 	$(ON_DRIVER) pocl $(PARALLEL) tests/kernels
 	$(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels -k "not cpu-32"
 endif
+
+# The comparisons with NumPy again, in a GPU's shapes of kernel and with 64-bit addresses, on a CPU.
+test-variants: $(READY)
+	$(BIN)/python -m pytest -m "variant and not large and not load" $(PARALLEL) $(ARGS)
 
 # The whole suite on PoCL, which compiles several times more slowly.
 test-pocl: $(READY)
@@ -49,7 +56,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lib build/typed
-	$(BIN)/python -m pip install --quiet --no-deps --target build/typed .
+	$(INSTALL) --no-deps --target build/typed .
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml -p gputensor
 	cd build/typed && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml
 
@@ -57,7 +64,7 @@ lint: $(READY)
 docs: $(READY)
 	$(BIN)/mkdocs build
 
-# 100,000 random programs beside NumPy, which takes about half an hour on two cores. ARGS=--help has options.
+# 100,000 random programs beside NumPy, in about an hour of processor time. ARGS=--help has options.
 soak: $(READY)
 	$(BIN)/python tests/soak.py $(ARGS)
 

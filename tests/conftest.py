@@ -1,22 +1,39 @@
 """Fixtures that run a test on each back end, and on each shape of kernel."""
 
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import make_device
+from support import VARIANTS, make_device
 
 import gputensor as gt
 
 # Each new example may compile a kernel, so CI draws few, and always the same ones.
 _COMMON = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
-settings.register_profile("quick", max_examples=15, derandomize=True, **_COMMON)
+settings.register_profile("quick", max_examples=10, derandomize=True, **_COMMON)
 settings.register_profile("thorough", max_examples=300, print_blob=True, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 # "native" is the default OpenCL device as users get it. "gpu-shaped" is the same device running the GPU's
 # kernels, which on a real GPU would only repeat "native".
 KERNEL_SHAPES = ["native"] if make_device("native").kind == "gpu" else ["native", "gpu-shaped"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Compiling is most of a run's time, so `make test` leaves out the broad sweeps' other kernel shapes.
+
+    tests/kernels, tests/fusion and tests/unit still run those shapes, and a real GPU runs everything.
+    """
+    if make_device("native").kind != "gpu":
+        for item in items:
+            values = getattr(item, "callspec", None) and item.callspec.params.values()
+            is_variant = any(type(value) is str and value in VARIANTS for value in values or ())
+            is_sweep = item.path.parent.name in ("parity", "integration", "stateful")
+            if is_sweep and (is_variant or item.name.endswith("-all kernels]")):
+                item.add_marker("variant")
+    gc.freeze()  # or each full collection would walk through every library that a test imports
 
 
 @pytest.fixture(autouse=True)
