@@ -1,5 +1,6 @@
 """Writes docs/functions.md from the registry of functions."""
 
+import inspect
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -48,7 +49,7 @@ def groups() -> dict[str, list[str]]:
             found["Ufuncs on the device"].append(name)
         elif entry is None:
             found["Fallbacks"].append(name)
-        elif entry.function.__module__.rpartition(".")[2] in ON_THE_HOST:
+        elif inspect.unwrap(entry.function).__module__.rpartition(".")[2] in ON_THE_HOST:
             found["Queries, files and printing, on the host"].append(name)
         else:
             found["Functions on the device"].append(name)

@@ -88,7 +88,7 @@ typedef CAT(IDX, 16) idx16_t;
 #else
 #define CIRCULAR(f, a) f(a)
 #endif
-// A decimal constant, rounded once to S. A device without doubles never sees one.
+// A decimal constant, rounded once to S. A device without float64 never sees one.
 #define REAL(digits) CAT(REAL, BITS)(digits)
 #define REAL32(digits) digits##f
 #define REAL64(digits) digits

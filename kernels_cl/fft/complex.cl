@@ -15,7 +15,7 @@ INLINE T plus_scaled(T sum, T a, S factor) {
 
 // Between the spectrum of 2m real values and that of the m complex values made of their pairs, in either
 // direction (Cooley, Lewis and Welch, 1970). Given bins k and m - k of one and exp(-i pi k / m), it
-// leaves those bins of the other, doubled.
+// leaves twice those bins of the other.
 INLINE void twist(T *low, T *high, T root) {
     T even = plus(*low, conjugated(*high));
     T odd = times_minus_i(times(minus(*low, conjugated(*high)), root));
