@@ -212,6 +212,12 @@ def test_the_first_pickle_format_still_opens(place):
     assert_equal((scalar, cell), (np.complex64(1 + 2j), np.array(True)))
 
 
+def test_a_stored_input_still_opens_as_one(place):
+    x = pickle.loads((Path(__file__).parent / "fixtures" / "format_1_input.pickle").read_bytes())
+    (x * x).backward()
+    assert_equal(x.grad, np.array([2.0, 4.0]))
+
+
 def test_a_pickle_from_a_later_release_says_to_upgrade():
     load, (version, state) = gt.ones(1).__reduce__()
     with pytest.raises(ValueError, match="Upgrade"):
