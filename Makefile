@@ -34,7 +34,7 @@ ifeq ($(ARGS),)
 	$(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels -k "not cpu-32"
 endif
 
-# The comparisons with NumPy again, in a GPU's shapes of kernel and with 64-bit addresses, on a CPU.
+# The comparisons with NumPy again, on a CPU: in a GPU's shapes of kernel, and in the rest of the dtypes.
 test-variants: $(READY)
 	$(BIN)/python -m pytest -m "variant and not large and not load" $(PARALLEL) $(ARGS)
 

@@ -3,6 +3,7 @@
 import gc
 import os
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from support import VARIANTS, make_device
@@ -18,21 +19,28 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 # "native" is the default OpenCL device as users get it. "gpu-shaped" is the same device running the GPU's
 # kernels, which on a real GPU would only repeat "native".
 KERNEL_SHAPES = ["native"] if make_device("native").kind == "gpu" else ["native", "gpu-shaped"]
+_NEIGHBOURS = {np.dtype(name) for name in ("int8", "int16", "uint16", "uint32", "uint64", "complex128")}
+
+
+def _is_variant(item):
+    """Whether a case of a broad sweep repeats another, in a second kernel shape or a neighbouring dtype."""
+    if item.path.parent.name not in ("parity", "integration", "stateful") or not hasattr(item, "callspec"):
+        return False
+    return item.name.endswith("-all kernels]") or any(
+        (type(value) is str and value in VARIANTS) or (isinstance(value, np.dtype) and value in _NEIGHBOURS)
+        for value in item.callspec.params.values()
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Compiling is most of a run's time, so `make test` leaves out the broad sweeps' other kernel shapes.
+    """Compiling is most of a run's time, so on a CPU the variants are left to `make test-variants`.
 
-    tests/kernels, tests/fusion and tests/unit still run those shapes, and a real GPU runs everything.
+    tests/kernels, tests/fusion and tests/unit still run every shape, and a real GPU runs everything.
     """
     if make_device("native").kind != "gpu":
-        for item in items:
-            values = getattr(item, "callspec", None) and item.callspec.params.values()
-            is_variant = any(type(value) is str and value in VARIANTS for value in values or ())
-            is_sweep = item.path.parent.name in ("parity", "integration", "stateful")
-            if is_sweep and (is_variant or item.name.endswith("-all kernels]")):
-                item.add_marker("variant")
+        for item in filter(_is_variant, items):
+            item.add_marker("variant")
     gc.freeze()  # or each full collection would walk through every library that a test imports
 
 

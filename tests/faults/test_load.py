@@ -225,6 +225,7 @@ def test_no_cache_without_a_bound_grows_with_sizes_or_scalars(native):
         ours = [each for each in caches if str(each.__module__).startswith("gputensor")]
         return {each: each.cache_info().currsize for each in ours if each.cache_info().maxsize is None}
 
+    gc.unfreeze()  # `get_objects` leaves out what conftest.py froze
     assert sizes_after(2000) == sizes_after(2004) != {}
 
 
