@@ -11,7 +11,7 @@ from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.core.layout import Shape, contiguous
 from gputensor.core.lock import lock
-from gputensor.core.storage import TensorStorage, View, new_storage
+from gputensor.core.storage import TensorStorage, View, flat_view, new_storage
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -81,7 +81,7 @@ class Backend(ABC):
     def surrender(self, storage: TensorStorage) -> NDArray[Any]:
         """Wait for a computed storage, and return it as a flat ndarray. The storage does not change."""
         memory = np.empty(storage.size, storage.dtype)
-        self.download(View(storage, storage.dtype, contiguous((storage.size,))), memory)
+        self.download(flat_view(storage), memory)
         return memory
 
     def latest_launch(self) -> object:

@@ -189,6 +189,11 @@ class View:
         return self.over(host_memory(self.storage))
 
 
+def flat_view(storage: TensorStorage) -> View:
+    """All of a storage, along one axis."""
+    return View(storage, storage.dtype, layouts.contiguous((storage.size,)))
+
+
 def adopt(array: NDArray[Any], home: Device | None) -> View:
     """A view that holds an ndarray's values: over its own memory where that is one aligned, forward run."""
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):

@@ -15,17 +15,12 @@ from gputensor.core import recording
 from gputensor.core.device import resolve
 from gputensor.core.dtypes import DOUBLES
 from gputensor.core.formula import Formula
-from gputensor.core.layout import contiguous
 from gputensor.core.recording import Recording, Sublease
-from gputensor.core.storage import TensorStorage, View, host_memory
+from gputensor.core.storage import TensorStorage, View, flat_view, host_memory
 from gputensor.lazy import deferred, doubles, pending, placement
 from gputensor.lazy.evaluate import compute, compute_all, snapshot
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, localize
-
-
-def _everything(storage: TensorStorage) -> View:
-    return View(storage, storage.dtype, contiguous((storage.size,)))
 
 
 def capture(storage: TensorStorage) -> None:
@@ -47,7 +42,7 @@ def capture(storage: TensorStorage) -> None:
             else:
                 if not backend.has_float64 and storage.dtype in DOUBLES:
                     doubles.refuse_recording(backend)
-                localize(_everything(storage), backend)
+                localize(flat_view(storage), backend)
         active.used.add(storage)
 
 
@@ -61,10 +56,10 @@ def note_write(storage: TensorStorage) -> None:
     if storage in active.born and storage.node is None and type(storage.lease) is not Sublease:
         # The block made it from an ndarray. That needed no step, but now each run must start it afresh.
         with recording.acting_for(None):
-            original = snapshot(_everything(storage), storage.backend)
+            original = snapshot(flat_view(storage), storage.backend)
         later, active.steps = active.steps, []
         try:
-            run_formula(storage.backend, Formula.of(original), [_everything(storage)])
+            run_formula(storage.backend, Formula.of(original), [flat_view(storage)])
         finally:
             active.steps += later
 

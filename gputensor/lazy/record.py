@@ -203,7 +203,7 @@ def gather(table: View, distances: View) -> View:
     return made
 
 
-def _everything(table: View) -> View:
+def whole_table(table: View) -> View:
     """Distances count from a table's own strides, so all of its storage goes along."""
     return table.strided((table.storage.nbytes // table.dtype.itemsize,), (1,), -table.offset)
 
@@ -214,11 +214,11 @@ def _gather(table: View, distances: View) -> View:
     if not layout.size:
         return allocate(layout, table.dtype, HOST, home)
     if not backend.has_float64 and doubles.diverts(backend, (table.strided((), ()), distances), 0):
-        table = doubles.on_host(_everything(table)).strided((), (), table.offset)
+        table = doubles.on_host(whole_table(table)).strided((), (), table.offset)
         backend, distances = HOST, doubles.on_host(distances)
     if backend is HOST:
         return _from_host(host.gather(table, distances.array()), layout, home)
-    first = localize(_everything(table), backend).strided(
+    first = localize(whole_table(table), backend).strided(
         layout.shape, (0,) * len(layout.shape), table.offset
     )
     storage = pend(Source.GATHER, (first, localize(distances, backend)), layout, table.dtype, backend)

@@ -11,14 +11,14 @@ from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core import recording
 from gputensor.core.device import resolve
 from gputensor.core.formula import GATHER, Formula
-from gputensor.core.layout import Shape, contiguous
+from gputensor.core.layout import Shape
 from gputensor.core.node import Node, Operand
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import COPY
 from gputensor.core.overlap import coincide, may_repeat, overlaps
 from gputensor.core.recording import recordings
 from gputensor.core.reduction import Reduction
-from gputensor.core.storage import TensorStorage, View, alias, host_memory
+from gputensor.core.storage import TensorStorage, View, alias, flat_view, host_memory
 from gputensor.lazy import doubles, pending, placement
 from gputensor.lazy.capture import note_write
 from gputensor.lazy.evaluate import MAX_RESULTS, compute, compute_all, fetch, launch, prepare, snapshot, whole
@@ -252,7 +252,7 @@ def share(storage: TensorStorage) -> Any:
             return memory
     backend = storage.device._backend
     with lock:
-        localize(View(storage, storage.dtype, contiguous((storage.size,))), backend)
+        localize(flat_view(storage), backend)
         before_write(storage)
         compute(storage)
         storage.shared = True

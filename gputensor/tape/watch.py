@@ -6,12 +6,11 @@ from typing import Any
 
 from gputensor.core.dtypes import real_dtype
 from gputensor.core.errors import GradientError, NoGradient
-from gputensor.core.layout import contiguous
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop
 from gputensor.core.overlap import coincide, may_repeat
 from gputensor.core.reduction import Reduction
-from gputensor.core.storage import TensorStorage, View
+from gputensor.core.storage import TensorStorage, View, flat_view
 from gputensor.lazy import record
 from gputensor.lazy.liveness import claim
 from gputensor.lazy.loans import is_lent
@@ -131,8 +130,7 @@ class Watch:
 
     def gathered(self, table: View, distances: View, result: View) -> None:
         if self.is_tracked():
-            everything = table.strided((table.storage.nbytes // table.dtype.itemsize,), (1,), -table.offset)
-            values = {"table": everything, "distances": distances, "first": table.offset}
+            values = {"table": record.whole_table(table), "distances": distances, "first": table.offset}
             note("gather", result, values, [(("table",), REDUCTIONS["gather"])])
 
     @staticmethod
@@ -188,7 +186,7 @@ def _write_step(target: View, value: Any, from_tracked: bool) -> Step:
         raise NoGradient("a write through a view that reaches an element twice")
     storage = target.storage
     before = step_of(storage)
-    flat = View(storage, storage.dtype, contiguous((storage.size,)))
+    flat = flat_view(storage)
     whole = before.place.within(storage) if before else target if is_whole(target) else flat
     step = Step("assign", whole)
     step.target = Place.of(target)
