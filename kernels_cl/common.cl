@@ -62,7 +62,7 @@ typedef CAT(IDX, 16) idx16_t;
 //   T, T1        WIDTH values, and one value; for complex dtypes both have the fields x and y
 //   S            the C type of one real component, with BITS bits; SIGNED is the integer of that size
 //   SUFFIX       WIDTH, or nothing for 1
-//   IS_COMPLEX, IS_FLOAT, IS_HALF, IS_SIGNED
+//   IS_BOOL, IS_COMPLEX, IS_FLOAT, IS_HALF, IS_SIGNED
 // Write each literal as (S)1: OpenCL C does not narrow a scalar to fit a vector.
 #define VECTOR(type) CAT(type, SUFFIX)
 #define T_REAL VECTOR(S)

@@ -61,13 +61,20 @@ INLINE T F(round)(T v) { return F(from_bits)(F(to_bits)(v)); }
 INLINE T F(round)(T v) { return v; }
 #endif
 
+// A bool in memory is true if its byte is not 0: Pillow stores 255. Once loaded it is 0 or 1.
+#if IS_BOOL
+#define LOADED(v) min(v, (T)1)
+#else
+#define LOADED(v) (v)
+#endif
+
 #if WIDTH == 1
 
 #if IS_HALF
 INLINE T F(load)(__global const half *p) { return F(from_bits)(*(__global const ushort *)p); }
 INLINE void F(store)(__global half *p, T v) { *(__global ushort *)p = F(to_bits)(v); }
 #else
-INLINE T F(load)(__global const T *p) { return *p; }
+INLINE T F(load)(__global const T *p) { return LOADED(*p); }
 INLINE void F(store)(__global T *p, T v) { *p = v; }
 #endif
 INLINE T F(gather)(__global const STORED *p, idx_t at) { return F(load)(p + at); }
@@ -144,7 +151,7 @@ INLINE T F(fold)(T v, int k) { return COMPLEX(FOLD(v.x), FOLD(v.y)); }
 INLINE T F(load)(__global const half *p) { return F(from_bits)(VECTOR(vload)(0, (__global const ushort *)p)); }
 INLINE void F(store)(__global half *p, T v) { VECTOR(vstore)(F(to_bits)(v), 0, (__global ushort *)p); }
 #else
-INLINE T F(load)(__global const S *p) { return LOAD_RUN(WIDTH, p); }
+INLINE T F(load)(__global const S *p) { return LOADED(LOAD_RUN(WIDTH, p)); }
 INLINE void F(store)(__global S *p, T v) { STORE_RUN(WIDTH, p, v); }
 #endif
 INLINE T F(splat)(S v) { return (T)v; }
@@ -182,4 +189,5 @@ INLINE void F(scatter)(__global STORED *p, T_INDEX at, T v, idx_t count) {
 #undef FOLD
 #endif
 
+#undef LOADED
 #undef STORED

@@ -80,6 +80,7 @@ def type_defines(dtype: DType, width: int = 1) -> dict[str, object]:
         "BITS": bits * 8,
         "WIDTH": width,
         "SUFFIX": width if width > 1 else "",
+        "IS_BOOL": dtype.kind == "b",
         "IS_COMPLEX": dtype.kind == "c",
         "IS_FLOAT": dtype.kind == "f",
         "IS_HALF": dtype.char == "e",

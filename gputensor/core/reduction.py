@@ -26,6 +26,11 @@ class Reduction:
     operand: DType
     dtype: DType
 
+    @property
+    def is_float_product(self) -> bool:
+        """Whether it may overflow in one order of its values, and not in another."""
+        return self.op.numpy is np.multiply and self.operand.kind in "fc"
+
 
 @cache
 def reduction_of(kind: ReductionKind, op: Op, operand: DType) -> Reduction:

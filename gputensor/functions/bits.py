@@ -42,7 +42,8 @@ def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
     lines, axis = _lines(as_tensor(a), axis)
     if lines.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
-    flags = _fitted(as_tensor(lines, np.bool_), ceil_div(lines.shape[-1], 8) * 8)
+    # A bool may be stored as any byte, and the products below need 0 or 1.
+    flags = _fitted(lines != 0, ceil_div(lines.shape[-1], 8) * 8)
     if flags._view.offset % 8 or not flags._view.layout.contiguous:
         flags = flags.copy()
     # The second product adds all eight bytes up in the highest.

@@ -27,6 +27,7 @@ from gputensor.functions.operands import (
     device_dtype,
     home_of,
     own,
+    positions,
 )
 from gputensor.functions.registry import NoKernel, implements
 from gputensor.lazy import record
@@ -114,6 +115,13 @@ def _of_nothing(a: TensorBuffer, neutral: Any, shape: Shape) -> TensorBuffer:
 _of_nothing.gradient("a")(lambda: None)
 
 
+def _initial_value(initial: Any, a: TensorBuffer) -> Any:
+    """An `initial` argument as a 0-d array of `a`'s dtype."""
+    first = np.empty_like(a, shape=()) if isinstance(initial, TensorBuffer) else np.empty((), a.dtype)
+    first[()] = initial
+    return first
+
+
 @implements("reduce")
 def reduce(
     ufunc: np.ufunc,
@@ -150,17 +158,19 @@ def reduce(
         a = as_tensor(a, dtype)
     if masked:
         a = np.where(as_mask(where, a.shape), a, identity(UFUNCS[ufunc][0], dtype))  # type: ignore[assignment]
+    first = _initial_value(initial, a) if has_initial else None
     if a.size:
         # As in NumPy, float16 sums and products are rounded once, at the end.
         working = FLOAT32 if dtype.char == "e" and ufunc in (np.add, np.multiply) else dtype
+        if has_initial and ufunc is np.multiply and dtype.kind in "fc":
+            # It is the first factor: the product of the others alone might overflow.
+            starts = positions(tuple(n if axis in axes else 1 for axis, n in enumerate(a.shape)), a) == 0
+            a, has_initial = np.where(starts, as_tensor(a, working) * first, a), False  # type: ignore[assignment]
         result = as_tensor(run_reduction("fold", ufunc, a, axes, keepdims, working), dtype)
     else:
         neutral = identity(UFUNCS[ufunc][0], dtype)
         result = _of_nothing(a, neutral, result_shape(a.shape, axes, keepdims))
     if has_initial:
-        is_ours = isinstance(initial, TensorBuffer)
-        first = np.empty_like(result, shape=()) if is_ours else np.empty((), dtype)
-        first[()] = initial
         result = as_tensor(ufunc(first, result))
     return deliver(result, out, "unsafe")
 

@@ -37,6 +37,8 @@ def whole(storage: TensorStorage, node: Node) -> View:
 
 def fusable(backend: Backend, node: Node) -> bool:
     """Whether a reduction's kernel can also hold other reductions of the same rows, and their users."""
+    if node.op.is_float_product:  # type: ignore[union-attr]
+        return False  # a second kernel may correct it
     source = node.inputs[0].layout
     geometry = row_geometry(source, len(source.shape) - len(node.layout.shape))
     return backend.fuses_rows(*geometry, node.op.operand)  # type: ignore[union-attr]

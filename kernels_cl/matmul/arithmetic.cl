@@ -1,6 +1,5 @@
 // The arithmetic of a sum of products. Generic source: see common.cl.
-//
-// Bool has types of its own, so that BOOLEAN, which is 1 for it, can make the sum an "or".
+// For bools the sum is an "or".
 
 INLINE T F(zero)(void) { return F(splat)((T1)0); }
 
@@ -9,7 +8,7 @@ INLINE T F(plus)(T a, T b) {
     return COMPLEX(a.x + b.x, a.y + b.y);
 #elif IS_FLOAT
     return a + b;
-#elif BOOLEAN
+#elif IS_BOOL
     return a | b;
 #else
     return WRAP(a, +, b);
@@ -22,7 +21,7 @@ INLINE T F(add_product)(T sum, T a, T b) {
     return COMPLEX(fma(-a.y, b.y, fma(a.x, b.x, sum.x)), fma(a.y, b.x, fma(a.x, b.y, sum.y)));
 #elif IS_FLOAT
     return fma(a, b, sum);
-#elif BOOLEAN
+#elif IS_BOOL
     return sum | (a & b);
 #else
     return F(plus)(sum, WRAP(a, *, b));

@@ -2,16 +2,19 @@
 //
 // COMBINE  the operation.
 // SCALED   1 to keep a product's exponent apart. The product of a stretch from the middle of a row may
-//          overflow although no prefix does, and would turn the prefixes after a zero into NaN.
+//          overflow although no prefix does, and would turn the prefixes after a zero into NaN. The state
+//          also has the lowest exponent of any prefix: once NumPy's running product underflows, it stays zero.
 //
 // It defines State, State lift(value), State combine(earlier, later) and value lower(State).
 
 #if SCALED
 
-typedef struct { T fraction; int exponent; } State;
+typedef struct { T fraction; int exponent, lowest; } State;
 
 // Far outside any float's range, while the sum of two still fits an int.
 #define MAX_EXPONENT (1 << 29)
+// A number with a lower exponent rounds to zero.
+#define UNDERFLOW (BITS == 32 ? -150 : -1075)
 
 INLINE T scale(T v, int exponent) {
 #if IS_COMPLEX
@@ -27,15 +30,18 @@ INLINE State lift(T v) {
     S size = v;
 #endif
     int exponent = size != (S)0 && isfinite(size) ? ilogb(size) : 0;
-    State state = {scale(v, -exponent), exponent};
+    State state = {scale(v, -exponent), exponent, exponent};
     return state;
 }
 INLINE State combine(State a, State b) {
     State state = lift(COMBINE(a.fraction, b.fraction));
     state.exponent = clamp(state.exponent + a.exponent + b.exponent, -MAX_EXPONENT, MAX_EXPONENT);
+    state.lowest = max(min(a.lowest, a.exponent + b.lowest), -MAX_EXPONENT);
     return state;
 }
-INLINE T lower(State state) { return scale(state.fraction, clamp(state.exponent, -4096, 4096)); }
+INLINE T lower(State state) {
+    return scale(state.fraction, state.lowest < UNDERFLOW ? -4096 : clamp(state.exponent, -4096, 4096));
+}
 
 #else
 

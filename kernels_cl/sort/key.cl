@@ -27,6 +27,8 @@ INLINE F(Key) F(stored_key)(F(Key) bits) {
     F(Key) size = bits & (KEY_S)(KEY_TOP - 1);
     F(Key) key = bits >= KEY_TOP ? KEY_TOP - size : KEY_TOP + size;
     return size > KEY_INFINITY ? KEY_MAX : key;
+#elif IS_BOOL
+    return min(bits, (F(Key))1);
 #elif IS_SIGNED
     return bits ^ KEY_TOP;
 #else

@@ -31,6 +31,13 @@ case("tall columns", lambda a: a.sum(0), whole("f4", 3901, 17), cpu=COLUMNS)
 case("shared columns", lambda a: a.sum(0), whole("f4", 521, 33), gpu=COLUMNS)
 case("column argmin", lambda a: a.argmin(1), whole("f4", 2, 37, 19), both="reduce_columns IN_ORDER=1")
 case("short rows", lambda a: a.var(1), of("f8", 37, 3), tolerance=1e-12, both="reduce_columns")
+case(
+    "overflowing products",
+    lambda a: a.prod(1),
+    np.float32([[1e30, 1e-30] * 20, [1e-30] * 5 + [1e30] * 35, [1e30] * 40]),
+    tolerance=1e-5,
+    both="reduce_rows, redo_overflowed",
+)
 
 
 # Scans.

@@ -12,7 +12,14 @@ from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.matmul_plan import Sizes
 from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
+from gputensor.backends.opencl.source import (
+    Parts,
+    generic_parts,
+    read,
+    scoped,
+    type_name,
+    type_parts,
+)
 from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.matmul import matmul
 from gputensor.core import layout as layouts
@@ -82,8 +89,7 @@ class _Operand(NamedTuple):
 
 @cache
 def _arithmetic(dtype: DType, width: int) -> Parts:
-    defines = {**type_defines(dtype, width), "BOOLEAN": dtype.kind == "b"}
-    own = (*type_parts(dtype, width), scoped(read("matmul/arithmetic.cl"), defines))
+    own = generic_parts("matmul/arithmetic.cl", dtype, width)
     return own if width == 1 else (*_arithmetic(dtype, 1), *own)
 
 

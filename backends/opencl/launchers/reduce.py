@@ -12,10 +12,11 @@ from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import loop_function
 from gputensor.backends.opencl.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE
 from gputensor.backends.opencl.programs import Kernel
 from gputensor.backends.opencl.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan
 from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
-from gputensor.core.formula import REDUCE, Formula, Structure
+from gputensor.core.formula import LOAD, REDUCE, Formula, Structure
 from gputensor.core.operation import loop_of
 from gputensor.core.reduction import Reduction, identity
 from gputensor.core.rounding import ceil_div, power_above
@@ -56,7 +57,8 @@ def _reducer(reduction: Reduction, width: int) -> Parts:
         "SHORT_OF": "<=" if reduction.kind == "argmax" else ">=",
     }
     narrow = _reducer(reduction, 1) if width > 1 else ()
-    own = scoped(read(f"reduce/{_FILES[reduction.kind]}.cl"), defines)
+    file = "product" if reduction.is_float_product else _FILES[reduction.kind]
+    own = scoped(read(f"reduce/{file}.cl"), defines)
     return (*narrow, *type_parts(dtype, width), *combine.parts, own)
 
 
@@ -164,9 +166,41 @@ def _columns(
     return launch
 
 
+def _with_overflows_redone(
+    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, first: Launch
+) -> Launch:
+    """A product's launch, followed by `overflowed.cl`."""
+    kept, reduced = _kept_and_reduced(structure)
+    (number,), ((dtype, layout),) = structure.results, targets
+    stored = Structure(layout.shape, ((LOAD, dtype, 0),), (0,), (layout,), 0, 1, wide)
+    reader, found = Reader(structure, (kept, reduced)), Reader(stored, (kept,), name="FOUND")
+    writer = Writer(targets, (kept,))
+    multiply = loop_function(loop_of(structure.steps[number][1].op, (dtype, dtype), dtype), 1)
+    defines = {
+        "OPERAND": f"IN_operand{number}",
+        "MULTIPLY": multiply.name,
+        "OVERFLOWS(v)": "any(isinf(v))" if dtype.kind == "c" else "isinf(v)",
+    }
+    parts = reader.parts + found.parts + writer.parts + multiply.parts
+    kernel = backend.kernel("reduce/overflowed.cl", "redo_overflowed", parts, wide=wide, **defines)
+    count, length = reader.lengths
+    traits = backend.traits
+    group_size, each = (min(GROUP_SIZE, traits.max_group_size), 1) if traits.gpu_shaped else (1, CPU_RUN)
+
+    def launch(formula: Formula, views: Sequence[View]) -> None:
+        first(formula, views)
+        args = (*reader.args(formula), *found.args(Formula.of(views[0])), *writer.args(*views))
+        backend.launch(kernel, ceil_div(count, group_size * each), group_size, *args, count, length, each)
+
+    return launch
+
+
 def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
     rows, length = (math.prod(structure.shape[a] for a in axes) for axes in _kept_and_reduced(structure))
     # Reductions that share a kernel have one dtype, and so one plan.
-    dtype = next(step[1].operand for step in structure.steps if step[0] == REDUCE)
-    chosen = reduce_plan.plan(backend.traits, rows, length, structure.interleaved, dtype)
-    return (_rows if chosen.along_rows else _columns)(backend, structure, targets, wide, chosen)
+    reduction = next(step[1] for step in structure.steps if step[0] == REDUCE)
+    chosen = reduce_plan.plan(backend.traits, rows, length, structure.interleaved, reduction.operand)
+    launch = (_rows if chosen.along_rows else _columns)(backend, structure, targets, wide, chosen)
+    if reduction.is_float_product:  # which shares a kernel with no other reduction
+        return _with_overflows_redone(backend, structure, targets, wide, launch)
+    return launch

@@ -83,7 +83,8 @@ def _state(loop: Loop, regrouped: bool) -> _State:
     scaled = regrouped and _is_float_product(loop)
     function = loop_function(loop, 1)
     defines = {**type_defines(loop.dtype), "COMBINE": function.name, "SCALED": scaled}
-    words = ceil_div(loop.dtype.itemsize * (2 if scaled else 1), 8)
+    # A scaled one has two ints as well, and is padded to its value's alignment.
+    words = ceil_div(loop.dtype.itemsize + (max(loop.dtype.itemsize, 8) if scaled else 0), 8)
     return _State((*function.parts, scoped(read("scan/state.cl"), defines)), words)
 
 

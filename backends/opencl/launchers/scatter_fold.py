@@ -9,7 +9,7 @@ from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.functions import cast_function, loop_function
 from gputensor.backends.opencl.launchers.scatter import Scatter
 from gputensor.backends.opencl.launchers.walks import Tally, filled, plan_tally
-from gputensor.backends.opencl.source import Parts, element_type
+from gputensor.backends.opencl.source import Parts, element_type, type_name
 from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scatter import scatter_fold
 from gputensor.backends.primitives.sort import argsort
@@ -43,7 +43,9 @@ def _fold_parts(loop: Loop, dtype: DType, width: int) -> Parts:
         parts.extend(cast.parts)
         return f"{cast.name}({text})"
 
-    operands = [converted("old", dtype, loop.inputs[0]), "value"][: len(loop.inputs)]
+    # An atomic hands over the stored byte of a bool, which may be any.
+    old = f"min(old, ({type_name(dtype, width)})1)" if dtype.kind == "b" else "old"
+    operands = [converted(old, dtype, loop.inputs[0]), "value"][: len(loop.inputs)]
     result = converted(f"{function.name}({', '.join(operands)})", loop.dtype, dtype)
     return (*parts, f"#define FOLD(old, value) {result}")
 
