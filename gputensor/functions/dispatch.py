@@ -1,6 +1,8 @@
 """NumPy's two protocols: each call goes to its implementation, or to NumPy on the host."""
 
+import inspect
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from gputensor.core.config import config
 from gputensor.core.errors import NoGradient
 from gputensor.core.ops import UFUNCS
-from gputensor.functions import hosted, plain, small, special, ufuncs
+from gputensor.functions import float_errors, hosted, plain, small, special, ufuncs
 from gputensor.functions.gradients.rules import WITHOUT_GRADIENT
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
@@ -34,6 +36,18 @@ _NEVER_SHORT = frozenset(
 )
 
 
+def _names_new_keyword(error: TypeError, numpy: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether our function has refused a keyword that the installed NumPy may know."""
+    refused = {name: None for name in kwargs if f"unexpected keyword argument {name!r}" in str(error)}
+    try:
+        inspect.signature(numpy).bind_partial(**refused)
+    except TypeError:
+        return False
+    except ValueError:  # it has no signature, so only a call can tell
+        pass
+    return bool(refused)
+
+
 def _attempt(
     entry: Entry | None,
     name: str,
@@ -50,9 +64,15 @@ def _attempt(
             if entry.shortcut and hosted.is_small(args, kwargs):
                 return hosted.run_small(numpy, args, kwargs)
             try:
+                if float_errors.are_wanted():
+                    run = partial(entry.function, *first, *args, **kwargs)
+                    return float_errors.checked(name, numpy, args, kwargs, run)
                 return entry.function(*first, *args, **kwargs)
             except NoKernel:
                 pass
+            except TypeError as error:
+                if not _names_new_keyword(error, numpy, kwargs):
+                    raise
         return hosted.fall_back(name, numpy, args, kwargs)
     except NoGradient as error:
         if numpy not in WITHOUT_GRADIENT:
@@ -110,7 +130,19 @@ def _plain(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     if type(first) is TensorBuffer and first._mirror[1].host is first._mirror[2]:
         result = small.call(ufunc, inputs, {}, True) if ufunc in UFUNCS or ufunc in FUNCTIONS else None
         return None if result is small.DECLINED else result
-    return plain.call(ufunc, inputs) if ufunc in UFUNCS else None
+    return plain.call(ufunc, inputs) if ufunc in UFUNCS and not float_errors.are_wanted() else None
+
+
+def _with_foreign(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call with another library's array in it. One that declines our arrays gets ndarrays instead."""
+    operands = (*inputs, *kwargs.get("out", ()), kwargs.get("where"))
+    ours = next(place for place, each in enumerate(operands) if isinstance(each, TensorBuffer))
+    for each in operands[ours:]:  # NumPy has asked the earlier ones already
+        if _is_foreign(each) and not isinstance(each, np.ndarray):
+            result = type(each).__array_ufunc__(each, ufunc, method, *inputs, **kwargs)
+            if result is not NotImplemented:
+                return result
+    return hosted.fall_back(ufunc.__name__, getattr(ufunc, method), inputs, kwargs)
 
 
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -122,12 +154,13 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         in_place
         and type(out[0]) is TensorBuffer
         and ufunc in UFUNCS
+        and not float_errors.are_wanted()
         and plain.call(ufunc, inputs, True) is not None
     ):
         return out[0]
     _reflect(inputs + out)
     if any(map(_is_foreign, inputs + out)) or ("where" in kwargs and _is_foreign(kwargs["where"])):
-        return NotImplemented
+        return _with_foreign(ufunc, method, inputs, kwargs)
     if ufunc not in UFUNCS and ufunc not in FUNCTIONS:
         special.register(ufunc)
     if method != "__call__":
@@ -155,7 +188,11 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
 
 def _operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     result = _plain(ufunc, inputs) if ufunc in UFUNCS else None
-    return ufunc(*inputs) if result is None else result
+    if result is not None:
+        return result
+    if float_errors.are_wanted():
+        float_errors.check_scalars(ufunc, inputs)
+    return ufunc(*inputs)
 
 
 hooks.function, hooks.create, hooks.ufunc, hooks.operate = _function, _create, _ufunc, _operate

@@ -65,6 +65,17 @@ def _rebuild(container: Any, items: list[Any]) -> Any:
     return type(container)(*items) if hasattr(container, "_fields") else type(container)(items)
 
 
+def replacing_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A value with each array in it changed, within sequences and dicts too."""
+    if isinstance(value, (TensorBuffer, np.ndarray)):
+        return change(value)
+    if isinstance(value, _SEQUENCES) and next(arrays_in(value), None) is not None:
+        return _rebuild(value, [replacing_arrays(item, change) for item in value])
+    if type(value) is dict:
+        return {key: replacing_arrays(item, change) for key, item in value.items()}
+    return value
+
+
 def _bits(array: NDArray[Any]) -> NDArray[Any]:
     return array.ravel("K").view(np.uint8)
 
@@ -81,18 +92,10 @@ class _Call:
         #: What NumPy could change, with its original values, and its storage's host memory if it is that.
         self.watched: list[tuple[TensorBuffer, NDArray[Any], NDArray[Any], NDArray[Any] | None]] = []
 
-    def lower(self, value: Any) -> Any:
-        if isinstance(value, TensorBuffer):
-            if id(value) not in self.given:
-                self.given[id(value)] = value, self._array(value)
-            return self.given[id(value)][1]
-        if isinstance(value, np.ndarray):
-            self.given[id(value)] = value, value
-        elif isinstance(value, _SEQUENCES) and next(arrays_in(value), None) is not None:
-            return _rebuild(value, [self.lower(item) for item in value])
-        elif type(value) is dict:
-            return {key: self.lower(item) for key, item in value.items()}
-        return value
+    def lower(self, array: Any) -> Any:
+        if id(array) not in self.given:
+            self.given[id(array)] = array, self._array(array) if isinstance(array, TensorBuffer) else array
+        return self.given[id(array)][1]
 
     def _array(self, tensor: TensorBuffer) -> Any:
         view = tensor._view
@@ -176,8 +179,11 @@ def run(
     call = _Call(home)
     # Arrays that are not lowered, such as those in an array of objects, must not bring the call back here.
     function = getattr(function, "_implementation", function)
-    result = function(*map(call.lower, args), **call.lower(kwargs))
-    call.write_back()
+    args, kwargs = replacing_arrays((args, kwargs), call.lower)
+    try:
+        result = function(*args, **kwargs)
+    finally:  # NumPy raises a floating-point error after it has written
+        call.write_back()
     return call.lift(result)
 
 

@@ -1,4 +1,4 @@
-"""Reductions that ignore NaN. A slice with nothing else gives NaN, but no warning: that would take a wait."""
+"""Reductions that ignore NaN."""
 
 from typing import Any
 
