@@ -1,7 +1,9 @@
 """Writes docs/reference.md from the docstrings and signatures of the public names."""
 
+import ast
 import inspect
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 
 import gputensor as gt
 from gputensor.namespace import public
+from gputensor.namespace.pickle_names import DEFINED_IN
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# API reference
@@ -54,11 +57,18 @@ def _default(value: Any) -> Any:
     return _Text("<no value>") if type(value) is object else value
 
 
+def _source(cls: type) -> str:
+    """`inspect.getsource`, for a class whose `__module__` may be the public one."""
+    text = inspect.getsource(sys.modules[DEFINED_IN.get(cls, cls.__module__)])
+    classes = {node.name: node for node in ast.parse(text).body if isinstance(node, ast.ClassDef)}
+    return f"{ast.get_source_segment(text, classes[cls.__name__])}\n"
+
+
 def _noted_attributes(cls: type) -> dict[str, str]:
     """Attributes that are only annotated or set on `self`, with the `#:` comment or docstring of each."""
     pattern = r"(?:^ +#: (.*)\n)?^(?: {4}(?=\w+:)| {8}self\.)(\w+)(?::| =).*\n(?: +\"{3}(.*)\"{3})?"
     found: dict[str, str] = {}
-    for comment, name, docstring in re.findall(pattern, inspect.getsource(cls), re.MULTILINE):
+    for comment, name, docstring in re.findall(pattern, _source(cls), re.MULTILINE):
         found[name] = found.get(name) or comment or docstring
     return found
 

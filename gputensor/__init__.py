@@ -8,6 +8,8 @@ are NumPy's own, and run on the device when they are given one of our arrays.
 
 import typing as _typing
 
+from gputensor import _checkout
+
 if _typing.TYPE_CHECKING:
     from gputensor.namespace.public import *
     from gputensor import fft as fft, lib as lib, linalg as linalg, nn as nn, random as random
@@ -16,14 +18,15 @@ if _typing.TYPE_CHECKING:
 
     # Of two imports of one name, mypy keeps the first and editors keep the last.
     from gputensor.namespace.public import *
-else:
+elif not _checkout.hand_over():
     import numpy as _numpy
 
-    # Importing reads the environment's settings and installs two import hooks. The rest, some 180 modules,
-    # loads when a name is first used.
+    # Importing reads the environment's settings and installs three import hooks. The rest, some 180
+    # modules, loads when a name is first used.
     from gputensor import integrations as _integrations  # noqa: F401
     from gputensor.core import config as _config  # noqa: F401
     from gputensor.namespace import exports as _exports
+    from gputensor.namespace import old_modules as _old_modules  # noqa: F401
     from gputensor.runner.notebook import load_ipython_extension as load_ipython_extension
     from gputensor.runner.notebook import unload_ipython_extension as unload_ipython_extension
 
@@ -45,10 +48,10 @@ else:
         """Define every name, and then replace the two functions below. Threads may do so at once."""
         import gputensor.namespace.public as public
         from gputensor.namespace.array_type import ndarray
-        from gputensor.tensor.buffer import _unpickle  # pickles name it here
+        from gputensor.namespace.pickle_names import UNLISTED
 
         ours = {name: getattr(public, name) for name in public.__all__}
-        ours.update(ndarray=ndarray, _unpickle=_unpickle, __all__=public.__all__)
+        ours.update(UNLISTED, ndarray=ndarray, __all__=public.__all__)
         for name, value in ours.items():
             globals().setdefault(name, value)
         _exports.complete(__name__, _numpy, _SUBMODULES)

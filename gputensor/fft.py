@@ -28,6 +28,7 @@ from gputensor.functions.conversion import asarray
 from gputensor.functions.fft import fftfreq, rfftfreq, transform
 from gputensor.functions.operands import ArrayLike
 from gputensor.namespace.exports import complete
+from gputensor.namespace.pickle_names import publish
 from gputensor.namespace.scipy_fft import __ua_function__ as __ua_function__
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -92,4 +93,5 @@ class Fft1dPlan:
         return f"Fft1dPlan({self.n})"
 
 
+publish(__name__, ["fftfreq", "rfftfreq"])
 complete(__name__, np.fft)

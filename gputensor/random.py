@@ -12,6 +12,7 @@ from gputensor.functions.random_arrays import seed as seed
 from gputensor.functions.random_generator import DeviceGenerator as DeviceGenerator
 from gputensor.namespace.exports import complete
 from gputensor.namespace.generators import legacy_functions
+from gputensor.namespace.pickle_names import publish
 
 if TYPE_CHECKING:
     from numpy.random import *  # type: ignore[assignment]  # noqa: F403
@@ -20,4 +21,5 @@ else:
 
     __all__ = ["DeviceGenerator", "Generator", "RandomState", "default_rng"]
     globals().update(legacy_functions())
+    publish(__name__, [*__all__, "seed"])
     complete(__name__, np.random)

@@ -1,7 +1,5 @@
 """The names at the top of the package that are ours: additions to NumPy's, and replacements."""
 
-from types import FunctionType
-
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.backends.discovery import devices
 from gputensor.core.config import config
@@ -195,9 +193,3 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
-
-# Pickles then name these functions at the top of the package, which loads it whole.
-for _name in __all__:
-    _value = globals()[_name]
-    if isinstance(_value, FunctionType) and _value.__module__.startswith("gputensor.functions."):
-        _value.__module__ = "gputensor"
