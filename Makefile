@@ -9,7 +9,7 @@ ON_DRIVER := $(BIN)/python tests/on_driver.py
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-variants test-large test-load test-thorough docstring-examples conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-variants test-large test-load test-thorough docstring-examples numpy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(VENV)/.examples: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -83,6 +83,10 @@ test-thorough: $(READY)
 # The examples in the installed NumPy's docstrings, under NumPy and under gputensor. ARGS="fft sort" picks some.
 docstring-examples: $(READY)
 	$(BIN)/python tests/docstring_examples.py $(ARGS)
+
+# NumPy's own tests of its public behaviour, from the installed wheel, under the runner.
+numpy-suite: $(READY)
+	$(BIN)/python tests/numpy_suite/run.py $(ARGS)
 
 # The Array API standard's own tests, from your checkout of data-apis/array-api-tests with its submodule.
 # Every size runs as a kernel. MODULE=numpy gives the baseline. CI=1 stops Hypothesis from timing compiles.

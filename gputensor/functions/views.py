@@ -4,6 +4,7 @@ Most let NumPy's own function rearrange a skeleton: an ndarray with a layout's s
 elements take no bytes. So the results and the errors are NumPy's, and a cache makes them cheap.
 """
 
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ from gputensor.functions.operands import ArrayLike, Axes, as_tensor, axes_of, ow
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer, checked_view
-from gputensor.tensor.formats import NO_BYTES, as_numbers, fortran_order, order_letter
+from gputensor.tensor.formats import NO_BYTES, as_numbers, as_shape, fortran_order, order_letter
 from gputensor.tensor.scalars import in_numpy
 
 # Where a skeleton claims to start: far enough from 0 for any negative strides.
@@ -34,7 +35,9 @@ class _Piece(NamedTuple):
 
 def _skeleton(layout: Layout) -> Any:
     interface = {"version": 3, "shape": layout.shape, "strides": layout.strides, "data": (_ORIGIN, False)}
-    return np.asarray(SimpleNamespace(__array_interface__={**interface, "typestr": NO_BYTES.str}))
+    # `descr` is optional, but NumPy 2.1.0 crashes on a void type without it.
+    interface.update(typestr=NO_BYTES.str, descr=[("", NO_BYTES.str)])
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def _piece(array: Any) -> _Piece:
@@ -293,20 +296,35 @@ def sliding_window_view(
     return _viewed(_windows, x, window_shape, axis, int(writeable))
 
 
+def _element_strides(shape: Shape, strides: Any, itemsize: int) -> tuple[int, ...]:
+    """Strides in bytes as strides in elements. One that is never stepped along may be any number."""
+    strides = tuple(map(operator.index, strides))
+    if len(strides) != len(shape):
+        raise ValueError(f"shape {shape} needs {len(shape)} strides, but {len(strides)} were given")
+    if 0 not in shape and any(n > 1 and stride % itemsize for n, stride in zip(shape, strides, strict=True)):
+        raise ValueError(f"strides {strides} must be multiples of the item size, {itemsize} bytes")
+    return tuple(0 if stride % itemsize else stride // itemsize for stride in strides)
+
+
 def as_strided(
-    x: ArrayLike, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+    x: ArrayLike,
+    shape: Any = None,
+    strides: Any = None,
+    subok: bool = False,
+    writeable: bool = True,
+    *,
+    check_bounds: bool | None = None,
 ) -> Any:
-    """A view with any shape and strides, in bytes. For a TensorBuffer it must lie within the storage."""
+    """A view with any shape and strides, in bytes. A TensorBuffer's must always lie within its storage."""
     if not isinstance(x, TensorBuffer):
-        return stride_tricks.as_strided(x, shape, strides, subok, writeable)
+        options: dict[str, Any] = {} if check_bounds is None else {"check_bounds": check_bounds}
+        return stride_tricks.as_strided(x, shape, strides, subok, writeable, **options)
     # As in NumPy, a contiguous array gives its new shape contiguous strides.
-    shape = x.shape if shape is None else tuple(shape)
+    shape = x.shape if shape is None else as_shape(tuple(shape))
     if strides is None:
         steps = layouts.contiguous(shape).strides if x.is_contiguous else x.element_strides
-    elif any(stride % x.itemsize for stride in strides):
-        raise ValueError(f"strides {tuple(strides)} must be multiples of the item size, {x.itemsize} bytes")
     else:
-        steps = tuple(stride // x.itemsize for stride in strides)
+        steps = _element_strides(shape, strides, x.itemsize)
     result = x._derive(checked_view(x._view.storage, x.dtype, shape, steps, x.storage_offset))
     result._writeable &= bool(writeable)
     return _with_new_axes(x, result)

@@ -204,6 +204,24 @@ def test_as_strided_is_checked_against_the_storage(device):
         as_strided(x, (2,), (3,))
 
 
+@pytest.mark.parametrize("unused", [3, -5, 1 << 40, 1 << 62, (1 << 63) - 1, -(1 << 63)])
+def test_as_strided_takes_any_stride_that_is_never_stepped_along(device, unused):
+    def body(x):
+        rows = as_strided(x[1:], (2, 1, 3), (16, unused, 4))
+        rows[1] += 100
+        empty = as_strided(x, (0, 4), (unused, unused))
+        return rows, rows.T * 2, rows.sum(0), np.sort(rows), rows[[1, 0]], rows[:, 0], empty, empty.sum(0)
+
+    assert_same_as_numpy(body, np.arange(10, dtype=np.int32))
+
+
+def test_as_strided_takes_check_bounds(native):
+    x = gt.arange(4, dtype=np.int32)
+    assert as_strided(x, (2,), (8,), check_bounds=True).tolist() == [0, 2]
+    with pytest.raises(ValueError, match="outside"):
+        as_strided(x, (3,), (8,), check_bounds=True)
+
+
 @pytest.mark.parametrize("trim", ["fb", "f", "B", "x"])
 @pytest.mark.parametrize("values", [[0, 0, 1, 0, 2, 0], [0, 0], [3], []])
 def test_trim_zeros(native, values, trim):
