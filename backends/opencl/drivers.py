@@ -13,6 +13,7 @@ import pyopencl as cl
 
 from gputensor.backends.opencl import launchers, pocl_cache, setting_variable
 from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.compiler_settings import without_added_options
 from gputensor.backends.opencl.traits import Traits, device_kind
 from gputensor.core.device import Device
 from gputensor.core.recording import acting_for
@@ -65,7 +66,7 @@ def list_devices() -> list[tuple[str, str, str, Any]]:
     _register_cpu_extra()
     found = []
     # An error is how the loader says that there is no driver, and a driver that it has no working device.
-    with pocl_cache.chosen(), _without_blank_icd_files(), suppress(cl.Error):
+    with pocl_cache.chosen(), _without_blank_icd_files(), without_added_options(), suppress(cl.Error):
         for platform in cl.get_platforms():
             with suppress(cl.Error, UnicodeError):
                 for d in platform.get_devices():
@@ -94,7 +95,8 @@ def start(id: str, kind: str, handle: Any, traits: Traits | None = None, queue: 
     text = os.environ.get("GPUTENSOR_MEMORY_LIMIT")
     limit = as_bytes(text, "GPUTENSOR_MEMORY_LIMIT") if text else None
     try:
-        backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle), queue)
+        with without_added_options():  # a driver may read its settings as it makes the first context
+            backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle), queue)
         answer, result = backend.empty((1,), np.dtype(np.int32)), np.zeros(1, np.int32)
         backend.launch(backend.kernel("probe.cl", "probe"), 1, 1, answer.storage.mem, 6)
         backend.download(answer, result)

@@ -14,6 +14,7 @@ import numpy as np
 import platformdirs
 import pyopencl as cl
 
+from gputensor.backends.opencl import compiler_settings
 from gputensor.core import profiling
 
 # A program loaded from a binary takes about 0.4 MB in a driver, and some tens of kilobytes on disk.
@@ -85,9 +86,13 @@ class Programs:
         """The built program for this source."""
         program = self._built.get(source)
         if program is None:
-            path = cache_folder() / f"{hashlib.sha256((self._identity + source).encode()).hexdigest()}.bin"
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = self._load(path) or self._compile(source, path)
+            key = self._identity + compiler_settings.fingerprint() + source
+            path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.bin"
+            with (
+                warnings.catch_warnings(action="ignore", category=cl.CompilerWarning),
+                compiler_settings.without_added_options(),
+            ):
+                program = self._load(path) or self._compile(source + compiler_settings.GUARD, path)
             self._built[source] = program
             if len(self._built) > _MAX_PROGRAMS:
                 self._built.popitem(last=False)
