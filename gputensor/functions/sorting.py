@@ -10,6 +10,7 @@ from gputensor.core.dtypes import INT64
 from gputensor.functions.gradients.algebra import untracked
 from gputensor.functions.gradients.rules import is_tracked
 from gputensor.functions.operands import (
+    NO_VALUE,
     ArrayLike,
     as_tensor,
     home_of,
@@ -95,7 +96,7 @@ def _is_stable(a: TensorBuffer, kind: Any, order: Any, options: dict[str, Any]) 
 
 def mirrored(a: Any, descending: Any) -> Any:
     """For a descending sort, values in the opposite order, but with NaN still last. It is its own inverse."""
-    if not descending:
+    if descending is NO_VALUE or not descending:
         return a
     return -a if a.dtype.kind in "fc" else ~a
 

@@ -1,4 +1,4 @@
-"""Selection without a full sort: `topk`, `partition` and `argpartition`."""
+"""Selection without a full sort: `topk`, `top_k`, `partition` and `argpartition`."""
 
 import operator
 from typing import Any, NamedTuple
@@ -11,9 +11,10 @@ from gputensor.backends.primitives.select import MAX_ORDERED
 from gputensor.core.dtypes import INT64
 from gputensor.functions.conversion import asarray
 from gputensor.functions.gradients.rules import differentiable, is_tracked
-from gputensor.functions.operands import ArrayLike, as_tensor, own
+from gputensor.functions.operands import NO_VALUE, ArrayLike, as_tensor, own
 from gputensor.functions.registry import implements
 from gputensor.functions.rows import as_rows, complex_keys, from_rows, permuted, pick, put_back
+from gputensor.functions.sorting import mirrored
 from gputensor.lazy.work import Work
 from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
@@ -92,6 +93,26 @@ def topk(x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: boo
 hooks.topk = topk
 
 
+@implements(*([np.top_k] if hasattr(np, "top_k") else []))
+def top_k(
+    a: ArrayLike, k: int, /, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Any, Any]:
+    """NumPy 2.6's form of `topk`, in which NaN comes last in either mode."""
+    if k < 0:
+        raise ValueError(f"k(={k}) provided must be a non-negative integer.")
+    if mode not in ("largest", "smallest"):
+        raise ValueError(f'mode(="{mode}") must be either "largest" or "smallest".')
+    a = as_tensor(a)
+    if axis is None:
+        a, axis = np.ravel(a), -1
+    if not a.size:  # as in NumPy, no k is too large for an empty array
+        k = min(operator.index(k), a.shape[normalize_axis_index(axis, a.ndim)])
+    # `topk` ranks NaN above everything, so the largest floats are found as the smallest of their negatives.
+    is_mirrored = mode == "largest" and a.dtype.kind in "fc"
+    values, indices = topk(mirrored(a, is_mirrored), k, axis, mode == "largest" and not is_mirrored, sorted)
+    return mirrored(values, is_mirrored), indices
+
+
 def _pivots(kth: ArrayLike, length: int, size: int) -> list[int]:
     """A `kth` argument as distinct, ascending positions. As in NumPy, any are in bounds of an empty array."""
     given = np.asarray(kth)
@@ -125,12 +146,21 @@ def _partition_at(rows: TensorBuffer, kth: int, indices: bool) -> TensorBuffer:
     return own(result)
 
 
-def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order: Any, indices: bool) -> Any:
-    a = as_tensor(a)
+def _is_descending(kind: Any, order: Any, descending: Any) -> bool:
+    """Whether these arguments ask for a descending partition. It raises what NumPy would."""
+    has_kind = kind is not NO_VALUE
+    np.partition(np.zeros(1), 0, order=order, **({"kind": kind} if has_kind else {}))
+    if descending is NO_VALUE or descending is None:
+        return False
+    if has_kind and kind is not None:
+        raise ValueError("`kind` and keyword parameters can't be provided at the same time.")
+    return bool(descending)
+
+
+def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, indices: bool) -> Any:
     if axis is None or (indices and not a.ndim):
         a, axis = np.reshape(a, -1), -1 if axis is None else axis
     axis = normalize_axis_index(operator.index(axis), a.ndim)
-    np.partition(np.zeros(1), 0, kind=kind, order=order)  # NumPy's own checks of these two
     rows = as_rows(a, axis)
     pivots = _pivots(kth, rows.shape[-1], a.size)
     if not a.size:
@@ -148,15 +178,27 @@ def _partition(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: Any, order:
 
 @implements(np.partition)
 def partition(
-    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: Any = NO_VALUE,
+    order: Any = None,
+    descending: Any = NO_VALUE,
 ) -> Any:
     """A copy with each `kth` element in its sorted place, and the rest on the side where they belong."""
-    return _partition(a, kth, axis, kind, order, indices=False)
+    descending = _is_descending(kind, order, descending)
+    return mirrored(_partition(mirrored(as_tensor(a), descending), kth, axis, indices=False), descending)
 
 
 @implements(np.argpartition)
 def argpartition(
-    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: Any = NO_VALUE,
+    order: Any = None,
+    descending: Any = NO_VALUE,
 ) -> Any:
     """The indices that would partition an array."""
-    return _partition(a, kth, axis, kind, order, indices=True)
+    descending = _is_descending(kind, order, descending)
+    return _partition(mirrored(as_tensor(a), descending), kth, axis, indices=True)

@@ -18,6 +18,7 @@ from support import (
 
 import gputensor as gt
 from gputensor.core.dtypes import DTYPES
+from gputensor.functions import topk as selection
 
 
 def expected_indices(a, k, axis=-1, largest=True):
@@ -232,3 +233,74 @@ def test_partition_errors_and_empty_arrays(native, function, shape, args):
 def test_partition_keeps_the_memory_order(native):
     columns = np.asfortranarray(sample((4, 9)))
     assert_same_as_numpy(lambda x: (np.partition(x, 2).strides, np.argpartition(x, 2).strides), columns)
+
+
+# NumPy 2.6's names and keywords. With an earlier NumPy nothing dispatches to them, so they are called here.
+
+top_k = getattr(np, "top_k", selection.top_k)
+HAS_DESCENDING = hasattr(np, "top_k")
+partition = np.partition if HAS_DESCENDING else selection.partition
+argpartition = np.argpartition if HAS_DESCENDING else selection.argpartition
+KINDS = [np.bool_, np.uint8, np.int64, np.float16, np.float32, np.complex64]
+
+
+def in_order(a, axis, descending):
+    """Sorted, with NaN last in either direction."""
+    if descending and HAS_DESCENDING:
+        return np.sort(a, axis, descending=True)
+    if descending and a.dtype.kind in "fc":
+        return -np.sort(-a, axis)
+    return np.flip(np.sort(a, axis), axis) if descending else np.sort(a, axis)
+
+
+@pytest.mark.parametrize("mode", ["largest", "smallest"])
+@pytest.mark.parametrize("dtype", KINDS)
+def test_numpys_top_k_puts_nan_last_in_either_mode(native, dtype, mode):
+    a = awkward((40, 50), dtype)
+    for k, axis in [(0, -1), (7, -1), (40, 0), (9, None)]:
+        with gt.profile() as profile:
+            result = top_k(put(a), k, axis=axis, mode=mode)
+            gt.synchronize(*result)
+        assert type(result) is tuple and profile.bytes_to_host == 0
+        want = np.take(in_order(a, axis, mode == "largest"), range(k), axis)
+        assert_equal(result[0], want)
+        np.testing.assert_array_equal(np.take_along_axis(a, np.asarray(result[1]), axis), want)
+    loose, _ = top_k(put(a), 7, mode=mode, sorted=False)
+    np.testing.assert_array_equal(
+        np.sort(loose.download()), np.sort(in_order(a, -1, mode == "largest")[:, :7])
+    )
+
+
+def test_numpys_top_k_checks_its_arguments(native):
+    x = gt.ones((2, 3))
+    for k, options in [(-1, {}), (4, {}), (1, {"mode": "best"}), (1, {"axis": 2})]:
+        with pytest.raises(ValueError):
+            top_k(x, k, **options)
+    with pytest.raises(TypeError):
+        top_k(x, 1.0)
+    assert [top_k(empty, 5)[1].shape for empty in (x[:0], x[:, :0])] == [(0, 3), (2, 0)]
+
+
+def test_numpys_top_k_has_a_gradient(native):
+    x = gt.asarray([1.0, 5.0, 3.0], requires_grad=True)
+    (top_k(x, 2)[0] * gt.asarray([10.0, 20.0])).sum().backward()
+    assert x.grad.tolist() == [0, 10, 20]
+
+
+@pytest.mark.parametrize("kth", [7, [3, -2], [1, 5, 9, 20, 30]])
+@pytest.mark.parametrize("dtype", KINDS)
+def test_a_descending_partition(native, dtype, kth):
+    a = awkward((3, 50), dtype)
+    want, order = in_order(a, -1, True), argpartition(put(a), kth, descending=True).download()
+    for got in (partition(put(a), kth, descending=True).download(), np.take_along_axis(a, order, -1)):
+        for pivot in np.ravel(kth):
+            np.testing.assert_array_equal(got[:, pivot], want[:, pivot])
+            np.testing.assert_array_equal(np.sort(got[:, :pivot]), np.sort(want[:, :pivot]))
+        np.testing.assert_array_equal(np.sort(got), np.sort(a))
+
+
+def test_a_partition_takes_a_kind_or_a_direction(native):
+    x = gt.asarray([2, 3, 1])
+    assert [partition(x, 0, descending=each)[0] for each in (None, False, True)] == [1, 1, 3]
+    with pytest.raises(ValueError, match="same time"):
+        partition(x, 0, kind="introselect", descending=True)
