@@ -56,7 +56,7 @@ class Backend(ABC):
 
     @abstractmethod
     def check_size(self, nbytes: int) -> None:
-        """Raise MemoryError if one storage here could never be this large."""
+        """Raise MemoryError if no storage here could be this large, or ValueError if none anywhere could."""
 
     @abstractmethod
     def upload(self, target: View, data: NDArray[Any]) -> None:

@@ -16,6 +16,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula
 from gputensor.core.operation import Loop
 from gputensor.core.reduction import Reduction
+from gputensor.core.sizes import check_countable
 from gputensor.core.storage import TensorStorage, View, host_memory
 
 _SURELY_FITS = 1 << 30
@@ -47,6 +48,7 @@ class HostBackend(Backend):
     def check_size(self, nbytes: int) -> None:
         # A system that overcommits would let NumPy have it, and kill the process as it was filled.
         if nbytes > _SURELY_FITS and nbytes > (capacity := _capacity()):
+            check_countable(nbytes)
             raise MemoryError(
                 f"cannot allocate {nbytes:,} bytes: this machine has {capacity:,} bytes of memory. Work in "
                 "chunks, for example with Dask."

@@ -19,6 +19,7 @@ from gputensor.backends.opencl.commands import translated
 from gputensor.backends.opencl.traits import Traits, page_aligned
 from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.lock import lock
+from gputensor.core.sizes import check_countable
 
 # Sizes round up to one of 16 steps in each power of two, which wastes at most 6%.
 _STEP_BITS = 4
@@ -89,6 +90,7 @@ class Pool:
 
     def check_size(self, nbytes: int) -> None:
         if nbytes > self._traits.max_buffer_bytes:
+            check_countable(nbytes)
             raise MemoryError(
                 f"cannot allocate {nbytes:,} bytes: the largest buffer on this device is "
                 f"{self._traits.max_buffer_bytes:,} bytes. Work in chunks, for example with Dask."

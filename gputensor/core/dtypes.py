@@ -42,6 +42,14 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
     return resolved.newbyteorder("=")
 
 
+def named_dtype(dtype: Any) -> DType:
+    """`np.dtype`, for an argument that may also be a class such as `np.dtypes.Float32DType`.
+
+    `np.dtype` itself takes any class that it does not know for `object`.
+    """
+    return np.empty(0, dtype).dtype if isinstance(dtype, type(np.dtype)) else np.dtype(dtype)
+
+
 def real_dtype(dtype: DType) -> DType:
     """The dtype of a complex dtype's parts. Any other dtype is its own."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype

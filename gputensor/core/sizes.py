@@ -1,11 +1,18 @@
-"""Amounts of memory, as people write them."""
+"""Amounts of memory: how large they can be, and how people write them."""
 
 import math
 import numbers
 import re
+import sys
 from typing import Any
 
 _SIZE = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\d{1,2})?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def check_countable(nbytes: int) -> None:
+    """Raise ValueError, as NumPy does, for an array whose size in bytes overflows an address."""
+    if nbytes > sys.maxsize:
+        raise ValueError(f"array is too big: {nbytes:,} bytes is more than the possible {sys.maxsize:,}")
 
 
 def as_bytes(value: Any, name: str) -> int:

@@ -181,13 +181,40 @@ def pick_of(table: View, key: Key) -> Pick:
     return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
 
 
+def _read_in_order(parsed: _Parsed) -> View:
+    """The picked elements, stored as NumPy stores them.
+
+    The axes of the indices are the slowest. The table's other axes follow, in the order that they have there.
+    Only where each index picks a single element does the order of the indices in memory count.
+    """
+    pick = parsed.pick()
+    rest, rank, place = pick.rest, len(pick.index_shape), pick.place
+    outer = tuple(range(rank))
+    if rank > 1 and rest.size == 1:
+        given = [array for array, _, _ in parsed.arrays if array.dtype.kind != "b"]
+        outer = layouts.memory_order([each.broadcast_to(pick.index_shape).layout for each in given]) or outer
+    inner = tuple(sorted(range(len(rest.shape)), key=lambda axis: -abs(rest.layout.strides[axis])))
+    stored = [place + axis for axis in outer] + [axis + rank * (axis >= place) for axis in inner]
+    long_axes = [axis for axis in stored if pick.shape[axis] != 1]
+    if long_axes == sorted(long_axes):
+        return pick.read()
+    if outer != tuple(range(rank)):
+        indices = [
+            index._replace(values=index.values.broadcast_to(pick.index_shape).transpose(outer))
+            for index in pick.indices
+        ]
+        pick = pick._replace(indices=indices, index_shape=tuple(pick.index_shape[axis] for axis in outer))
+    values = pick._replace(rest=rest.transpose(inner), place=0).read()
+    return values.transpose(tuple(map(stored.index, range(len(stored)))))
+
+
 def getitem(a: TensorBuffer, key: Key) -> Any:
     """`a[key]`, for a key that holds an array."""
     parsed = _Parsed(a._view, key)
     mask = parsed.lone_mask()
     if mask is not None and parsed.is_whole(mask):
         return own(masks.selected(parsed.view, mask))
-    result = own(parsed.pick().read())
+    result = own(_read_in_order(parsed))
     return result if has_ellipsis(key) else scalar_if_0d(result)
 
 

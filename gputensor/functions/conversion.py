@@ -5,13 +5,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from gputensor.core import session
 from gputensor.core.device import BEST
-from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
+from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported, named_dtype
 from gputensor.core.errors import NoGradient
 from gputensor.core.layout import contiguous
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
-from gputensor.functions import hosted
+from gputensor.functions import array_likes, hosted
 from gputensor.functions.basic_indexing import assigned_value
 from gputensor.functions.destination import Destination, Extras, adopt_new, creation, small_mirror
 from gputensor.functions.operands import (
@@ -104,9 +105,20 @@ def _quickly(value: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
 
 
 def _convert(
-    value: Any, dtype: Any, copy: bool | None, order: Any, extras: Extras, ndmin: int = 0, **options: Any
+    value: Any,
+    dtype: Any,
+    copy: bool | None,
+    order: Any,
+    extras: Extras,
+    ndmin: int = 0,
+    *,
+    is_upload: bool = False,
+    **options: Any,
 ) -> Any:
-    """What `array` and its relatives do. `options` are other keywords of `np.array`."""
+    """What `array` and its relatives do. `options` are other keywords of `np.array`.
+
+    An upload converts data in foreign byte order, except in a program that was written for NumPy.
+    """
     is_plain = not (extras or ndmin) and (copy is None or copy is True) and "ndmax" not in options
     if is_plain and (result := _quickly(value, dtype, copy, order)) is not None:
         return result
@@ -116,26 +128,29 @@ def _convert(
         copy = bool(copy)
     first = _first_item(value)
     to = Destination(first, **extras)
-    if isinstance(first, TensorBuffer) and (dtype is None or np.dtype(dtype) in SUPPORTED):
+    to.swaps_bytes |= is_upload and not session.replaces_numpy
+    if isinstance(first, TensorBuffer) and (dtype is None or named_dtype(dtype) in SUPPORTED):
         if first is not value and first.ndim and copy is not False:
             # Arrays are joined where they are. Scalars are gathered faster on the host.
             parts = [_convert(item, dtype, None, None, {"like": first}) for item in value]
             if all(isinstance(part, TensorBuffer) for part in parts):
                 value, copy, order = np.stack(parts), None, "C" if order in (None, "K", "A") else order
         if isinstance(value, TensorBuffer):
-            wanted = value.dtype if dtype is None else np.dtype(dtype)
+            wanted = value.dtype if dtype is None else named_dtype(dtype)
             if ndmin > value.ndim and not (value._scalar and copy is False):
                 value = _with_leading_axes(value, ndmin)
             return _from_tensor(value, wanted, copy, order, to)
     if copy and order in ("A", "a"):
         order = "F" if isinstance(value, np.ndarray) and value.flags.fnc else "C"
     # What will stay NumPy's own is copied as NumPy copies it. The rest is copied once, on its way in.
-    options.update(copy=None if copy else copy, order=order, ndmin=ndmin)
+    keywords = dict(options, copy=None if copy else copy, order=order, ndmin=ndmin)
     try:
-        array = np.array(value, dtype, **options)
+        array = np.array(array_likes.watched(value), dtype, **keywords)
+    except array_likes.HandedOver as handed:
+        return _convert(handed.tensor, dtype, copy, order, extras, ndmin, **options)
     except NoGradient:
         like = first_tensor(value)
-        if like is None or like is value or not is_supported(np.dtype(dtype)) or copy is False:
+        if like is None or like is value or not is_supported(named_dtype(dtype)) or copy is False:
             raise
         parts = [_convert(item, dtype, None, None, {"like": like}) for item in value]
         return _convert(np.stack(parts), dtype, None, order, {"like": like, **extras}, ndmin)
@@ -143,12 +158,14 @@ def _convert(
         # Beside text, NumPy mistakes a 0-d TensorBuffer for a sequence.
         if not any(isinstance(each, TensorBuffer) for each in hosted.arrays_in(value)):
             raise
-        array = np.array(_downloaded(value), dtype, **options)
+        array = np.array(_downloaded(value), dtype, **keywords)
     is_new = array is not value and array.base is None and isinstance(value, (list, tuple, int, float))
     result = array
     if copy is not False:
         result = to.adopt(array, copy=not is_new, dtype=dtype)
-    elif type(array) is np.ndarray and is_supported(array.dtype):
+    elif type(array) is np.ndarray and (
+        array.dtype in SUPPORTED or (to.swaps_bytes and is_supported(array.dtype))
+    ):
         raise _refuse_copy("a TensorBuffer never shares memory with the data that it is made from")
     if result is array and copy and not is_new:
         return np.array(array, order=order, subok=True)
@@ -169,7 +186,9 @@ def array(
 ) -> Any:
     """A new array from any data. Text, objects, dates and records stay in an ndarray."""
     limit = {"ndmax": ndmax} if ndmax else {}
-    return _convert(object, dtype, copy, order, extras, operator.index(ndmin), subok=subok, **limit)
+    return _convert(
+        object, dtype, copy, order, extras, operator.index(ndmin), is_upload=True, subok=subok, **limit
+    )
 
 
 @creation(np.asarray)
@@ -179,7 +198,7 @@ def asarray(
     """The data as a TensorBuffer. One that already fits is returned as it is, and anything else is copied."""
     if type(a) is TensorBuffer and dtype is order is copy is None and not extras and not a._scalar:
         return a
-    return _convert(a, dtype, copy, order, extras)
+    return _convert(a, dtype, copy, order, extras, is_upload=True)
 
 
 @creation(np.asanyarray)
@@ -241,9 +260,9 @@ def _astype_method(
     copy: bool = True,
 ) -> Any:
     """`a.astype(...)`."""
-    dtype = np.dtype(dtype)
-    if dtype not in SUPPORTED:
+    if named_dtype(dtype) not in SUPPORTED:
         return a._in_numpy().astype(dtype, order, casting)
+    dtype = named_dtype(dtype)
     if casting == "same_value":
         return hosted.fall_back("astype", lambda x: x.astype(dtype, order, casting, subok, copy), (a,), {})
     if casting != "unsafe":
@@ -263,7 +282,7 @@ def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, **extras: Unpack[E
     if not isinstance(x, (TensorBuffer, np.ndarray, np.generic)):
         raise TypeError(f"astype takes an array or a NumPy scalar, not {type(x).__name__}; use asarray")
     is_scalar = isinstance(x, np.generic) or (isinstance(x, TensorBuffer) and x._scalar)
-    result = _convert(x, np.dtype(dtype), True if copy else None, "K", extras, subok=True)
+    result = _convert(x, float if dtype is None else dtype, True if copy else None, "K", extras, subok=True)
     if not is_scalar:
         return result
     return scalar_if_0d(result) if isinstance(result, TensorBuffer) else result[()]

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gputensor.core.dtypes import BOOL, INT64, SUPPORTED, DType, as_dtype, is_supported
+from gputensor.core.dtypes import BOOL, INT64, SUPPORTED, DType, as_dtype, is_supported, named_dtype
 from gputensor.core.layout import Shape
 from gputensor.core.ops import WHERE
 from gputensor.functions.basic_indexing import assigned_value
@@ -64,7 +64,7 @@ def _full(value: ArrayLike, shape: Shape, dtype: DType | None, axes: _Axes, to: 
 def _new(shape: Any, dtype: Any, order: Any) -> tuple[Shape, Any, _Axes]:
     shape = as_shape(shape)
     axes = None if order == "C" or order_letter(order, "C") == "C" else fortran_order(len(shape))
-    return shape, np.dtype(dtype), axes
+    return shape, named_dtype(dtype), axes
 
 
 def _uniform(numpy: Any, value: Any, shape: Any, dtype: Any, order: Any, extras: Extras) -> Any:
@@ -82,7 +82,7 @@ def _like(a: ArrayLike, dtype: Any, order: Any, shape: Any) -> tuple[Shape, DTyp
         axes = storage_order(letter, layout)
     else:
         axes = fortran_order(len(shape)) if letter == "F" else None
-    return shape, a.dtype if dtype is None else np.dtype(dtype), axes
+    return shape, a.dtype if dtype is None else named_dtype(dtype), axes
 
 
 @creation(np.empty)
@@ -116,12 +116,14 @@ def full(
     )
 
 
-def _model(a: ArrayLike, dtype: Any, subok: bool) -> Any:
+def _model(a: ArrayLike, dtype: Any, subok: bool, to: Destination) -> Any:
     """A prototype as a TensorBuffer that is good only for its geometry. None if the result stays NumPy's."""
     if isinstance(a, TensorBuffer):
         return a
     a = np.array(a, copy=None, subok=subok)
-    if type(a) is not np.ndarray or not is_supported(a.dtype if dtype is None else np.dtype(dtype)):
+    if dtype is None and not (a.dtype.isnative or to.swaps_bytes):
+        return None
+    if type(a) is not np.ndarray or not is_supported(a.dtype if dtype is None else named_dtype(dtype)):
         return None
     # Only the order of the strides matters, unless they are gapless.
     strides = tuple(-(-stride // max(a.itemsize, 1)) for stride in a.strides)
@@ -136,9 +138,10 @@ def _filled_like(
     mirror, device = small_mirror(a)
     if mirror is not None and shape is None and not extras:
         return adopt_new(numpy_like(mirror, dtype, order), device)
-    if (model := _model(a, dtype, subok)) is None:
+    to = Destination(a, **extras)
+    if (model := _model(a, dtype, subok, to)) is None:
         return numpy_like(a, *options)
-    return _filled(numpy, value, *_like(model, dtype, order, shape), Destination(a, **extras))
+    return _filled(numpy, value, *_like(model, dtype, order, shape), to)
 
 
 @creation(np.empty_like)
@@ -195,9 +198,10 @@ def full_like(
     mirror, device = small_mirror(a)
     if mirror is not None and shape is None and not extras and type(fill_value) in NUMBERS:
         return adopt_new(np.full_like(mirror, fill_value, dtype, order), device)
-    if (model := _model(a, dtype, subok)) is None:
+    to = Destination(a, **extras)
+    if (model := _model(a, dtype, subok, to)) is None:
         return np.full_like(a, fill_value, dtype, order, subok, shape)
-    return _full(fill_value, *_like(model, dtype, order, shape), Destination(a, **extras))
+    return _full(fill_value, *_like(model, dtype, order, shape), to)
 
 
 def _coordinate(shape: Shape, axis: int, to: Destination) -> TensorBuffer:
@@ -237,20 +241,20 @@ def identity(n: int, dtype: Any = None, **extras: Unpack[Extras]) -> Any:
 @creation(np.tri)
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float, **extras: Unpack[Extras]) -> Any:
     """A matrix with ones on and below its k-th diagonal."""
-    to, dtype = Destination(**extras), np.dtype(dtype)
+    to, kind = Destination(**extras), named_dtype(dtype)
     given = N, N if M is None else M, k
     rows, columns, k = (x.item() if isinstance(x, (TensorBuffer, np.generic)) else x for x in given)
     shape = rows, columns
     is_plain = all(type(x) is int for x in (*shape, k)) and min(shape) > 0
-    if not is_plain or to.leaves_to_numpy(math.prod(shape), dtype):
+    if not is_plain or to.leaves_to_numpy(math.prod(shape), kind):
         return to.adopt(np.tri(rows, columns, k, dtype), dtype=dtype)
-    return _band(np.less_equal, shape, k, dtype, None, to)
+    return _band(np.less_equal, shape, k, kind, None, to)
 
 
 @creation()
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False, **extras: Unpack[Extras]) -> Any:
     """Each element's index along each axis of a grid, stacked. With `sparse`, a tuple that broadcasts."""
-    to, dtype, grid = Destination(**extras), np.dtype(dtype), as_shape(tuple(dimensions))
+    to, dtype, grid = Destination(**extras), named_dtype(dtype), as_shape(tuple(dimensions))
     shape = (len(grid), *grid)
     if to.leaves_to_numpy(sum(grid) if sparse else math.prod(shape), dtype):
         made: Any = np.indices(grid, dtype, sparse)  # type: ignore[call-overload]
@@ -269,7 +273,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False, **extras: U
 def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     """Call a function on the arrays of each element's index along each axis."""
     to, shape = Destination(**split_extras(kwargs)), as_shape(tuple(shape))
-    to.check_fits(math.prod(shape), np.dtype(dtype))
+    to.check_fits(math.prod(shape), named_dtype(dtype))
     sparse = indices(shape, dtype, sparse=True, device=to.device)
     result = function(*[np.broadcast_to(index, shape).copy() for index in sparse], **kwargs)
     return to.reuse(result) if isinstance(result, TensorBuffer) else result

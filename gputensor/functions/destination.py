@@ -21,6 +21,8 @@ from gputensor.core.device import BEST, Device, DeviceLike, requested
 from gputensor.core.dtypes import SUPPORTED, DType, as_dtype, is_supported
 from gputensor.core.layout import contiguous
 from gputensor.core.storage import View
+from gputensor.functions import array_likes
+from gputensor.functions.builtin import binding_like
 from gputensor.functions.operands import own
 from gputensor.functions.registry import F, implements
 from gputensor.lazy import placement, record
@@ -44,16 +46,21 @@ class Extras(TypedDict, total=False):
 
 
 def tracking(function: F) -> F:
-    """Give a function that makes an array the keyword `requires_grad`."""
+    """Give a function that makes an array the keyword `requires_grad`, and let it take `array_likes`."""
 
     @functools.wraps(function)
     def create(*args: Any, **kwargs: Any) -> Any:
-        if not (config.requires_grad or "requires_grad" in kwargs):
-            return function(*args, **kwargs)
-        wanted = kwargs.pop("requires_grad", None)
-        with setting(internal, True):
-            made = function(*args, **kwargs)
-        return _with_tracking(made, wanted, (*args, *kwargs.values()))
+        try:
+            if not (config.requires_grad or "requires_grad" in kwargs):
+                return function(*args, **kwargs)
+            with setting(internal, True):
+                made = function(*args, **kwargs)
+        except ValueError as error:
+            if (arguments := array_likes.mended(error, args, kwargs)) is None:
+                raise
+        else:
+            return _with_tracking(made, kwargs.get("requires_grad"), (*args, *kwargs.values()))
+        return create(*arguments[0], **arguments[1])
 
     return cast(F, create)
 
@@ -94,7 +101,8 @@ def creation(*keys: Any) -> Callable[[F], F]:
             for name, kind in Extras.__annotations__.items()
         ]
         function.__signature__ = signature.replace(parameters=[*named, *extras, *others])  # type: ignore[attr-defined]
-        return implements(*keys, creates=True)(function)
+        implements(*keys, creates=True)(function)
+        return binding_like(keys[0])(function) if keys else function
 
     return register
 
@@ -135,7 +143,7 @@ def small_mirror(value: Any, copies: int = 1) -> tuple[Any, DeviceLike]:
 class Destination:
     """Where a new array goes, and what it is called. `source` is what it is made from, if anything."""
 
-    __slots__ = ("home", "label", "layout", "memory_format", "source")
+    __slots__ = ("home", "label", "layout", "memory_format", "source", "swaps_bytes")
 
     home: Device | None
 
@@ -149,7 +157,7 @@ class Destination:
         label: str | None = None,
         layout: AxisLayout | None = None,
         memory_format: MemoryFormat | None = None,
-        requires_grad: bool | None = None,  # `tracking` has taken it out
+        requires_grad: bool | None = None,  # `tracking` acts on it
     ) -> None:
         if like is not None and not hasattr(like, "__array_function__"):
             raise TypeError(f"like must be an array, not {type(like).__name__}")
@@ -158,6 +166,10 @@ class Destination:
         self.home = model._view.storage.home if device is None and model is not None else requested(device)
         self.label, self.memory_format = label, memory_format
         self.layout = None if layout is None else as_axis_layout(layout)
+        # NumPy's own functions take `device="cpu"`, so that alone does not ask for a TensorBuffer.
+        is_placed = isinstance(like, TensorBuffer) or not (device is None or str(device) == "cpu")
+        #: Whether data in foreign byte order is converted. Else it stays NumPy's, with its bytes as they are.
+        self.swaps_bytes = is_placed or bool(requires_grad) or not (label is layout is memory_format is None)
 
     @property
     def device(self) -> DeviceLike:
@@ -186,11 +198,12 @@ class Destination:
     def adopt(self, array: Any, *, copy: bool = False, dtype: Any = None) -> Any:
         """Finish what NumPy made. What a TensorBuffer cannot stand for stays NumPy's own.
 
-        So does an array whose `dtype` argument asked for a foreign byte order, since its bytes matter.
+        So does an array in foreign byte order, since its bytes matter. It is converted only where
+        `swaps_bytes` says so and no `dtype` argument asked for that order.
         """
         if type(array) is not np.ndarray or not is_supported(array.dtype):
             return array
-        if dtype is not None and not array.dtype.isnative:
+        if not (array.dtype.isnative or (self.swaps_bytes and dtype is None)):
             return array
         if array.size >= config.min_device_size:
             return self.finish(own(placement.settle(array, self.home, copy=copy)))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gputensor.core.device import DeviceLike, default_device, resolve
 from gputensor.core.dtypes import as_dtype
 from gputensor.core.storage import View
+from gputensor.functions.builtin import binding_like
 from gputensor.functions.operands import own
 from gputensor.lazy import exchange, placement, record
 from gputensor.tensor.buffer import TensorBuffer
@@ -36,6 +37,7 @@ def _read(x: Any, at_hand: bool, copy: bool | None) -> NDArray[Any]:
     return np.from_dlpack(x)
 
 
+@binding_like(np.from_dlpack)
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> TensorBuffer:
     """An array over the memory of any object that has `__dlpack__`, such as an ndarray or a PyTorch tensor.
 

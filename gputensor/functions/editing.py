@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import BOOL, INT64
 from gputensor.functions.joining import blank, join
-from gputensor.functions.operands import ArrayLike, as_tensor, home_of, own, positions
+from gputensor.functions.operands import ArrayLike, as_source, as_tensor, home_of, own, positions
 from gputensor.functions.positional import part, replaced, with_rank
 from gputensor.functions.registry import implements
 from gputensor.lazy import record
@@ -16,7 +16,7 @@ from gputensor.tensor.buffer import TensorBuffer
 
 def _operands(arr: ArrayLike, obj: Any, axis: int | None) -> tuple[TensorBuffer, Any, int]:
     """The array, the indices or the mask, and the axis."""
-    arr = as_tensor(arr)
+    arr = as_source(arr)
     arr = arr.reshape(-1) if axis is None else arr
     axis = normalize_axis_index(axis or 0, arr.ndim)
     if isinstance(obj, slice):

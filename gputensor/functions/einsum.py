@@ -65,7 +65,7 @@ def _term(term: str, rank: int, what: str) -> Labels:
 
 
 @lru_cache(CACHE_SIZE)
-def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> _Equation:
+def _parse(subscripts: str, shapes: tuple[Shape, ...], may_sum_ellipsis: bool) -> _Equation:
     given, arrow, wanted = subscripts.partition("->")
     terms = given.split(",")
     if len(terms) != len(shapes):
@@ -85,7 +85,8 @@ def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> _Equation:
     if not arrow:
         wanted = _ELLIPSIS + "".join(sorted(label for label, count in counts.items() if count == 1))
     named = sum(map(str.isalpha, wanted))
-    output = _term(wanted, named + len(lengths) - len(counts), "the output")
+    unnamed = 0 if may_sum_ellipsis and _ELLIPSIS not in wanted else len(lengths) - len(counts)
+    output = _term(wanted, named + unnamed, "the output")
     if len(set(output)) != len(output) or not lengths.keys() >= set(output):
         raise ValueError("each output subscript of an einstein sum must appear once, and in some input")
     return _Equation(inputs, output, lengths)
@@ -153,7 +154,8 @@ def einsum(*operands: Any, out: Out = None, optimize: Any = False, **kwargs: Any
         raise TypeError(f"Did not understand the following kwargs: {sorted(unknown)}")
     subscripts, arrays = _split(operands)
     tensors = [as_tensor(each) for each in arrays]
-    equation = _parse(subscripts, tuple(each.shape for each in tensors))
+    # Only when it optimises does NumPy sum over an ellipsis that the output leaves out.
+    equation = _parse(subscripts, tuple(each.shape for each in tensors), optimize is not False)
     if len(tensors) == 1 and out is None and len(equation.lengths) == len(equation.output):
         diagonal, labels = _diagonal(tensors[0], equation.inputs[0])
         return scalar_if_0d(diagonal._derive(aligned(diagonal, labels, equation.output)._view))

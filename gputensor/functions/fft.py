@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.backends.primitives import fft as primitive
 from gputensor.backends.primitives.fft import Kind, Transform
 from gputensor.core.device import DeviceLike, requested
-from gputensor.core.dtypes import FLOAT32, DType, real_dtype
+from gputensor.core.dtypes import FLOAT32, DType, named_dtype, real_dtype
 from gputensor.core.layout import Shape
 from gputensor.functions.gradients.rules import differentiable, is_tracked
 from gputensor.functions.operands import (
@@ -302,8 +302,8 @@ def _bins(n: Any, d: Any, device: DeviceLike, half: bool) -> tuple[Any, Any]:
 
 def _frequencies(values: Any, dtype: Any) -> Any:
     """Apply the `dtype` argument, which the Array API standard has and NumPy lacks."""
-    if dtype is not None and np.dtype(dtype).kind != "f":
-        raise ValueError(f"frequencies take a real floating dtype, not {np.dtype(dtype)}")
+    if dtype is not None and named_dtype(dtype).kind != "f":
+        raise ValueError(f"frequencies take a real floating dtype, not {named_dtype(dtype)}")
     return values if dtype is None else values.astype(dtype, copy=False)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import INT64, DType
-from gputensor.core.layout import Shape, contiguous, layout_of, memory_order
+from gputensor.core.layout import Layout, Shape, contiguous, layout_of, memory_order
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.storage import View
 from gputensor.functions.gradients.rules import is_tracked, partials
@@ -28,6 +28,7 @@ from gputensor.lazy import evaluate, placement, record, writes
 from gputensor.lazy.liveness import WORTH_A_GATHER
 from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import fortran_order, is_fortran
 
 #: A view, and the index in the result of its first element.
 Piece = tuple[Shape, View]
@@ -37,6 +38,9 @@ _SMALL_PIECE = 1 << 15
 # Columns written one by one each touch every cache line. A formula writes once, but reads every column
 # for each element, which pays for up to this many.
 _MAX_INTERLEAVED = 4
+# Up to this many elements times levels of lists, NumPy's `block` concatenates. The order of its result's axes
+# follows another rule beyond that.
+_BLOCK_CONCATENATES = 2 * 512 * 512
 
 
 def _pick(index: Any, number: Any, value: Any, other: Any) -> Any:
@@ -143,6 +147,11 @@ def _original(view: View) -> View:
     return view if is_tracked(source) else source
 
 
+def _joint_order(shape: Shape, parts: Sequence[Layout]) -> Shape | None:
+    """The order in which NumPy stores the axes of a concatenation."""
+    return memory_order([layout_of(shape, each) for each in {part.canonical.strides for part in parts}])
+
+
 def join(
     views: Sequence[View], axis: int, out: Out = None, dtype: Any = None, casting: Any = "same_kind"
 ) -> TensorBuffer:
@@ -155,7 +164,7 @@ def join(
     _check_shapes(views, axis)
     views = [view if is_tracked(view) else _original(view) for view in views]
     shape = replaced(views[0].shape, axis, sum(view.shape[axis] for view in views))
-    order = memory_order([layout_of(shape, each) for each in {v.layout.canonical.strides for v in views}])
+    order = _joint_order(shape, [view.layout for view in views])
     dtype = _result_dtype(views, out, dtype, casting)
     fastest = order[-1] if order else len(shape) - 1
     if axis == fastest and 1 < len(views) <= _MAX_INTERLEAVED and all(v.shape[axis] == 1 for v in views):
@@ -256,19 +265,21 @@ def _blocks(arrays: Any, views: list[View]) -> tuple[Any, int]:
     return nested, depths[0] + 1
 
 
-def _arrange(nested: Any, axis: int, ndim: int) -> tuple[Shape, list[Piece]]:
-    """The shape and the pieces of nested blocks, the outermost of which lie along `axis`."""
+def _arrange(nested: Any, axis: int, ndim: int) -> tuple[Layout, list[Piece]]:
+    """The layout, if concatenated, and the pieces of nested blocks. The outermost lie along `axis`."""
     if axis == ndim:
         view = with_rank(nested, ndim)
-        return view.shape, [((0,) * ndim, view)]
+        return view.layout, [((0,) * ndim, view)]
     parts = [_arrange(item, axis + 1, ndim) for item in nested]
-    if len({replaced(shape, axis, 0) for shape, _ in parts}) > 1:
-        raise ValueError(f"Mismatched array shapes in block along axis {axis}: {[s for s, _ in parts]}")
+    shapes = [layout.shape for layout, _ in parts]
+    if len({replaced(shape, axis, 0) for shape in shapes}) > 1:
+        raise ValueError(f"Mismatched array shapes in block along axis {axis}: {shapes}")
     start, pieces = 0, []
-    for shape, inner in parts:
+    for layout, inner in parts:
         pieces += [(replaced(corner, axis, start), view) for corner, view in inner]
-        start += shape[axis]
-    return replaced(parts[0][0], axis, start), pieces
+        start += layout.shape[axis]
+    shape = replaced(shapes[0], axis, start)
+    return contiguous(shape, _joint_order(shape, [layout for layout, _ in parts])), pieces
 
 
 @implements(np.block)
@@ -277,5 +288,11 @@ def block(arrays: Any) -> TensorBuffer:
     views: list[View] = []
     nested, depth = _blocks(arrays, views)
     ndim = max(depth, *(len(view.shape) for view in views))
-    shape, pieces = _arrange(nested, ndim - depth, ndim)
-    return paste(blank(shape, np.result_type(*{view.dtype for view in views}), views), pieces)
+    layout, pieces = _arrange(nested, ndim - depth, ndim)
+    if depth * layout.size <= _BLOCK_CONCATENATES:
+        order = memory_order([layout]) if depth else None
+    elif all(is_fortran(view.layout) for view in views) and not all(v.layout.contiguous for v in views):
+        order = fortran_order(ndim)
+    else:
+        order = None
+    return paste(blank(layout.shape, np.result_type(*{view.dtype for view in views}), views, order), pieces)

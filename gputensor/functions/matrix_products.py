@@ -8,7 +8,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gputensor.core.dtypes import DType
+from gputensor.core.dtypes import DType, named_dtype
 from gputensor.core.layout import CACHE_SIZE, Shape, broadcast_shapes, describe
 from gputensor.functions import hosted
 from gputensor.functions.contraction import Labels, aligned, contract, in_order, stays_on_host
@@ -97,7 +97,7 @@ def _resolve(
 @lru_cache(CACHE_SIZE)
 def _dtype(ufunc: np.ufunc, given: tuple[Any, ...], casting: Any, dtype: Any, signature: Any) -> DType:
     if dtype is not None:
-        signature = (None, None, np.dtype(dtype))
+        signature = (None, None, named_dtype(dtype))
     options = {} if signature is None else {"signature": signature}
     return device_dtype(ufunc.resolve_dtypes(given, casting=casting, **options)[2])
 

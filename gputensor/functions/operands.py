@@ -9,12 +9,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike
-from gputensor.core.dtypes import BOOL, DType, as_dtype, is_supported
+from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
 from gputensor.core.errors import NoGradient
 from gputensor.core.layout import Shape, describe
 from gputensor.core.node import Operand
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.storage import View
+from gputensor.functions import array_likes
 from gputensor.functions.registry import NoKernel
 from gputensor.lazy import evaluate, placement, record, writes
 from gputensor.tape.watch import is_tracked
@@ -32,11 +33,11 @@ own = TensorBuffer._own
 
 
 def device_dtype(dtype: Any) -> DType:
-    """A `dtype` argument as a storage dtype. Any other makes the call a fallback."""
+    """A `dtype` argument as a storage dtype. Any other, or another byte order, makes it a fallback."""
     resolved = np.dtype(dtype)
-    if not is_supported(resolved):
+    if resolved not in SUPPORTED:
         raise NoKernel
-    return as_dtype(resolved)
+    return resolved
 
 
 def first_tensor(value: Any) -> TensorBuffer | None:
@@ -57,13 +58,23 @@ def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
     if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
         raise NoKernel
     try:
-        array = np.asarray(value, dtype)
+        array = np.asarray(array_likes.watched(value), dtype)
+    except array_likes.HandedOver as handed:
+        return as_tensor(handed.tensor, dtype)
     except NoGradient:
         if (like := first_tensor(value)) is None:
             raise
         return np.array(value, dtype, like=like)  # type: ignore[return-value]
-    device_dtype(array.dtype)
+    if not is_supported(array.dtype):
+        raise NoKernel
     return own(placement.borrow(array))
+
+
+def as_source(value: ArrayLike) -> TensorBuffer:
+    """`as_tensor`, for an operand whose very dtype the result has. So its byte order matters."""
+    if isinstance(value, np.ndarray) and not value.dtype.isnative:
+        raise NoKernel
+    return as_tensor(value)
 
 
 def check_cast(source: DType, target: DType, casting: Any = "safe") -> None:

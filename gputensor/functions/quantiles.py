@@ -61,13 +61,16 @@ class _Sorted:
         ranks = np.maximum(np.minimum(as_tensor(ranks, INT64), self.count - 1), 0)
         return gather(self._rows, as_tensor(positions(self.shape, self._rows) * self._length + ranks))
 
-    def finish(self, result: Any, out: Out, keepdims: Any, casting: str) -> Any:
+    def finish(self, result: Any, out: Out, keepdims: Any, casting: str, broadcasts: bool) -> Any:
+        """Deliver a result. Where NumPy's last step is elementwise, it `broadcasts` to a larger `out`."""
         if self._spreads_nan:
             last = self._rows[..., -1]
             result = np.where(np.isnan(last), last, result)
         result = as_tensor(result)
         if keepdims is not NO_VALUE and keepdims:
             result = result.reshape(result.shape[: result.ndim - len(self.shape)] + self._kept_shape)
+        if broadcasts and isinstance(out, (TensorBuffer, np.ndarray)):
+            result = result._derive(result._view.broadcast_to(out.shape))
         return deliver(own(record.copy(result._view, order=None)), out, casting)
 
 
@@ -80,7 +83,7 @@ def _median(numpy: Callable[..., Any], a: ArrayLike, axis: Axes, out: Out, keepd
     working = np.promote_types(dtype, FLOAT32)
     low, high = (as_tensor(rows.at(rank), working) for rank in ((rows.count - 1) // 2, rows.count // 2))
     middle = np.where(rows.count % 2 == 1, low, (low + high) / 2)
-    return rows.finish(as_tensor(middle, dtype), out, keepdims, "unsafe")
+    return rows.finish(as_tensor(middle, dtype), out, keepdims, "unsafe", broadcasts=numpy is np.nanmedian)
 
 
 @implements(np.median)
@@ -165,7 +168,8 @@ def _quantile_function(numpy: Callable[..., Any], scale: int, skip_nan: bool) ->
             n = as_tensor(n, levels.dtype)
         rank = _rank(method, n, levels)
         result = _interpolate(rows, *_place(method, n, levels), dtype) if rank is None else rows.at(rank)
-        return rows.finish(as_tensor(result, dtype), out, keepdims, "unsafe" if skip_nan else "same_kind")
+        casting = "unsafe" if skip_nan else "same_kind"
+        return rows.finish(as_tensor(result, dtype), out, keepdims, casting, skip_nan or rank is None)
 
     function.__name__ = function.__qualname__ = numpy.__name__
     function.__doc__ = (

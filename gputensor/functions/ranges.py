@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.config import config
-from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED, real_dtype
+from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED, named_dtype, real_dtype
 from gputensor.core.ops import WHERE
 from gputensor.functions import hosted
 from gputensor.functions.destination import Destination, Extras, adopt_new, creation, is_small_shape
@@ -122,7 +122,7 @@ def linspace(
     start, stop = in_numpy(start), in_numpy(stop)
     # With no values to make, NumPy still checks the ends, and finds their common shape and dtype.
     none = np.linspace(start, stop, 0)
-    kind = none.dtype if dtype is None else np.dtype(dtype)
+    kind = none.dtype if dtype is None else named_dtype(dtype)
     is_plain = num > 1 and type(none) is np.ndarray and none.dtype in SUPPORTED
     size = num * math.prod(none.shape[1:])
     if not is_plain or to.leaves_to_numpy(size, kind) or not to.computes_in(none.dtype):

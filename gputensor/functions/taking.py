@@ -16,6 +16,7 @@ from gputensor.functions.operands import (
     ArrayLike,
     Out,
     apply,
+    as_source,
     as_tensor,
     check_cast,
     deliver,
@@ -120,7 +121,7 @@ def check_flat(indices: Any) -> None:
 @implements(np.take_along_axis)
 def take_along_axis(arr: ArrayLike, indices: Any, axis: int | None = -1) -> Any:
     """From each 1-D slice along an axis, the elements that the matching slice of `indices` names."""
-    table = as_tensor(arr)
+    table = as_source(arr)
     if axis is None:
         check_flat(indices)
         table, axis = table.reshape(-1), 0
@@ -166,7 +167,7 @@ def argwhere(a: ArrayLike) -> TensorBuffer:
 @implements(np.compress)
 def compress(condition: ArrayLike, a: ArrayLike, axis: Any = None, out: Out = None) -> Any:
     """The slices along an axis, or the elements of the flattened array, where a condition holds."""
-    mask, table = as_tensor(condition), as_tensor(a)
+    mask, table = as_tensor(condition), as_source(a)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     if axis is None and mask.size == table.size:

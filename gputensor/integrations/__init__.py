@@ -13,6 +13,7 @@ follow(
         "distributed.shuffle": f"{__name__}.for_distributed",
         "einops._backends": f"{__name__}.for_einops",
         "matplotlib": f"{__name__}.for_matplotlib",
+        "matplotlib.figure": f"{__name__}.for_matplotlib_figure",
         "pandas": f"{__name__}.for_pandas",
         "xarray": f"{__name__}.for_xarray",
     }

@@ -7,7 +7,7 @@ import numpy as np
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.functions.reinterpret import shared_with_numpy
-from gputensor.namespace.wrapping import call, named_after
+from gputensor.namespace.wrapping import call, lowering, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 
 Adapter = Callable[[Any, str], Callable[..., Any]]
@@ -27,11 +27,12 @@ def _sharing(numpy: Any, module: str) -> Callable[..., Any]:
 
 
 def _evaluating(numpy: Any, module: str) -> Callable[..., Any]:
-    """For the value of a series at `x`. With 1-D coefficients, NumPy's own loop runs on the device."""
+    """For the values of a series. With one variable and 1-D coefficients, NumPy's loop runs on the device."""
+    if not numpy.__name__.endswith("val"):
+        return placing(numpy, module)
 
     def function(x: Any, *args: Any, **kwargs: Any) -> Any:
-        is_simple = args and np.ndim(args[0]) == 1 and numpy.__name__ != "polyvalfromroots"
-        if is_simple or not isinstance(x, TensorBuffer):
+        if (args and np.ndim(args[0]) == 1) or not isinstance(x, TensorBuffer):
             return numpy(x, *args, **kwargs)
         return call(numpy, (x, *args), kwargs)
 
@@ -44,15 +45,21 @@ _MASKING = (
 )  # fmt: skip
 _MASKED = ("array", "asarray", "asanyarray", "fix_invalid")
 
+
+def _evaluators(prefix: str) -> tuple[str, ...]:
+    return tuple(prefix + kind for kind in ("val", "val2d", "val3d", "grid2d", "grid3d"))
+
+
 #: For each submodule: how to adapt its functions, and which.
 ADAPTED: dict[str, tuple[Adapter, tuple[str, ...]]] = {
     "ma": (_sharing, (*_MASKED, *(f"masked_{name}" for name in _MASKING))),
+    "ma.testutils": (lowering, ("assert_equal", "assert_almost_equal", "assert_not_equal", "fail_if_equal")),
     "rec": (_sharing, ("array",)),
     "polynomial": (_evaluating, ()),
-    "polynomial.polynomial": (_evaluating, ("polyval", "polyvalfromroots")),
-    "polynomial.chebyshev": (_evaluating, ("chebval",)),
-    "polynomial.hermite": (_evaluating, ("hermval",)),
-    "polynomial.hermite_e": (_evaluating, ("hermeval",)),
-    "polynomial.laguerre": (_evaluating, ("lagval",)),
-    "polynomial.legendre": (_evaluating, ("legval",)),
+    "polynomial.polynomial": (_evaluating, (*_evaluators("poly"), "polyvalfromroots")),
+    "polynomial.chebyshev": (_evaluating, _evaluators("cheb")),
+    "polynomial.hermite": (_evaluating, _evaluators("herm")),
+    "polynomial.hermite_e": (_evaluating, _evaluators("herme")),
+    "polynomial.laguerre": (_evaluating, _evaluators("lag")),
+    "polynomial.legendre": (_evaluating, _evaluators("leg")),
 }

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gputensor.functions.builtin import binding_like
 from gputensor.functions.destination import Destination, adopt_new, small_mirror, tracking
 from gputensor.functions.registry import F
 from gputensor.tensor.buffer import TensorBuffer
@@ -60,12 +61,22 @@ def named_after(numpy: F, function: Callable[..., Any], module: str = "gputensor
     """Give a function the name, documentation and signature of NumPy's, as a member of one of our modules."""
     functools.update_wrapper(function, numpy, updated=())
     function.__module__, function.__qualname__ = module, function.__name__  # where pickle looks for it
-    return cast(F, function)
+    return binding_like(numpy, module)(cast(F, function))
 
 
 def placing(numpy: F, module: str = "gputensor") -> F:
     """NumPy's function, returning TensorBuffers."""
     return named_after(numpy, lambda *args, **kwargs: call(numpy, args, kwargs), module)
+
+
+def lowering(assertion: F, module: str) -> F:
+    """One of NumPy's assertions that looks for an ndarray, accepting TensorBuffers."""
+
+    def compare(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True  # for pytest
+        return assertion(*lowered(args), **lowered(kwargs))
+
+    return named_after(assertion, compare, module)
 
 
 class StandIn(ABCMeta):

@@ -4,6 +4,7 @@ import os
 from multiprocessing import spawn
 from typing import Any
 
+from gputensor.core import session
 from gputensor.core.config import config
 from gputensor.runner.importlib_bootstrap import Redirection, UserCode
 
@@ -18,6 +19,7 @@ class Session:
         # In its Array API mode, SciPy refuses one of NumPy's scalars beside one of our arrays.
         if not (os.environ.get("GPUTENSOR_SCALARS") or os.environ.get("SCIPY_ARRAY_API")):
             config.scalars = "numpy"
+        self._replaced, session.replaces_numpy = session.replaces_numpy, True
         self._preparation: Any = _spawn.get_preparation_data
         _spawn.get_preparation_data = self._prepare
 
@@ -35,4 +37,4 @@ class Session:
     def close(self) -> None:
         self._redirection.remove()
         _spawn.get_preparation_data = self._preparation
-        config.scalars = self._scalars
+        config.scalars, session.replaces_numpy = self._scalars, self._replaced

@@ -1,5 +1,6 @@
 """Exporting through DLPack. NumPy makes the capsule, over the array's own memory or over a copy."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,18 @@ from gputensor.tensor.handle import Handle
 
 #: DLPack's type and number for host memory. No consumer can read an OpenCL buffer, so every capsule is here.
 CPU = (1, 0)
+# In a `DLManagedTensorVersioned`, the flags follow two 32-bit version numbers and two pointers.
+_FLAGS_OFFSET = 8 + 2 * ctypes.sizeof(ctypes.c_void_p)
+_IS_COPIED = 1 << 1
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _mark_as_copy(capsule: Any) -> None:
+    """Tell the consumer that the memory is its own. NumPy says so only of a copy that it has made itself."""
+    address = _capsule_pointer(capsule, b"dltensor_versioned")
+    ctypes.c_uint64.from_address(address + _FLAGS_OFFSET).value |= _IS_COPIED
 
 
 class DLPack(Handle):
@@ -39,8 +52,13 @@ class DLPack(Handle):
         if is_tracked(self._view):
             raise BufferError("DLPack cannot carry a gradient. Export x.detach(), or use gt.no_grad().")
         np.empty(0).__dlpack__(max_version=max_version, copy=copy)  # NumPy checks these
-        array = None if copy else self._exposed(max_version is not None and max_version[0] >= 1, copy is None)
-        return (self.download() if array is None else array).__dlpack__(max_version=max_version)
+        has_flags = max_version is not None and max_version[0] >= 1
+        if not copy and (array := self._exposed(has_flags, copy is None)) is not None:
+            return array.__dlpack__(max_version=max_version)
+        capsule = self.download().__dlpack__(max_version=max_version)
+        if has_flags and (copy or self.size):
+            _mark_as_copy(capsule)
+        return capsule
 
     def _exposed(self, marks_read_only: bool, may_copy: bool) -> NDArray[Any] | None:
         """The ndarray over its memory, or None if it must be copied."""

@@ -55,7 +55,7 @@ def elements(array: Any) -> Iterator[Any]:
 
 
 def _holds_integers(key: Any) -> bool:
-    return hasattr(key, "dtype") and key.dtype.kind == "i"
+    return hasattr(key, "dtype") and key.dtype.kind in "iu"
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
@@ -107,7 +107,21 @@ class FlatIterator:
             raise IndexError(f"index {index} is out of bounds for size {len(self)}")
         return np.unravel_index(index % len(self), self.base.shape)
 
+    def _usual(self, key: Any) -> Any:
+        """A key as an integer, a slice, `...`, an array of integers or a mask of the right length."""
+        if type(key) is tuple and len(key) == 1 and type(key[0]) is not tuple:
+            key = key[0]
+        if key is ... or type(key) in (int, slice) or _holds_integers(key):
+            return key
+        if hasattr(key, "dtype") and key.dtype.kind == "b" and key.shape == (len(self),):
+            return key
+        if type(key) is list and (indices := np.asarray(key)).dtype.kind == "i":
+            return indices
+        # The rules for any other key differ from an array's, and between NumPy's versions.
+        return np.arange(len(self)).flat[np.asarray(key) if hasattr(key, "dtype") else key]
+
     def __getitem__(self, key: Any) -> Any:
+        key = self._usual(key)
         if (index := self._one_index(key)) is not None:
             return self.base[index]
         if _holds_integers(key):
@@ -120,6 +134,9 @@ class FlatIterator:
         base = self.base
         if not base._writeable:
             raise ValueError("underlying array is read-only")
+        if type(key) is tuple and not key:
+            np.empty(1).flat[key] = 0  # which NumPy refuses from 2.4 on
+        key = self._usual(key)
         if (index := self._one_index(key)) is not None:
             base[index] = values
             return

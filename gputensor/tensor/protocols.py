@@ -51,6 +51,11 @@ class Protocols(Scalars):
             "data": values.ravel("K").view(np.uint8).data.toreadonly(),
         }
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        """As an ndarray's: the plain array, without any subclass."""
+        plain = array if isinstance(array, Protocols) else np.asarray(array)
+        return plain[()] if return_scalar and not plain.ndim else plain
+
     def to_numpy(self) -> NDArray[Any]:
         """The values, as an ndarray of their own: the same as `np.asarray(x)`."""
         return self.__array__()

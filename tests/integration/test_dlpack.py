@@ -1,5 +1,6 @@
 """DLPack in both directions, with NumPy and PyTorch."""
 
+import ctypes
 import gc
 
 import numpy as np
@@ -149,6 +150,19 @@ def test_read_only_arrays_and_scalars_cannot_be_changed(sharing_device):
         imported[0] = 1
     with pytest.raises(ValueError, match="WRITEABLE"):
         imported.flags.writeable = True
+
+
+def _is_copied(capsule):
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return bool(ctypes.c_uint64.from_address(address + 24).value & 2)
+
+
+def test_a_capsule_says_whether_it_is_a_copy(sharing_device):
+    for x in (np.arange(4.0), gt.arange(4.0), gt.zeros(0)):
+        for copy in (True, None, False):
+            assert _is_copied(x.__dlpack__(max_version=(1, 0), copy=copy)) == bool(copy)
+    assert _is_copied(gt.arange(4.0)[::-1].__dlpack__(max_version=(1, 0)))
 
 
 def test_refusals():

@@ -229,6 +229,26 @@ def test_einops(name):
     assert_same_as_numpy(EINOPS[name], TABLE, rtol=1e-12)
 
 
+@pytest.mark.parametrize("min_device_size", [0, 1 << 16])
+def test_matplotlib_takes_our_scalars_for_numbers(min_device_size):
+    gt.config.min_device_size = min_device_size
+
+    def pixels(xp):
+        x = xp.asarray([0.25, 0.5, 0.75])
+        figure = Figure(figsize=(1, 1))
+        axes = figure.add_subplot(xp.arange(2).sum(), 1, 1)
+        axes.plot(x, color=(x.mean(), 0, 0), alpha=x.max(), markevery=x.argmax(), marker="o")
+        axes.scatter(x, x, color=("blue", x.min()))
+        axes.bar([0, 1], [1, 2], color=[(x[0], x[1], x[2]), [0, x[2], 0]], label="bars")
+        axes.legend(loc=(x[0], x[1]))
+        figure.savefig(file := io.BytesIO(), format="rgba")
+        return file.getvalue()
+
+    assert pixels(gt) == pixels(np)
+    with pytest.raises(TypeError, match="alpha"):
+        Figure().set_alpha(gt.ones(2))
+
+
 def test_gradients_pass_through_einops():
     x = gt.asarray(TABLE, requires_grad=True)
     tiled = einops.rearrange(einops.repeat(x, "h w -> h w 3"), "h w c -> (c w) h")

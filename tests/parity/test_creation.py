@@ -180,9 +180,9 @@ def test_copy_false_raises_unless_it_is_already_a_tensor(place):
             refused()
 
 
-def test_foreign_byte_order_is_converted_unless_it_is_asked_for(place):
+def test_an_upload_converts_foreign_byte_order_unless_it_is_asked_for(place):
     big = np.arange(3).astype(">i4")
-    for x in (gt.asarray(big), gt.frombuffer(big.tobytes(), ">i4"), gt.zeros_like(big) + big):
+    for x in (gt.asarray(big), gt.array(big), gt.frombuffer(big.tobytes(), ">i4", device=place)):
         assert_equal(x, big)
     for kept in (gt.arange(3).astype(">i4"), gt.array([0, 1, 2], ">i4"), gt.arange(3, dtype=">i4")):
         assert kept.tobytes() == big.tobytes()
