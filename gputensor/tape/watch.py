@@ -27,13 +27,15 @@ has_begun = False
 class Watch:
     """The `Watcher` of a storage that is tracked, or that holds saved values."""
 
-    __slots__ = ("began_as_input", "saved", "spent", "step", "storage")
+    __slots__ = ("began_as_input", "is_argument", "saved", "spent", "step", "storage")
 
     def __init__(self, storage: TensorStorage) -> None:
         self.storage: Callable[[], Any] = weakref.ref(storage)
         self.step: Step | None = None
         #: Whether it is an input, or was one until a tracked write.
         self.began_as_input = False
+        #: Whether `gt.grad` made it, to stand for an argument of the function that it differentiates.
+        self.is_argument = False
         self.saved: weakref.WeakSet[Saved] = weakref.WeakSet()
         #: For an input, each `backward` that has come here, with the serial of the step. None until one has.
         self.spent: list[tuple[Spent, int]] | None = None

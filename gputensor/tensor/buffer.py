@@ -92,7 +92,7 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         return self.clone()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        if not self._is_input():
+        if not self._copies_as_input():
             return self.clone()
         with no_grad():
             copy = self.clone()
@@ -100,7 +100,7 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_input = self._is_input()  # any other tracked array is refused, since its graph is not stored
+        is_input = self._copies_as_input()  # any other tracked array is refused: its graph is not stored
         values = self._logged() if is_input else self._in_numpy()
         state = {"values": values, "label": self.label, "layout": self.layout, "requires_grad": is_input}
         return _unpickle, (_PICKLE_VERSION, state)

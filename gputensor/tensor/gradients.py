@@ -48,6 +48,10 @@ class Gradients(Handle):
         step = watch.step_of(self._view.storage)
         return step is not None and step.name is None
 
+    def _copies_as_input(self) -> bool:
+        """Whether a deep copy or a pickle of it is a new input. `gt.grad` would miss that one's gradient."""
+        return self._is_input() and not watch.watch_of(self._view.storage).is_argument
+
     def _base_or_self(self) -> Any:
         """The array that keeps the gradient of this one's storage. It must be tracked."""
         step = watch.step_of(self._view.storage)

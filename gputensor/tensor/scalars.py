@@ -26,8 +26,8 @@ def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
             return convert(self._in_numpy())
         except NoGradient:
             pass
-        if convert in (float, complex):
-            check_taker(sys._getframe(1))
+        if convert in (float, complex):  # the others are constant in pieces, so they lose no gradient
+            check_taker(sys._getframe().f_back)
         return convert(self._logged())
 
     return method
@@ -40,6 +40,8 @@ def _scalar_attribute(name: str) -> Any:
         if not (self._scalar and hasattr(self.dtype.type, name)):
             kind = "scalar" if self._scalar else "array"
             raise AttributeError(f"a {self.dtype} {kind} has no attribute {name!r}")
+        if name == "as_integer_ratio":  # `fractions` and `statistics` compute with it, so it is no logging
+            return lambda: self._in_numpy().as_integer_ratio()
         return getattr(self._logged(), name)
 
     return property(get)

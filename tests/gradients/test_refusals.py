@@ -4,7 +4,6 @@ import io
 import math
 import operator
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -77,14 +76,12 @@ def test_scipy_cannot_take_a_tracked_scalar_as_a_number(x):
         integrate.quad(lambda t: t * x[0, 0], 0, 1)
 
 
-def test_the_math_module_warns_and_within_grad_raises(x):
-    with pytest.warns(RuntimeWarning, match="math.sqrt") as caught:
-        root = math.sqrt(x[0, 1] / 2)
-    assert root == 0.5 and caught[0].filename == __file__
-    with warnings.catch_warnings(action="error"):
-        logged = math.isfinite(x[0, 0]), math.sqrt(float(x[0, 1] / 2)), "%.1f" % x[0, 0]  # noqa: UP031
+def test_the_math_module_raises(x):
+    with pytest.raises(gt.GradientError, match=r"math\.sqrt"):
+        math.sqrt(x[0, 1] / 2)
+    logged = math.isfinite(x[0, 0]), math.sqrt(float(x[0, 1] / 2)), "%.1f" % x[0, 0]  # noqa: UP031
     assert logged == (True, 0.5, "2.5")
-    with pytest.raises(gt.GradientError, match="sin from the math module"):
+    with pytest.raises(gt.GradientError, match=r"math\.sin"):
         gt.grad(lambda t: t * math.sin(t))(1.0)
     for f in (lambda t: float(t) ** 2, lambda t: gt.asarray(t.item())):
         with pytest.raises(gt.GradientError, match="plain number"):
@@ -112,7 +109,7 @@ def test_logging_and_deciding_are_allowed(x):
 def test_backward_and_grad_need_a_tracked_output(x):
     with pytest.raises(gt.GradientError, match="requires_grad=True"):
         x.detach().sum().backward()
-    with pytest.raises(gt.GradientError, match="math module"):
+    with pytest.raises(gt.GradientError, match="plain number"):
         gt.grad(math.exp)(1.0)
     with pytest.raises(TypeError, match=r"one real number.*\(3, 3\)"):
         gt.grad(np.exp)(x)

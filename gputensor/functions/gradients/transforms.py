@@ -39,6 +39,7 @@ def _variable(value: Any) -> TensorBuffer:
         raise TypeError(f"a gradient is taken with respect to floating or complex values, not {source.dtype}")
     variable = own(record.copy(source._view))._named_after(source)
     variable.requires_grad = True
+    watch.watch_of(variable._view.storage).is_argument = True
     return variable._frozen() if np.isscalar(value) else variable
 
 
@@ -52,7 +53,7 @@ def _output_of(call: Callable[[], Any]) -> TensorBuffer:
         if not getattr(output, "requires_grad", False):
             raise GradientError(
                 "the function took a tracked value as a plain number, and returned one that has no gradient. "
-                "Compute its result with NumPy's functions, not with float(), item() or the math module."
+                "Compute its result with NumPy's functions, not with float() or item()."
             )
     if isinstance(output, (int, float, np.generic, np.ndarray)):
         output = as_tensor(np.array(output, float if isinstance(output, int) else None))
