@@ -14,7 +14,7 @@ import numpy as np
 from gputensor.core.operation import Op
 from gputensor.core.ops import UFUNCS
 from gputensor.functions.gradients.rules import partials
-from gputensor.functions.gradients.special import exprel_slope, trigamma
+from gputensor.functions.gradients.special import erfcx_slope, exprel_slope, scaled_bessel_slope, trigamma
 from gputensor.functions.special_ops import ERF, ERFC, LOGISTIC
 
 _CODE = {
@@ -123,9 +123,36 @@ def _by_power(log: Any, power: Any) -> Any:
     return log * log * exprel_slope(power * log)
 
 
+def _log_ratio(x: Any, y: Any) -> Any:
+    """`log(x / y)`, also where that quotient would round to 1, overflow or underflow."""
+    is_near = abs(x - y) < 0.5 * y
+    return np.where(is_near, np.log1p(np.where(is_near, x - y, 0) / y), np.log(x) - np.log(y))
+
+
+def _shortfall(x: Any, y: Any) -> Any:
+    """`1 - _share(x, y)`, which does not cancel for nearly equal values."""
+    is_near = abs(x - y) < 0.5 * y
+    return np.where(is_near, (y - x) / np.where(is_near, y, 1), 1 - _share(x, y))
+
+
+def _inverse_boxcox_slope(x: Any, y: Any) -> Any:
+    return scipy_function("inv_boxcox")(x, y) / (1 + x * y)
+
+
+def _inverse_boxcox_log(x: Any, y: Any) -> Any:
+    """The logarithm of `inv_boxcox`. That may round to 1, and `inv_boxcox1p` to -1, so each has its range."""
+    value, less_one = (scipy_function(name)(x, y) for name in ("inv_boxcox", "inv_boxcox1p"))
+    return np.where(value < 0.5, np.log(value), np.log1p(np.where(value < 0.5, 0, less_one)))
+
+
+# The two inverses differ by a constant.
+_OF_INVERSE_BOXCOX = (
+    lambda g, x, y: g * _inverse_boxcox_slope(x, y),
+    lambda g, x, y: -g * _inverse_boxcox_slope(x, y) * _by_power(_inverse_boxcox_log(x, y), y),
+)
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 _RULES: dict[str, tuple[Any, ...]] = {
-    "erfcx": (lambda g, x, result: g * 2 * (x * result - 1 / _ROOT_PI),),
+    "erfcx": (lambda g, x, result: g * erfcx_slope(x, result),),
     "erfinv": (lambda g, result: g * (_ROOT_PI / 2) * np.exp(result * result),),
     "erfcinv": (lambda g, result: g * (-_ROOT_PI / 2) * np.exp(result * result),),
     "ndtr": (lambda g, x: g / _ROOT_TAU * np.exp(-0.5 * x * x),),
@@ -142,23 +169,21 @@ _RULES: dict[str, tuple[Any, ...]] = {
     "xlogy": (lambda g, y: g * np.log(y), lambda g, x, y: g * _share(x, y)),
     "xlog1py": (lambda g, y: g * np.log1p(y), lambda g, x, y: g * _share(x, 1 + y)),
     "entr": (lambda g, x: -g * (1 + np.log(x)),),
-    "rel_entr": (lambda g, x, y: g * (1 + np.log(x / y)), lambda g, x, y: -g * _share(x, y)),
-    "kl_div": (lambda g, x, y: g * np.log(x / y), lambda g, x, y: g * (1 - _share(x, y))),
+    "rel_entr": (lambda g, x, y: g * (1 + _log_ratio(x, y)), lambda g, x, y: -g * _share(x, y)),
+    "kl_div": (lambda g, x, y: g * _log_ratio(x, y), lambda g, x, y: g * _shortfall(x, y)),
     "huber": (lambda g, x, y: g * np.maximum(abs(y) - x, 0), lambda g, x, y: g * np.clip(y, -x, x)),
     "i0": (lambda g, x: g * _call("i1", x),),
-    "i0e": (lambda g, x, result: g * (_call("i1e", x) - np.sign(x) * result),),
+    "i0e": (lambda g, x, result: g * scaled_bessel_slope(0, x, _call("i1e", x) - np.sign(x) * result),),
     "i1": (lambda g, x, result: g * _bessel_slope(x, result, "i0"),),
-    "i1e": (lambda g, x, result: g * (_bessel_slope(x, result, "i0e") - np.sign(x) * result),),
+    "i1e": (
+        lambda g, x, result: (
+            g * scaled_bessel_slope(1, x, _bessel_slope(x, result, "i0e") - np.sign(x) * result)
+        ),
+    ),
     "boxcox": (lambda g, x, y: g * x ** (y - 1), lambda g, x, y: g * _by_power(np.log(x), y)),
     "boxcox1p": (lambda g, x, y: g * (1 + x) ** (y - 1), lambda g, x, y: g * _by_power(np.log1p(x), y)),
-    "inv_boxcox": (
-        lambda g, y, result: g * result ** (1 - y),
-        lambda g, y, result: -g * result ** (1 - y) * _by_power(np.log(result), y),
-    ),
-    "inv_boxcox1p": (
-        lambda g, y, result: g * (1 + result) ** (1 - y),
-        lambda g, y, result: -g * (1 + result) ** (1 - y) * _by_power(np.log1p(result), y),
-    ),
+    "inv_boxcox": _OF_INVERSE_BOXCOX,
+    "inv_boxcox1p": _OF_INVERSE_BOXCOX,
     "exprel": (lambda g, x: g * exprel_slope(x),),
     "cbrt": (lambda g, result: g / (3 * result * result),),
     "exp2": (lambda g, result: g * math.log(2) * result,),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gputensor.core.operation import Op
 from gputensor.functions.gradients.rules import partials
+from gputensor.functions.gradients.special import logistic_slope
 
 # Beyond this, erfc has underflowed or reached 2.
 _REACH = 28
@@ -61,4 +62,4 @@ LOGISTIC = Op("logistic", _logistic, {"f": "(S)1 / ((S)1 + exp(-a))"}, costly=Tr
 
 partials(ERF, lambda g, x: g * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
 partials(ERFC, lambda g, x: g * (-2 / math.sqrt(math.pi)) * np.exp(-x * x))
-partials(LOGISTIC, lambda g, result: g * result * (1 - result))
+partials(LOGISTIC, lambda g, x: g * logistic_slope(x))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.operation import Op
+from gputensor.functions.gradients.algebra import balanced
 from gputensor.functions.gradients.rules import differentiable, partials
 from gputensor.functions.operands import ArrayLike, apply, as_tensor
 from gputensor.functions.special_ops import ERFC, LOGISTIC
@@ -17,6 +18,8 @@ from gputensor.tensor.buffer import TensorBuffer
 # logistic function of 2u, which unlike that sum keeps its digits for negative x.
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
+# A probability above this is the only one in its row, however they were rounded.
+_DOMINANT = 0.75
 
 _RELU = Op("relu", lambda a: np.maximum(a, 0), {"f": "a <= (S)0 ? (T)0 : a"})
 partials(_RELU, lambda g, result: np.where(result <= 0, 0, g))
@@ -46,9 +49,8 @@ def _silu(x: TensorBuffer) -> TensorBuffer:
 
 @_silu.gradient("x")
 def _(g: Any, x: TensorBuffer) -> Any:
-    y = working(x)
-    gate = _unary(LOGISTIC, y)
-    return g * (gate + y * gate * (1 - gate))
+    gate = _unary(LOGISTIC, x)
+    return g * (gate + x * gate * (1 - gate))
 
 
 def silu(x: ArrayLike) -> TensorBuffer:
@@ -114,8 +116,7 @@ def _softmax(x: TensorBuffer, axis: int) -> TensorBuffer:
 
 @_softmax.gradient("x")
 def _(g: Any, result: Any, axis: int) -> Any:
-    p = working(result)
-    return p * (g - (g * p).sum(axis, keepdims=True))
+    return balanced(result * (g - (g * result).sum(axis, keepdims=True)), result > _DOMINANT, axis)
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> TensorBuffer:
@@ -132,7 +133,8 @@ def _log_softmax(x: TensorBuffer, axis: int) -> TensorBuffer:
 
 @_log_softmax.gradient("x")
 def _(g: Any, result: Any, axis: int) -> Any:
-    return g - np.exp(working(result)) * working(g).sum(axis, keepdims=True)
+    p = np.exp(result)
+    return balanced(g - p * g.sum(axis, keepdims=True), p > _DOMINANT, axis)
 
 
 def log_softmax(x: ArrayLike, axis: int = -1) -> TensorBuffer:

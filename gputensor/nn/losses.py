@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.functions.gradients.algebra import balanced
 from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, as_tensor, own, scalar_if_0d
 from gputensor.nn.activations import log_total, probabilities, shifted
-from gputensor.nn.arguments import check_shape, compute_together, counting, floating, tensors, working
+from gputensor.nn.arguments import check_shape, compute_together, counting, floating, tensors
 from gputensor.nn.lookup import in_range
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -30,8 +31,8 @@ def _cross_entropy(logits: TensorBuffer, labels: TensorBuffer, reduction: str) -
 @_cross_entropy.gradient("logits")
 def _(g: Any, logits: TensorBuffer, labels: TensorBuffer, reduction: str) -> TensorBuffer:
     share = 1 / max(labels.size, 1) if reduction == "mean" else 1
-    errors = probabilities(logits, -1) - _is_label(logits, labels)
-    gradient = as_tensor(errors * working(g)[..., None] * share, logits.dtype)
+    errors = balanced(probabilities(logits, -1), _is_label(logits, labels), -1)
+    gradient = as_tensor(errors * g[..., None] * share)
     compute_together(gradient)  # or a kernel that loads it could need each reduction stored first
     return gradient
 

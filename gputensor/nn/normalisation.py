@@ -42,7 +42,7 @@ def _forward(x: TensorBuffer, weight: Any, bias: Any, axes: Axes, eps: float, ce
 
 def _backward(g: Any, x: TensorBuffer, weight: Any, axes: Axes, eps: float, centre: bool) -> tuple[Any, Any]:
     y, factor = _standardised(x, axes, eps, centre)
-    h = working(g) if weight is None else working(g) * weight
+    h = g if weight is None else g * weight
     to_x = as_tensor(factor * (_centred(h, axes, centre) - y * (h * y).mean(axes, keepdims=True)), x.dtype)
     if weight is None:
         return to_x, None

@@ -9,7 +9,7 @@ from gputensor.backends.primitives.windows import Windows, window_extremes
 from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, as_tensor, own
 from gputensor.lazy.work import Work
-from gputensor.nn.arguments import counting, floating, tagged, working
+from gputensor.nn.arguments import counting, floating, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, pair, sliding, windows_of
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
@@ -50,7 +50,7 @@ def _means(x: TensorBuffer, windows: Windows) -> TensorBuffer:
 
 @_means.gradient("x")
 def _(g: Any, windows: Windows) -> TensorBuffer:
-    shares = _spread(working(g) / math.prod(windows.size), windows)
+    shares = _spread(g / math.prod(windows.size), windows)
     return fold(np.broadcast_to(shares, windows.replace_axes(g.shape, windows.grid + windows.size)), windows)
 
 

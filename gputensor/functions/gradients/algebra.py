@@ -4,7 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.core.dtypes import FLOAT16, FLOAT32
 from gputensor.functions.gradients.rules import is_tracked
+from gputensor.functions.operands import as_tensor
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def widened(value: Any) -> Any:
+    """A float16 array or scalar as float32, in which rules work, also within lists and tuples."""
+    if type(value) in (list, tuple):
+        return type(value)(map(widened, value))
+    if isinstance(value, TensorBuffer) and value.dtype == FLOAT16:
+        return as_tensor(value, FLOAT32)
+    return np.float32(value) if isinstance(value, np.float16) else value
 
 
 def conj(x: Any) -> Any:
@@ -25,6 +37,24 @@ def nonzero(x: Any) -> Any:
 def flat_at_zero(x: Any) -> Any:
     """The same values, but no gradient passes those that are 0: their root then has none, not NaN."""
     return np.where(x == 0, 0, x) if is_tracked(x) else x
+
+
+def deviations(x: Any, axes: tuple[int, ...]) -> Any:
+    """`x` less its mean along some axes. They sum to zero, and are exactly that for equal values.
+
+    A plain mean is rounded, and the gradient of `std` would scale that error up to the order of 1.
+    """
+    first = x[(*(slice(1 if axis in axes else None) for axis in range(x.ndim)), ...)]
+    rough = x - (first + np.mean(x - first, axes, keepdims=True))
+    return rough - np.mean(rough, axes, keepdims=True)
+
+
+def balanced(gradient: Any, is_dominant: Any, axis: int) -> Any:
+    """A gradient that sums to zero along an axis, with the dominant element's taken from all the others.
+
+    That one's own formula has `1 - p` in it, which cancels as its probability `p` nears 1.
+    """
+    return np.where(is_dominant, -np.where(is_dominant, 0, gradient).sum(axis, keepdims=True), gradient)
 
 
 def untracked(x: Any) -> Any:

@@ -11,6 +11,7 @@ from gputensor.core.errors import GradientError, NoGradient
 from gputensor.core.recording import recordings
 from gputensor.core.storage import TensorStorage, View
 from gputensor.functions.gradients import replayed
+from gputensor.functions.gradients.algebra import widened
 from gputensor.functions.gradients.sums import Sum, private_copy, zeros
 from gputensor.functions.operands import as_tensor, own
 from gputensor.lazy import record
@@ -106,7 +107,7 @@ def _apply_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
         if not wanted:
             continue
         with setting(enabled, enabled.get() and not rule.once):
-            returned = rule.function(*(_argument(name, step, g, wanted[0]) for name in rule.names))
+            returned = rule.function(*(widened(_argument(name, step, g, wanted[0])) for name in rule.names))
         for name, gradient in zip(operands, returned if len(operands) > 1 else (returned,), strict=True):
             if name in wanted:
                 if rule.once and enabled.get():
@@ -177,9 +178,8 @@ def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[
         return
     view = g._view
     fits = watch.is_whole(view) and view.layout.canonical is step.place.layout.canonical and g._writeable
-    owner._grad = (
-        own(view) if fits and view.storage not in taken and not step.target else private_copy(step, g)
-    )
+    is_free = view.storage not in taken and not step.target
+    owner._grad = own(view) if fits and is_free and g.dtype == step.place.dtype else private_copy(step, g)
     taken.add(owner._grad._view.storage)
 
 

@@ -10,7 +10,7 @@ from gputensor.core.dtypes import FLOAT32, real_dtype
 from gputensor.core.layout import Shape
 from gputensor.core.operation import Op
 from gputensor.core.ops import ADD, UFUNCS
-from gputensor.functions.gradients.algebra import conj, nonzero
+from gputensor.functions.gradients.algebra import conj, deviations, nonzero
 from gputensor.functions.gradients.rules import reduction_rule
 from gputensor.tape.rules import PARTIALS
 
@@ -83,7 +83,7 @@ def _of_mean(g: Any, divisor: Any) -> Any:
 
 @reduction_rule("variance")
 def _of_variance(g: Any, x: Any, axes: Shape, divisor: Any) -> Any:
-    return g * (2 / divisor) * (x - np.mean(x, axes, keepdims=True))
+    return g * (2 / divisor) * deviations(x, axes)
 
 
 @reduction_rule(UFUNCS[np.multiply][0])

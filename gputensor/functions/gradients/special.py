@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.functions.gradients.algebra import conj
+from gputensor.functions.gradients.rules import differentiable
+
 # From here on the asymptotic series of I1 is good to double precision, and below it the power series is.
 _ASYMPTOTIC_FROM = 18.0
 _POWER_TERMS, _ASYMPTOTIC_TERMS = 32, 20
@@ -12,6 +15,49 @@ _POWER_TERMS, _ASYMPTOTIC_TERMS = 32, 20
 _SMALL_ARGUMENT, _SINC_TERMS, _EXPREL_TERMS = 0.5, 8, 14
 # Once the argument is raised by this much, these Bernoulli numbers give trigamma to double precision.
 _TRIGAMMA_SHIFT, _BERNOULLI = 10, (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+# From here on the closed form of erfcx's slope loses two digits, and so many terms of its series are exact.
+_ERFCX_FROM, _ERFCX_TERMS = 8.0, 17
+
+
+@differentiable("the gradient of tanh")
+def tanh_slope(x: Any) -> Any:
+    """`1 - tanh(x) ** 2`, which as it stands cancels to 0 once tanh has rounded to 1."""
+    left = np.where(np.real(x) < 0, x, -x) if x.dtype.kind == "c" else -abs(x)
+    small = np.exp(left + left)
+    return 4 * small / np.square(1 + small)
+
+
+tanh_slope.gradient("x")(lambda g, x, result: g * conj(-2 * np.tanh(x) * result))
+
+
+def logistic_slope(x: Any) -> Any:
+    """The derivative of `1 / (1 + exp(-x))`."""
+    return 0.25 * tanh_slope(0.5 * x)
+
+
+def erfcx_slope(x: Any, result: Any) -> Any:
+    """The derivative of erfcx, given its value (Abramowitz and Stegun, 7.1.23)."""
+    is_large = x >= _ERFCX_FROM
+    inverse = np.square(1 / np.where(is_large, x, _ERFCX_FROM))
+    series: Any = 1
+    for k in range(_ERFCX_TERMS, 0, -1):
+        series = 1 - series * inverse * (k + 0.5)
+    near = 2 * (np.where(is_large, 0, x) * result - 1 / math.sqrt(math.pi))
+    return np.where(is_large, series * inverse / -math.sqrt(math.pi), near)
+
+
+def scaled_bessel_slope(order: int, x: Any, near: Any) -> Any:
+    """The derivative of `exp(-|x|)` times I0 or I1. `near` is its closed form, which cancels far from 0.
+
+    There it is the derivative of each term of the asymptotic series (Abramowitz and Stegun, 9.7.1).
+    """
+    is_small = abs(x) < _ASYMPTOTIC_FROM
+    inverse = 1 / np.where(is_small, _ASYMPTOTIC_FROM, abs(x))
+    series: Any = _ASYMPTOTIC_TERMS + 0.5
+    for k in range(_ASYMPTOTIC_TERMS, 0, -1):
+        series = (k - 0.5) + series * inverse * (((2 * k - 1) ** 2 - 4 * order**2) / (8 * k))
+    far = -series * inverse * np.sqrt(inverse / math.tau)
+    return np.where(is_small, near, far if order else np.sign(x) * far)
 
 
 def i1(x: Any) -> Any:

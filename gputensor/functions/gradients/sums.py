@@ -1,26 +1,37 @@
-"""Adding up the gradient of one step from those of the views that it was used through."""
+"""Adding up the gradient of one step from those of the views that it was used through.
+
+The gradients of float16 values are carried in float32, and rounded once, when they are handed out. In float16
+a sum of ones stops at 2048, and an element's share of a long mean underflows.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from gputensor.core.device import BEST
+from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.overlap import may_repeat
+from gputensor.functions.gradients.algebra import widened
 from gputensor.functions.operands import as_tensor, own, positions
 from gputensor.lazy import record
 from gputensor.tape.steps import Place, Step
 from gputensor.tensor.buffer import TensorBuffer
 
 
-def zeros(step: Step) -> TensorBuffer:
-    """A gradient of zero, laid out as the step's values are."""
-    dtype, layout, _ = step.place
-    return own(record.fill(dtype.type(0), layout.shape, step.home, layout.order))
+def zeros(step: Step, dtype: DType | None = None) -> TensorBuffer:
+    """A gradient of zero, laid out as the step's values are, and by default of their dtype."""
+    own_dtype, layout, _ = step.place
+    return own(record.fill((dtype or own_dtype).type(0), layout.shape, step.home, layout.order))
 
 
-def private_copy(step: Step, gradient: TensorBuffer) -> TensorBuffer:
-    """A copy of a step's gradient, laid out as its values are."""
-    return own(record.copy(gradient._view, order=step.place.layout.order))
+def private_copy(step: Step, gradient: TensorBuffer, dtype: DType | None = None) -> TensorBuffer:
+    """A copy of a step's gradient, laid out as its values are, and by default of their dtype."""
+    return own(record.copy(gradient._view, dtype or step.place.dtype, step.place.layout.order))
+
+
+def _widened(place: Place) -> Place:
+    """The same elements of a storage in the working dtype."""
+    return place._replace(dtype=FLOAT32) if place.dtype == FLOAT16 else place
 
 
 def _array(value: Any) -> TensorBuffer:
@@ -36,6 +47,7 @@ def _fitted(gradient: Any, step: Step, place: Place) -> tuple[TensorBuffer, Plac
     g: Any = _array(gradient)
     if g.dtype.kind == "c" and dtype.kind != "c":
         g = g.real
+    g = widened(g)
     if g.shape != layout.shape or 0 in layout.strides:
         full = np.broadcast_shapes(g.shape, layout.shape)
         kept = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True))
@@ -66,7 +78,7 @@ class Sum:
     """While every view covers the storage, the sum is a formula. After a part, it is added to in place."""
 
     def __init__(self, step: Step) -> None:
-        self._step = step
+        self._step, self._whole = step, _widened(step.place)
         self._total: Any = None
         #: Whether the total is laid out as the step's values, and nothing else holds it.
         self.is_private = False
@@ -77,14 +89,15 @@ class Sum:
     def writeable(self) -> TensorBuffer:
         """The total, to be changed in place."""
         if not self.is_private:
-            self._total = zeros(self._step) if self._total is None else private_copy(self._step, self._total)
+            step, total, dtype = self._step, self._total, self._whole.dtype
+            self._total = zeros(step, dtype) if total is None else private_copy(step, total, dtype)
             self.is_private = True
         return self._total
 
     def part(self, place: Place) -> TensorBuffer:
         """The writeable view of the total that belongs to a view of the step's values."""
         total = self.writeable()
-        return total._derive(place.within(total._view.storage))
+        return total._derive(_widened(place).within(total._view.storage))
 
     def take(self, other: "Sum") -> None:
         """Add the total of a later step of the same storage, which has no more use for it."""
@@ -96,8 +109,8 @@ class Sum:
         """Add the gradient of a view. None is zero."""
         if gradient is None or not place.layout.size:
             return
-        whole = self._step.place
-        g, place = _fitted(gradient, self._step, place)
+        whole = self._whole
+        g, place = _fitted(gradient, self._step, _widened(place))
         dtype, layout, offset = place
         if dtype == whole.dtype and layout.size == whole.layout.size and layout.dense and not offset:
             g = _rearranged(g, place, whole)

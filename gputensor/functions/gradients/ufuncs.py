@@ -12,6 +12,7 @@ import numpy as np
 from gputensor.core.ops import UFUNCS, WHERE, clip_ufunc
 from gputensor.functions.gradients.algebra import conj, nonzero
 from gputensor.functions.gradients.rules import partials
+from gputensor.functions.gradients.special import tanh_slope
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -112,10 +113,10 @@ def _leg(x: Any) -> Any:
 # Trigonometry. The complex inverses go by their results, which know the side of a branch cut.
 _rules(np.sin, lambda g, x: g * conj(np.cos(x)))
 _rules(np.cos, lambda g, x: -g * conj(np.sin(x)))
-_rules(np.tan, lambda g, result: g * conj(1 + result * result))
+_rules(np.tan, lambda g, x: g * (conj(tanh_slope(1j * x)) if _is_complex(x) else 1 + np.square(np.tan(x))))
 _rules(np.sinh, lambda g, x: g * conj(np.cosh(x)))
 _rules(np.cosh, lambda g, x: g * conj(np.sinh(x)))
-_rules(np.tanh, lambda g, result: g * conj(1 - result * result))
+_rules(np.tanh, lambda g, x: g * conj(tanh_slope(x)))
 _rules(np.arcsin, lambda g, x: g / (conj(np.cos(np.arcsin(x))) if _is_complex(x) else _leg(x)))
 _rules(np.arccos, lambda g, x: -g / (conj(np.sin(np.arccos(x))) if _is_complex(x) else _leg(x)))
 _rules(np.arctan, lambda g, x: g / conj(1 + x * x))
