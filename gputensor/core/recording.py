@@ -86,8 +86,10 @@ class Recording:
         self.written: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
         #: The lease on each buffer that the steps use, by the buffer's id.
         self.leases: dict[int, object] = {}
-        #: Tables of flags that the steps set for indices out of range.
+        #: Tables of flags that the steps since the last checkpoint set for indices out of range.
         self.flags: list[Any] = []
+        #: Set if the block's own pass has failed a checkpoint: what it takes to undo all that came after.
+        self.rollback: Any = None
         #: The batch of random draws that the next one may join.
         self.draws: Any = None
         #: Stands for this recording in keys, without keeping it alive.

@@ -10,7 +10,7 @@ from gputensor.core.errors import ReplayError
 from gputensor.core.recording import Recording
 from gputensor.core.storage import TensorStorage
 from gputensor.functions.gradients.replayed import ReplayedGradients
-from gputensor.lazy import capture, deferred, pending
+from gputensor.lazy import capture, checkpoints, deferred, pending
 from gputensor.lazy.evaluate import compute_all
 from gputensor.lazy.pending import lock
 from gputensor.lazy.writes import before_write
@@ -20,9 +20,12 @@ from gputensor.tensor import interception
 
 def _end(recorded: Recording) -> None:
     recording.active.set(None)
+    rollback, recorded.rollback = recorded.rollback, None
     recorded.close()
     if not recording.recordings:
         interception.stop()
+    if rollback is not None:
+        rollback.restore(before_write)
     _expect_errors(recorded)
     capture.release_host()
 
@@ -30,11 +33,10 @@ def _end(recorded: Recording) -> None:
 def _expect_errors(recorded: Recording) -> None:
     """Have the next read look at the flags that the steps may have set. The host's can be seen at once."""
     for flags in recorded.flags:
-        if flags.backend is not RECORDED_HOST:
+        if flags.backend is not RECORDED_HOST or flags.collect():
             deferred.unread[flags] = None
-        elif flags.first_set():
-            deferred.unread[flags] = None
-            capture.hold_on_host([*recorded.born, *recorded.used])
+    if deferred.unread and deferred.may_have_errors(RECORDED_HOST):
+        capture.hold_on_host([*recorded.born, *recorded.used])
 
 
 class CommandBuffer:
@@ -88,6 +90,9 @@ class CommandBuffer:
                     compute_all([*filter(recorded.born.__contains__, pending.live())])
                     self._list_storages(recorded)
                     self._recording, self._state = recorded, "recorded"
+                    if recorded.rollback is not None:
+                        with recording.acting_for(None):
+                            self._gradients.after_stop(recorded.rollback.gradients)
             finally:
                 _end(recorded)
                 if self._recording is None:
@@ -101,7 +106,7 @@ class CommandBuffer:
                 (self._outputs if changes else self._inputs).append((weakref.ref(storage), mem))
 
     def run(self) -> None:
-        """Repeat the recorded launches. Like any launch, it does not wait for an OpenCL device."""
+        """Repeat the recorded launches. It waits for a device only to check indices before it writes."""
         recorded = self._recording
         if recorded is None or self._state != "recorded":
             reasons = {"new": "has recorded nothing yet", "recording": "is still recording"}
@@ -117,6 +122,8 @@ class CommandBuffer:
                 for step in recorded.steps:
                     step()
                 self._gradients.after_run()
+            except checkpoints.Stopped as stopped:
+                self._gradients.after_stop(stopped.gradients)
             finally:
                 _expect_errors(recorded)
 
@@ -143,14 +150,7 @@ class CommandBuffer:
             if (storage := ref()) is not None:
                 capture.capture(storage)
         self._before_run()
-
-        def steps() -> None:
-            for step in recorded.steps:
-                step()
-
-        with recording.acting_for(None):
-            steps()
-        outer.steps.append(steps)
+        checkpoints.add_run(outer, recorded)
         outer.flags += [flags for flags in recorded.flags if flags not in outer.flags]
         outer.draws = None  # the next draw comes after these steps' own
 

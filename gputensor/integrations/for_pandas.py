@@ -29,6 +29,9 @@ _HELPERS = (
     (cast, "infer_dtype_from_scalar"),  # a scalar that fills a column
     (grouper, "_convert_grouper"),  # `groupby`
     (algorithms, "_ensure_arraylike"),  # `unique` and `factorize`
+    # These two wrap a ufunc's result, which they expect to be NumPy's own.
+    (pd.Index, "__array_ufunc__"),
+    (pd.arrays.NumpyExtensionArray, "__array_ufunc__"),
 )
 
 

@@ -17,7 +17,7 @@ from gputensor.core.dtypes import DOUBLES
 from gputensor.core.formula import Formula
 from gputensor.core.recording import Recording, Sublease
 from gputensor.core.storage import TensorStorage, View, flat_view, host_memory
-from gputensor.lazy import deferred, doubles, pending, placement
+from gputensor.lazy import checkpoints, deferred, doubles, pending, placement
 from gputensor.lazy.evaluate import compute, compute_all, snapshot
 from gputensor.lazy.pending import lock
 from gputensor.lazy.placement import HOST_DEVICE, localize
@@ -49,7 +49,10 @@ def capture(storage: TensorStorage) -> None:
 def note_write(storage: TensorStorage) -> None:
     """Note that this thread, if it is recording, is about to change a storage. Needs the lock."""
     active = recording.current()
-    if active is None or storage.backend is None or storage in active.written:
+    if active is None or storage.backend is None:
+        return
+    checkpoints.before_change(active, storage)
+    if storage in active.written:
         return
     active.written.add(storage)
     active.used.add(storage)

@@ -18,28 +18,36 @@ class Flags:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._errors: list[tuple[type[Exception], str]] = []
+        #: The first error that has been taken out of the table, until a read raises it.
+        self._found: Exception | None = None
         with recording.acting_for(None):
             self.table = backend.empty((_SLOTS,), INT32)
-            self._clear()
+        self._clear()
 
     def _clear(self) -> None:
-        self.backend.upload(self.table, np.zeros(_SLOTS, INT32))
+        with recording.acting_for(None):
+            self.backend.upload(self.table, np.zeros(_SLOTS, INT32))
 
-    def first_set(self) -> int:
-        """The first slot that a check has failed in, or 0. It waits for the device."""
+    def collect(self) -> bool:
+        """Whether a check has failed since the last call. It waits for the device, and keeps the error."""
         values = np.empty(len(self._errors) + 1, INT32)
         with recording.acting_for(None):
             self.backend.download(self.table, values)
         values[0] = 0
-        return int(values.argmax())
+        if slot := int(values.argmax()):
+            self._clear()
+            kind, message = self._errors[slot - 1]
+            self._found = self._found or kind(
+                f"{message}, in a step that a CommandBuffer recorded or replayed"
+            )
+        return bool(slot)
 
     def take_error(self) -> Exception | None:
         """The first error since the last call."""
-        if not (slot := self.first_set()):
-            return None
-        self._clear()
-        kind, message = self._errors[slot - 1]
-        return kind(f"{message}, in a step that a CommandBuffer recorded or replayed")
+        self.collect()
+        with lock:
+            error, self._found = self._found, None
+        return error
 
 
 #: The tables that steps may have written to since they were last looked at.

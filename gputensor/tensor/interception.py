@@ -12,6 +12,8 @@ from typing import Any, Literal
 from gputensor.core import recording
 from gputensor.core.config import Config, config
 from gputensor.lazy.capture import capture
+from gputensor.lazy.checkpoints import checkpoint
+from gputensor.lazy.pending import lock
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.handle import UNSTORED, Handle
 
@@ -76,6 +78,9 @@ def _get_grad(tensor: TensorBuffer) -> Any:
 
 
 def _set_grad(tensor: TensorBuffer, gradient: Any) -> None:
+    if (active := recording.current()) and _stored_view(tensor).storage not in active.born:
+        with lock:
+            checkpoint(active)
     if use := note_gradient_use(tensor, "set"):
         use.left = gradient
     vars(tensor)["_grad"] = gradient

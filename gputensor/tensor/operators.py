@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.host import HOST
+from gputensor.core import recording
 from gputensor.core.config import config
 from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor import hooks
@@ -83,9 +84,20 @@ def _binary(
     return method
 
 
+def _check_rebinding(scalar: Scalars) -> None:
+    """Refuse `total += ...` in a recorded block, if each run would start from the same older scalar."""
+    if (active := recording.current()) and scalar._view.storage not in active.born:
+        recording.refuse(
+            "an operator such as += on a scalar from before the block, which makes a new scalar",
+            "Keep what must advance in a 0-d array, such as gt.zeros(()) or gt.array(total).",
+        )
+
+
 def _in_place(ufunc: np.ufunc, plain: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if self._scalar:
+            if recording.recordings:
+                _check_rebinding(self)
             return NotImplemented  # so Python rebinds the name
         a, storage, memory, home = self._mirror
         if storage.host is memory and (a.size < config.min_device_size or home is HOST_DEVICE):
@@ -95,8 +107,11 @@ def _in_place(ufunc: np.ufunc, plain: Callable[[Any, Any], Any]) -> Callable[[An
                 if storage.host is not memory:
                     self._write_again(..., a)
                 return self
-        if type(other) not in _PLAIN and not hasattr(type(other), "__array_ufunc__") and _defers(other):
-            return NotImplemented  # as an ndarray does, for `__array_priority__` alone
+        if (kind := type(other)) is not type(self) and kind not in _PLAIN:
+            if hasattr(kind, "__array_ufunc__"):  # NumPy gives it its turn, or raises if that is None
+                return ufunc(self, other, out=(self,))
+            if _defers(other):
+                return NotImplemented  # as an ndarray does, for `__array_priority__` alone
         return hooks.ufunc(ufunc, "__call__", (self, other), {"out": (self,)})
 
     return method

@@ -1,6 +1,7 @@
 """A CommandBuffer's runs do what its block would, or the block raises."""
 
 import gc
+import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -363,6 +364,110 @@ def test_a_bad_index_while_recording(device):
     with pytest.raises(IndexError):
         np.asarray(y)
     assert float(x.sum()) == 3
+
+
+CHECKS = {
+    "read": lambda x, index: x[index],
+    "take": lambda x, index: np.take(x, index),
+    "write": lambda x, index: np.put(np.zeros_like(x), index, 1),
+    "embedding": lambda x, index: gt.nn.embedding(index, x[:, None]),
+    "choose": lambda x, index: np.choose(index, [1, 2, 3, 4]),
+}
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("min_device_size", [0, 1 << 16])
+@one_shape
+def test_no_write_follows_a_failed_check(device, min_device_size, check):
+    gt.config.min_device_size = min_device_size
+
+    def block(lookup, earlier, added, assigned, masked, scattered, ordered):
+        earlier += 1
+        lookup(earlier)
+        added += 1
+        assigned[1:3] = np.array([7.0, 8.0])
+        masked[masked > 1] = -1.0
+        np.add.at(scattered, [0, 0], 1.0)
+        ordered.sort()
+
+    index, theirs = gt.zeros(2, int), [np.array([3.0, 1, 2, 0]) for _ in range(6)]
+    ours, tape = [gt.asarray(each) for each in theirs], None
+    for last in (9, 9, 1, 9, 2):
+        index.upload([0, last])
+        if tape is None:
+            with gt.CommandBuffer() as tape:
+                block(lambda x: CHECKS[check](x, index), *ours)
+        else:
+            tape.run()
+        try:
+            block(operator.itemgetter(last), *theirs)
+        except IndexError:
+            with pytest.raises(ValueError if check == "choose" else IndexError):
+                np.asarray(ours[0])
+        assert_equal(ours, theirs)
+
+
+@one_shape
+def test_a_good_run_after_a_bad_one_writes_and_the_error_is_kept(device):
+    x, index, total = gt.ones(3), gt.asarray([0]), gt.zeros(1)
+    with gt.CommandBuffer() as tape:
+        total += x[index]
+    for value in (3, 1):
+        index.upload([value])
+        tape.run()
+    with pytest.raises(IndexError):
+        total.tolist()
+    assert total.tolist() == [2]
+
+
+@pytest.mark.parametrize("inner_writes", [False, True])
+@one_shape
+def test_a_bad_index_in_a_recorded_run_stops_the_outer_one(device, inner_writes):
+    x, index, total, count = gt.ones(3), gt.asarray([0]), gt.zeros(1), gt.zeros(1)
+    with gt.CommandBuffer() as inner:
+        picked = x[index]
+        if inner_writes:
+            total += picked
+    index.upload([3])
+    with gt.CommandBuffer() as outer:
+        inner.run()
+        count += 1
+    outer.run()
+    with pytest.raises(IndexError):
+        gt.synchronize()
+    assert (total.item(), count.item()) == (inner_writes, 0)
+    index.upload([2])
+    outer.run()
+    assert (total.item(), count.item()) == (2 * inner_writes, 1)
+
+
+def test_a_run_reads_nothing_back_unless_it_writes_after_a_check(native):
+    x, index, count = gt.ones(3), gt.asarray([0]), gt.zeros(1)
+    with gt.CommandBuffer() as tape:
+        count += 1
+        picked = x[index]
+        picked += 1
+    with gt.profile() as profile:
+        tape.run()
+    assert (profile.bytes_to_host, picked.item(), count.item()) == (0, 2, 2)
+
+
+@pytest.mark.parametrize("min_device_size", [0, 1 << 16])
+@one_shape
+def test_a_scalar_from_before_the_block_cannot_be_updated_in_place(device, min_device_size):
+    gt.config.min_device_size = min_device_size
+    x = gt.ones(4, int)
+    for name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():  # noqa: SIM905
+        for total in (x.sum(), x[0]):
+            with pytest.raises(gt.ReplayError, match="0-d array"), gt.CommandBuffer():
+                getattr(operator, f"i{name}")(total, 2)
+    total = gt.array(x.sum())
+    with gt.CommandBuffer() as tape:
+        part = x.sum()
+        part += 1
+        total += part
+    tape.run()
+    assert (int(part), int(total)) == (5, 14)
 
 
 def test_a_kernel_can_be_recorded_after_its_program_has_left_the_cache(native):

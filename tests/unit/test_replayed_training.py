@@ -1,5 +1,7 @@
 """Whole training steps give the same weights and gradients whether or not they are replayed."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from support import sample
@@ -106,6 +108,43 @@ def test_a_bad_label_raises_at_the_next_read(place):
     model.labels[2] = 2
     tape.run()
     assert np.isfinite(float(model.loss))
+
+
+def history_with_a_bad_label(first, block, after, bad_round, replay):
+    """Unrecorded, the block ends at the bad label. Nothing reads between it and `after` in a replay."""
+    model, tape, seen = Model(), None, []
+    model.follow(first)
+    for round in range(4):
+        gt.random.seed(round)
+        model.x.upload(sample((6, 5), seed=round))
+        model.labels.upload([0, 1, 2, 0, 1, 3 if round == bad_round else 2])
+        error = pytest.raises(IndexError, match="labels") if round == bad_round else contextlib.nullcontext()
+        if not replay:
+            with error:
+                model.follow(block)
+        elif tape is None:
+            with gt.CommandBuffer() as tape:
+                model.follow(block)
+        else:
+            tape.run()
+        model.follow(after)
+        if replay:
+            with error:
+                gt.synchronize()
+        seen += [np.asarray(p.detach()) for p in model.params]
+    return seen
+
+
+@pytest.mark.parametrize("bad_round", [0, 2])
+@pytest.mark.parametrize(
+    "schedule",
+    [("", "zbs", ""), ("", "bsz", ""), ("b", "bsz", ""), ("", "zb", "s"), ("", "b", "s")],
+    ids="-".join,
+)
+def test_a_step_with_a_bad_label_stops_there(place, schedule, bad_round):
+    got, want = (history_with_a_bad_label(*schedule, bad_round, replay) for replay in (True, False))
+    for ours, theirs in zip(got, want, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
 
 
 def test_a_run_is_a_write_to_saved_values(place):

@@ -15,6 +15,7 @@ import numpy as np
 from gputensor.core import recording
 from gputensor.core.errors import GradientError, ReplayError
 from gputensor.core.recording import Recording
+from gputensor.lazy.checkpoints import Gradients, checkpoint
 from gputensor.lazy.evaluate import compute_all
 from gputensor.lazy.pending import lock
 from gputensor.tape.mode import no_grad
@@ -42,6 +43,8 @@ def _outdate(steps: Iterable[Step]) -> None:
 def before_backward(steps: list[Step]) -> None:
     """Copy what was saved before the block began, since runs must not see later writes to it."""
     if active := recording.current():
+        with lock:  # the sooner a run waits, the more of it overlaps with what the program does next
+            checkpoint(active)
         with recording.acting_for(None):
             for step in steps:
                 for saved in saved_in(step.values.values()) if step.serial < active.first_step else ():
@@ -117,3 +120,10 @@ class ReplayedGradients:
         for use in self.uses:
             if (owner := use.owner()) is not None:
                 owner._grad = use.left
+
+    def after_stop(self, reached: Gradients) -> None:
+        """Bind each `grad` as it was at the checkpoint where a run stopped."""
+        for use in self.uses:
+            if (owner := use.owner()) is not None:
+                owner._grad = reached.get(owner.id, use.found) if use.earlier is None else use.earlier
+            use.earlier = None
