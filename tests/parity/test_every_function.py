@@ -1,5 +1,6 @@
 """A TensorBuffer goes to every function that NumPy can dispatch. It may fall back, but must not differ."""
 
+import contextlib
 import importlib
 import io
 import os
@@ -160,6 +161,9 @@ SAMPLES = {
     # NumPy 2.1 to 2.3 have these two.
     "in1d": lambda f, x: f(x.i, x.j),
     "trapz": lambda f, x: f(x.m),
+    # NumPy 2.6 adds these two.
+    "minmax": lambda f, x: f(x.m, axis=1),
+    "top_k": lambda f, x: np.sort(f(x.m, 2)[0]),
 }
 
 # Functions of text, dates or records only. They refuse a numeric TensorBuffer as they do such an ndarray.
@@ -254,23 +258,35 @@ LATER = {
     name: np.flip(array) * (1.5 if array.dtype.kind in "fc" else True) for name, array in OPERANDS.items()
 }
 LATER["rising"] = OPERANDS["rising"] * 0.75
-# A sample of those that must replay, so that raising is no way to pass.
-REPLAYED = {
-    "argsort",
-    "concatenate",
-    "cumsum",
-    "einsum",
-    "fft.rfft",
-    "put",
-    "std",
-    "take_along_axis",
-    "where",
-}
+# Exactly the sample calls that raise ReplayError, with words from its message. All others must replay.
+NOT_REPLAYED = by_name(
+    {
+        # They look at values on the host: for a shape, a check, a choice of method, or to return them.
+        """allclose argpartition argwhere array2string array_equal array_equiv array_repr array_str bincount
+    compress digitize extract flatnonzero geomspace histogram histogram2d histogram_bin_edges histogramdd
+    insert intersect1d lib.scimath.arccos lib.scimath.arcsin lib.scimath.arctanh lib.scimath.log
+    lib.scimath.log10 lib.scimath.log2 lib.scimath.logn lib.scimath.power lib.scimath.sqrt linalg.cholesky
+    linalg.inv linalg.matrix_power linalg.solve linalg.tensorinv linalg.tensorsolve linspace logspace
+    nanargmax nanargmin nonzero partition piecewise place ravel_multi_index real_if_close save savetxt savez
+    savez_compressed setdiff1d setxor1d strings.center strings.expandtabs strings.ljust strings.multiply
+    strings.replace strings.rjust strings.zfill tril_indices_from trim_zeros triu_indices_from union1d unique
+    unique_all unique_counts unique_inverse unique_values""": "a read on the host",
+        # They have no kernel.
+        """apply_along_axis apply_over_axes busday_count busday_offset in1d is_busday
+    lib.recfunctions.append_fields lib.recfunctions.assign_fields_by_name lib.recfunctions.merge_arrays
+    lib.recfunctions.rec_append_fields lib.recfunctions.repack_fields lib.recfunctions.require_fields
+    lib.recfunctions.stack_arrays lib.recfunctions.unstructured_to_structured linalg.cond linalg.eig
+    linalg.eigh linalg.eigvals linalg.eigvalsh linalg.lstsq linalg.matrix_rank linalg.pinv linalg.qr
+    linalg.svd linalg.svdvals poly polyadd polyder polydiv polyfit polyint polymul
+    polynomial.polynomial.polygrid2d polynomial.polynomial.polyval2d polynomial.polynomial.polyvalnd polysub
+    roots strings.mod trapz""": "falls back",
+    }
+)
 
 
 @pytest.fixture(params=os.environ.get("REPLAY_SWEEP", "host").split(","))
 def replays(request):
-    """Returns whether a call can be recorded, and checks a run of it on new data if so.
+    """Records a call, and checks a run of it on new data.
 
     The host compiles nothing, so it takes the sweep. REPLAY_SWEEP lists other variants, with commas between.
     """
@@ -279,17 +295,13 @@ def replays(request):
     def check(function, call):
         ours = SimpleNamespace(**{key: put(x, make_device(request.param)) for key, x in OPERANDS.items()})
         theirs = SimpleNamespace(**{key: array.copy() for key, array in LATER.items()})
-        try:
-            with gt.CommandBuffer() as tape:
-                got = call(function, ours)
-        except gt.ReplayError:
-            return False
+        with gt.CommandBuffer() as tape:
+            got = call(function, ours)
         for key, array in LATER.items():
             getattr(ours, key).upload(array)
         tape.run()
         want = call(function, theirs)
         assert_equal([got, *vars(ours).values()], [want, *vars(theirs).values()], rtol=1e-10, atol=1e-12)
-        return True
 
     return check
 
@@ -297,7 +309,9 @@ def replays(request):
 @pytest.mark.parametrize("name", [name for name in NAMES if name in CALLS])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
 def test_function_replayed(replays, name):
-    assert replays(function_named(name), CALLS[name]) or name not in REPLAYED
+    reason = NOT_REPLAYED.get(name)
+    with pytest.raises(gt.ReplayError, match=reason) if reason else contextlib.nullcontext():
+        replays(function_named(name), CALLS[name])
 
 
 @pytest.mark.parametrize("ufunc", [each for each in UFUNCS if each is not np.isnat], ids=lambda f: f.__name__)
@@ -305,4 +319,4 @@ def test_function_replayed(replays, name):
 def test_ufunc_replayed(replays, ufunc):
     floats = any(types.startswith("d" * ufunc.nin) for types in ufunc.types)
     names = (("m", "spd") if floats else ("i", "j"))[: ufunc.nin]
-    assert replays(ufunc, lambda f, x: f(*(getattr(x, name) for name in names)))
+    replays(ufunc, lambda f, x: f(*(getattr(x, name) for name in names)))
