@@ -1,5 +1,6 @@
 """Reading the rows of a table by index, and adding to them. Each is the other's gradient."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gputensor.core.layout import Shape
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
 from gputensor.functions.bounds import checked
+from gputensor.functions.gradients.algebra import scatter_dtype
 from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import ArrayLike, as_tensor, home_of, own
 from gputensor.functions.picks import Index, Pick
@@ -48,7 +50,7 @@ def _add(table: Any, indices: TensorBuffer, rows: TensorBuffer) -> TensorBuffer:
 
 @_take.gradient("table")
 def _(g: Any, shape: Shape, indices: TensorBuffer) -> TensorBuffer:
-    return _add(np.zeros_like(g, shape=shape), indices, g)
+    return _add(np.zeros_like(g, scatter_dtype(g, indices.size, math.prod(shape)), shape=shape), indices, g)
 
 
 _add.gradient("table")(lambda g: g)

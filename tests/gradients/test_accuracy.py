@@ -51,6 +51,15 @@ def test_float16_gradients_add_up(name):
     assert found.dtype == np.float16 and found.tolist() == [N, 0]
 
 
+@pytest.mark.parametrize(
+    "pick", [lambda t, index: t[index], lambda t, index: nn.embedding(index, t[:, None])]
+)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_million_repeats_add_up(pick, dtype):
+    found = slope(lambda t: pick(t, np.zeros(10**6, int)).mean(), np.ones(2, dtype))
+    np.testing.assert_allclose(found, [1, 0], rtol=1e-6)
+
+
 def test_float16_overlapping_windows_add_up():
     found = slope(lambda t: np.lib.stride_tricks.sliding_window_view(t, 2100), np.zeros(4199, np.float16))
     assert found[2099] == 2100

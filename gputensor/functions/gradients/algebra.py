@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core.dtypes import FLOAT16, FLOAT32
+from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from gputensor.functions.gradients.rules import is_tracked
-from gputensor.functions.operands import as_tensor
+from gputensor.functions.operands import as_tensor, lacks_float64
 from gputensor.tensor.buffer import TensorBuffer
+
+# Added one by one in float32, a million equal terms are out by 1%, and the sum stops at 2 ** 24 of them.
+# Double precision is slower, so it is kept for that many terms, in a table that is far smaller.
+_MANY_TERMS, _MANY_REPEATS = 1 << 19, 16
 
 
 def widened(value: Any) -> Any:
@@ -17,6 +21,12 @@ def widened(value: Any) -> Any:
     if isinstance(value, TensorBuffer) and value.dtype == FLOAT16:
         return as_tensor(value, FLOAT32)
     return np.float32(value) if isinstance(value, np.float16) else value
+
+
+def scatter_dtype(g: Any, count: int, table_size: int) -> DType:
+    """The dtype in which to add up a gradient that `count` indices picked from a table."""
+    is_long = count > _MANY_TERMS and g.size > _MANY_REPEATS * table_size and not lacks_float64(g)
+    return np.promote_types(g.dtype, FLOAT64 if is_long else g.dtype)
 
 
 def conj(x: Any) -> Any:

@@ -16,6 +16,7 @@ from gputensor.core.layout import Shape
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import ADD, UFUNCS
 from gputensor.core.storage import View
+from gputensor.functions.gradients.algebra import scatter_dtype
 from gputensor.functions.gradients.folds import FOLDS
 from gputensor.functions.gradients.rules import differentiable
 from gputensor.functions.operands import as_tensor, home_of, own, positions
@@ -49,9 +50,10 @@ def taken(line: View, index: View, locate: Locate, read: Callable[[], View]) -> 
 
 @taken.gradient("line")
 def _(g: Any, index: Any, locate: Locate, shape: Shape) -> Any:
-    total = own(record.fill(g.dtype.type(0), shape, home_of(g, index)))
+    dtype = scatter_dtype(g, index.size, shape[0])
+    total = own(record.fill(dtype.type(0), shape, home_of(g, index)))
     pick = locate(total._view, index._view)
-    pick.write(g._view, None if pick.distinct else loop_of(ADD, (g.dtype,) * 2, g.dtype))
+    pick.write(g._view, None if pick.distinct else loop_of(ADD, (dtype,) * 2, dtype))
     return total
 
 
