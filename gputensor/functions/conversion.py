@@ -37,6 +37,8 @@ from gputensor.tensor.scalars import in_numpy
 
 # NumPy's own limit. It also ends the search in a list that holds itself.
 _MAX_DIMS = 64
+# NumPy's signature gives `ndmax` the default 0, yet passing 0 asks for no axes. This zero can be told apart.
+_NO_LIMIT: int = type("_Default", (int,), {})(0)
 
 
 def _refuse_copy(reason: str) -> ValueError:
@@ -125,7 +127,7 @@ def _convert(
     if copy is not None:
         if isinstance(copy, str):
             raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
-        copy = bool(copy)
+        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     first = _first_item(value)
     to = Destination(first, **extras)
     to.swaps_bytes |= is_upload and not session.replaces_numpy
@@ -181,11 +183,11 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
-    ndmax: int = 0,
+    ndmax: int = _NO_LIMIT,
     **extras: Unpack[Extras],
 ) -> Any:
     """A new array from any data. Text, objects, dates and records stay in an ndarray."""
-    limit = {"ndmax": ndmax} if ndmax else {}
+    limit = {} if ndmax is _NO_LIMIT else {"ndmax": ndmax}
     return _convert(
         object, dtype, copy, order, extras, operator.index(ndmin), is_upload=True, subok=subok, **limit
     )

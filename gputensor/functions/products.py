@@ -48,7 +48,8 @@ def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Any:
     """The sum of products over the last axis of `a` and the last but one of `b`."""
     x, y = as_tensor(a), as_tensor(b)
     first, second = ((x.ndim - 1,), (max(y.ndim - 2, 0),)) if x.ndim and y.ndim else ((), ())
-    if stays_on_host(_shape(x, first, y, second), x, y, out=out):
+    # NumPy might be given a contiguous copy of a strided `out`, and would accept that.
+    if stays_on_host(_shape(x, first, y, second), x, y, out=out) and getattr(out, "is_contiguous", True):
         return hosted.run(np.dot, (a, b, out), {})
     result = _sum_pairs(x, first, y, second)
     if hasattr(out, "flags") and not (

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.core.dtypes import SUPPORTED
 from gputensor.functions.creation import empty
 from gputensor.functions.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import StandIn
@@ -56,7 +57,7 @@ class ndarray(np.ndarray, metaclass=_ArrayType):
         strides: Any = None,
         order: Any = None,
     ) -> Any:
-        if cls is ndarray and buffer is None and strides is None:
+        if cls is ndarray and buffer is None and strides is None and np.dtype(dtype) in SUPPORTED:
             return empty(shape, dtype, order)
         if isinstance(buffer, TensorBuffer):
             buffer = shared_with_numpy(buffer)

@@ -67,9 +67,13 @@ class FlatIterator:
 
     def __init__(self, base: Any) -> None:
         self.base = base
-        #: The flat index of the next element.
-        self.index = 0
+        self._index = 0
         self._elements = elements(base)
+
+    @property
+    def index(self) -> int:
+        """The flat index of the next element."""
+        return self._index
 
     @property
     def coords(self) -> tuple[int, ...]:
@@ -85,7 +89,7 @@ class FlatIterator:
 
     def __next__(self) -> Any:
         value = next(self._elements)
-        self.index += 1
+        self._index += 1
         return value
 
     def __len__(self) -> int:
@@ -148,6 +152,9 @@ class FlatIterator:
                 target[...] = values.reshape(target.shape if values.size > 1 else ())
                 return
         np.put(base, key if _holds_integers(key) else np.arange(base.size, like=base)[key], values)
+
+    def __delitem__(self, key: Any) -> None:
+        raise TypeError("Cannot delete iterator elements")
 
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)

@@ -56,6 +56,10 @@ class Protocols(Scalars):
         plain = array if isinstance(array, Protocols) else np.asarray(array)
         return plain[()] if return_scalar and not plain.ndim else plain
 
+    def __sizeof__(self) -> int:
+        """As an ndarray's: its shape and strides, and its elements unless it is a view."""
+        return object.__sizeof__(self) + 16 * self.ndim + (self.nbytes if self.base is None else 0)
+
     def to_numpy(self) -> NDArray[Any]:
         """The values, as an ndarray of their own: the same as `np.asarray(x)`."""
         return self.__array__()

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import sys
 from types import BuiltinFunctionType, MethodType
 
 import numpy as np
@@ -285,6 +286,29 @@ def test_flat_takes_the_keys_that_numpys_does(key):
 
     check(lambda xp: table(xp).flat[key])
     check(assigned)
+
+
+def test_flat_cannot_be_moved_or_shortened():
+    flat = table(gt).flat
+    with pytest.raises(AttributeError):
+        flat.index = 2
+    with pytest.raises(TypeError):
+        del flat[0]
+
+
+def test_getsizeof_counts_the_elements_that_an_array_owns():
+    x = gt.zeros(1000)
+    assert sys.getsizeof(x[::2]) < 1000 < x.nbytes < sys.getsizeof(x)
+
+
+@each(
+    lambda xp: xp.ndarray(2, "S0"),
+    lambda xp: xp.array([1, 2], object, ndmax=0),
+    lambda xp: xp.dot(table(xp), table(xp).T, xp.zeros((2, 4))[:, ::2]),
+    lambda xp: xp.asarray(table(xp), copy=np._CopyMode.IF_NEEDED),
+)
+def test_rare_arguments(body):
+    check(body)
 
 
 def test_array_wrap_strips_a_subclass():
