@@ -21,6 +21,7 @@ def _phantom(layout: Layout, itemsize: int, address: int) -> NDArray[Any]:
         "shape": layout.shape,
         "strides": tuple(stride * itemsize for stride in layout.strides),
         "typestr": f"|V{itemsize}",
+        "descr": [("", f"|V{itemsize}")],  # optional, but NumPy 2.1.0 crashes on a void type without it
         "data": ((1 << 60) + address, True),
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
