@@ -9,7 +9,7 @@ ON_DRIVER := $(BIN)/python tests/on_driver.py
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-variants test-large test-load test-thorough docstring-examples numpy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo test lint docs soak sweep reference test-pocl test-oclgrind test-variants test-floors test-large test-load test-thorough docstring-examples numpy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(VENV)/.examples: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -46,6 +46,23 @@ test-pocl: $(READY)
 # Every kernel under Oclgrind, with the CPU's shapes too, and with both widths of address.
 test-oclgrind: $(READY)
 	CI=1 KERNEL_TEST_BITS="32 64" $(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels $(ARGS)
+
+# The oldest releases that pyproject.toml allows, around a plain install. First those of [cpu] and [dask], on
+# Intel's driver. Then the older pyopencl that will do for a system's driver, on PoCL. PYTHON must be 3.11 or 3.12.
+FLOORS := build/floors
+FLOOR_TESTS ?= tests/kernels tests/parity/test_every_function.py tests/parity/test_ndarray.py \
+	tests/parity/test_views.py tests/unit/test_array_api.py tests/unit/test_pickles.py tests/unit/test_layout.py \
+	tests/integration/test_dask.py tests/integration/test_info.py
+PYOPENCL_TESTS ?= tests/integration/test_pyopencl.py tests/unit/test_user_kernels.py tests/unit/test_replay.py \
+	tests/faults/test_compiler_settings.py
+test-floors:
+	rm -rf $(FLOORS) build/lib
+	$(PYTHON) -m venv $(FLOORS)
+	pins=$$($(PYTHON) tests/floors.py cpu dask) && \
+		$(FLOORS)/bin/pip install --quiet --no-compile $$pins ".[cpu,dask]" pytest hypothesis tqdm
+	$(FLOORS)/bin/python -m pytest $(FLOOR_TESTS) $(ARGS)
+	$(FLOORS)/bin/pip install --quiet --no-compile $$($(PYTHON) tests/floors.py)
+	CI=1 $(FLOORS)/bin/python tests/on_driver.py pocl $(PYOPENCL_TESTS) $(ARGS)
 
 # Every ufunc over special and random values, with a table of the worst errors. ARGS="f4 c8" picks dtypes.
 sweep: $(READY)

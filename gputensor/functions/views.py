@@ -375,11 +375,10 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Any, ...]:
 @implements(np.trim_zeros)
 def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> TensorBuffer:
     """The view without the zeros at the front and back of some axes. Finding them reads the values."""
+    np.trim_zeros(np.ones(1), trim)  # for NumPy's own check of `trim`
     filt, trim = as_tensor(filt), trim.lower()
-    if trim not in ("fb", "bf", "f", "b"):
-        raise ValueError(f"unexpected character(s) in `trim`: {trim!r}")
     axes = axes_of(axis, filt.ndim)
-    if not axes:
+    if not axes or not ("f" in trim or "b" in trim):
         return filt
     nonzero: Any = filt != 0
     key = [slice(0) if each in axes else slice(None) for each in range(filt.ndim)]

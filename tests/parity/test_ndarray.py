@@ -172,7 +172,7 @@ SCALAR_USES = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore", "error:In future, it will be an error for 'np.bool'")
 @pytest.mark.parametrize(
     "value", [np.int32(3), np.float64(2.75), np.float16(2.5), np.True_, np.complex64(3)], ids=repr
 )
@@ -181,6 +181,9 @@ def test_scalars_act_as_numpys(native, value):
         scalar = gt.asarray(np.array([value]))[0]
         try:
             want = use(value)
+        except DeprecationWarning:  # a bool as an index, which later releases refuse
+            with pytest.raises(TypeError):
+                use(scalar)
         except (TypeError, ValueError, AttributeError) as error:
             with pytest.raises(type(error)):
                 use(scalar)
