@@ -109,7 +109,7 @@ def _quickly(value: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
 def _convert(
     value: Any,
     dtype: Any,
-    copy: bool | None,
+    copy: Any,
     order: Any,
     extras: Extras,
     ndmin: int = 0,
@@ -145,7 +145,7 @@ def _convert(
     if copy and order in ("A", "a"):
         order = "F" if isinstance(value, np.ndarray) and value.flags.fnc else "C"
     # What will stay NumPy's own is copied as NumPy copies it. The rest is copied once, on its way in.
-    keywords = dict(options, copy=None if copy else copy, order=order, ndmin=ndmin)
+    keywords: dict[str, Any] = dict(options, copy=None if copy else copy, order=order, ndmin=ndmin)
     try:
         array = np.array(array_likes.watched(value), dtype, **keywords)
     except array_likes.HandedOver as handed:

@@ -169,7 +169,7 @@ class Destination:
         # NumPy's own functions take `device="cpu"`, so that alone does not ask for a TensorBuffer.
         is_placed = isinstance(like, TensorBuffer) or not (device is None or str(device) == "cpu")
         #: Whether data in foreign byte order is converted. Else it stays NumPy's, with its bytes as they are.
-        self.swaps_bytes = is_placed or bool(requires_grad) or not (label is layout is memory_format is None)
+        self.swaps_bytes = is_placed or bool(requires_grad) or any((label, layout, memory_format))
 
     @property
     def device(self) -> DeviceLike:

@@ -1,0 +1,156 @@
+"""Run NumPy's own tests, from the installed wheel, under `python -m gputensor`: `make numpy-suite`.
+
+The runner gives gputensor to the modules under its working directory, so each file runs from its own folder,
+in a process of its own. A failure that `expected_failures.txt` does not explain fails the run.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+
+NUMPY = Path(np.__file__).parent
+EXPECTED = Path(__file__).with_name("expected_failures.txt")
+
+# The files that test what a user can call. Most others test NumPy's C API, its build, or its other dtypes.
+_FOLDERS = {
+    "_core": "api einsum function_base indexing item_selection multiarray numeric shape_base ufunc umath",
+    "lib": "arraypad arraysetops function_base histograms index_tricks io nanfunctions polynomial shape_base "
+    "stride_tricks twodim_base type_check",
+    "linalg": "linalg",
+    "fft": "helper pocketfft",
+    "polynomial": "chebyshev classes hermite hermite_e laguerre legendre polynomial",
+}
+FILES = [f"{folder}/{name}" for folder, names in _FOLDERS.items() for name in names.split()]
+
+
+class Outcome(NamedTuple):
+    #: Such as `lib/io::TestSavezLoad::test_big_arrays`.
+    test: str
+    #: "passed", "skipped" or "failed". What NumPy itself expects to fail counts as skipped.
+    kind: str
+    message: str = ""
+
+
+class Expectation(NamedTuple):
+    """A line of `expected_failures.txt`, with the reason that it stands under."""
+
+    reason: str
+    name: str
+    #: "", "device" or "crash": see the head of that file.
+    mark: str
+
+    def covers(self, test: str) -> bool:
+        """`*` is any text, and a test's name stands for all of its parameters."""
+        pattern = ".*".join(map(re.escape, self.name.split("*"))) + r"(\[.*\])?"
+        return re.fullmatch(pattern, test, re.DOTALL) is not None
+
+
+def read_expected(on_device: bool) -> list[Expectation]:
+    expected, reason = [], ""
+    for line in EXPECTED.read_text().splitlines():
+        if match := re.fullmatch(r" +(?:(device|crash) )?(.+)", line):
+            expected.append(Expectation(reason, match[2], match[1] or ""))
+        elif line and not line.startswith("#"):
+            reason = line
+    return [each for each in expected if on_device or each.mark != "device"]
+
+
+def _outcome(file: str, case: ElementTree.Element) -> Outcome:
+    classes = case.get("classname", "").partition(f"test_{file.partition('/')[2]}")[2].split(".")[1:]
+    test = "::".join([file, *classes, case.get("name", "")])
+    for problem in (*case.findall("failure"), *case.findall("error")):
+        return Outcome(test, "failed", problem.get("message", ""))
+    return Outcome(test, "passed" if case.find("skipped") is None else "skipped")
+
+
+def run_file(file: str, on_device: bool, reports: Path, selection: str, crashing: list[str]) -> list[Outcome]:
+    folder, name = file.split("/")
+    report = reports / f"{folder}-{name}.xml"
+    report.unlink(missing_ok=True)
+    # Nothing is written into the installation, and NumPy skips its tests that need gigabytes.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NPY_AVAILABLE_MEM": "1GB"}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    environment.pop("GPUTENSOR_MIN_DEVICE_SIZE", None)
+    if on_device:
+        environment["GPUTENSOR_MIN_DEVICE_SIZE"] = "0"
+    command = [sys.executable, "-m", "gputensor", "-m", "pytest", f"test_{name}.py", "-q", "-m", "not slow"]
+    command += ["-c", os.devnull, f"--rootdir={NUMPY}", f"--confcutdir={NUMPY}", "-p", "no:cacheprovider"]
+    command += ["--tb=short", "--disable-warnings", f"--junitxml={report}"]
+    command += ["-k", selection]
+    crashing = [test for test in crashing if test.startswith(f"{file}::")]
+    command += [f"--deselect={folder}/tests/test_{name}.py{test.removeprefix(file)}" for test in crashing]
+    log = report.with_suffix(".log")
+    with log.open("w") as output:
+        code = subprocess.call(
+            command,
+            cwd=NUMPY / folder / "tests",
+            env=environment,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    if code not in (0, 1, 5) or not report.exists():  # 1: some failed; 5: none was selected
+        return [Outcome(file, "failed", f"pytest ended with code {code}: {log.read_text()[-2000:]}")]
+    ran = [_outcome(file, case) for case in ElementTree.parse(report).iter("testcase")]
+    return ran if selection else ran + [Outcome(test, "failed") for test in crashing]
+
+
+def _rate(outcomes: list[Outcome]) -> str:
+    counts = Counter(outcome.kind for outcome in outcomes)
+    ran = counts["passed"] + counts["failed"]
+    return f"{counts['passed']:,} of {ran:,} pass ({counts['passed'] / max(ran, 1):.2%})"
+
+
+def summarise(outcomes: list[Outcome], expected: list[Expectation]) -> bool:
+    """Print the failures by reason, and say whether each had one."""
+    reasons, unexpected = Counter[str](), []
+    for outcome in outcomes:
+        if outcome.kind == "failed":
+            if reason := next((each.reason for each in expected if each.covers(outcome.test)), None):
+                reasons[reason] += 1
+            else:
+                unexpected.append(outcome)
+    for reason, count in reasons.most_common():
+        print(f"{count:6,}  {reason}")
+    for each in expected:
+        start = each.name.partition("*")[0]
+        if {x.kind for x in outcomes if x.test.startswith(start) and each.covers(x.test)} == {"passed"}:
+            print(f"Listed as failing, but passes: {each.name}")
+    for outcome in unexpected:
+        print(f"UNEXPECTED {outcome.test}: {' '.join(outcome.message.split())[:200]}")
+    print(f"NumPy {np.__version__}: {_rate(outcomes)}; {len(unexpected):,} unexpected failures")
+    return not unexpected
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", help="such as lib/arraypad, or lib for a folder; all by default")
+    parser.add_argument("--on-device", action="store_true", help="send arrays of every size to the device")
+    parser.add_argument("--reports", type=Path, help="keep pytest's output for each file in this folder")
+    parser.add_argument("-k", default="", help="select tests by name, as pytest does")
+    options = parser.parse_args()
+    if unknown := set(options.files) - {*FILES, *_FOLDERS}:
+        parser.error(f"unknown files {sorted(unknown)}; choose from {', '.join(FILES)}")
+    files = [each for each in FILES if not options.files or {each, each.split("/")[0]} & {*options.files}]
+    outcomes, expected = [], read_expected(options.on_device)
+    crashing = [each.name for each in expected if each.mark == "crash"]
+    with tempfile.TemporaryDirectory() as scratch:
+        reports = (options.reports or Path(scratch)).resolve()
+        reports.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            found = run_file(file, options.on_device, reports, options.k, crashing)
+            print(f"{file}: {_rate(found)}", flush=True)
+            outcomes += found
+    return 0 if summarise(outcomes, expected) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
