@@ -12,7 +12,7 @@ from gputensor.core.errors import NoGradient
 from gputensor.core.layout import contiguous
 from gputensor.core.ops import WHERE
 from gputensor.core.storage import View
-from gputensor.functions import array_likes, hosted
+from gputensor.functions import array_likes, float_errors, hosted
 from gputensor.functions.basic_indexing import assigned_value
 from gputensor.functions.destination import Destination, Extras, adopt_new, creation, small_mirror
 from gputensor.functions.operands import (
@@ -66,7 +66,13 @@ def _from_tensor(a: TensorBuffer, dtype: DType, copy: bool | None, order: Any, t
         a = own(a.to_device(to.home or BEST)._view)
         if dtype == a.dtype and _is_in_order(a, letter):
             return to.finish(a)
-    return to.finish(own(cast(a._view, dtype, axes)))
+
+    def convert() -> TensorBuffer:
+        return to.finish(own(cast(a._view, dtype, axes)))
+
+    if dtype == a.dtype or not float_errors.are_wanted():
+        return convert()
+    return float_errors.checked("asarray", np.asarray, (a, dtype), {}, convert)
 
 
 def _first_item(value: Any) -> Any:

@@ -98,7 +98,7 @@ class Methods(Scalars):
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         if order == "C" and copy is None and not self._scalar:
             return hooks.function(np.reshape, (self, _spread(shape)), {}, np.ndarray.reshape)
-        return hooks.function(np.reshape, (self, _spread(shape), order), {"copy": copy})
+        return hooks.function(np.reshape, (self, _spread(shape)), {"order": order, "copy": copy})
 
     def transpose(self, *axes: Any) -> Self:
         """The view with its axes permuted, by default reversed."""
