@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import gputensor as gt
 from gputensor.backends.opencl import drivers
 from gputensor.core.dtypes import DTYPES
+from gputensor.functions.hosted import arrays_in
 
 _SMALL = {"nvidia": False, "max_group_size": 256, "local_bytes": 32 << 10, "parameter_bytes": 1024}
 _SINGLE = {"has_float64": False, "has_wide_atomics": False}
@@ -89,7 +90,7 @@ def assert_equal(got, want, rtol=0.0, atol=0.0):
         for mine, theirs in zip(got, want, strict=True):
             assert_equal(mine, theirs, rtol, atol)
     elif isinstance(want, (np.ndarray, np.generic)) and want.dtype.kind in "biufc":
-        if isinstance(want, np.ndarray) or isinstance(got, gt.TensorBuffer):
+        if (isinstance(want, np.ndarray) and got is not want) or isinstance(got, gt.TensorBuffer):
             assert isinstance(got, gt.TensorBuffer), type(got)
             assert got._scalar == isinstance(want, np.generic), "a scalar and a 0-d array are mixed up"
         values = np.asarray(got)
@@ -105,8 +106,24 @@ def assert_equal(got, want, rtol=0.0, atol=0.0):
 def assert_same_as_numpy(function, *args, device=None, rtol=0.0, atol=0.0):
     """Run one body on copies of ndarrays and on the device: results, exception types and operands agree.
 
-    Returns the profile of the run on the device, including the reading of its results.
+    Where every size is sent to the device, it also runs at two tiny thresholds, which route as the default
+    does: at one only the largest operand starts on the device, and at the other only a larger result does.
+    Returns the profile of the first run on the device, including the reading of its results.
     """
+    profile = _compare(function, args, device, rtol, atol)
+    largest = max((each.size for each in arrays_in(args)), default=0)
+    with gt.use_device(device or gt.default_device()):
+        has_kernels = gt.default_device().kind != "host"
+    if largest and has_kernels and not gt.config.min_device_size:
+        try:
+            for gt.config.min_device_size in (largest, largest + 1):
+                _compare(function, args, device, rtol, atol)
+        finally:
+            gt.config.min_device_size = 0
+    return profile
+
+
+def _compare(function, args, device, rtol, atol):
     ours = put(args, device)
     theirs = [arg.copy("K") if isinstance(arg, np.ndarray) else arg for arg in args]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), gt.profile() as profile:

@@ -53,7 +53,10 @@ class Launches:
     def add(self, kernel: Kernel, groups: Any, group_size: Any, args: Sequence[Any]) -> None:
         own = new_handle(kernel.program, kernel.handle.function_name)
         for number, arg in enumerate(args):
-            own.set_arg(number, kernel.index_type(arg) if isinstance(arg, int) else arg)
+            if arg is None:  # older releases of pyopencl refuse it in `set_arg`
+                own._set_arg_null(number)
+            else:
+                own.set_arg(number, kernel.index_type(arg) if isinstance(arg, int) else arg)
         if self._launches and _driver_entry():
             self._bare.append(self._bound(self._launches[-1]))
         self._launches.append(_Launch(kernel.label, own, groups, group_size))

@@ -1,6 +1,7 @@
 """Neural-network operations and optimisers. Each operation has a gradient, and runs on every device."""
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+from gputensor.namespace.pickle_names import publish as _publish
 from gputensor.nn.activations import gelu, log_softmax, relu, sigmoid, silu, softmax
 from gputensor.nn.aft import aft_full
 from gputensor.nn.attention import scaled_dot_product_attention
@@ -37,3 +38,5 @@ __all__ = [
     "silu",
     "softmax",
 ]
+
+_publish(__name__, __all__)

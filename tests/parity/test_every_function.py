@@ -185,6 +185,7 @@ REFUSALS = {
 def name_of(function):
     """The name that users call it by. Before NumPy 2.2, `__module__` may be a private module."""
     module = function.__module__.replace("_core.defchararray", "char").replace("_core.strings", "strings")
+    module = module.replace("_scimath_impl", "scimath")
     return f"{module}.{function.__name__}".removeprefix("numpy.")
 
 
