@@ -10,7 +10,7 @@ import numpy as np
 from gputensor.core.config import config
 from gputensor.core.errors import NoGradient
 from gputensor.core.ops import UFUNCS
-from gputensor.functions import float_errors, hosted, plain, small, special, ufuncs
+from gputensor.functions import array_likes, float_errors, hosted, plain, small, special, ufuncs
 from gputensor.functions.gradients.rules import WITHOUT_GRADIENT
 from gputensor.functions.operands import device_of, home_of
 from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS, Entry, NoKernel
@@ -78,6 +78,10 @@ def _attempt(
         if numpy not in WITHOUT_GRADIENT:
             error.call = name
             raise
+    except ValueError as error:
+        if (arguments := array_likes.mended(error, args, kwargs)) is None:
+            raise
+        return _attempt(entry, name, numpy, first, *arguments)
     with no_grad():
         return _attempt(entry, name, numpy, first, args, kwargs)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gputensor.core import profiling, recording
 from gputensor.core.config import config
 from gputensor.core.device import Device
-from gputensor.core.dtypes import SUPPORTED, is_supported
+from gputensor.core.dtypes import SUPPORTED
 from gputensor.core.errors import FallbackError, FallbackWarning, NoGradient
 from gputensor.core.origins import caller_level
 from gputensor.core.storage import View, host_memory, locate
@@ -136,7 +136,7 @@ class _Call:
         for argument, given in self.given.values():
             if array is given:
                 return argument
-        if type(array) is not np.ndarray or not is_supported(array.dtype):
+        if type(array) is not np.ndarray or array.dtype not in SUPPORTED:
             return array
         borrowed = False
         for argument, given in self.given.values() if array.base is not None else ():

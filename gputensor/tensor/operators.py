@@ -43,6 +43,8 @@ def _unary(ufunc: np.ufunc, plain: Callable[[Any], Any]) -> Callable[[Any], Any]
 def _by_ufunc(ufunc: np.ufunc, plain: Any, self: Any, other: Any, swap: bool) -> Any:
     """A binary operator as its ufunc, or as whatever an ndarray's operator does in the ufunc's place."""
     kind = type(other)
+    if kind is np.ndarray and other.dtype.kind in "SUTM" and ufunc in (np.equal, np.not_equal):
+        return hooks.function(plain, (self, other), {})  # the operator answers where the ufunc has no loop
     if kind is not type(self) and kind not in _PLAIN:
         if plain and _needs_ndarray(other):  # the operator itself is then the fallback
             return hooks.function(plain, (other, self) if swap else (self, other), {})

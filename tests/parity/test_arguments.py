@@ -79,6 +79,13 @@ def table(xp):
     lambda xp: xp.full((2, 3), BIG),
     lambda xp: xp.tile(BIG, 2),
     lambda xp: xp.concatenate([table(xp), BIG]),
+    lambda xp: xp.hstack([table(xp), table(xp)], dtype=">f4"),
+    lambda xp: xp.concatenate([table(xp), table(xp)], dtype=">f4"),
+    lambda xp: xp.compress(xp.arange(2) > 0, BIG, 0),
+    lambda xp: xp.extract(table(xp) > 1, BIG),
+    lambda xp: xp.delete(BIG, xp.arange(1), 0),
+    lambda xp: xp.insert(BIG, 1, xp.arange(3), 0),
+    lambda xp: xp.take_along_axis(BIG, xp.zeros((2, 1), int), 1),
 )
 def test_byte_order_is_kept(body):
     check(body)
@@ -201,6 +208,10 @@ class Holder:
     lambda xp: xp.zeros_like([Holder(table(xp))]),
     lambda xp: xp.full_like(Holder(table(xp)), 2, str),
     lambda xp: xp.full((2, 2, 3), Holder(table(xp))),
+    lambda xp: table(xp) + Holder(table(xp)),
+    lambda xp: xp.concatenate([table(xp), Holder(table(xp))]),
+    lambda xp: table(xp)[Holder(xp.arange(1))],
+    lambda xp: (xp.zeros((2, 3)), x := xp.zeros((2, 3)), x.__setitem__(..., Holder(table(xp))))[1],
 )
 def test_an_array_method_may_return_one_of_ours(body):
     check(body)
@@ -306,6 +317,8 @@ def test_getsizeof_counts_the_elements_that_an_array_owns():
     lambda xp: xp.array([1, 2], object, ndmax=0),
     lambda xp: xp.dot(table(xp), table(xp).T, xp.zeros((2, 4))[:, ::2]),
     lambda xp: xp.asarray(table(xp), copy=np._CopyMode.IF_NEEDED),
+    lambda xp: table(xp) == np.array(["a"]),
+    lambda xp: xp.array(0.0) != np.array("a"),
 )
 def test_rare_arguments(body):
     check(body)
