@@ -35,7 +35,7 @@ class Candidate:
     @cached_property
     def outcome(self) -> Device | str:
         """The device once it has built and run a probe kernel, or why it could not."""
-        from gputensor.backends.opencl import drivers
+        from gputensor.backends.opencl.runtime import drivers
 
         return drivers.start(self.id, self.kind, self.handle)
 
@@ -83,7 +83,7 @@ def candidates() -> list[Candidate]:
 
 def _listed() -> list[tuple[str, str, str, Any]]:
     try:
-        from gputensor.backends.opencl import drivers
+        from gputensor.backends.opencl.runtime import drivers
     except Exception as error:  # it is missing, was built for another NumPy, or finds no OpenCL loader
         _state.failure = f"pyopencl could not be imported ({type(error).__name__}: {error})."
         return []

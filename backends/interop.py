@@ -14,14 +14,14 @@ _adopted: dict[Any, Device] = {}
 
 def arrays() -> ModuleType:
     """The module that converts pyopencl's arrays."""
-    from gputensor.backends.opencl import arrays
+    from gputensor.backends.opencl.runtime import arrays
 
     return arrays
 
 
 def user_kernels() -> ModuleType:
     """The module that builds users' code."""
-    from gputensor.backends.opencl import user_kernels
+    from gputensor.backends.opencl.runtime import user_kernels
 
     return user_kernels
 
@@ -55,7 +55,7 @@ def device_for(context: Any, queue: Any, *, exact: bool) -> Device:
         for device in known:
             if queue is None or (not exact and device.queue.device == queue.device):
                 return device
-        from gputensor.backends.opencl import drivers
+        from gputensor.backends.opencl.runtime import drivers
 
         candidates = discovery.candidates()
         ours = drivers.in_order_queue(context, queue)

@@ -10,7 +10,7 @@ from numpy.testing import overrides
 
 import gputensor.functions  # noqa: F401 (which fills the registry)
 from gputensor.core.ops import UFUNCS
-from gputensor.functions.registry import FUNCTIONS, UFUNC_METHODS
+from gputensor.dispatch.registry import FUNCTIONS, UFUNC_METHODS
 
 PAGE = Path(__file__).with_name("functions.md")
 MODULES = {

@@ -24,9 +24,9 @@ from numpy.fft import (
 )
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
-from gputensor.functions.conversion import asarray
-from gputensor.functions.fft import fftfreq, rfftfreq, transform
-from gputensor.functions.operands import ArrayLike
+from gputensor.dispatch.operands import ArrayLike
+from gputensor.functions.creation.conversion import asarray
+from gputensor.functions.fft.transforms import fftfreq, rfftfreq, transform
 from gputensor.namespace.exports import complete
 from gputensor.namespace.pickle_names import publish
 from gputensor.namespace.scipy_fft import __ua_function__ as __ua_function__

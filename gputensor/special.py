@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
-from gputensor.functions.special import scipy_function as _scipy_function
+from gputensor.functions.math.special import scipy_function as _scipy_function
 
 
 def __getattr__(name: str) -> Any:

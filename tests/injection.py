@@ -27,11 +27,11 @@ STATEFUL = tuple(
         "lazy.work",
         "lazy.writes",
         "core.lock",
-        "backends.opencl.backend",
-        "backends.opencl.commands",
-        "backends.opencl.pool",
-        "backends.opencl.threads",
-        "backends.opencl.transfer",
+        "backends.opencl.runtime.backend",
+        "backends.opencl.runtime.commands",
+        "backends.opencl.runtime.pool",
+        "backends.opencl.runtime.threads",
+        "backends.opencl.runtime.transfer",
     )
 )
 

@@ -18,8 +18,8 @@ from support import make_device
 from ulps import calls_of, combinations, complex_grid, loops_of, measure, operands_for, special_values
 
 import gputensor as gt
-from gputensor.backends.opencl import drivers
 from gputensor.backends.opencl.launchers import elementwise
+from gputensor.backends.opencl.runtime import drivers
 from gputensor.core.dtypes import DTYPES, real_dtype
 
 # "native" is what users get. The others compile the same functions at a GPU's widths, and for single values.

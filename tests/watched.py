@@ -9,10 +9,10 @@ import pyopencl as cl
 from strict import enforce_limits
 from support import make_device
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.programs import Programs
-from gputensor.backends.opencl.source import assemble, read
-from gputensor.backends.opencl.traits import _works_in_place
+from gputensor.backends.opencl.codegen.source import assemble, read
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Programs
+from gputensor.backends.opencl.runtime.traits import _works_in_place
 
 # A plan follows from these alone, so a case reaches the same kernels on every machine.
 _PORTABLE = {"nvidia": False, "compute_units": 2, "parameter_bytes": 1024}

@@ -1,12 +1,16 @@
-"""NumPy's functions on TensorBuffers, a module for each chapter of its reference.
+"""NumPy's functions on TensorBuffers, a package for each chapter of its reference.
 
-A module through which a user can first come here imports this package before any chapter. Python then makes
-it wait for another thread that is loading them, where importing a chapter would deadlock with that thread.
+Importing this package loads every function, and all that a call needs to reach one. A module through which a
+user can first come here imports it before any chapter. Python then makes that module wait for another thread
+that is loading the chapters, where importing one of them could deadlock with that thread.
 """
 
 import importlib
 import pkgutil
 
-# A chapter registers its functions as it is imported, so adding one is adding a file.
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+import gputensor.autograd
+import gputensor.dispatch.protocols  # noqa: F401
+
+# A module registers its functions as it is imported, so adding one is adding a file.
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

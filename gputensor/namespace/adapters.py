@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
-from gputensor.functions.reinterpret import shared_with_numpy
+from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import call, lowering, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import SUPPORTED
-from gputensor.functions.creation import empty
-from gputensor.functions.reinterpret import shared_with_numpy
+from gputensor.functions.creation.filled import empty
+from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import StandIn
 from gputensor.tensor.buffer import TensorBuffer
 

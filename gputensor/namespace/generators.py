@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.autograd.rules import is_tracked
 from gputensor.core import recording
 from gputensor.core.config import config
 from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
 from gputensor.core.recording import recordings
-from gputensor.functions.destination import small_mirror
-from gputensor.functions.gradients.rules import is_tracked
-from gputensor.functions.operands import check_writeable
-from gputensor.functions.redraws import redrawn
+from gputensor.dispatch.operands import check_writeable
+from gputensor.functions.creation.destination import small_mirror
 from gputensor.namespace import wrapping
 from gputensor.namespace.wrapping import StandIn, lowered, named_after
+from gputensor.replay.redraws import redrawn
 from gputensor.tensor.buffer import TensorBuffer
 
 _MODULE = "gputensor.random"

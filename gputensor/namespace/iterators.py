@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.functions.reinterpret import shared_with_numpy
+from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import StandIn, adopted, lowered, named_after
 from gputensor.tensor.buffer import TensorBuffer
 

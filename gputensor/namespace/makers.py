@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.autograd.rules import is_tracked
 from gputensor.core.config import config
-from gputensor.functions.gradients.rules import is_tracked
-from gputensor.functions.registry import F
-from gputensor.functions.reinterpret import shared_with_numpy
+from gputensor.dispatch.registry import F
+from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import adopted, lowered, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy

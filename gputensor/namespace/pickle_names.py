@@ -16,7 +16,7 @@ from gputensor.backends.host import HostBackend
 from gputensor.core.config import Config
 from gputensor.core.device import Device, resolve
 from gputensor.core.errors import DeviceError, NoGradient
-from gputensor.functions.random_stream import Stream
+from gputensor.functions.random.stream import Stream
 from gputensor.namespace import makers, public
 from gputensor.namespace.array_type import ndarray
 from gputensor.tensor.buffer import _unpickle

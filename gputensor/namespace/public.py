@@ -1,6 +1,8 @@
 """The names at the top of the package that are ours: additions to NumPy's, and replacements."""
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+from gputensor.autograd.backward import backward_hook
+from gputensor.autograd.transforms import grad, value_and_grad
 from gputensor.backends.discovery import devices
 from gputensor.core.config import config
 from gputensor.core.device import Device, default_device, use_device
@@ -15,10 +17,10 @@ from gputensor.core.errors import (
     GradientError,
     ReplayError,
 )
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.profiling import Profile, profile
 from gputensor.core.storage import TensorStorage
-from gputensor.functions.command_buffer import CommandBuffer
-from gputensor.functions.conversion import (
+from gputensor.functions.creation.conversion import (
     array,
     asanyarray,
     asarray,
@@ -29,7 +31,16 @@ from gputensor.functions.conversion import (
     copy,
     require,
 )
-from gputensor.functions.creation import (
+from gputensor.functions.creation.files import (
+    frombuffer,
+    fromfile,
+    fromiter,
+    fromstring,
+    genfromtxt,
+    load,
+    loadtxt,
+)
+from gputensor.functions.creation.filled import (
     empty,
     empty_like,
     eye,
@@ -44,19 +55,14 @@ from gputensor.functions.creation import (
     zeros,
     zeros_like,
 )
-from gputensor.functions.dlpack import from_dlpack
-from gputensor.functions.files import frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt
-from gputensor.functions.gradients.backward import backward_hook
-from gputensor.functions.gradients.transforms import grad, value_and_grad
-from gputensor.functions.memory_pool import MemoryPool, memory_pool
-from gputensor.functions.pyopencl_arrays import from_pyopencl, pyopencl_device, to_pyopencl
-from gputensor.functions.random_arrays import rand, randn
-from gputensor.functions.ranges import arange, geomspace, linspace, logspace
-from gputensor.functions.runtime import synchronize
-from gputensor.functions.topk import TopKResult, topk
-from gputensor.functions.user_elementwise import ElementwiseKernel
-from gputensor.functions.user_raw import RawKernel
-from gputensor.integrations.workers import pin_workers
+from gputensor.functions.creation.ranges import arange, geomspace, linspace, logspace
+from gputensor.functions.random.arrays import rand, randn
+from gputensor.functions.sorting.topk import TopKResult, topk
+from gputensor.interop.dlpack import from_dlpack
+from gputensor.interop.libraries.workers import pin_workers
+from gputensor.interop.pyopencl_arrays import from_pyopencl, pyopencl_device, to_pyopencl
+from gputensor.interop.user_elementwise import ElementwiseKernel
+from gputensor.interop.user_raw import RawKernel
 from gputensor.namespace.array_type import isscalar
 from gputensor.namespace.iterators import ndenumerate, nditer, nested_iters, vectorize
 from gputensor.namespace.makers import (
@@ -79,6 +85,8 @@ from gputensor.namespace.makers import (
     tril_indices,
     triu_indices,
 )
+from gputensor.namespace.memory_pool import MemoryPool, memory_pool
+from gputensor.namespace.runtime import synchronize
 from gputensor.namespace.standard import (
     __array_api_version__,
     __array_namespace_info__,
@@ -87,7 +95,7 @@ from gputensor.namespace.standard import (
     sort,
     unique_values,
 )
-from gputensor.tape.mode import no_grad
+from gputensor.replay.command_buffer import CommandBuffer
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import compute_strides
 

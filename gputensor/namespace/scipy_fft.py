@@ -15,8 +15,8 @@ import numpy as np
 
 from gputensor.core.config import config
 from gputensor.core.dtypes import FLOAT16, FLOAT32, is_supported
-from gputensor.functions import hosted
-from gputensor.functions.conversion import asarray
+from gputensor.dispatch import hosted
+from gputensor.functions.creation.conversion import asarray
 from gputensor.tensor.buffer import TensorBuffer
 
 _SUFFIXES = ("", "2", "n")

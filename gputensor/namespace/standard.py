@@ -12,8 +12,8 @@ import numpy as np
 
 from gputensor.backends.discovery import devices
 from gputensor.core.device import Device, DeviceLike, default_device, requested, resolve
-from gputensor.functions.operands import ArrayLike
-from gputensor.functions.sorting import mirrored
+from gputensor.dispatch.operands import ArrayLike
+from gputensor.functions.sorting.ordering import mirrored
 from gputensor.namespace.wrapping import named_after
 
 #: The version of the standard: that of the installed NumPy, whose functions ours are.

@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from gputensor.functions.builtin import binding_like
-from gputensor.functions.destination import Destination, adopt_new, small_mirror, tracking
-from gputensor.functions.registry import F
+from gputensor.dispatch.builtin import binding_like
+from gputensor.dispatch.registry import F
+from gputensor.functions.creation.destination import Destination, adopt_new, small_mirror, tracking
 from gputensor.tensor.buffer import TensorBuffer
 
 _HAS_ARRAYS = frozenset((np.ndarray, tuple))

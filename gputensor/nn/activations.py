@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.autograd.algebra import balanced
+from gputensor.autograd.rules import differentiable, partials
 from gputensor.core.operation import Op
-from gputensor.functions.gradients.algebra import balanced
-from gputensor.functions.gradients.rules import differentiable, partials
-from gputensor.functions.operands import ArrayLike, apply, as_tensor
-from gputensor.functions.special_ops import ERFC, LOGISTIC
+from gputensor.dispatch.operands import ArrayLike, apply, as_tensor
+from gputensor.functions.math.special_ops import ERFC, LOGISTIC
 from gputensor.nn.arguments import finished, floating, working
 from gputensor.tensor.buffer import TensorBuffer
 

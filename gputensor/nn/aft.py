@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.exponentials import fold_exponentials
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, as_tensor, own
+from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.lazy.work import Work
 from gputensor.nn.activations import sigmoid
 from gputensor.nn.arguments import finished, floating, tensors, working

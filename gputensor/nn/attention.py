@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.autograd.rules import differentiable
+from gputensor.autograd.transforms import grad
 from gputensor.backends.primitives.attention import Attention, attend, attend_backward
 from gputensor.core.formula import Formula
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.layout import Shape
 from gputensor.core.storage import View
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.gradients.transforms import grad
-from gputensor.functions.operands import ArrayLike, as_tensor, own
-from gputensor.functions.positional import coordinate
+from gputensor.dispatch.operands import ArrayLike, as_tensor, own
+from gputensor.functions.manipulation.positional import coordinate
 from gputensor.lazy.work import Work
 from gputensor.nn.arguments import finished, floating, tensors, working
-from gputensor.tape.mode import no_grad
 from gputensor.tensor.buffer import TensorBuffer
 
 # Up to this many queries, as when text is generated, the scores are no larger than the keys, and two matrix

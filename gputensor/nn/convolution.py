@@ -9,10 +9,10 @@ The axes are n (image), c and o (input and output channel), y and x (window), i 
 import math
 from typing import Any, NamedTuple
 
+from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Windows
-from gputensor.functions.contraction import Labels, contract
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, own
+from gputensor.dispatch.operands import ArrayLike, own
+from gputensor.functions.linalg.contraction import Labels, contract
 from gputensor.lazy import record
 from gputensor.nn.arguments import check_shape, floating, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, sliding, windows_of

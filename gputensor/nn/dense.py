@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import FLOAT32
-from gputensor.functions.contraction import contract
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, home_of
-from gputensor.functions.random_arrays import _stream
-from gputensor.functions.random_generator import DeviceGenerator
-from gputensor.functions.random_stream import Draw
+from gputensor.dispatch.operands import ArrayLike, home_of
+from gputensor.functions.linalg.contraction import contract
+from gputensor.functions.random.arrays import _stream
+from gputensor.functions.random.generator import DeviceGenerator
+from gputensor.functions.random.stream import Draw
 from gputensor.nn.arguments import check_shape, finished, floating, number, working
 from gputensor.tensor.buffer import TensorBuffer
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.autograd.algebra import scatter_dtype
+from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import INT64
 from gputensor.core.layout import Shape
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
-from gputensor.functions.bounds import checked
-from gputensor.functions.gradients.algebra import scatter_dtype
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, as_tensor, home_of, own
-from gputensor.functions.picks import Index, Pick
+from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own
+from gputensor.functions.indexing.bounds import checked
+from gputensor.functions.indexing.selection import Index, Pick
 from gputensor.lazy import record
 from gputensor.nn.arguments import check_shape, floating, tensors, working_dtype
 from gputensor.tensor.buffer import TensorBuffer

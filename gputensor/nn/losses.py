@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gputensor.functions.gradients.algebra import balanced
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, as_tensor, own, scalar_if_0d
+from gputensor.autograd.algebra import balanced
+from gputensor.autograd.rules import differentiable
+from gputensor.dispatch.operands import ArrayLike, as_tensor, own, scalar_if_0d
 from gputensor.nn.activations import log_total, probabilities, shifted
 from gputensor.nn.arguments import check_shape, compute_together, counting, floating, tensors
 from gputensor.nn.lookup import in_range

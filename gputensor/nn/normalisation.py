@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, as_tensor, axes_of
+from gputensor.autograd.rules import differentiable
+from gputensor.dispatch.operands import ArrayLike, as_tensor, axes_of
 from gputensor.nn.arguments import (
     check_shape,
     compute_together,

@@ -10,12 +10,12 @@ import numpy as np
 
 from gputensor.core import recording
 from gputensor.core.dtypes import FLOAT32, INT64, DType, real_dtype
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.overlap import overlaps
-from gputensor.functions.operands import check_writeable, home_of, own
+from gputensor.dispatch.operands import check_writeable, home_of, own
 from gputensor.lazy import record
 from gputensor.lazy.joint_writes import store_together
 from gputensor.nn.arguments import compute_together, number, working, working_dtype
-from gputensor.tape.mode import no_grad
 from gputensor.tensor.buffer import TensorBuffer
 
 Parameters = Iterable[TensorBuffer] | Mapping[Any, TensorBuffer]

@@ -4,10 +4,10 @@ import math
 import operator
 from typing import Any
 
+from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Pair, Windows, fold_windows
 from gputensor.core.storage import View
-from gputensor.functions.gradients.rules import differentiable
-from gputensor.functions.operands import ArrayLike, home_of, own
+from gputensor.dispatch.operands import ArrayLike, home_of, own
 from gputensor.lazy import record
 from gputensor.lazy.work import Work
 from gputensor.nn.arguments import floating

@@ -1,1 +1,1 @@
-"""The tape: what is recorded so that gradients can be worked out. `functions/gradients/` walks it."""
+"""The tape: what is recorded so that gradients can be worked out. `autograd/` walks it."""

@@ -9,10 +9,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.recording import recordings
 from gputensor.core.storage import View
 from gputensor.lazy import record
-from gputensor.tape.mode import no_grad
 from gputensor.tape.steps import RELEASED, Saved
 
 # A smaller copy takes less memory than the step that holds it.

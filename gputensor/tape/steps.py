@@ -15,8 +15,8 @@ from gputensor.core.device import Device, resolve
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import GradientError
 from gputensor.core.layout import Layout
+from gputensor.core.rules import Rule
 from gputensor.core.storage import TensorStorage, View, adopt
-from gputensor.tape.rules import Rule
 
 _serials = itertools.count()
 

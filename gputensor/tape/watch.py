@@ -6,18 +6,18 @@ from typing import Any
 
 from gputensor.core.dtypes import real_dtype
 from gputensor.core.errors import GradientError, NoGradient
+from gputensor.core.gradient_mode import enabled, no_grad
 from gputensor.core.node import Operand
 from gputensor.core.operation import Loop
 from gputensor.core.overlap import coincide, may_repeat
 from gputensor.core.reduction import Reduction
+from gputensor.core.rules import IDENTITY, OPERAND_NAMES, PARTIALS, REDUCTIONS, Rule
 from gputensor.core.storage import TensorStorage, View, flat_view
 from gputensor.lazy import record
 from gputensor.lazy.liveness import claim
 from gputensor.lazy.loans import is_lent
 from gputensor.lazy.pending import lock
 from gputensor.tape.constants import saved_copy
-from gputensor.tape.mode import enabled, no_grad
-from gputensor.tape.rules import IDENTITY, OPERAND_NAMES, PARTIALS, REDUCTIONS, Rule
 from gputensor.tape.steps import RELEASED, Edge, Place, Saved, Spent, Step, nothing
 
 #: Whether any storage has ever been watched. Until then, nobody need look through arguments for one.

@@ -10,10 +10,10 @@ import numpy as np
 
 from gputensor.core.device import requested
 from gputensor.core.errors import BufferSizeError
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.layout import layout_of
 from gputensor.core.storage import TensorStorage, View, host_memory
 from gputensor.lazy import placement
-from gputensor.tape.mode import no_grad
 from gputensor.tensor import hooks
 from gputensor.tensor.axes import AxisMethods
 from gputensor.tensor.dlpack import DLPack

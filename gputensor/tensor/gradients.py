@@ -6,9 +6,9 @@ from typing import Any, Self, TextIO
 import numpy as np
 
 from gputensor.core.errors import GradientError
+from gputensor.core.gradient_mode import no_grad
 from gputensor.lazy import record
 from gputensor.tape import watch
-from gputensor.tape.mode import no_grad
 from gputensor.tape.steps import Place, ancestors
 from gputensor.tensor import graph, hooks
 from gputensor.tensor.handle import Handle

@@ -1,4 +1,4 @@
-"""How a TensorBuffer reaches the functions, which sit above it. `functions/dispatch.py` fills these in."""
+"""How a TensorBuffer reaches the functions, which sit above it. `dispatch/protocols.py` fills these in."""
 
 from collections.abc import Callable
 from typing import Any

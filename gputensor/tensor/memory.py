@@ -6,11 +6,11 @@ import numpy as np
 
 from gputensor.core.device import Device, requested, resolve
 from gputensor.core.errors import BufferSizeError
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.storage import TensorStorage
 from gputensor.lazy import evaluate, placement, writes
 from gputensor.lazy.pending import lock
 from gputensor.tape import watch
-from gputensor.tape.mode import no_grad
 from gputensor.tensor.handle import Handle
 
 

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from gputensor.core.errors import NoGradient
-from gputensor.tape.numbers import note_taken
 from gputensor.tensor import hooks
 from gputensor.tensor.flags import Flags
 from gputensor.tensor.formats import order_letter
 from gputensor.tensor.iteration import FlatIterator
+from gputensor.tensor.numbers import note_taken
 from gputensor.tensor.scalars import Scalars
 
 

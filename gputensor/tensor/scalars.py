@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.errors import NoGradient
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.recording import is_pinned
 from gputensor.core.storage import host_memory
-from gputensor.tape.mode import no_grad
-from gputensor.tape.numbers import check_taker
 from gputensor.tensor.mirror import Mirrored
+from gputensor.tensor.numbers import check_taker
 
 
 def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:

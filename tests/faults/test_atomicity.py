@@ -10,8 +10,8 @@ from injection import STATEFUL, assert_in_order, failing, interrupt, long
 from support import make_device, sample
 
 import gputensor as gt
-from gputensor.backends.opencl import threads, transfer
 from gputensor.backends.opencl.launchers import compute, scatter
+from gputensor.backends.opencl.runtime import threads, transfer
 
 N = 256
 A, B = sample(N, np.int32), sample(N, np.int32, seed=1)

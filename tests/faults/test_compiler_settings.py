@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from gputensor.backends.opencl import compiler_settings
-from gputensor.backends.opencl.programs import Programs
+from gputensor.backends.opencl.runtime import compiler_settings
+from gputensor.backends.opencl.runtime.programs import Programs
 
 FAST = "-cl-fast-relaxed-math"
 FAST_MATH = {

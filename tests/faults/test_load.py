@@ -15,7 +15,7 @@ from injection import long
 from support import sample
 
 import gputensor as gt
-from gputensor.backends.opencl import commands
+from gputensor.backends.opencl.runtime import commands
 
 
 @contextmanager

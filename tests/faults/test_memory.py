@@ -11,7 +11,7 @@ from injection import assert_in_order, failing, long
 from support import assert_equal, sample
 
 import gputensor as gt
-from gputensor.backends.opencl import drivers
+from gputensor.backends.opencl.runtime import drivers
 
 N = 1 << 14
 A = sample(N)

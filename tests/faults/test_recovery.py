@@ -11,7 +11,7 @@ from support import assert_equal
 
 import gputensor as gt
 from gputensor.backends import discovery
-from gputensor.backends.opencl import backend, drivers, pocl_cache, programs
+from gputensor.backends.opencl.runtime import backend, drivers, pocl_cache, programs
 from gputensor.core import device
 
 PROGRAM = """

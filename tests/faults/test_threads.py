@@ -11,7 +11,7 @@ from support import assert_equal, make_device, sample
 
 import gputensor as gt
 from gputensor.core.lock import lock
-from gputensor.functions import hosted
+from gputensor.dispatch import hosted
 from gputensor.lazy import residence
 
 THREADS = 8

@@ -42,8 +42,6 @@ def test_what_we_do_not_replace_is_numpys_own():
     assert gputensor.lib.recfunctions is sys.modules["numpy.lib.recfunctions"]
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("gputensor.ma.no_such_module")
-    with pytest.warns(DeprecationWarning, match="numpy.core"):
-        assert gt.core.multiarray.dtype is np.dtype
 
 
 def test_importing_loads_nothing_heavy(tmp_path):

@@ -13,7 +13,7 @@ from finite_differences import assert_gradients
 from support import assert_equal, assert_same_as_numpy, kernels_run, make_device, sample
 
 import gputensor as gt
-from gputensor.functions.special import OPS
+from gputensor.functions.math.special import OPS
 
 EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 2, -2, 0.5, -1.5, 1e-20, -1e-20, 12, -12, 30, -30]
 NAMES = sorted(OPS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import gputensor as gt
-from gputensor.functions.operands import own
+from gputensor.dispatch.operands import own
 from kernel_cases.table import below, case, hosted, of, whole
 
 # Elementwise formulas, and users' expressions.

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gputensor.backends.opencl import pool
+from gputensor.backends.opencl.runtime import pool
 
 # pyopencl asks every device for NVIDIA's version, and every loaded program for a kernel of this name.
 _PYOPENCLS_PROBES = re.compile(

@@ -5,7 +5,7 @@ import pytest
 from support import assert_equal, assert_same_as_numpy, sample
 
 import gputensor as gt
-from gputensor.functions import minmax as ours
+from gputensor.functions.math import minmax as ours
 
 
 def minmax(a, **options):

@@ -11,7 +11,7 @@ from support import assert_equal, make_device, put, sample
 
 import gputensor as gt
 from gputensor import nn
-from gputensor.functions.special_ops import ERF, ERFC
+from gputensor.functions.math.special_ops import ERF, ERFC
 
 TOLERANCES = {np.float16: 2e-3, np.float32: 2e-6, np.float64: 1e-13}
 

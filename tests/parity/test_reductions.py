@@ -16,7 +16,8 @@ from support import (
 )
 
 import gputensor as gt
-from gputensor.functions import moments, reductions
+from gputensor.functions.math import reductions
+from gputensor.functions.statistics import moments
 
 # One of each way that a reduction is shared out: (shape, axis).
 GEOMETRIES = [

@@ -18,7 +18,7 @@ from support import (
 
 import gputensor as gt
 from gputensor.core.dtypes import DTYPES
-from gputensor.functions import topk as selection
+from gputensor.functions.sorting import topk as selection
 
 
 def expected_indices(a, k, axis=-1, largest=True):

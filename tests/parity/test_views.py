@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support import assert_equal, assert_same_as_numpy, dtypes, put, sample, shapes, strided_arrays
 
 import gputensor as gt
-from gputensor.functions.views import as_strided
+from gputensor.functions.manipulation.views import as_strided
 
 axis = st.integers(-4, 3)
 axes = st.one_of(st.none(), axis, st.lists(axis, max_size=3).map(tuple), st.lists(axis, max_size=3))

@@ -7,7 +7,7 @@ import pytest
 from support import assert_equal, make_device, sample
 
 import gputensor as gt
-from gputensor.backends.opencl import drivers
+from gputensor.backends.opencl.runtime import drivers
 
 
 @pytest.fixture(params=[0, 1000], ids=["kernels", "small"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gputensor as gt
-from gputensor.functions.registry import FUNCTIONS
+from gputensor.dispatch.registry import FUNCTIONS
 
 
 @pytest.fixture(autouse=True, params=[0, 1 << 16])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import shapes, strided_arrays
 
-from gputensor.backends.opencl.addressing import magic_for
+from gputensor.backends.opencl.codegen.addressing import magic_for
 from gputensor.core import layout as layouts
 from gputensor.core.overlap import may_repeat, overlaps
 from gputensor.core.storage import View, adopt

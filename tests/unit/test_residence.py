@@ -10,7 +10,7 @@ import pytest
 from support import assert_equal, make_device, sample
 
 import gputensor as gt
-from gputensor.backends.opencl import programs
+from gputensor.backends.opencl.runtime import programs
 from gputensor.lazy import liveness
 
 

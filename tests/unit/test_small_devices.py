@@ -12,7 +12,7 @@ from interpreter import interpreter
 from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
 import gputensor as gt
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.lazy import doubles
 
 X, D, N = sample((6, 8)), sample((6, 8), np.float64, 1), sample((6, 8), np.int64, 2)

@@ -5,11 +5,18 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gputensor.backends.opencl import matmul_plan
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
-from gputensor.backends.opencl.source import Parts, define_lines, read, type_defines, type_name, type_parts
-from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES, Traits
+from gputensor.backends.opencl.codegen.fuser import Reader
+from gputensor.backends.opencl.codegen.source import (
+    Parts,
+    define_lines,
+    read,
+    type_defines,
+    type_name,
+    type_parts,
+)
+from gputensor.backends.opencl.launchers import matmul_plan
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
 from gputensor.backends.primitives.attention import Attention, attend, attend_backward
 from gputensor.core.dtypes import INT64, DType
 from gputensor.core.formula import POSITION, Formula, Structure, is_wide

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.launchers import elementwise, permute, reduce
 from gputensor.backends.opencl.launchers.elementwise import Launch
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import REDUCE, Formula, Structure, is_wide
 from gputensor.core.storage import View

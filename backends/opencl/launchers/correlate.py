@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import type_defines, type_parts
+from gputensor.backends.opencl.codegen.fuser import Reader
+from gputensor.backends.opencl.codegen.source import type_defines, type_parts
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.correlate import correlate
 from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.rounding import ceil_div

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.launchers.walks import (
     CPU_RUN,
     CPU_WIDTH,
@@ -12,6 +11,7 @@ from gputensor.backends.opencl.launchers.walks import (
     unordered_reader,
     vector_width,
 )
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.scatter import count
 from gputensor.core.formula import Formula, is_wide
 from gputensor.core.rounding import ceil_div

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.functions import UserCall
-from gputensor.backends.opencl.fuser import Reader, Writer
-from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
+from gputensor.backends.opencl.codegen.functions import UserCall
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import APPLY, GATHER, LOAD, Formula, Structure
 from gputensor.core.layout import Layout

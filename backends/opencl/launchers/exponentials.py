@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
+from gputensor.backends.opencl.codegen.fuser import Reader
 from gputensor.backends.opencl.launchers.walks import GROUP_SIZE
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.exponentials import fold_exponentials
 from gputensor.core.formula import LOAD, Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE

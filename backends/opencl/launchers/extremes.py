@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
+from gputensor.backends.opencl.codegen.fuser import Reader
+from gputensor.backends.opencl.codegen.source import memory_type, type_name, type_parts
 from gputensor.backends.opencl.launchers.walks import (
     CPU_RUN,
     RESIDENT_ITEMS,
@@ -12,8 +12,8 @@ from gputensor.backends.opencl.launchers.walks import (
     unordered_reader,
     vector_width,
 )
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import memory_type, type_name, type_parts
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.extremes import extremes
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula, Structure

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import element_type, scalar_type
 from gputensor.backends.opencl.launchers.elementwise import Targets
-from gputensor.backends.opencl.source import element_type, scalar_type
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import Job, by_lapack, factorise
 from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.rounding import ceil_div, power_above

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.base import TABLE_CACHES
-from gputensor.backends.opencl.backend import OpenCLBackend
 from gputensor.backends.opencl.launchers import fft_lanes, fft_tiles
 from gputensor.backends.opencl.launchers.fft_kernel import Job
 from gputensor.backends.opencl.launchers.fft_passes import schedule
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.fft import Transform, fft
 from gputensor.core.dtypes import DType, real_dtype
 from gputensor.core.formula import LOAD, NARROW_LIMIT, Formula, Structure

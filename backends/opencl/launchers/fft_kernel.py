@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import Parts, generic_parts, read, scoped, type_defines
 from gputensor.backends.opencl.launchers import fft_tables as tables
 from gputensor.backends.opencl.launchers.fft_passes import Pass, Schedule
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import Parts, generic_parts, read, scoped, type_defines
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula, Structure
 from gputensor.core.layout import Layout

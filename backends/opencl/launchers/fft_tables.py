@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.backends.opencl.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.core.dtypes import DType
 
 #: The size of the fine half of a long line's table of twists: 16 KB at most, which stays in any cache.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputensor.backends.opencl.launchers import fft_tables as tables
 from gputensor.backends.opencl.launchers.fft_kernel import Ends, Job, Launch
 from gputensor.backends.opencl.launchers.fft_passes import PRIMES, Limits, Pass, factorisations
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import Formula
 from gputensor.core.rounding import ceil_div

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.walks import flat_groups, large_group, vector_width
-from gputensor.backends.opencl.programs import Kernel
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.mask import Packed, compress, expand, pack
 from gputensor.core.dtypes import INT64
 from gputensor.core.formula import Formula, Structure, is_wide

@@ -7,20 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.backends.opencl import matmul_plan as plans
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
-from gputensor.backends.opencl.matmul_plan import Sizes
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import (
-    Parts,
-    generic_parts,
-    read,
-    scoped,
-    type_name,
-    type_parts,
-)
-from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import Parts, generic_parts, read, scoped, type_name, type_parts
+from gputensor.backends.opencl.launchers import matmul_plan as plans
+from gputensor.backends.opencl.launchers.matmul_plan import Sizes
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
+from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.matmul import matmul
 from gputensor.core import layout as layouts
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType

@@ -9,12 +9,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputensor.backends.opencl.addressing import Groups
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.addressing import Groups
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import generic_parts, type_name
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
-from gputensor.backends.opencl.source import generic_parts, type_name
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import Layout, Shape, layout_of
 from gputensor.core.rounding import ceil_div, power_above, power_below

@@ -6,16 +6,16 @@ from functools import cache
 
 import numpy as np
 
-from gputensor.backends.opencl import reduce_plan
-from gputensor.backends.opencl.addressing import Groups
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.functions import loop_function
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.addressing import Groups
+from gputensor.backends.opencl.codegen.functions import loop_function
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import Parts, read, scoped, type_defines, type_name, type_parts
+from gputensor.backends.opencl.launchers import reduce_plan
 from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.launchers.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan
 from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan
-from gputensor.backends.opencl.source import Parts, read, scoped, type_defines, type_name, type_parts
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.core.formula import LOAD, REDUCE, Formula, Structure
 from gputensor.core.operation import loop_of
 from gputensor.core.reduction import Reduction, identity

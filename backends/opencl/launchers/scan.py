@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.functions import loop_function
-from gputensor.backends.opencl.fuser import Reader, Writer
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import Parts, read, scoped, type_defines
+from gputensor.backends.opencl.codegen.functions import loop_function
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import Parts, read, scoped, type_defines
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.scan import reduce_segments, scan
 from gputensor.core.dtypes import FLOAT32, INT64
 from gputensor.core.formula import Formula, Structure, is_wide

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import Parts, memory_type
 from gputensor.backends.opencl.launchers.walks import (
     CPU_RUN,
     CPU_WIDTH,
@@ -16,8 +16,8 @@ from gputensor.backends.opencl.launchers.walks import (
     filled,
     flat_groups,
 )
-from gputensor.backends.opencl.source import Parts, memory_type
-from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import DType
 from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.functions import cast_function, loop_function
+from gputensor.backends.opencl.codegen.functions import cast_function, loop_function
+from gputensor.backends.opencl.codegen.source import Parts, element_type, type_name
 from gputensor.backends.opencl.launchers.scatter import Scatter
 from gputensor.backends.opencl.launchers.walks import Tally, filled, plan_tally
-from gputensor.backends.opencl.source import Parts, element_type, type_name
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scatter import scatter_fold
 from gputensor.backends.primitives.sort import argsort

@@ -1,8 +1,8 @@
 """Launches `sort/search.cl`."""
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
-from gputensor.backends.opencl.source import generic_parts, memory_type
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import generic_parts, memory_type
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.sort import search
 from gputensor.core.formula import Formula, is_wide
 from gputensor.core.rounding import ceil_div

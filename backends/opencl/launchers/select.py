@@ -11,11 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import Parts, define_lines, generic_parts, memory_type, read, type_parts
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.codegen.fuser import Reader
+from gputensor.backends.opencl.codegen.source import (
+    Parts,
+    define_lines,
+    generic_parts,
+    memory_type,
+    read,
+    type_parts,
+)
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
+from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.select import KEY, MAX_ORDERED, key_dtype, partition, select
 from gputensor.core.dtypes import INT64

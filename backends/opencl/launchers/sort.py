@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.programs import Kernel
-from gputensor.backends.opencl.source import Parts, element_type, generic_parts, read, scoped, type_defines
-from gputensor.backends.opencl.threads import run_together
-from gputensor.backends.opencl.traits import Traits
+from gputensor.backends.opencl.codegen.source import (
+    Parts,
+    element_type,
+    generic_parts,
+    read,
+    scoped,
+    type_defines,
+)
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.programs import Kernel
+from gputensor.backends.opencl.runtime.threads import run_together
+from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scan import scan
 from gputensor.backends.primitives.sort import argsort, sort

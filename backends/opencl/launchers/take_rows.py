@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE, flat_groups, vector_width
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.take_rows import take_rows
 from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.layout import CACHE_SIZE, contiguous

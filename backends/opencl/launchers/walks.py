@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.backends.opencl.addressing import Groups
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader
-from gputensor.backends.opencl.source import Parts, read
-from gputensor.backends.opencl.traits import GPU_VECTOR_BYTES
+from gputensor.backends.opencl.codegen.addressing import Groups
+from gputensor.backends.opencl.codegen.fuser import Reader
+from gputensor.backends.opencl.codegen.source import Parts, read
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.compute import compute
 from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
 from gputensor.core.layout import CACHE_SIZE, Shape

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from gputensor.backends.opencl.addressing import Groups, magic_for
-from gputensor.backends.opencl.backend import OpenCLBackend
-from gputensor.backends.opencl.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.addressing import Groups, magic_for
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import element_type, read, type_defines
 from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE, vector_width
-from gputensor.backends.opencl.source import element_type, read, type_defines
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.windows import Windows, fold_windows, window_extremes
 from gputensor.core.formula import NARROW_LIMIT, Formula, Structure
 from gputensor.core.layout import CACHE_SIZE

@@ -1,0 +1,1 @@
+"""Writing OpenCL C from a formula's structure."""

@@ -1,0 +1,1 @@
+"""A device at work: its driver, queue, memory, programs and transfers."""

@@ -1,0 +1,231 @@
+"""One OpenCL device: its context, queue, memory and kernels."""
+
+import atexit
+import ctypes
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, Concatenate
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from gputensor.backends.base import Backend, P, Primitive, R
+from gputensor.backends.opencl.codegen.source import Parts, assemble
+from gputensor.backends.opencl.launchers import reduce_plan
+from gputensor.backends.opencl.runtime import replay
+from gputensor.backends.opencl.runtime.commands import Commands, seconds_of, translated
+from gputensor.backends.opencl.runtime.pool import Pool
+from gputensor.backends.opencl.runtime.programs import Kernel, Programs
+from gputensor.backends.opencl.runtime.sharing import Sharing
+from gputensor.backends.opencl.runtime.traits import Traits
+from gputensor.backends.opencl.runtime.transfer import Transfers
+from gputensor.core import profiling, recording
+from gputensor.core.device import Device
+from gputensor.core.dtypes import DType
+from gputensor.core.errors import DeviceError
+from gputensor.core.lock import without_lock
+from gputensor.core.recording import recordings
+from gputensor.core.storage import TensorStorage, View, host_storage
+
+# A reduction never stores its input, which may be far larger than any buffer. One of more elements than this
+# would keep a CPU busy for many minutes, and is a mistake in a broadcast.
+_MAX_UNSTORED = 1 << 40
+_MAX_KERNELS = 1024
+# Where a move stalls the queue, more small operations than a loop body has between two large ones.
+_PATIENCE = 64
+# Kernel arguments kept back from a formula, for its targets and the algorithm's own.
+_RESERVED_ARGUMENT_BYTES = 256
+# Stands for the storage in a view that a recording keeps, which must not keep the storage alive.
+_NOWHERE = host_storage(np.empty(0), None)
+
+
+class OpenCLBackend(Backend):
+    _forked = False
+
+    def __init__(self, id: str, kind: str, handle: Any, traits: Traits, queue: Any = None) -> None:
+        self.device = Device(id, handle.name.strip(), kind, self)
+        self.traits = traits
+        self.argument_bytes = traits.parameter_bytes - _RESERVED_ARGUMENT_BYTES
+        self.has_float64 = self.traits.has_float64
+        self.patience = 0 if traits.shares_host_memory else _PATIENCE
+        self.context = cl.Context([handle]) if queue is None else queue.context
+        self.queue = queue or cl.CommandQueue(
+            self.context, handle, cl.command_queue_properties.PROFILING_ENABLE
+        )
+        self.sharing = Sharing(self)
+        self.commands = Commands(self.queue)
+        self.pool = Pool(self.context, self.queue, traits, self.finish)
+        self.works_in_place = traits.shares_host_memory
+        self.max_elements = max(traits.max_buffer_bytes, _MAX_UNSTORED)
+        self._transfers = Transfers(self.context, self.queue, traits, self.commands)
+        options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
+        if not traits.has_float64:  # some compilers refuse a literal such as 0.5 in a user's code
+            options.append("-cl-single-precision-constant")
+        self._programs = Programs(self.context, handle, options)
+        self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
+        self._kernels = lru_cache(_MAX_KERNELS)(self._build)
+        # Kernels still running at exit would use memory that Python is freeing.
+        atexit.register(lambda: None if self._forked else self.commands.close())
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._abandon)
+
+    def _abandon(self) -> None:
+        """In a forked child the driver's threads are gone, so any call to it may hang, even a release."""
+        self._forked, self.max_elements = True, -1
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # so that nothing is released at exit
+
+    def _check_process(self) -> None:
+        if self._forked:
+            raise DeviceError(
+                f"this array is on {self.device}, which a forked child cannot use. Start processes with "
+                "multiprocessing.get_context('spawn'), or pass np.asarray(x) to the child."
+            )
+
+    def allocate(self, storage: TensorStorage) -> None:
+        self._check_process()
+        if recordings and (active := recording.current()):
+            lease: Any = active.lease(self, storage.nbytes, self.pool.lease)
+        else:
+            lease = self.pool.lease(storage.nbytes)
+        storage.lease, storage.mem, storage.backend = lease, lease.mem, self
+        self.allocated += lease.nbytes
+        self.crowded = self.pool.is_crowded(self.allocated)
+
+    def check_size(self, nbytes: int) -> None:
+        self._check_process()
+        self.pool.check_size(nbytes)
+
+    def upload(self, target: View, data: NDArray[Any]) -> None:
+        self._check_process()
+        if data.size:
+            start = target.offset * target.dtype.itemsize
+            if recordings and (active := recording.current()):
+                return replay.copy(active, self, self.constant(data).storage, target.storage.mem, start)
+            try:
+                with self.sharing.ordered((mem := target.storage.mem,)):
+                    self._transfers.upload(mem, start, self.sharing.apart_from(mem, data).view(np.uint8))
+            except cl.Error as error:
+                raise translated(error, f"copy {data.nbytes:,} bytes to {self.device}") from error
+            profiling.count_transfer(to_device=data.nbytes)
+
+    def download(self, source: View, data: NDArray[Any]) -> None:
+        self._check_process()
+        if data.size:
+            if recordings:
+                recording.refuse_read()
+            start = source.offset * source.dtype.itemsize
+            try:
+                with self.sharing.ordered((mem := source.storage.mem,)):
+                    self._transfers.download(mem, start, data.view(np.uint8))
+            except cl.Error as error:
+                raise translated(error, f"copy {data.nbytes:,} bytes from {self.device}") from error
+            profiling.count_transfer(to_host=data.nbytes)
+
+    def finish(self) -> None:
+        self._check_process()
+        try:
+            self.commands.finish()
+        except cl.Error as error:
+            raise translated(error, f"finish the work on {self.device}") from error
+
+    def latest_launch(self) -> object:
+        return self.commands.latest[0]
+
+    def surrender(self, storage: TensorStorage) -> NDArray[Any]:
+        if not self.traits.shares_host_memory:
+            return super().surrender(storage)
+        self.finish()  # the storage keeps its buffer, which is this same memory
+        memory: NDArray[Any] = storage.mem.hostbuf[: storage.nbytes].view(storage.dtype)
+        return memory
+
+    def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
+        if self._forked:
+            self._check_process()
+        return primitive.launcher
+
+    def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
+        return self._reduce_plan(rows, length, interleaved, dtype).fusable
+
+    def owns(self, context: object) -> bool:
+        return isinstance(context, cl.Context) and context == self.context
+
+    def constant(self, values: NDArray[Any]) -> View:
+        """A table for a launch plan to keep, such as twiddle factors."""
+        with recording.acting_for(None):
+            view = self.empty(values.shape, values.dtype)
+            self.upload(view, np.ascontiguousarray(values).ravel())
+        return view
+
+    def kernel(
+        self, file: str, name: str, parts: Parts = (), /, *, wide: bool = False, **defines: object
+    ) -> Kernel:
+        """The kernel `name` from a file in `kernels_cl/`, compiled at most once.
+
+        Its source is `common.cl`, then `parts` (each once), then `defines`, then the file. `wide` makes
+        `idx_t` 64 bits. Kernels that differ only in `name` share one compilation.
+        """
+        return self._kernels(file, name, parts, wide or self.traits.always_wide, tuple(defines.items()))
+
+    def _build(
+        self, file: str, name: str, parts: Parts, wide: bool, defines: tuple[tuple[str, object], ...]
+    ) -> Kernel:
+        device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
+        try:
+            program = self._programs.get(assemble(device, parts, dict(defines), file))
+            return Kernel(program, name, wide)
+        except cl.Error as error:
+            raise translated(error, f"build the kernel {name} for {self.device}") from error
+
+    def launch(
+        self, kernel: Kernel, groups: int | tuple[int, ...], group_size: int | tuple[int, ...], *args: Any
+    ) -> None:
+        """Enqueue `groups` work-groups.
+
+        An argument is a buffer (`view.storage.mem`), a Python int for an `idx_t`, or a NumPy scalar.
+        """
+        if isinstance(groups, int):
+            groups, group_size = (groups,), (group_size,)  # type: ignore[assignment]
+        if 0 in groups:
+            return
+        try:
+            if not kernel.typed:
+                kernel.declare(args)
+            kernel.handle.set_args(*args)
+            call: Any = kernel.handle, groups, group_size, args
+            if self.sharing.links:
+                with self.sharing.ordered(args):
+                    event = self.commands.enqueue(*call)
+            else:
+                event = self.commands.enqueue(*call)
+            if recordings and (active := recording.current()):
+                replay.add_launch(active, self, kernel, groups, group_size, args)
+        except cl.Error as error:
+            raise translated(error, f"launch the kernel {kernel.label} on {self.device}") from error
+        if profiling.active_profiles():
+            profiling.count_launch(kernel.label, partial(seconds_of, event))
+
+    def run_in_place(self, label: str, views: Sequence[View], function: Callable[..., Any]) -> None:
+        """Call `function` with the views as ndarrays over their buffers, on a device that shares host memory.
+
+        NumPy's BLAS or sort is then the kernel, and counts as one launch, called `label`. It must write only
+        to new storages. Other threads carry on meanwhile, so formulas that were made earlier are void.
+        """
+        mems = [view.storage.mem for view in views]
+        places = [View(_NOWHERE, view.dtype, view.layout, view.offset) for view in views]
+        held = [view.storage.lease for view in views]
+
+        def run() -> None:
+            with self.sharing.mapped(mems) as memories, np.errstate(all="ignore"):
+                started = time.perf_counter()
+                function(*map(View.over, places, memories))
+                seconds = time.perf_counter() - started
+            profiling.count_launch(label, lambda: seconds)
+
+        if recordings and (active := recording.current()):
+            replay.keep(active, self, mems)
+            active.steps.append(run)
+        without_lock(run)
+        del held

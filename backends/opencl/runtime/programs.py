@@ -1,0 +1,154 @@
+"""Building kernels, with a cache in memory for each context and one on disk for all processes."""
+
+import contextlib
+import hashlib
+import linecache
+import os
+import tempfile
+import warnings
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import pyopencl as cl
+
+from gputensor.backends.opencl.runtime import compiler_settings
+from gputensor.core import profiling
+
+# A program loaded from a binary takes about 0.4 MB in a driver, and some tens of kilobytes on disk.
+_MAX_PROGRAMS = 1024
+# On Intel's CPU driver, one built from source keeps 2.5 MB or more of the compiler's memory. Past this
+# many, each is swapped for its binary, which adds under a tenth to the time that it took to compile.
+_MAX_FROM_SOURCE = 64
+_MAX_FILES = 16384
+# Saving a file whose name starts so, which is one in 256, removes the oldest beyond that many.
+_SWEEPING_PREFIX = "00"
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def _forget_generated_source() -> None:
+    """pyopencl writes kilobytes of Python for each kernel object, and leaves it in `linecache` for good."""
+    for name in [name for name in list(linecache.cache) if "pyopencl invoker for" in name]:
+        linecache.cache.pop(name, None)
+
+
+def new_handle(program: Any, name: str) -> Any:
+    """A pyopencl kernel, with arguments of its own."""
+    handle = cl.Kernel(program, name)
+    _forget_generated_source()
+    return handle
+
+
+class Kernel:
+    """A built kernel. Setting arguments is not thread-safe, so launches need the graph's lock."""
+
+    __slots__ = ("handle", "index_type", "label", "program", "typed")
+
+    def __init__(self, program: Any, name: str, wide: bool) -> None:
+        # On Intel's driver a kernel does not keep its program valid, and a recording makes more from that.
+        self.program, self.handle = program, new_handle(program, name)
+        self.label = name
+        self.index_type = np.int64 if wide else np.int32
+        self.typed = False
+
+    def declare(self, arguments: tuple[Any, ...]) -> None:
+        """Learn the argument types from the first launch, which makes each launch several times cheaper."""
+        self.handle.set_scalar_arg_dtypes([self._type_of(argument) for argument in arguments])
+        self.typed = True
+        _forget_generated_source()
+
+    def _type_of(self, argument: Any) -> Any:
+        if isinstance(argument, np.generic):
+            return np.dtype((np.void, argument.itemsize))  # passed as its bytes
+        return self.index_type if isinstance(argument, int) else None
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept. It may not exist, or be writable."""
+    try:
+        return Path(os.environ.get("GPUTENSOR_CACHE_DIR") or platformdirs.user_cache_dir("gputensor"))
+    except RuntimeError:  # a user with no home folder
+        return Path(os.devnull)
+
+
+class Programs:
+    """The programs of one context."""
+
+    def __init__(self, context: Any, device: Any, options: list[str]) -> None:
+        self._context, self._device, self._options = context, device, options
+        self._identity = "\n".join([device.platform.version, device.name, device.driver_version, *options])
+        self._built: OrderedDict[str, Any] = OrderedDict()
+        self._compiles = 0
+
+    def get(self, source: str) -> Any:
+        """The built program for this source."""
+        program = self._built.get(source)
+        if program is None:
+            key = self._identity + compiler_settings.fingerprint() + source
+            path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.bin"
+            with (
+                warnings.catch_warnings(action="ignore", category=cl.CompilerWarning),
+                compiler_settings.without_added_options(),
+            ):
+                program = self._load(path) or self._compile(source + compiler_settings.GUARD, path)
+            self._built[source] = program
+            if len(self._built) > _MAX_PROGRAMS:
+                self._built.popitem(last=False)
+        return program
+
+    def _load(self, path: Path) -> Any:
+        try:
+            content = path.read_bytes()
+            digest, binary = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if _digest(path, binary) == digest:  # a damaged binary can crash a driver
+                return self._from_binary(binary)
+        except OSError:
+            pass
+        return None
+
+    def _from_binary(self, binary: bytes) -> Any:
+        try:
+            return cl.Program(self._context, [self._device], [binary]).build(self._options)
+        except cl.Error:
+            return None
+
+    def _compile(self, source: str, path: Path) -> Any:
+        program = cl.Program(self._context, source).build(self._options, cache_dir=False)
+        profiling.count_compile()
+        # PoCL caches for itself, and compiles everything a second time if asked for a binary.
+        if "Portable" not in self._device.platform.name:
+            binary = bytes(program.binaries[0])
+            with contextlib.suppress(OSError):
+                _save(path, binary)
+            self._compiles += 1
+            if self._compiles > _MAX_FROM_SOURCE and self._device.type & cl.device_type.CPU:
+                return self._from_binary(binary) or program
+        return program
+
+
+def _digest(path: Path, binary: bytes) -> bytes:
+    """It covers the name too, or another kernel's file in this one's place would run."""
+    return hashlib.sha256(path.name.encode() + binary).digest()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that other processes see all of it or none."""
+    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=path.suffix)
+    try:
+        with open(handle, "wb") as file:
+            file.write(content)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def _save(path: Path, binary: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, _digest(path, binary) + binary)
+    if path.name.startswith(_SWEEPING_PREFIX):
+        # The folder may be the user's own, with files of theirs in it.
+        files = sorted(path.parent.glob("[0-9a-f]" * 2 * _DIGEST_BYTES + ".bin"), key=os.path.getmtime)
+        for old in files[:-_MAX_FILES]:
+            old.unlink(missing_ok=True)

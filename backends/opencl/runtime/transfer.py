@@ -1,0 +1,106 @@
+"""Copying between host memory and a device."""
+
+import contextlib
+import threading
+from collections import deque
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from gputensor.backends.opencl.runtime.commands import Commands
+from gputensor.backends.opencl.runtime.threads import run_together
+from gputensor.backends.opencl.runtime.traits import Traits
+
+Bytes = NDArray[np.uint8]
+
+# Up to this size an upload takes a snapshot and does not wait for the queue.
+_SNAPSHOT_BYTES = 1 << 20
+_MAX_SNAPSHOTS = 64
+# Before taking one this large, finished ones are let go, or a stream of them would keep up to 64 MB.
+_BULKY_SNAPSHOT_BYTES = 1 << 15
+# From this size on, pinned staging repays its set-up.
+_STAGED_BYTES = 1 << 23
+# One core copies at 5 to 10 GB/s and the bus takes 50, so several lanes each fill their own chunk.
+_CHUNK_BYTES = 1 << 22
+_LANES = 8
+
+
+class Transfers:
+    def __init__(self, context: Any, queue: Any, traits: Traits, commands: Commands) -> None:
+        self._context, self._queue, self._traits, self._commands = context, queue, traits, commands
+        self._lock = threading.Lock()
+        # Dropping the event of an unfinished copy blocks while holding the GIL, so they are kept.
+        self._snapshots: deque[Any] = deque()
+
+    def upload(self, mem: Any, start: int, data: Bytes) -> None:
+        """Write all of the data, or if it is interrupted, all or none."""
+        if data.size <= _SNAPSHOT_BYTES:
+            snapshots = self._snapshots
+            if len(snapshots) > _MAX_SNAPSHOTS:
+                with contextlib.suppress(IndexError):  # other threads have taken them
+                    self._commands.wait_for(snapshots[0])
+                    snapshots.popleft().wait()
+            if data.size >= _BULKY_SNAPSHOT_BYTES:
+                with contextlib.suppress(IndexError):
+                    while snapshots[0].command_execution_status == cl.command_execution_status.COMPLETE:
+                        snapshots.popleft().wait()
+            snapshots.append(
+                cl.enqueue_copy(self._queue, mem, data.copy(), dst_offset=start, is_blocking=False)
+            )
+            return
+        self._commands.wait()
+        if self._traits.shares_host_memory or data.size < _STAGED_BYTES:
+            cl.enqueue_copy(self._queue, mem, data, dst_offset=start)
+            return
+        try:
+            self._staged(self._upload_lane, mem, start, data)
+        except BaseException as error:  # Ctrl-C, or no pinned memory to be had
+            cl.enqueue_copy(self._queue, mem, data, dst_offset=start)
+            if not isinstance(error, Exception):
+                raise
+
+    def download(self, mem: Any, start: int, data: Bytes) -> None:
+        self._commands.wait()
+        if not self._traits.shares_host_memory and data.size >= _STAGED_BYTES:
+            with contextlib.suppress(cl.Error):  # without pinned memory, the plain way is only slower
+                return self._staged(self._download_lane, mem, start, data)
+        cl.enqueue_copy(self._queue, data, mem, src_offset=start)
+
+    @cached_property
+    def _lanes(self) -> list[Bytes]:
+        """A chunk of pinned memory for each lane."""
+        lanes = []
+        for _ in range(_LANES):
+            pinned = cl.Buffer(
+                self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, _CHUNK_BYTES
+            )
+            flags = cl.map_flags.READ | cl.map_flags.WRITE
+            lanes.append(cl.enqueue_map_buffer(self._queue, pinned, flags, 0, (_CHUNK_BYTES,), np.uint8)[0])
+        return lanes
+
+    def _staged(self, lane_job: Any, mem: Any, start: int, data: Bytes) -> None:
+        # Each lane takes one long run, so that no two fault on the same huge page.
+        share = -(-data.size // (_LANES * _CHUNK_BYTES)) * _CHUNK_BYTES
+        lanes = zip(self._lanes, range(0, data.size, share), strict=False)
+        jobs = [partial(lane_job, chunk, mem, start + at, data[at : at + share]) for chunk, at in lanes]
+        with self._lock:  # with no loop in it: see `core/lock.py`
+            run_together(jobs)
+
+    def _upload_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:
+        for at in range(0, data.size, _CHUNK_BYTES):
+            piece = data[at : at + _CHUNK_BYTES]
+            chunk[: piece.size] = piece
+            cl.enqueue_copy(
+                self._queue, mem, chunk[: piece.size], dst_offset=start + at, is_blocking=False
+            ).wait()
+
+    def _download_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:
+        for at in range(0, data.size, _CHUNK_BYTES):
+            piece = data[at : at + _CHUNK_BYTES]
+            cl.enqueue_copy(
+                self._queue, chunk[: piece.size], mem, src_offset=start + at, is_blocking=False
+            ).wait()
+            piece[:] = chunk[: piece.size]

@@ -1,0 +1,209 @@
+"""The backward pass. Rules are array code, so it fuses, runs on any back end, and can itself be tracked."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from gputensor.autograd.algebra import widened
+from gputensor.autograd.sums import Sum, private_copy, zeros
+from gputensor.core.errors import GradientError, NoGradient
+from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
+from gputensor.core.recording import recordings
+from gputensor.core.rules import IDENTITY, Rule, rule_of
+from gputensor.core.storage import TensorStorage, View
+from gputensor.dispatch.operands import as_tensor, own
+from gputensor.lazy import record
+from gputensor.lazy.pending import lock
+from gputensor.replay import replayed
+from gputensor.tape import watch
+from gputensor.tape.steps import Edge, Saved, Spent, Step, ancestors
+from gputensor.tensor import hooks
+from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.graph import tensor_of
+
+Hook = Callable[[TensorBuffer, TensorBuffer], Any]
+_hooks: ContextVar[tuple[Hook, ...]] = ContextVar("backward_hooks", default=())
+
+
+class _Hooked(AbstractContextManager["_Hooked"]):
+    def __init__(self, function: Hook) -> None:
+        self._call: Hook = lambda node, gradient: function(node, gradient)  # one function may be added twice
+        _hooks.set((*_hooks.get(), self._call))
+
+    def remove(self) -> None:
+        _hooks.set(tuple(hook for hook in _hooks.get() if hook is not self._call))
+
+    def __exit__(self, *error: Any) -> None:
+        self.remove()
+
+
+def backward_hook(fn: Hook | None) -> Any:
+    """Have this thread's backward passes call `fn(node, gradient)` for each array, from the output back.
+
+    It lasts to the end of a `with` block around the call, or until `remove()` on what it returns.
+    None removes every hook.
+    """
+    if fn is None:
+        _hooks.set(())
+        return None
+    if not callable(fn):
+        raise TypeError(f"backward_hook takes a function of a node and its gradient, not {type(fn).__name__}")
+    return _Hooked(fn)
+
+
+def _tracked_copy(view: View, edges: dict[str, Edge], rule: Rule) -> TensorBuffer:
+    with no_grad():
+        copy = record.copy(view)
+    step = watch.note("copy", copy, {}, [])
+    step.edges, step.rules = edges, [((name,), rule) for name in edges]
+    return own(copy)
+
+
+def _loaded(value: Any, edge: Edge | None = None) -> Any:
+    """What was saved, as arrays. For a second derivative, it is tracked as it was when it was saved."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_loaded, value))
+    if type(value) is not Saved:
+        return value
+    view = value.load()
+    if enabled.get() and edge is not None:
+        return _tracked_copy(view, {"x": edge}, IDENTITY)
+    if watch.is_tracked(view):  # but was not then
+        with no_grad():
+            view = record.copy(view)
+    return own(view)
+
+
+def _argument(name: str, step: Step, g: TensorBuffer, operand: str) -> Any:
+    if name in ("shape", "layout") and name not in step.values:
+        layout = step.edges[operand].place.layout
+        return layout.shape if name == "shape" else layout
+    if name not in ("g", "result"):
+        value = _loaded(step.values[name], step.edges.get(name))
+        dtype = step.values.get("dtypes", {}).get(name)
+        return as_tensor(value, dtype) if isinstance(value, TensorBuffer) else value
+    value = g if name == "g" else _loaded(saved := step.result(), Edge(step, step.place, saved))
+    if name == "result" and "others" in step.values:
+        return value, *_loaded(step.values["others"])
+    return value if step.rule_shape is None else value.reshape(step.rule_shape)
+
+
+def _refusing(step: Step, g: TensorBuffer, gradient: Any) -> Any:
+    """A gradient from a rule that holds only once: differentiating it again raises."""
+
+    def refuse() -> None:
+        raise NoGradient(f"the gradient of {step.name}")
+
+    edges = {**step.edges, "g": watch.edge_of(g._view)} if g.requires_grad else step.edges
+    return None if gradient is None else _tracked_copy(as_tensor(gradient)._view, edges, rule_of(refuse))
+
+
+def _apply_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
+    for operands, rule in step.rules:
+        wanted = [name for name in operands if name in step.edges and step.edges[name].step in sums]
+        if not wanted:
+            continue
+        with setting(enabled, enabled.get() and not rule.once):
+            returned = rule.function(*(widened(_argument(name, step, g, wanted[0])) for name in rule.names))
+        for name, gradient in zip(operands, returned if len(operands) > 1 else (returned,), strict=True):
+            if name in wanted:
+                if rule.once and enabled.get():
+                    gradient = _refusing(step, g, gradient)
+                sums[step.edges[name].step].add(step.edges[name].place, gradient)
+
+
+def _undo_write(step: Step, total: Sum, sums: dict[Step, Sum]) -> None:
+    """The value gets the gradient of where it went, and what was there before gets the rest."""
+    assert step.target is not None
+    value, before = (
+        edge if edge and edge.step in sums else None for edge in map(step.edges.get, ("value", "before"))
+    )
+    part = total.part(step.target)
+    written = own(record.copy(part._view)) if value and before else part
+    if before:
+        part[...] = 0
+        sums[before.step].take(total)
+    if value:
+        sums[value.step].add(value.place, written)
+
+
+def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step]) -> Iterator[tuple[Step, Sum]]:
+    """Each of these steps, which are given oldest first, with its finished gradient, newest first."""
+    sums = {step: Sum(step) for step in steps}
+    if root.step in sums:
+        sums[root.step].add(root.place, seed)
+    while sums:
+        step, total = sums.popitem()
+        for hook in _hooks.get():
+            with no_grad():
+                hook(tensor_of(step, TensorBuffer), private_copy(step, total.total()))
+        yield step, total
+        with np.errstate(all="ignore"), setting(internal, True):
+            if step.target is not None:
+                _undo_write(step, total, sums)
+            elif step.rules:
+                _apply_rules(step, total.total(), sums)
+
+
+def seed_for(output: TensorBuffer, gradient: Any) -> TensorBuffer:
+    """The gradient of the output itself: a copy of what was given, or ones."""
+    if gradient is None:
+        return own(record.fill(output.dtype.type(1), output.shape, output._view.storage.home))
+    seed = as_tensor(gradient)
+    if seed.shape not in (output.shape, ()):
+        raise ValueError(f"the gradient must have the output's shape {output.shape}, not {seed.shape}")
+    if seed.dtype.kind == "c" and output.dtype.kind != "c":
+        raise TypeError(f"the gradient of a {output.dtype} output cannot be complex")
+    return own(record.copy(seed._view, output.dtype, home=output._view.storage.home))
+
+
+def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[int, Step]) -> None:
+    """Add a step's gradient to the `grad` of its array, if that is alive. No two arrays share one.
+
+    An input that was refilled has several steps. `first_values` has its oldest in this graph, by its id.
+    """
+    owner = step.owner()
+    if owner is None or (watcher := owner._view.storage.tape) is None:
+        return
+    if step is not (first_values.get(id(owner)) if watcher.began_as_input else watcher.step):
+        return
+    g = total.total()
+    if recordings:
+        replayed.before_adding(owner)
+    if owner._grad is not None:
+        np.add(owner._grad, g, out=owner._grad)
+        return
+    view = g._view
+    fits = watch.is_whole(view) and view.layout.canonical is step.place.layout.canonical and g._writeable
+    is_free = view.storage not in taken and not step.target
+    owner._grad = own(view) if fits and is_free and g.dtype == step.place.dtype else private_copy(step, g)
+    taken.add(owner._grad._view.storage)
+
+
+def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
+    if not output.requires_grad:
+        raise GradientError(
+            "backward() needs a tracked array. Make its inputs with requires_grad=True, and compute it "
+            "outside gt.no_grad(), in a floating dtype."
+        )
+    root = watch.edge_of(output._view)
+    steps = ancestors(root.step)
+    for step in steps:  # before any gradient changes
+        step.check_saved()
+    replayed.before_backward(steps)
+    spent = Spent(() if retain_graph else steps)
+    taken: set[TensorStorage] = set()
+    first_values = {id(step.owner()): step for step in reversed(steps) if step.name is None}
+    with no_grad():
+        for step, total in flow(root, seed_for(output, gradient), steps):
+            with lock:
+                _keep(step, total, taken, first_values)
+                if step.name is None and (owner := step.owner()) is not None:
+                    watch.watch_of(owner._view.storage).spend(spent, step)
+    replayed.after_backward()
+
+
+hooks.backward, hooks.zero_gradient = _backward, zeros

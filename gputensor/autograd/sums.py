@@ -1,0 +1,125 @@
+"""Adding up the gradient of one step from those of the views that it was used through.
+
+The gradients of float16 values are carried in float32, and rounded once, when they are handed out. In float16
+a sum of ones stops at 2048, and an element's share of a long mean underflows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gputensor.autograd.algebra import widened
+from gputensor.core.device import BEST
+from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
+from gputensor.core.overlap import may_repeat
+from gputensor.dispatch.operands import as_tensor, own, positions
+from gputensor.lazy import record
+from gputensor.tape.steps import Place, Step
+from gputensor.tensor.buffer import TensorBuffer
+
+
+def zeros(step: Step, dtype: DType | None = None) -> TensorBuffer:
+    """A gradient of zero, laid out as the step's values are, and by default of their dtype."""
+    own_dtype, layout, _ = step.place
+    return own(record.fill((dtype or own_dtype).type(0), layout.shape, step.home, layout.order))
+
+
+def private_copy(step: Step, gradient: TensorBuffer, dtype: DType | None = None) -> TensorBuffer:
+    """A copy of a step's gradient, laid out as its values are, and by default of their dtype."""
+    return own(record.copy(gradient._view, dtype or step.place.dtype, step.place.layout.order))
+
+
+def _widened(place: Place) -> Place:
+    """The same elements of a storage in the working dtype."""
+    return place._replace(dtype=FLOAT32) if place.dtype == FLOAT16 else place
+
+
+def _array(value: Any) -> TensorBuffer:
+    """A TensorBuffer that is no scalar, and that does not share an ndarray's memory."""
+    if isinstance(value, TensorBuffer):
+        return value._derive(value._view) if value._scalar else value
+    return as_tensor(np.array(value))
+
+
+def _fitted(gradient: Any, step: Step, place: Place) -> tuple[TensorBuffer, Place]:
+    """A rule's result, in the shape, dtype and device of the view. Neither repeats along any axis now."""
+    dtype, layout, _ = place
+    g: Any = _array(gradient)
+    if g.dtype.kind == "c" and dtype.kind != "c":
+        g = g.real
+    g = widened(g)
+    if g.shape != layout.shape or 0 in layout.strides:
+        full = np.broadcast_shapes(g.shape, layout.shape)
+        kept = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True))
+        padded = (1,) * (len(full) - len(kept)) + kept
+        g = g._derive(g._view.broadcast_to(full))
+        if axes := tuple(axis for axis, n in enumerate(full) if n != padded[axis]):
+            g = np.sum(g, axes, keepdims=True)
+        g, place = g.reshape(kept), Place.of(place.within(g._view.storage).strided(kept, layout.strides))
+    if g.dtype != dtype:
+        g = own(record.copy(g._view, dtype))
+    return g if g._lives_on(step.home) else g.to_device(step.home or BEST), place
+
+
+def _rearranged(g: Any, place: Place, whole: Place) -> TensorBuffer:
+    """The gradient of one gapless, forward view of a whole storage as that of another."""
+    layout, wanted = place.layout, whole.layout
+    if layout.canonical is wanted.canonical:
+        return g
+    if layout.order is not None:
+        g = g._derive(g._view.transpose(layout.order))
+    if wanted.order is None:
+        return g.reshape(wanted.shape)
+    stored = g.reshape([wanted.shape[axis] for axis in wanted.order])
+    return stored.transpose(np.argsort(wanted.order).tolist())
+
+
+class Sum:
+    """While every view covers the storage, the sum is a formula. After a part, it is added to in place."""
+
+    def __init__(self, step: Step) -> None:
+        self._step, self._whole = step, _widened(step.place)
+        self._total: Any = None
+        #: Whether the total is laid out as the step's values, and nothing else holds it.
+        self.is_private = False
+
+    def total(self) -> TensorBuffer:
+        return self.writeable() if self._total is None else self._total
+
+    def writeable(self) -> TensorBuffer:
+        """The total, to be changed in place."""
+        if not self.is_private:
+            step, total, dtype = self._step, self._total, self._whole.dtype
+            self._total = zeros(step, dtype) if total is None else private_copy(step, total, dtype)
+            self.is_private = True
+        return self._total
+
+    def part(self, place: Place) -> TensorBuffer:
+        """The writeable view of the total that belongs to a view of the step's values."""
+        total = self.writeable()
+        return total._derive(_widened(place).within(total._view.storage))
+
+    def take(self, other: "Sum") -> None:
+        """Add the total of a later step of the same storage, which has no more use for it."""
+        if self._total is not None:
+            other.add(self._step.place, self._total)
+        self._total, self.is_private = other._total, other.is_private
+
+    def add(self, place: Place, gradient: Any) -> None:
+        """Add the gradient of a view. None is zero."""
+        if gradient is None or not place.layout.size:
+            return
+        whole = self._whole
+        g, place = _fitted(gradient, self._step, _widened(place))
+        dtype, layout, offset = place
+        if dtype == whole.dtype and layout.size == whole.layout.size and layout.dense and not offset:
+            g = _rearranged(g, place, whole)
+            self._total, self.is_private = g if self._total is None else _array(self._total + g), False
+        elif may_repeat(layout):
+            count = whole.layout.size * whole.dtype.itemsize // dtype.itemsize
+            index = positions((count,), g)
+            flat = self.part(Place.of(place.within(index._view.storage).strided((count,), (1,), -offset)))
+            np.add.at(flat, index._derive(place._replace(dtype=index.dtype).within(index._view.storage)), g)
+        else:
+            part: Any = self.part(place)
+            np.add(part, g, out=part)

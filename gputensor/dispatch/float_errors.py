@@ -1,0 +1,247 @@
+"""Floating-point errors, for a program that has asked to hear of them.
+
+A kernel sets no flags. So where `np.errstate` or a warnings filter would make an error raise, call or log:
+
+1. The call runs on the device as usual, and its result is searched for the marks that errors leave, such as
+   a NaN, an infinity or a subnormal number. That waits for the device.
+2. If there is one, NumPy's own function runs on copies of the operands. It does whatever the settings say,
+   with its own words, and its result is dropped.
+
+With default settings none of this happens, and a kernel gives no warning.
+"""
+
+import functools
+import operator
+import sys
+import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+
+from gputensor.core import recording
+from gputensor.core.gradient_mode import no_grad, setting
+from gputensor.core.origins import is_ours
+from gputensor.dispatch.hosted import arrays_in, replacing_arrays
+from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.scalars import in_numpy
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These call the user's code, whose own operations are checked. They must not run twice.
+_CALLING_BACK = _names("piecewise fromfunction")
+# These only move or pick values, so an error can come only from a cast.
+_MOVING = _names("""
+    amax amin append array array_split asanyarray asarray ascontiguousarray asfortranarray astype atleast_1d
+    atleast_2d atleast_3d block broadcast_arrays broadcast_to byteswap choose clip column_stack compress
+    concatenate copy copyto delete diag diagflat diagonal dsplit dstack empty_like expand_dims extract
+    fftshift fill_diagonal flatten flip fliplr flipud full full_like getfield getitem hsplit hstack ifftshift
+    imag insert matrix_transpose max meshgrid min moveaxis ones_like partition place put put_along_axis
+    putmask ravel real repeat require reshape resize roll rollaxis rot90 select setitem sliding_window_view
+    sort split squeeze stack swapaxes take take_along_axis tile transpose tril triu unique unstack view vsplit
+    vstack where zeros_like absolute negative positive maximum minimum fmax fmin
+""")
+# These write to their first argument, and return nothing.
+_WRITING = _names("at copyto fill_diagonal place put put_along_axis putmask setitem")
+# These read floats and return positions or counts, with no cast.
+_INDEXING = _names("""
+    argmax argmin argpartition argsort argwhere count_nonzero digitize flatnonzero frexp getfield histogram
+    histogram2d histogramdd lexsort lstsq nanargmax nanargmin nonzero searchsorted unique unique_all
+    unique_counts unique_inverse view
+""")
+# NumPy's order of arithmetic, or a step within it, may fail here and leave no mark on our result.
+_UNMARKED = _names("""
+    cumprod cumulative_prod nancumprod nanprod prod multiply.reduce multiply.accumulate multiply.reduceat
+    logaddexp logaddexp2 nextafter spacing
+""")
+# These cannot underflow unless some operand is very small: they only add, or multiply a few factors.
+_LOW_DEGREE = _names("""
+    add.accumulate add.at add.reduce add.reduceat convolve correlate cumsum diff dot inner matmul matvec mean
+    nanmean nanstd nansum nanvar norm outer std sum tensordot trace var vdot vecdot vecmat
+""")
+_DIVIDING = _names("divmod floor_divide fmod reciprocal remainder")
+# These warn of a slice with nothing in it, whatever `np.errstate` says.
+_COUNTING = _names("mean var std nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar")
+# Between NumPy's scalars these operators report an overflow of integers, which their ufuncs do not.
+_SCALAR_OPERATORS: dict[Any, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.negative: operator.neg,
+    np.absolute: operator.abs,
+}
+
+
+class _Wishes(NamedTuple):
+    """What the program has asked for, and the two settings that say so."""
+
+    errstate: object
+    filters: list[Any]
+    #: The keys of `np.geterr()` whose errors must be noticed.
+    errors: frozenset[str]
+    #: Whether `np.errstate` itself asks for any, and not only a filter.
+    is_explicit: bool
+    #: Whether a RuntimeWarning may be an exception.
+    raises_warnings: bool
+
+
+_latest = _Wishes(None, [], frozenset(), False, False)
+#: Whether this thread is within a call that is being checked as a whole.
+_within: ContextVar[bool] = ContextVar("checking_errors", default=False)
+# From Python 3.14 on, `catch_warnings` may keep its filters apart from the module's.
+_filters: Callable[[], Any] = getattr(warnings, "_get_filters", lambda: warnings.filters)
+
+
+def _raises_warnings() -> bool:
+    for action, message, category, module, line in _filters():
+        if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module or line)):
+            return bool(action == "error")
+    return False
+
+
+def _wishes() -> _Wishes:
+    global _latest
+    wishes, errstate = _latest, _extobj_contextvar.get()
+    if errstate is not wishes.errstate or _filters() != wishes.filters:
+        modes, raises = np.geterr(), _raises_warnings()
+        explicit = {error for error, mode in modes.items() if mode not in ("ignore", "warn")}
+        warned = {error for error, mode in modes.items() if mode == "warn" and raises}
+        wishes = _Wishes(errstate, list(_filters()), frozenset(explicit | warned), bool(explicit), raises)
+        _latest = wishes
+    return wishes
+
+
+def are_wanted() -> bool:
+    """Whether a call on the device must go through `checked`."""
+    wishes = _wishes()
+    return bool(wishes.errors or wishes.raises_warnings) and not _within.get()
+
+
+def _inexact(arrays: list[Any]) -> list[Any]:
+    return [each for each in arrays if each.dtype.kind in "fc" and each.size]
+
+
+def _parts(array: Any) -> tuple[Any, ...]:
+    return (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+
+
+def _has_small(array: Any, limit: Any) -> bool:
+    """Whether some value other than zero is smaller than a limit."""
+    return any(np.any((abs(part) < limit) & (part != 0)) for part in _parts(array))
+
+
+def _cast_may_fail(source: Any, dtype: Any, underflow: bool) -> bool:
+    if dtype.kind not in "iufc" or np.can_cast(source.dtype, dtype):
+        return False
+    if dtype.kind in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return source.dtype.kind in "fc" and not np.all((source.real >= low) & (source.real < high))
+    limits = np.finfo(dtype)
+    is_huge = any(np.any((part > limits.max) | (part < limits.min)) for part in _parts(source))
+    return is_huge or (underflow and _has_small(source, limits.smallest_normal))
+
+
+def _ufunc_may_have_failed(inputs: tuple[Any, ...], result: Any, underflow: bool) -> bool:
+    """For a real, elementwise result. A NaN that was passed on is no error, and nor is a zero."""
+    marks = ~np.isfinite(result)
+    for operand in _inexact([*arrays_in(inputs)]):
+        marks = marks & ~np.isnan(operand)
+    if underflow:
+        is_tiny = abs(result) <= np.finfo(result.dtype).smallest_normal
+        marks = marks | functools.reduce(operator.and_, [np.not_equal(x, 0) for x in inputs], is_tiny)
+    return bool(np.any(marks))
+
+
+def _may_have_failed(name: str, numpy: Any, args: Any, kwargs: Any, results: list[Any], errors: Any) -> bool:
+    operands = [*arrays_in((args, {key: value for key, value in kwargs.items() if key != "out"}))]
+    underflow, first = "under" in errors, name.partition(".")[0]
+    if name in _MOVING:
+        sources = operands[name in _WRITING :] if name not in _INDEXING else ()
+        return any(_cast_may_fail(each, to.dtype, underflow) for each in sources for to in results[:1])
+    is_elementwise = isinstance(numpy, np.ufunc) and numpy.signature is None
+    floats = _inexact(operands)
+    if name not in _INDEXING and any(each.dtype.kind in "iu" for each in results):
+        if floats or (first in _DIVIDING and not is_elementwise):
+            return True
+        if first in _DIVIDING:
+            return bool(np.any(np.equal(args[-1], 0) | np.equal(args[-1], -1)))
+    if errors and floats and (name in _UNMARKED or first in _UNMARKED):
+        return True
+    is_complex = any(each.dtype.kind == "c" for each in floats)
+    if is_elementwise and not is_complex:
+        return any(_ufunc_may_have_failed(args, each, underflow) for each in _inexact(results))
+    if underflow and _inexact(results):
+        if name not in _LOW_DEGREE or any(_has_small(x, np.finfo(x.dtype).tiny ** 0.25) for x in floats):
+            return True
+        if any(_has_small(each, np.finfo(each.dtype).tiny) for each in _inexact(results)):
+            return True
+    # Complex arithmetic may meet an infinity or a NaN on its way to a finite result, or to a bool.
+    return not all(np.all(np.isfinite(x)) for x in _inexact(results) + (floats if is_complex else []))
+
+
+# The code of a call that is all on one line, so that it can be given the number of another.
+_CALL = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
+
+
+def _run_in_numpy(function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    """Call a function on copies, as if from the user's line, which a warning names and a filter may test."""
+    with no_grad():
+        args, kwargs = replacing_arrays((args, kwargs), in_numpy)
+    frame = sys._getframe()
+    while frame.f_back and is_ours(frame.f_globals):
+        frame = frame.f_back
+    place = frame.f_code
+    code = _CALL.replace(co_filename=place.co_filename, co_firstlineno=frame.f_lineno)
+    FunctionType(code.replace(co_name=place.co_name), frame.f_globals)(function, args, kwargs)
+
+
+def checked(name: str, numpy: Any, args: Any, kwargs: dict[str, Any], run: Callable[[], Any]) -> Any:
+    """The result of `run`, which is our way to `numpy(*args, **kwargs)`, after NumPy's errors for that."""
+    wishes, last = _wishes(), name.rpartition(".")[2]
+    if name in _CALLING_BACK or not (wishes.errors or name in _COUNTING):
+        return run()
+    if recording.current():
+        if wishes.is_explicit and name not in _MOVING:
+            recording.refuse(
+                "a check for floating-point errors", "Record it under np.errstate(all='ignore')."
+            )
+        return run()
+    # The parts of the call that run in NumPy must not raise for themselves, since NumPy may do otherwise.
+    noticed: list[str] = []
+    modes: Any = dict.fromkeys(wishes.errors, "call")
+    with (
+        setting(_within, True),
+        np.errstate(all="ignore", **modes, call=lambda what, _: noticed.append(what)),
+    ):
+        given, keywords = args, kwargs
+        if kwargs.get("out") is not None or last == "at":
+            with no_grad():  # a copy of one of ours is lazy, so only what is overwritten costs anything
+                given, keywords = replacing_arrays((args, kwargs), lambda each: each.copy("K"))
+        result = run()
+        results = [*arrays_in(args[0] if last in _WRITING else _as_arrays(result))]
+        with no_grad():
+            failed = noticed or _may_have_failed(name, numpy, given, keywords, results, wishes.errors)
+    if failed:
+        _run_in_numpy(numpy, given, keywords)
+    return result
+
+
+def _as_arrays(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return [*map(_as_arrays, result)]
+    return np.asarray(result) if isinstance(result, np.generic) else result
+
+
+def check_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> None:
+    """Report the overflow of an operator between integer scalars."""
+    if ufunc in _SCALAR_OPERATORS and _wishes().errors and not recording.current():
+        ours = [each for each in inputs if isinstance(each, TensorBuffer)]
+        are_scalars = all(each._scalar and each.dtype.kind in "iu" for each in ours)
+        if are_scalars and all(isinstance(each, (TensorBuffer, int, np.integer)) for each in inputs):
+            _run_in_numpy(_SCALAR_OPERATORS[ufunc], inputs, {})

@@ -1,0 +1,194 @@
+"""What every function does with its arguments and its result."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from gputensor.core.config import config
+from gputensor.core.device import BEST, Device, DeviceLike
+from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
+from gputensor.core.errors import NoGradient
+from gputensor.core.layout import Shape, describe
+from gputensor.core.node import Operand
+from gputensor.core.operation import Op, loop_of
+from gputensor.core.storage import View
+from gputensor.dispatch import array_likes
+from gputensor.dispatch.registry import NoKernel
+from gputensor.lazy import evaluate, placement, record, writes
+from gputensor.tape.watch import is_tracked
+from gputensor.tensor.buffer import TensorBuffer
+
+#: A TensorBuffer, an ndarray, a scalar or nested sequences.
+ArrayLike = Any
+Axes = int | Sequence[int] | None
+#: A TensorBuffer or an ndarray to write the result to, or None.
+Out = Any
+#: NumPy's own marker for an argument that was left out.
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+
+own = TensorBuffer._own
+
+
+def device_dtype(dtype: Any) -> DType:
+    """A `dtype` argument as a storage dtype. Any other, or another byte order, makes it a fallback."""
+    resolved = np.dtype(dtype)
+    if resolved not in SUPPORTED:
+        raise NoKernel
+    return resolved
+
+
+def first_tensor(value: Any) -> TensorBuffer | None:
+    """The first TensorBuffer in nested lists and tuples, if there is one."""
+    if isinstance(value, (list, tuple)):
+        return next((found for found in map(first_tensor, value) if found is not None), None)
+    return value if isinstance(value, TensorBuffer) else None
+
+
+def as_tensor(value: ArrayLike, dtype: Any = None) -> TensorBuffer:
+    """An operand as a TensorBuffer, cast to `dtype`.
+
+    Anything else is wrapped, on the host and perhaps without a copy, so it is only for reading during
+    the call. What a TensorBuffer cannot stand for, such as text or a masked array, makes the call a fallback.
+    """
+    if isinstance(value, TensorBuffer):
+        return value if dtype is None or value.dtype == dtype else own(cast(value._view, device_dtype(dtype)))
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        raise NoKernel
+    try:
+        array = np.asarray(array_likes.watched(value), dtype)
+    except array_likes.HandedOver as handed:
+        return as_tensor(handed.tensor, dtype)
+    except NoGradient:
+        if (like := first_tensor(value)) is None:
+            raise
+        return np.array(value, dtype, like=like)  # type: ignore[return-value]
+    if not is_supported(array.dtype):
+        raise NoKernel
+    return own(placement.borrow(array))
+
+
+def as_source(value: ArrayLike) -> TensorBuffer:
+    """`as_tensor`, for an operand whose very dtype the result has. So its byte order matters."""
+    if isinstance(value, np.ndarray) and not value.dtype.isnative:
+        raise NoKernel
+    return as_tensor(value)
+
+
+def check_cast(source: DType, target: DType, casting: Any = "safe") -> None:
+    """Raise NumPy's error unless a rule allows a cast."""
+    if not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}"
+        )
+
+
+def as_mask(where: ArrayLike, shape: Shape) -> TensorBuffer:
+    """A `where=` argument, broadcast to `shape`. An array must be boolean already."""
+    mask = as_tensor(where, None if isinstance(where, (TensorBuffer, np.ndarray)) else bool)
+    check_cast(mask.dtype, BOOL)
+    return mask._derive(mask._view.broadcast_to(shape))
+
+
+def home_of(*tensors: TensorBuffer) -> Device | None:
+    """The device that a result of these operands belongs to. None is the best one, not yet looked for."""
+    return placement.place([tensor._view for tensor in tensors], 0)[1]
+
+
+def device_of(*tensors: TensorBuffer) -> DeviceLike:
+    """The same as a `device=` argument, for a temporary that goes with these operands."""
+    return home_of(*tensors) or BEST
+
+
+def lacks_float64(value: Any) -> bool:
+    """Whether this is an array on a device, which float64 work on it would have to leave."""
+    backend = value._view.storage.backend if isinstance(value, TensorBuffer) else None
+    return backend is not None and not backend.has_float64
+
+
+def warn_if_discarding(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+
+
+def cast(view: View, dtype: DType, order: record.Order = "K") -> View:
+    """`astype` on a view: always a new storage."""
+    warn_if_discarding(view.dtype, dtype)
+    return record.copy(view, dtype, order)
+
+
+def apply(op: Op, inputs: Sequence[Any], dtype: Any, *operands: ArrayLike) -> TensorBuffer:
+    """An operation that is no ufunc, on operands cast to the dtypes `inputs`. It fuses like any other."""
+    loop = loop_of(op, tuple(map(np.dtype, inputs)), np.dtype(dtype))
+    values: list[Operand] = [
+        kind.type(value) if np.isscalar(value) else as_tensor(value)._view
+        for value, kind in zip(operands, loop.inputs, strict=True)
+    ]
+    return own(record.elementwise(loop, values))
+
+
+def positions(shape: Shape, like: TensorBuffer) -> TensorBuffer:
+    """`np.arange(size).reshape(shape)` on `like`'s device. In a formula it takes no memory."""
+    return own(record.positions(shape, home_of(like)))
+
+
+def gather(table: TensorBuffer, distances: TensorBuffer) -> TensorBuffer:
+    """The elements that lie `distances` past the first of `table`: sums of indices times its strides.
+
+    It fuses like an elementwise operation, and checks nothing: every distance must be in range.
+    """
+    return own(record.gather(table._view, distances._view))
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """An `axis` argument as distinct, non-negative axes. None is all of them."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)  # type: ignore[arg-type]
+
+
+def scalar_if_0d(result: TensorBuffer) -> Any:
+    """A new result as NumPy would return it: without axes, it is a scalar."""
+    if result._view.layout.shape:
+        return result
+    if config.scalars == "numpy" and not is_tracked(result._view):
+        return result.download()[()]
+    if result._base is not None:
+        result = own(record.copy(result._view))
+    return result._frozen()
+
+
+def check_writeable(target: Any, what: str = "assignment destination") -> None:
+    if not (target._writeable if isinstance(target, TensorBuffer) else target.flags.writeable):
+        raise ValueError(f"{what} is read-only")
+
+
+def write(target: Any, value: Operand) -> None:
+    """Broadcast, cast and write a value to a TensorBuffer or an ndarray."""
+    check_writeable(target)
+    if isinstance(target, TensorBuffer):
+        warn_if_discarding(value.dtype, target.dtype)
+        writes.store(target._view, value)
+    else:
+        target[...] = evaluate.read(value) if isinstance(value, View) else value
+
+
+def deliver(result: TensorBuffer, out: Out = None, casting: Any = "same_kind") -> Any:
+    """Return a new result, or write it to `out` and return that."""
+    if isinstance(out, tuple):
+        (out,) = out
+    if out is None:
+        return scalar_if_0d(result)
+    if not isinstance(out, (TensorBuffer, np.ndarray)):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    if out.shape != result.shape:
+        raise ValueError(
+            f"out has shape {describe(out.shape)}, but the result has shape {describe(result.shape)}"
+        )
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(
+            f"Cannot cast the result from {result.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
+        )
+    write(out, result._view)
+    return out

@@ -1,0 +1,1 @@
+"""Making arrays: from other data, from files, of one value, and of evenly spaced ones."""

@@ -1,0 +1,247 @@
+"""The keywords that every creation function takes beyond NumPy's own.
+
+    @creation(np.identity)
+    def identity(n, dtype=None, **extras: Unpack[Extras]):
+        to = Destination(**extras)
+        return to.finish(own(...something on to.home...))
+
+A new keyword goes in `Extras` and `Destination`, and nowhere else. `creation` itself takes `requires_grad`.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypedDict, cast
+
+import numpy as np
+
+from gputensor.backends.host import HOST
+from gputensor.core.config import config
+from gputensor.core.device import BEST, Device, DeviceLike, requested
+from gputensor.core.dtypes import SUPPORTED, DType, as_dtype, is_supported
+from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
+from gputensor.core.layout import contiguous
+from gputensor.core.storage import View
+from gputensor.dispatch import array_likes
+from gputensor.dispatch.builtin import binding_like
+from gputensor.dispatch.operands import own
+from gputensor.dispatch.registry import F, implements
+from gputensor.lazy import placement, record
+from gputensor.tape.watch import is_whole
+from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, format_order
+
+
+class Extras(TypedDict, total=False):
+    #: Where the array lives. By default that is with `like`, or with the array that it is made from.
+    device: DeviceLike
+    like: Any
+    label: str | None
+    #: What its axes mean. It moves no data.
+    layout: AxisLayout | None
+    #: How its axes are stored. It overrides `order`.
+    memory_format: MemoryFormat | None
+    #: Whether its gradient is tracked. By default that of its source is, or else `config.requires_grad` says.
+    requires_grad: bool | None
+
+
+def tracking(function: F) -> F:
+    """Give a function that makes an array the keyword `requires_grad`, and let it take `array_likes`."""
+
+    @functools.wraps(function)
+    def create(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if not (config.requires_grad or "requires_grad" in kwargs):
+                return function(*args, **kwargs)
+            with setting(internal, True):
+                made = function(*args, **kwargs)
+        except ValueError as error:
+            if (arguments := array_likes.mended(error, args, kwargs)) is None:
+                raise
+        else:
+            return _with_tracking(made, kwargs.get("requires_grad"), (*args, *kwargs.values()))
+        return create(*arguments[0], **arguments[1])
+
+    return cast(F, create)
+
+
+def _with_tracking(made: Any, wanted: bool | None, given: tuple[Any, ...]) -> Any:
+    is_floating = isinstance(made, TensorBuffer) and made.dtype.kind in "fc"
+    if not is_floating:
+        if wanted:
+            kind = getattr(made, "dtype", type(made).__name__)
+            raise TypeError(f"requires_grad needs a floating or complex array, not {kind}; give a dtype")
+        return made
+    view = made._view
+    is_new = not any(isinstance(each, TensorBuffer) and each._view.storage is view.storage for each in given)
+    if wanted is None:
+        by_default = config.requires_grad and is_new and enabled.get() and not internal.get()
+        wanted = by_default or made.requires_grad
+    if bool(wanted) == made.requires_grad:
+        return made
+    if not (wanted and is_new and is_whole(view)):
+        with no_grad():
+            made = own(record.copy(view))._named_after(made)
+    made.requires_grad = wanted
+    return made
+
+
+def creation(*keys: Any) -> Callable[[F], F]:
+    """Register a function that takes `**extras`, and spell those out in the signature that `help` shows."""
+
+    def register(function: F) -> F:
+        function = tracking(function)
+        signature = inspect.signature(function)
+        named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        others = [
+            each for each in signature.parameters.values() if each not in named and each.name != "extras"
+        ]
+        extras = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in Extras.__annotations__.items()
+        ]
+        function.__signature__ = signature.replace(parameters=[*named, *extras, *others])  # type: ignore[attr-defined]
+        implements(*keys, creates=True)(function)
+        return binding_like(keys[0])(function) if keys else function
+
+    return register
+
+
+def split_extras(keywords: dict[str, Any]) -> Any:
+    """Take the extras out of keywords that also hold others."""
+    return {name: keywords.pop(name) for name in Extras.__annotations__ if name in keywords}
+
+
+def is_small_shape(shape: Any) -> bool:
+    """Whether it is plainly a shape, of fewer elements than `min_device_size`."""
+    if type(shape) is not tuple:
+        return type(shape) is int and shape < config.min_device_size
+    size = 1
+    for length in shape:
+        if type(length) is not int:
+            return False
+        size *= length
+    return size < config.min_device_size
+
+
+def adopt_new(array: Any, home: DeviceLike = None) -> Any:
+    """`Destination(device=home).adopt(array)` for a new, gapless ndarray. It is quicker if that is small."""
+    if array.base is None and array.dtype in SUPPORTED and array.size < config.min_device_size:
+        return TensorBuffer._fresh(array, requested(home))
+    return Destination(device=home).adopt(array, dtype=array.dtype)
+
+
+def small_mirror(value: Any, copies: int = 1) -> tuple[Any, DeviceLike]:
+    """An array's mirror, if it has one and this many copies of it are small, else None; and its device."""
+    if type(value) is TensorBuffer:
+        array, storage, memory, home = value._mirror
+        if storage.host is memory and array.size * copies < config.min_device_size:
+            return array, home or BEST
+    return None, None
+
+
+class Destination:
+    """Where a new array goes, and what it is called. `source` is what it is made from, if anything."""
+
+    __slots__ = ("home", "label", "layout", "memory_format", "source", "swaps_bytes")
+
+    home: Device | None
+
+    def __init__(
+        self,
+        source: Any = None,
+        /,
+        *,
+        device: DeviceLike = None,
+        like: Any = None,
+        label: str | None = None,
+        layout: AxisLayout | None = None,
+        memory_format: MemoryFormat | None = None,
+        requires_grad: bool | None = None,  # `tracking` acts on it
+    ) -> None:
+        if like is not None and not hasattr(like, "__array_function__"):
+            raise TypeError(f"like must be an array, not {type(like).__name__}")
+        self.source = source if isinstance(source, TensorBuffer) else None
+        model = like if isinstance(like, TensorBuffer) else self.source
+        self.home = model._view.storage.home if device is None and model is not None else requested(device)
+        self.label, self.memory_format = label, memory_format
+        self.layout = None if layout is None else as_axis_layout(layout)
+        # NumPy's own functions take `device="cpu"`, so that alone does not ask for a TensorBuffer.
+        is_placed = isinstance(like, TensorBuffer) or not (device is None or str(device) == "cpu")
+        #: Whether data in foreign byte order is converted. Else it stays NumPy's, with its bytes as they are.
+        self.swaps_bytes = is_placed or bool(requires_grad) or any((label, layout, memory_format))
+
+    @property
+    def device(self) -> DeviceLike:
+        """The home as a `device=` argument, for a temporary."""
+        return self.home or BEST
+
+    def check_fits(self, size: int, dtype: DType) -> None:
+        """Raise MemoryError now for an array that could never fit, although it would be computed later."""
+        placement.place_new(size, dtype, self.home)[0].check_size(size * dtype.itemsize)
+
+    def leaves_to_numpy(self, size: int, dtype: DType) -> bool:
+        """Whether NumPy should make the array: it is small, for the host, or of a dtype that stays NumPy's.
+
+        It also does what `check_fits` does.
+        """
+        if size < config.min_device_size or not size or dtype not in SUPPORTED:
+            return True
+        backend, _ = placement.place_new(size, dtype, self.home)
+        backend.check_size(size * dtype.itemsize)
+        return backend is HOST
+
+    def computes_in(self, dtype: DType) -> bool:
+        """Whether large work in this dtype runs on a device."""
+        return placement.place_new(config.min_device_size, dtype, self.home)[0] is not HOST
+
+    def adopt(self, array: Any, *, copy: bool = False, dtype: Any = None) -> Any:
+        """Finish what NumPy made. What a TensorBuffer cannot stand for stays NumPy's own.
+
+        So does an array in foreign byte order, since its bytes matter. It is converted only where
+        `swaps_bytes` says so and no `dtype` argument asked for that order.
+        """
+        if type(array) is not np.ndarray or not is_supported(array.dtype):
+            return array
+        if not (array.dtype.isnative or (self.swaps_bytes and dtype is None)):
+            return array
+        if array.size >= config.min_device_size:
+            return self.finish(own(placement.settle(array, self.home, copy=copy)))
+        flags = array.flags
+        if copy or not (flags.behaved and flags.forc and array.dtype.isnative):
+            array = np.array(array, as_dtype(array.dtype))
+        return self.finish(TensorBuffer._fresh(array, self.home))
+
+    def finish(self, tensor: TensorBuffer) -> TensorBuffer:
+        """Give a new array, which no one else holds yet, its memory format, label and layout."""
+        if self.memory_format is not None:
+            tensor = self._formatted(tensor, self.memory_format)
+        if self.label is not None:
+            tensor.label = self.label
+        if self.layout is not None:
+            tensor._tag(self.layout)
+        elif (source := self.source) is not None and source.layout != "NCHW" and source.ndim == tensor.ndim:
+            tensor._tag(source.layout)
+        return tensor
+
+    def reuse(self, tensor: TensorBuffer) -> TensorBuffer:
+        """Finish with an existing array. If anything must change, a view or a copy takes the change."""
+        is_formatted = self.memory_format in (None, tensor.memory_format) and not self.reorders(tensor)
+        if self.label is None and self.layout is None and is_formatted:
+            return tensor
+        return self.finish(tensor._derive(tensor._view))
+
+    def reorders(self, tensor: TensorBuffer) -> bool:
+        """Whether giving an array the memory format would take a copy."""
+        if self.memory_format is None or not tensor.size:
+            return False
+        wanted = contiguous(tensor.shape, format_order(self.memory_format, tensor.shape))
+        return wanted.canonical.strides != tensor._view.layout.canonical.strides
+
+    def _formatted(self, tensor: TensorBuffer, memory_format: MemoryFormat) -> TensorBuffer:
+        order = format_order(memory_format, tensor.shape)
+        if self.reorders(tensor):
+            tensor = own(record.copy(tensor._view, order=order))
+        view = tensor._view
+        tensor._rebind(View(view.storage, view.dtype, contiguous(view.shape, order), view.offset))
+        return tensor

@@ -1,0 +1,1 @@
+"""Products of arrays, and `np.linalg`."""

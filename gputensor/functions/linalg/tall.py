@@ -1,0 +1,145 @@
+"""`svd`, `qr` and `lstsq` of a tall matrix, without sending it to the host.
+
+Matrix products reduce all but its first n rows to n rows, in an orthonormal basis. LAPACK then factorises
+those 2n rows. Householder's method cannot tell them from the whole matrix, so even the signs are NumPy's.
+Like NumPy, this works in double precision whatever the input. Any other matrix is a fallback.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core.dtypes import FLOAT64, DType, real_dtype
+from gputensor.dispatch.operands import ArrayLike, as_tensor, device_of
+from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.functions.creation.destination import Destination
+from gputensor.functions.linalg.solvers import result_dtype
+from gputensor.functions.random.arrays import randn
+from gputensor.tensor.buffer import TensorBuffer
+
+# With fewer rows for each column, the n by n work on the host takes longer than LAPACK on the whole matrix.
+_MIN_ASPECT = 10
+# A basis is orthonormal to about this many ulp, once the Gram matrix that gave it has this condition number.
+_MAX_CONDITION = 32
+# A pass gains seven digits of independence, so three suffice for any matrix whose rounding errors are random.
+_MAX_PASSES = 5
+# Columns are divided by their largest value. Beyond this, or its reciprocal, LAPACK's own scaling is needed.
+_MAX_SCALE = 1e290
+_EPSILON = np.finfo(np.float64).eps
+
+
+class _Reduced(NamedTuple):
+    """A matrix of n columns: the top half of `rows`, above `columns @ mixing @` their bottom half."""
+
+    rows: NDArray[Any]
+    #: Its product with `mixing` has orthonormal columns.
+    columns: Any
+    mixing: NDArray[Any]
+
+    def expand(self, factor: NDArray[Any], dtype: DType) -> Any:
+        """The left factor of the whole matrix, given that of `rows`."""
+        top, bottom = np.split(factor, 2)
+        return np.concatenate([top, self.columns @ (self.mixing @ bottom)], dtype=dtype, casting="same_kind")
+
+
+def _check_tall(a: TensorBuffer, columns: int) -> None:
+    if a.ndim != 2 or not a.size or len(a) < _MIN_ASPECT * columns:
+        raise NoKernel
+
+
+def _reduce(a: Any) -> _Reduced:
+    """Orthonormalise by SVQB, repeated: Stathopoulos and Wu, "A block orthogonalization procedure with
+    constant synchronization requirements" (2002).
+
+    A pass only scales and rotates, so it is backward stable at any rank. Where columns depend on each other,
+    it leaves rounding errors, which the next pass makes into the rest of the basis. A column that
+    no longer adds anything, as when rows repeat, is replaced by a random one.
+    """
+    n, working = a.shape[1], np.result_type(a.dtype, FLOAT64)
+    top, rest = np.asarray(a[:n], working), as_tensor(a[n:], working)
+    scales = np.asarray(np.max(abs(rest), axis=0))
+    is_moderate = (scales == 0) | ((scales > 1 / _MAX_SCALE) & (scales < _MAX_SCALE))
+    if not (is_moderate.all() and np.isfinite(top).all()):
+        raise NoKernel
+    columns, weights = rest / np.where(scales, scales, 1), np.diag(scales).astype(working)
+    for number in range(_MAX_PASSES):
+        gram = np.asarray(columns.T.conj() @ columns)
+        shares = np.sqrt(gram.diagonal().real)[:, None] * abs(weights)  # of each column in each of `rest`'s
+        if (empty := (shares <= _EPSILON * shares.max(axis=0)).all(axis=1)).any():  # any direction will do
+            columns = np.where(empty, randn(*columns.shape, seed=number, device=device_of(a)), columns)
+            weights[empty] = 0
+            gram = np.asarray(columns.T.conj() @ columns)
+        lengths = np.sqrt(gram.diagonal().real)
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        roots = np.sqrt(np.maximum(values, _EPSILON * values[-1]))
+        mixing = vectors / lengths[:, None] / roots
+        weights = roots[:, None] * (vectors.T.conj() @ (lengths[:, None] * weights))
+        if values[0] * _MAX_CONDITION > values[-1]:
+            return _Reduced(np.concatenate([top, weights]), columns, mixing)
+        columns = columns @ mixing
+    raise NoKernel
+
+
+def _beside(a: TensorBuffer, small: NDArray[Any], dtype: DType) -> Any:
+    """One of LAPACK's results, on the device of `a`."""
+    return Destination(like=a).adopt(small.astype(dtype))
+
+
+@implements(np.linalg.svd)
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    """The reduced singular value decomposition of a tall or a wide matrix, or only its singular values."""
+    a = as_tensor(a)
+    if hermitian or (full_matrices and compute_uv) or a.ndim != 2:
+        raise NoKernel
+    is_wide, dtype = a.shape[0] < a.shape[1], result_dtype(a)
+    tall = a.T if is_wide else a
+    _check_tall(tall, tall.shape[1])
+    reduced = _reduce(tall)
+    rows = reduced.rows.T if is_wide else reduced.rows
+    if not compute_uv:
+        return _beside(a, np.linalg.svdvals(rows), real_dtype(dtype))
+    result = np.linalg.svd(rows, full_matrices=False)
+    values = _beside(a, result.S, real_dtype(dtype))
+    if is_wide:
+        return type(result)(_beside(a, result.U, dtype), values, reduced.expand(result.Vh.T, dtype).T.copy())
+    return type(result)(reduced.expand(result.U, dtype), values, _beside(a, result.Vh, dtype))
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: ArrayLike, /) -> Any:
+    """The singular values of a tall or a wide matrix."""
+    return svd(x, compute_uv=False)
+
+
+@implements(np.linalg.qr)
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
+    """The reduced QR factorisation of a tall matrix, or only its R."""
+    a = as_tensor(a)
+    if mode not in ("reduced", "r") or a.ndim != 2:
+        raise NoKernel
+    _check_tall(a, a.shape[1])
+    dtype, reduced = result_dtype(a), _reduce(a)
+    result: Any = np.linalg.qr(reduced.rows, mode)  # type: ignore[call-overload]
+    if mode == "r":
+        return _beside(a, result, dtype)
+    return type(result)(reduced.expand(result.Q, dtype), _beside(a, result.R, dtype))
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
+    """The least-squares solution of a tall system, with its residuals, rank and singular values."""
+    a, b = as_tensor(a), as_tensor(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b) or not (a.size and b.size):
+        raise NoKernel
+    n, dtype = a.shape[1], result_dtype(a, b)
+    both = as_tensor(np.column_stack([as_tensor(a, dtype), as_tensor(b, dtype)]))
+    _check_tall(both, both.shape[1])
+    rows = _reduce(both).rows
+    cutoff = _EPSILON * len(a) if rcond is None else rcond
+    x, residuals, rank, values = np.linalg.lstsq(
+        rows[:, :n], rows[:, n] if b.ndim == 1 else rows[:, n:], cutoff
+    )
+    real = real_dtype(dtype)
+    rank = TensorBuffer._fresh(rank, both._view.storage.home)
+    return _beside(both, x, dtype), _beside(both, residuals, real), rank, _beside(both, values, real)

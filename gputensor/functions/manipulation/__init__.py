@@ -1,0 +1,1 @@
+"""Changing an array's shape, joining, splitting, padding and repeating."""

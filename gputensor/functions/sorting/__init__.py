@@ -1,0 +1,1 @@
+"""Sorting, searching, selection and sets."""

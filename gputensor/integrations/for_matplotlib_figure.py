@@ -1,5 +1,0 @@
-"""`matplotlib.figure` imports the artists, which check an alpha, a radius or a position to be a number."""
-
-from gputensor.integrations.number_checks import widen_number_checks
-
-widen_number_checks("matplotlib")

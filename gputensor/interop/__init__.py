@@ -1,0 +1,1 @@
+"""Working with others: DLPack, pyopencl, users' kernels, and libraries that must be told of our arrays."""

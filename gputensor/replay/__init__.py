@@ -1,0 +1,1 @@
+"""Recording a block's launches and running them again: `gt.CommandBuffer`."""
