@@ -2,5 +2,7 @@
 
 from gputensor.backends import discovery
 from gputensor.core.device import set_finder
+from gputensor.engine import hooks
 
 set_finder(discovery.find)
+hooks.started_backends = discovery.started

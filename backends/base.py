@@ -1,17 +1,16 @@
 """The interface of a back end."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
-from gputensor.core.layout import Shape, contiguous
-from gputensor.core.lock import lock
-from gputensor.core.storage import TensorStorage, View, flat_view, new_storage
+from gputensor.engine.lock import lock
+from gputensor.engine.storage import Backend as EngineBackend
+from gputensor.engine.storage import TensorStorage, View, flat_view
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,33 +25,15 @@ def drop_tables() -> None:
             clear()
 
 
-class Backend(ABC):
-    """Memory on one device. What can be done with that memory is a `Primitive`."""
+class Backend(EngineBackend):
+    """Memory on one device. What can be done with that memory is a `Primitive`.
 
-    device: Device
-    #: The bytes of kernel arguments that one formula may take up.
-    argument_bytes: int
-    #: Whether it computes in float64 and complex128.
-    has_float64 = True
-    #: Operations on few elements since the last large one, and how many it takes to bring operands home.
-    small_streak = 0
-    patience = 0
-    #: The bytes allocated since this was last set to 0.
-    allocated = 0
-    #: The pool of its buffers, if it has one.
-    pool: Any = None
+    One with a `pool` and a queue of `commands` supplies `plan`, and one without `allocate` and `compute`.
+    The engine's class has the attributes that it reads, such as `has_float64`.
+    """
+
     #: What keeps track of the buffers that other libraries can reach, if it has buffers.
     sharing: Any = None
-    #: The most elements that a pending value may have. Past it, `check_size` refuses them at a byte each.
-    max_elements = 1 << 62
-    #: Whether memory is filling so fast that pending values should let go of their inputs.
-    crowded = False
-    #: Whether `surrender` returns the very memory of a buffer, which a storage in host memory then keeps.
-    works_in_place = False
-
-    @abstractmethod
-    def allocate(self, storage: TensorStorage) -> None:
-        """Give a storage memory here, with undefined contents."""
 
     @abstractmethod
     def check_size(self, nbytes: int) -> None:
@@ -84,20 +65,9 @@ class Backend(ABC):
         self.download(flat_view(storage), memory)
         return memory
 
-    def latest_launch(self) -> object:
-        """An object that is replaced exactly when a kernel starts, even if Ctrl-C follows at once."""
-        return None
-
     def owns(self, context: object) -> bool:
         """Whether its memory lives in this OpenCL context."""
         return False
-
-    def empty(self, shape: Shape, dtype: DType) -> View:
-        """A new C-contiguous view with undefined contents."""
-        layout = contiguous(shape)
-        storage = new_storage(layout.size, dtype, self.device, None, None)
-        self.allocate(storage)
-        return View(storage, dtype, layout)
 
 
 class Primitive(Generic[P, R]):

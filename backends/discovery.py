@@ -9,12 +9,12 @@ from typing import Any
 from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.backends.recorded_host import RECORDED_HOST
-from gputensor.core import recording
 from gputensor.core.device import Device, override_choices
 from gputensor.core.errors import DeviceError
-from gputensor.core.lock import lock
 from gputensor.core.origins import caller_level
-from gputensor.core.recording import recordings
+from gputensor.engine import recording
+from gputensor.engine.lock import lock
+from gputensor.engine.recording import recordings
 
 DRIVER_ADVICE = (
     "For a GPU, install its vendor's OpenCL driver. For an x86-64 processor, install gputensor with its "

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula
 from gputensor.core.operation import Loop
 from gputensor.core.reduction import Reduction
 from gputensor.core.sizes import check_countable
-from gputensor.core.storage import TensorStorage, View, host_memory
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import HOST_DEVICE, TensorStorage, View, host_memory
 
 _SURELY_FITS = 1 << 30
 # Where swap space grows on demand, as on macOS, it is taken to stop at this many times the memory.
@@ -33,41 +33,6 @@ def _capacity() -> int:
         if not hasattr(os, "sysconf"):  # Windows, which does not overcommit
             return sys.maxsize
         return (1 + _MOST_SWAP) * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-class HostBackend(Backend):
-    argument_bytes = 1 << 20
-
-    def __init__(self) -> None:
-        self.device = Device("host", "NumPy", "host", self)
-
-    def allocate(self, storage: TensorStorage) -> None:
-        self.check_size(storage.nbytes)
-        storage.host = np.empty(storage.size, storage.dtype)
-
-    def check_size(self, nbytes: int) -> None:
-        # A system that overcommits would let NumPy have it, and kill the process as it was filled.
-        if nbytes > _SURELY_FITS and nbytes > (capacity := _capacity()):
-            check_countable(nbytes)
-            raise MemoryError(
-                f"cannot allocate {nbytes:,} bytes: this machine has {capacity:,} bytes of memory. Work in "
-                "chunks, for example with Dask."
-            )
-
-    def upload(self, target: View, data: NDArray[Any]) -> None:
-        target.strided((data.size,), (1,)).array()[...] = data
-
-    def download(self, source: View, data: NDArray[Any]) -> None:
-        data[...] = source.strided((data.size,), (1,)).array()
-
-    def finish(self) -> None:
-        """Nothing is ever left running."""
-
-    def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
-        return primitive.reference
-
-
-HOST = HostBackend()
 
 
 def _cast(value: Any, dtype: DType) -> Any:
@@ -109,3 +74,42 @@ def evaluate(formula: Formula) -> NDArray[Any]:
     view = formula.view
     assert view is not None
     return view.array()
+
+
+class HostBackend(Backend):
+    apply, gather, reduce = staticmethod(apply), staticmethod(gather), staticmethod(reduce)
+
+    def __init__(self, device: Device) -> None:
+        self.device, device._backend, self.argument_bytes = device, self, 1 << 20
+
+    def compute(self, formula: Formula, targets: list[View]) -> None:
+        (target,) = targets
+        target.array()[...] = evaluate(formula)
+
+    def allocate(self, storage: TensorStorage) -> None:
+        self.check_size(storage.nbytes)
+        storage.detach(np.empty(storage.size, storage.dtype))
+
+    def check_size(self, nbytes: int) -> None:
+        # A system that overcommits would let NumPy have it, and kill the process as it was filled.
+        if nbytes > _SURELY_FITS and nbytes > (capacity := _capacity()):
+            check_countable(nbytes)
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes: this machine has {capacity:,} bytes of memory. Work in "
+                "chunks, for example with Dask."
+            )
+
+    def upload(self, target: View, data: NDArray[Any]) -> None:
+        target.strided((data.size,), (1,)).array()[...] = data
+
+    def download(self, source: View, data: NDArray[Any]) -> None:
+        data[...] = source.strided((data.size,), (1,)).array()
+
+    def finish(self) -> None:
+        """Nothing is ever left running."""
+
+    def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
+        return primitive.reference
+
+
+HOST = HostBackend(HOST_DEVICE)

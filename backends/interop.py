@@ -6,7 +6,7 @@ from typing import Any
 from gputensor.backends import discovery
 from gputensor.core.device import Device, default_device, resolve
 from gputensor.core.errors import DeviceError
-from gputensor.core.lock import lock
+from gputensor.engine.lock import lock
 
 #: The device made for each of the user's queues, which pyopencl hashes by their handles.
 _adopted: dict[Any, Device] = {}

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.backends import host
-from gputensor.core import formula as kinds
-from gputensor.core.formula import Formula, step_arguments
-from gputensor.core.storage import View
+from gputensor.engine import formula as kinds
+from gputensor.engine.formula import Formula, step_arguments
+from gputensor.engine.storage import View
 
 
 def _load(leaf: View) -> Any:
@@ -31,7 +31,7 @@ def _addresses(leaf: View) -> NDArray[np.int64]:
 
 
 def results(formula: Formula) -> list[Any]:
-    """Each result, in a shape that broadcasts to its target's. A reduction must be the last step."""
+    """Each result, in a shape that broadcasts to the formula's."""
     structure, leaves = formula.structure, formula.leaves
     last_uses = {used: n for n, step in enumerate(structure.steps) for used in step_arguments(step)}
     values: dict[int, Any] = {}
@@ -50,8 +50,19 @@ def results(formula: Formula) -> list[Any]:
         else:
             rows = np.broadcast_to(values[rest[0]], structure.shape)
             value = host.reduce(what, rows, structure.row_rank, values[rest[1]] if rest[1:] else None)
+            value = value.reshape(value.shape + (1,) * structure.row_rank)
         values[number] = value
         for used in step_arguments(step):
             if last_uses[used] == number and used not in structure.results:
                 values.pop(used, None)
     return [values[number] for number in structure.results]
+
+
+def compute(formula: Formula, targets: list[View]) -> None:
+    """`plan.run_formula`, for targets that are ndarrays underneath."""
+    values = results(formula)
+    if len(values) > 1:  # one may be the memory that another is about to overwrite
+        values = [each if each.base is None else each.copy() for each in values]
+    for target, each in zip(targets, values, strict=True):
+        row_axes = (0,) * (len(formula.shape) - len(target.shape))
+        target.array()[...] = each[(..., *row_axes)] if row_axes else each

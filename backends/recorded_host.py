@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 from gputensor.backends import interpreter
 from gputensor.backends.base import P, Primitive, R
 from gputensor.backends.host import HOST, HostBackend
-from gputensor.backends.primitives.compute import compute
-from gputensor.core import recording
 from gputensor.core.device import Device
-from gputensor.core.formula import Formula
-from gputensor.core.storage import TensorStorage, View, adopt, host_memory, host_storage
+from gputensor.engine import recording
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import TensorStorage, View, adopt, host_memory, host_storage
 
 
 class _SameHost(Device):
@@ -78,21 +77,15 @@ def _worked_out(value: Any) -> Any:
     return Formula.of(adopt(values, None).broadcast_to(value.shape))
 
 
-def _compute(formula: Formula, targets: list[View]) -> None:
-    results = interpreter.results(formula)
-    if len(results) > 1:  # one may be the memory that another is about to overwrite
-        results = [each if each.base is None else each.copy() for each in results]
-    for target, values in zip(targets, results, strict=True):
-        target.array()[...] = values
+def _by_reference(primitive: Primitive[..., Any], *args: Any, **kwargs: Any) -> Any:
+    named = {name: _mapped(value, _worked_out) for name, value in kwargs.items()}
+    return primitive.reference(HOST, *_mapped(args, _worked_out), **named)
 
 
-def _run(primitive: Primitive[..., Any], args: Any, kwargs: dict[str, Any], earlier: Any = None) -> Any:
-    """Run a primitive. The views that it makes are copied to those in an `earlier` result."""
+def _run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], earlier: Any = None) -> Any:
+    """Take a step. The views that it makes are copied to those in an `earlier` result."""
     with np.errstate(all="ignore"), recording.acting_for(None):
-        if primitive is compute:
-            return _compute(*args)
-        named = {name: _mapped(value, _worked_out) for name, value in kwargs.items()}
-        result = primitive.reference(HOST, *_mapped(args, _worked_out), **named)
+        result = function(*args, **kwargs)
     for target, view in zip(_views_in(earlier), _views_in(result), strict=False):
         target.array()[...] = view.array()
     return result
@@ -100,30 +93,34 @@ def _run(primitive: Primitive[..., Any], args: Any, kwargs: dict[str, Any], earl
 
 class RecordedHost(HostBackend):
     def __init__(self) -> None:
-        self.device = _SameHost("host", HOST.device.name, "host", self)
+        super().__init__(_SameHost("host", HOST.device.name, "host", None))
+        self.is_recorded_host = True
         #: The storages that are to go back to the real host.
         self.members: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
 
     def enlist(self, storage: TensorStorage) -> None:
         """Take over a storage in host memory, where that is."""
-        storage.mem = host_memory(storage)
-        storage.host, storage.backend, storage.home = None, self, self.device
+        self._take(storage, host_memory(storage), storage.lease)
+
+    def _take(self, storage: TensorStorage, memory: NDArray[Any], lease: Any) -> None:
+        storage.attach(self, memory, lease)
+        storage.home = self.device
         self.members.add(storage)
 
     def release(self, storage: TensorStorage) -> None:
         """Give a storage that nothing is waiting to read back to the real host."""
         if storage.backend is self and storage.node is None:
-            storage.host, storage.backend = host_memory(storage), None
-            storage.mem = storage.facts = None
-            storage.has_readers = False
+            storage.detach(storage.mem)
         if storage.backend is None and storage.home is self.device:
             storage.home = HOST.device
 
     def allocate(self, storage: TensorStorage) -> None:
         active = recording.current()
         lease = active.lease(self, storage.nbytes, _Block) if active else _Block(storage.nbytes)
-        storage.lease, storage.host = lease, lease.mem[: storage.nbytes].view(storage.dtype)
-        self.enlist(storage)
+        self._take(storage, lease.mem[: storage.nbytes].view(storage.dtype), lease)
+
+    def compute(self, formula: Formula, targets: list[View]) -> None:
+        self._record(interpreter.compute, self, formula, targets)
 
     def upload(self, target: View, data: NDArray[Any]) -> None:
         super().upload(target, data)
@@ -138,14 +135,14 @@ class RecordedHost(HostBackend):
         return storage.mem  # type: ignore[no-any-return]
 
     def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
-        return partial(self._record, primitive)
+        return partial(self._record, partial(_by_reference, primitive))
 
-    def _record(self, primitive: Primitive[..., Any], _: object, *args: Any, **kwargs: Any) -> Any:
+    def _record(self, function: Callable[..., Any], _: object, *args: Any, **kwargs: Any) -> Any:
         with recording.acting_for(None):
             args = _mapped(args, _of_memory)
             kwargs = {name: _mapped(value, _of_memory) for name, value in kwargs.items()}
-            result = _run(primitive, args, kwargs)
-            step = partial(_run, primitive, args, kwargs, _mapped(result, _of_memory))
+            result = _run(function, args, kwargs)
+            step = partial(_run, function, args, kwargs, _mapped(result, _of_memory))
         if active := recording.current():
             active.steps.append(step)
         return _mapped(result, self._adopted)

@@ -84,7 +84,7 @@ class Gputensor(Library):
 
     def peak_bytes(self, call: Callable[[], Any]) -> int:
         pool = gt.default_device()._backend.pool
-        before = pool.peak_bytes = pool.usage()[0]
+        before = pool.peak_bytes = pool.used
         self.once(call)
         return pool.peak_bytes - before
 

@@ -91,7 +91,7 @@ def compare(got: tuple[np.ndarray, list[np.ndarray]], want: tuple[np.ndarray, li
 def _time_ours(make: Maker) -> tuple[float, float, gt.Profile]:
     """A step's milliseconds, the peak megabytes of it and all its state, and the profile of one."""
     library, pool = Gputensor(), gt.default_device()._backend.pool
-    before = pool.peak_bytes = pool.usage()[0]
+    before = pool.peak_bytes = pool.used
     learn_once, _ = make()
 
     def step() -> Any:

@@ -10,7 +10,8 @@ from numpy.testing import overrides
 
 import gputensor.functions  # noqa: F401 (which fills the registry)
 from gputensor.core.ops import UFUNCS
-from gputensor.dispatch.registry import FUNCTIONS, UFUNC_METHODS
+from gputensor.dispatch.registry import UFUNC_METHODS
+from gputensor.engine.calls import FUNCTIONS
 
 PAGE = Path(__file__).with_name("functions.md")
 MODULES = {

@@ -23,7 +23,7 @@ elif not _checkout.hand_over():
 
     # Importing reads the environment's settings and installs three import hooks. The rest, some 180
     # modules, loads when a name is first used.
-    from gputensor.interop import libraries as _integrations  # noqa: F401
+    from gputensor import interop as _interop  # noqa: F401
     from gputensor.core import config as _config  # noqa: F401
     from gputensor.namespace import exports as _exports
     from gputensor.namespace import old_modules as _old_modules  # noqa: F401

@@ -13,20 +13,17 @@ import textwrap
 import pyopencl as cl
 import pytest
 
-from gputensor.core.lock import lock
-from gputensor.lazy import pending
+import gputensor as gt
+from gputensor.engine.lock import lock
 
-# The modules that keep state which an interrupt could leave half-changed.
+# The modules that keep state which an interrupt could leave half-changed. Ctrl-C reaches compiled code only
+# through the Python that it calls.
 STATEFUL = tuple(
     f"gputensor.{name}"
     for name in (
-        "lazy.evaluate",
-        "lazy.liveness",
-        "lazy.placement",
-        "lazy.residence",
-        "lazy.work",
-        "lazy.writes",
-        "core.lock",
+        "engine",
+        "backends.base",
+        "backends.host",
         "backends.opencl.runtime.backend",
         "backends.opencl.runtime.commands",
         "backends.opencl.runtime.pool",
@@ -72,8 +69,13 @@ def interrupt(function, point, modules):
         ):
             arrive()
 
+    # Observers put Python, and so some points, beside each launch and allocation that the engine makes.
+    backend = gt.default_device()._backend
+    unobserved = [each for each in (backend.commands, backend.pool) if each and each.observer is None]
     hooks = sys.gettrace(), sys.getprofile()
     try:
+        for each in unobserved:
+            each.observer = lambda *_: arrive() if "gputensor.engine".startswith(modules) else None
         sys.settrace(lambda frame, event, arg: on_line if is_watched(frame) else None)
         sys.setprofile(on_call)
         function()
@@ -82,6 +84,8 @@ def interrupt(function, point, modules):
     finally:
         sys.setprofile(hooks[1])
         sys.settrace(hooks[0])
+        for each in unobserved:
+            each.observer = None
     assert left >= 0, "an interrupt was swallowed"
     return False
 
@@ -90,7 +94,7 @@ def interrupt(function, point, modules):
 def failing(monkeypatch, owner, name, number=0, error=None):
     """Within the block, the `number`-th call of a function raises a driver's error, and with None each does.
 
-    Yields a list that is not empty once one has.
+    Yields a list that is not empty once one has. The function may be the `observer` of a queue or a pool.
     """
     real, calls, failures = getattr(owner, name), [], []
 
@@ -99,21 +103,19 @@ def failing(monkeypatch, owner, name, number=0, error=None):
         if number in (None, len(calls) - 1):
             failures.append(None)
             raise (error or cl.RuntimeError)("the driver is out of order")
-        return real(*args, **kwargs)
+        return real and real(*args, **kwargs)
 
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, stand_in)
         yield failures
 
 
-def assert_in_order(device):
-    """No lock is held, no transfer is noted, and the pool's books balance."""
+def assert_in_order(device, arrays=()):
+    """No lock is held, no call or transfer pins these arrays, and the pool's books balance."""
     pool = device._backend.pool
-    assert not lock._is_owned()
-    assert not pending.in_transfer
-    used, idle = pool.usage()
-    assert used == sum(pool._out.values())
-    assert idle == sum(mem.size for mems in pool._idle.values() for mem in mems)
+    assert not lock.is_owned()
+    assert not any(each._view.storage.is_pinned(why) for each in arrays for why in ("call", "transfer"))
+    assert (pool.used, pool.idle) == pool.audit()
 
 
 def start_script(source, folder, **environment):

@@ -20,22 +20,18 @@ _POISON += "".join(
 
 def enforce_limits(backend):
     """From now on a launch fails if it exceeds a limit, and a build if it uses a missing float64."""
-    build, launch, traits = backend._programs.get, backend.launch, backend.traits
+    build, traits = backend._programs.get, backend.traits
 
-    def checked_launch(kernel, groups, group_size, *args):
-        items = group_size if isinstance(group_size, int) else math.prod(group_size)
+    def check_launch(kernel, groups, group_size, args):
+        items = math.prod(group_size or ())
         local = kernel.handle.get_work_group_info(
             cl.kernel_work_group_info.LOCAL_MEM_SIZE, backend.queue.device
         )
-        parameters = sum(getattr(x, "itemsize", 4 if type(x) is int and narrow(kernel) else 8) for x in args)
+        parameters = sum(len(each) if type(each) is bytes else 8 for each in args)
         assert items <= traits.max_group_size, f"{kernel.label} has groups of {items}"
         assert local <= traits.local_bytes, f"{kernel.label} takes {local} bytes of local memory"
         assert parameters <= traits.parameter_bytes, f"{kernel.label} takes {parameters} bytes of arguments"
-        launch(kernel, groups, group_size, *args)
 
-    def narrow(kernel):
-        return kernel.index_type(0).itemsize == 4
-
-    backend.launch = checked_launch
+    backend.commands.observer = check_launch
     if not traits.has_float64:
         backend._programs.get = lambda source: build(_POISON + source)

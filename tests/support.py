@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import gputensor as gt
 from gputensor.backends.opencl.runtime import drivers
 from gputensor.core.dtypes import DTYPES
-from gputensor.dispatch.hosted import arrays_in
+from gputensor.engine.hosted import arrays_in
 
 _SMALL = {"nvidia": False, "max_group_size": 256, "local_bytes": 32 << 10, "parameter_bytes": 1024}
 _SINGLE = {"has_float64": False, "has_wide_atomics": False}

@@ -50,16 +50,17 @@ class WatchedBackend(OpenCLBackend):
         self.launches, self._sources = [], {}
         super().__init__(*args)
         enforce_limits(self)
+        self._check, self.commands.observer = self.commands.observer, self._note
 
     def _build(self, file, name, parts, wide, defines):
         kernel = super()._build(file, name, parts, wide, defines)
         self._sources[kernel] = assemble({}, parts, dict(defines), file)
         return kernel
 
-    def launch(self, kernel, groups, group_size, *args):
+    def _note(self, kernel, *launch):
         names = kernel.handle.program.kernel_names.split(";")
         self.launches.append(Launch(kernel.label, self._sources[kernel], names))
-        super().launch(kernel, groups, group_size, *args)
+        self._check(kernel, *launch)
 
 
 def unsuited(shape):

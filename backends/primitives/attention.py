@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
-from gputensor.core.formula import Formula
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 # The scores that NumPy works on at once stay in a core's cache, unless that leaves BLAS too few rows.
 _BLOCK_SCORES = 1 << 18

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputensor.backends.base import Backend, Primitive
-from gputensor.core.storage import View
+from gputensor.engine.storage import View
 
 # How many terms NumPy holds at once.
 _BLOCK_TERMS = 1 << 18

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 
 @Primitive

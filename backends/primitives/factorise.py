@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.backends.base import Backend, Primitive
-from gputensor.core.storage import View
+from gputensor.engine.storage import View
 
 Job = Literal["solve", "cholesky", "det", "slogdet"]
 

@@ -7,8 +7,8 @@ import numpy as np
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
 from gputensor.core.dtypes import BOOL, INT64
-from gputensor.core.formula import Formula
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 
 class Packed(NamedTuple):

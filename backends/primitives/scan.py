@@ -8,9 +8,9 @@ from typing import Any
 
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
-from gputensor.core.formula import Formula
 from gputensor.core.operation import Loop
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 
 @Primitive

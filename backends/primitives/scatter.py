@@ -11,9 +11,9 @@ import numpy as np
 
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
-from gputensor.core.formula import Formula
 from gputensor.core.operation import Loop
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 
 @Primitive

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
 from gputensor.core.dtypes import DType, real_dtype
-from gputensor.core.formula import Formula
 from gputensor.core.operation import Op
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 #: The most winners that `select` can put in order. Their keys must fit in one group's local memory.
 MAX_ORDERED = 4096

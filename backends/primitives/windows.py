@@ -14,10 +14,10 @@ import numpy as np
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
 from gputensor.core.dtypes import FLOAT32
-from gputensor.core.formula import Formula
-from gputensor.core.layout import Shape
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.aliases import Shape
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 #: A number for the rows, and one for the columns.
 Pair = tuple[int, ...]

@@ -17,7 +17,7 @@ def _indices(count: int | tuple[int, ...], length: int, dtype: str = "int64") ->
 
 def _unseen(array: Any) -> Any:
     if hasattr(array, "storage_offset") and not callable(array.storage):
-        array.storage.facts = None
+        array.storage.notes = None
     return array
 
 

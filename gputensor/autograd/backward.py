@@ -11,18 +11,16 @@ from gputensor.autograd.algebra import widened
 from gputensor.autograd.sums import Sum, private_copy, zeros
 from gputensor.core.errors import GradientError, NoGradient
 from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
-from gputensor.core.recording import recordings
 from gputensor.core.rules import IDENTITY, Rule, rule_of
-from gputensor.core.storage import TensorStorage, View
 from gputensor.dispatch.operands import as_tensor, own
-from gputensor.lazy import record
-from gputensor.lazy.pending import lock
+from gputensor.engine import graph, hooks, tape
+from gputensor.engine.lock import lock
+from gputensor.engine.recording import recordings
+from gputensor.engine.steps import Edge, Saved, Spent, Step, ancestors
+from gputensor.engine.storage import TensorStorage, View
 from gputensor.replay import replayed
-from gputensor.tape import watch
-from gputensor.tape.steps import Edge, Saved, Spent, Step, ancestors
-from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
-from gputensor.tensor.graph import tensor_of
+from gputensor.tensor.creators import tensor_of
 
 Hook = Callable[[TensorBuffer, TensorBuffer], Any]
 _hooks: ContextVar[tuple[Hook, ...]] = ContextVar("backward_hooks", default=())
@@ -56,8 +54,8 @@ def backward_hook(fn: Hook | None) -> Any:
 
 def _tracked_copy(view: View, edges: dict[str, Edge], rule: Rule) -> TensorBuffer:
     with no_grad():
-        copy = record.copy(view)
-    step = watch.note("copy", copy, {}, [])
+        copy = graph.copy(view)
+    step = tape.note("copy", copy, {}, [])
     step.edges, step.rules = edges, [((name,), rule) for name in edges]
     return own(copy)
 
@@ -71,9 +69,9 @@ def _loaded(value: Any, edge: Edge | None = None) -> Any:
     view = value.load()
     if enabled.get() and edge is not None:
         return _tracked_copy(view, {"x": edge}, IDENTITY)
-    if watch.is_tracked(view):  # but was not then
+    if tape.is_tracked(view):  # but was not then
         with no_grad():
-            view = record.copy(view)
+            view = graph.copy(view)
     return own(view)
 
 
@@ -97,7 +95,7 @@ def _refusing(step: Step, g: TensorBuffer, gradient: Any) -> Any:
     def refuse() -> None:
         raise NoGradient(f"the gradient of {step.name}")
 
-    edges = {**step.edges, "g": watch.edge_of(g._view)} if g.requires_grad else step.edges
+    edges = {**step.edges, "g": tape.edge_of(g._view)} if g.requires_grad else step.edges
     return None if gradient is None else _tracked_copy(as_tensor(gradient)._view, edges, rule_of(refuse))
 
 
@@ -122,7 +120,7 @@ def _undo_write(step: Step, total: Sum, sums: dict[Step, Sum]) -> None:
         edge if edge and edge.step in sums else None for edge in map(step.edges.get, ("value", "before"))
     )
     part = total.part(step.target)
-    written = own(record.copy(part._view)) if value and before else part
+    written = own(graph.copy(part._view)) if value and before else part
     if before:
         part[...] = 0
         sums[before.step].take(total)
@@ -139,7 +137,7 @@ def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step]) -> Iterator[tu
         step, total = sums.popitem()
         for hook in _hooks.get():
             with no_grad():
-                hook(tensor_of(step, TensorBuffer), private_copy(step, total.total()))
+                hook(tensor_of(step), private_copy(step, total.total()))
         yield step, total
         with np.errstate(all="ignore"), setting(internal, True):
             if step.target is not None:
@@ -151,13 +149,13 @@ def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step]) -> Iterator[tu
 def seed_for(output: TensorBuffer, gradient: Any) -> TensorBuffer:
     """The gradient of the output itself: a copy of what was given, or ones."""
     if gradient is None:
-        return own(record.fill(output.dtype.type(1), output.shape, output._view.storage.home))
+        return own(graph.fill(output.dtype.type(1), output.shape, output._view.storage.home))
     seed = as_tensor(gradient)
     if seed.shape not in (output.shape, ()):
         raise ValueError(f"the gradient must have the output's shape {output.shape}, not {seed.shape}")
     if seed.dtype.kind == "c" and output.dtype.kind != "c":
         raise TypeError(f"the gradient of a {output.dtype} output cannot be complex")
-    return own(record.copy(seed._view, output.dtype, home=output._view.storage.home))
+    return own(graph.copy(seed._view, output.dtype, home=output._view.storage.home))
 
 
 def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[int, Step]) -> None:
@@ -177,7 +175,7 @@ def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[
         np.add(owner._grad, g, out=owner._grad)
         return
     view = g._view
-    fits = watch.is_whole(view) and view.layout.canonical is step.place.layout.canonical and g._writeable
+    fits = tape.is_whole(view) and view.layout.canonical is step.place.layout.canonical and g._writeable
     is_free = view.storage not in taken and not step.target
     owner._grad = own(view) if fits and is_free and g.dtype == step.place.dtype else private_copy(step, g)
     taken.add(owner._grad._view.storage)
@@ -189,7 +187,7 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
             "backward() needs a tracked array. Make its inputs with requires_grad=True, and compute it "
             "outside gt.no_grad(), in a floating dtype."
         )
-    root = watch.edge_of(output._view)
+    root = tape.edge_of(output._view)
     steps = ancestors(root.step)
     for step in steps:  # before any gradient changes
         step.check_saved()
@@ -202,7 +200,7 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
             with lock:
                 _keep(step, total, taken, first_values)
                 if step.name is None and (owner := step.owner()) is not None:
-                    watch.watch_of(owner._view.storage).spend(spent, step)
+                    tape.watch_of(owner._view.storage).spend(spent, step)
     replayed.after_backward()
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from gputensor.autograd.algebra import conj, deviations, nonzero
 from gputensor.autograd.rules import reduction_rule
 from gputensor.core.dtypes import FLOAT32, real_dtype
-from gputensor.core.layout import Shape
 from gputensor.core.operation import Op
 from gputensor.core.ops import ADD, UFUNCS
 from gputensor.core.rules import PARTIALS
+from gputensor.engine.aliases import Shape
 
 #: `over(ufunc, values)` gives each of some values, which are shaped like `x`, the fold of its own group.
 Over = Callable[[np.ufunc, Any], Any]

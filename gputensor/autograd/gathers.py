@@ -15,12 +15,13 @@ from gputensor.autograd.algebra import scatter_dtype
 from gputensor.autograd.folds import FOLDS
 from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import INT64
-from gputensor.core.layout import Shape
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import ADD, UFUNCS
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import as_tensor, home_of, own, positions
-from gputensor.lazy import record, writes
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.storage import View
+from gputensor.engine.write import store
 
 if TYPE_CHECKING:
     from gputensor.functions.indexing.selection import Pick
@@ -36,7 +37,7 @@ def _read(line: Any, index: Any, locate: Locate) -> Any:
 def _written(line: Any, index: Any, locate: Locate, values: Any, ufunc: np.ufunc | None = None) -> Any:
     """A copy of a line, with values assigned to the picked elements, or combined with them by a ufunc."""
     value = line.dtype.type(values) if np.isscalar(values) else as_tensor(values, line.dtype)._view
-    result = record.copy(line._view, home=home_of(index))
+    result = graph.copy(line._view, home=home_of(index))
     loop = None if ufunc is None else loop_of(UFUNCS[ufunc][0], (line.dtype,) * 2, line.dtype)
     locate(result, index._view).write(value, loop)
     return own(result)
@@ -51,14 +52,14 @@ def taken(line: View, index: View, locate: Locate, read: Callable[[], View]) -> 
 @taken.gradient("line")
 def _(g: Any, index: Any, locate: Locate, shape: Shape) -> Any:
     dtype = scatter_dtype(g, index.size, shape[0])
-    total = own(record.fill(dtype.type(0), shape, home_of(g, index)))
+    total = own(graph.fill(dtype.type(0), shape, home_of(g, index)))
     pick = locate(total._view, index._view)
     pick.write(g._view, None if pick.distinct else loop_of(ADD, (dtype,) * 2, dtype))
     return total
 
 
 def _changed(line: View, index: View, locate: Locate, values: View, loop: Loop | None) -> View:
-    result = record.copy(line, home=home_of(own(index), own(values)))
+    result = graph.copy(line, home=home_of(own(index), own(values)))
     locate(result, index).write(values, loop)
     return result
 
@@ -79,7 +80,7 @@ def _(g: Any, index: Any, locate: Locate) -> Any:
     if pick.distinct:
         return gradient
     (rows,), turns = pick.indices, positions(index.shape, index)
-    latest = record.fill(INT64.type(0), (rows.length,), home_of(g, index))
+    latest = graph.fill(INT64.type(0), (rows.length,), home_of(g, index))
     by_row = pick._replace(rest=latest.strided((), ()), indices=[rows._replace(stride=1)])
     by_row.write(turns._view)
     stayed = as_tensor(own(by_row.read()) == turns)
@@ -132,6 +133,6 @@ def write(line: View, index: View, locate: Locate, values: View, loop: Loop | No
     ufunc = None if loop is None else loop.op.numpy
     if loop is None or ufunc in FOLDS or ufunc in (np.add, np.subtract):
         change = _assigned if loop is None else _folded if ufunc in FOLDS else _added
-        writes.store(line, change(line, index, locate, values, loop))
+        store(line, change(line, index, locate, values, loop))
     else:
         _in_rounds(line, own(index), locate, own(values), loop)

@@ -19,11 +19,10 @@ from gputensor.core.gradient_mode import enabled, no_grad
 from gputensor.core.operation import Op
 from gputensor.core.ops import COPY
 from gputensor.core.rules import IDENTITY, PARTIALS, REDUCTIONS, Rule, rule_of
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import own
 from gputensor.dispatch.registry import F
-from gputensor.lazy import placement, record
-from gputensor.tape import watch
+from gputensor.engine import graph, placement, tape
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer
 
 P = ParamSpec("P")
@@ -63,8 +62,6 @@ def _as_views(value: Any) -> Any:
 
 def is_tracked(*values: Any) -> bool:
     """Whether using any of these arrays or views, or of those in lists, must be recorded."""
-    if not watch.has_begun:
-        return False
     for value in values:
         if isinstance(value, TensorBuffer):
             value = value._view
@@ -77,7 +74,7 @@ def is_tracked(*values: Any) -> bool:
 
 
 def _home(values: Iterable[Any]) -> Device | None:
-    return placement.place([each for each in values if type(each) is View], 0)[1]
+    return placement.home_of([each for each in values if type(each) is View])
 
 
 class Differentiable(Generic[P, R]):
@@ -105,7 +102,7 @@ class Differentiable(Generic[P, R]):
         return register
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if not (watch.has_begun and enabled.get() and is_tracked(*args, *kwargs.values())):
+        if not (enabled.get() and is_tracked(*args, *kwargs.values())):
             return self._function(*args, **kwargs)
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
@@ -116,21 +113,21 @@ class Differentiable(Generic[P, R]):
             raise NoGradient(self._name)
         for name in tracked:
             if type(values[name]) is View:
-                watch.check_dtype(values[name])
+                tape.check_dtype(values[name])
         with no_grad():
             returned: Any = self._function(*args, **kwargs)
             first, *others = returned if isinstance(returned, tuple) else (returned,)
             if isinstance(first, np.generic):  # from scalars="numpy"
-                first = own(placement.settle(np.asarray(first), _home(values.values()), copy=True))._frozen()
+                first = own(graph.settle(np.asarray(first), _home(values.values()), copy=True))._frozen()
             view = first if type(first) is View else first._view
             if view.dtype.kind not in "fc":
                 return returned  # type: ignore[no-any-return]
             is_old = any(type(each) is View and each.storage is view.storage for each in values.values())
-            if is_old or not watch.is_whole(view):
-                view = record.copy(view)
-        step = watch.note(self._name, view, values, rules)
+            if is_old or not tape.is_whole(view):
+                view = graph.copy(view)
+        step = tape.note(self._name, view, values, rules)
         if isinstance(returned, tuple) and step.needs_result:
-            step.values["others"] = watch.saving(_as_views(others))
+            step.values["others"] = tape.saving(_as_views(others))
         first = view if type(first) is View else own(view)._named_after(first)
         if not isinstance(returned, tuple):
             return first  # type: ignore[return-value]

@@ -11,27 +11,27 @@ import numpy as np
 from gputensor.autograd.algebra import widened
 from gputensor.core.device import BEST
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
-from gputensor.core.overlap import may_repeat
 from gputensor.dispatch.operands import as_tensor, own, positions
-from gputensor.lazy import record
-from gputensor.tape.steps import Place, Step
+from gputensor.engine import graph
+from gputensor.engine.layout import may_repeat
+from gputensor.engine.steps import Place, Step
 from gputensor.tensor.buffer import TensorBuffer
 
 
 def zeros(step: Step, dtype: DType | None = None) -> TensorBuffer:
     """A gradient of zero, laid out as the step's values are, and by default of their dtype."""
     own_dtype, layout, _ = step.place
-    return own(record.fill((dtype or own_dtype).type(0), layout.shape, step.home, layout.order))
+    return own(graph.fill((dtype or own_dtype).type(0), layout.shape, step.home, layout.order))
 
 
 def private_copy(step: Step, gradient: TensorBuffer, dtype: DType | None = None) -> TensorBuffer:
     """A copy of a step's gradient, laid out as its values are, and by default of their dtype."""
-    return own(record.copy(gradient._view, dtype or step.place.dtype, step.place.layout.order))
+    return own(graph.copy(gradient._view, dtype or step.place.dtype, step.place.layout.order))
 
 
 def _widened(place: Place) -> Place:
     """The same elements of a storage in the working dtype."""
-    return place._replace(dtype=FLOAT32) if place.dtype == FLOAT16 else place
+    return Place(FLOAT32, place.layout, place.offset) if place.dtype == FLOAT16 else place
 
 
 def _array(value: Any) -> TensorBuffer:
@@ -57,7 +57,7 @@ def _fitted(gradient: Any, step: Step, place: Place) -> tuple[TensorBuffer, Plac
             g = np.sum(g, axes, keepdims=True)
         g, place = g.reshape(kept), Place.of(place.within(g._view.storage).strided(kept, layout.strides))
     if g.dtype != dtype:
-        g = own(record.copy(g._view, dtype))
+        g = own(graph.copy(g._view, dtype))
     return g if g._lives_on(step.home) else g.to_device(step.home or BEST), place
 
 
@@ -119,7 +119,7 @@ class Sum:
             count = whole.layout.size * whole.dtype.itemsize // dtype.itemsize
             index = positions((count,), g)
             flat = self.part(Place.of(place.within(index._view.storage).strided((count,), (1,), -offset)))
-            np.add.at(flat, index._derive(place._replace(dtype=index.dtype).within(index._view.storage)), g)
+            np.add.at(flat, index._derive(Place(index.dtype, layout, offset).within(index._view.storage)), g)
         else:
             part: Any = self.part(place)
             np.add(part, g, out=part)

@@ -10,12 +10,11 @@ from gputensor.autograd.backward import flow, seed_for
 from gputensor.autograd.sums import private_copy, zeros
 from gputensor.core.errors import GradientError
 from gputensor.core.gradient_mode import enabled, setting
-from gputensor.core.storage import TensorStorage
 from gputensor.dispatch.operands import as_tensor, own
-from gputensor.dispatch.registry import FUNCTIONS
-from gputensor.lazy import record
-from gputensor.tape import watch
-from gputensor.tape.steps import Step, ancestors, next_serial
+from gputensor.engine import graph, tape
+from gputensor.engine.calls import FUNCTIONS
+from gputensor.engine.steps import Step, ancestors, next_serial
+from gputensor.engine.storage import TensorStorage
 from gputensor.tensor import numbers
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -38,9 +37,9 @@ def _variable(value: Any) -> TensorBuffer:
         source = asarray(float(value) if type(value) is int else value, requires_grad=False)
     if source.dtype.kind not in "fc":
         raise TypeError(f"a gradient is taken with respect to floating or complex values, not {source.dtype}")
-    variable = own(record.copy(source._view))._named_after(source)
+    variable = own(graph.copy(source._view))._named_after(source)
     variable.requires_grad = True
-    watch.watch_of(variable._view.storage).is_argument = True
+    tape.watch_of(variable._view.storage).is_argument = True
     return variable._frozen() if np.isscalar(value) else variable
 
 
@@ -78,7 +77,7 @@ def _gradients(
     """The gradients of the inputs that the output depends on, and whether anything else in it is tracked."""
     if not output.requires_grad:
         return {}, False
-    root = watch.edge_of(output._view)
+    root = tape.edge_of(output._view)
     steps = ancestors(root.step)
     private = {output._view.storage, *inputs.values()}
     is_nested = enabled.get() and any(_is_outer(step, first, private) for step in steps)
@@ -105,7 +104,7 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
             given[number] = _mapped(_variable, args[number])
 
         def starting_step(variable: TensorBuffer) -> Any:
-            step = watch.step_of(storage := variable._view.storage)
+            step = tape.step_of(storage := variable._view.storage)
             inputs[step] = storage
             return step
 

@@ -35,6 +35,7 @@ _SETTINGS: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "requires_grad": (_flag, False),
     "scalars": (_one_of("device", "numpy"), "device"),
 }
+_followers: list[Callable[[], None]] = []
 
 
 class Config:
@@ -63,9 +64,17 @@ class Config:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} (GPUTENSOR_{name.upper()}) cannot be {value!r}: {error}") from None
         object.__setattr__(self, name, parsed)
+        for follower in _followers:
+            follower()
 
     def __repr__(self) -> str:
         return f"Config({', '.join(f'{name}={getattr(self, name)!r}' for name in _SETTINGS)})"
 
 
 config = Config()
+
+
+def follow(follower: Callable[[], None]) -> None:
+    """Call a function now, and whenever a setting has changed."""
+    _followers.append(follower)
+    follower()

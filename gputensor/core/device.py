@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 from gputensor.core.errors import DeviceError
@@ -54,8 +53,10 @@ DeviceLike = Device | str | None
 #: As an argument, the best device even inside `use_device`, without looking for it yet. Not public.
 BEST = "the best device"
 
-_chosen: ContextVar[Device | None] = ContextVar("device", default=None)
-_process_default: Device | None = None
+#: What `use_device` has chosen in this thread.
+chosen: ContextVar[Device | None] = ContextVar("device", default=None)
+#: Its one item is the default for every thread, or None for the best. Until the environment is read it is "".
+process_default: list[Device | str | None] = [""]
 _finder: Callable[[str | None], Device]
 
 
@@ -77,20 +78,14 @@ def resolve(device: DeviceLike) -> Device:
     return _finder(device)
 
 
-@cache
-def _named_by_environment() -> str | None:
-    return os.environ.get("GPUTENSOR_DEVICE") or None
-
-
 def set_process_default(device: Device | None) -> None:
     """Make new arrays on this device in every thread, whatever the environment names. None undoes it."""
-    global _process_default
-    _process_default = device
+    process_default[0] = device or ""
 
 
 def override_choices(device: Device) -> None:
     """Make this the default in place of any that was chosen, in a forked child that cannot use those."""
-    _chosen.set(None)
+    chosen.set(None)
     set_process_default(device)
 
 
@@ -99,7 +94,9 @@ def requested(device: DeviceLike = None) -> Device | None:
     if device is BEST:
         return None
     if device is None:
-        device = _chosen.get() or _process_default or _named_by_environment()
+        if process_default[0] == "":
+            process_default[0] = os.environ.get("GPUTENSOR_DEVICE") or None
+        device = chosen.get() or process_default[0]
     return None if device is None else resolve(device)
 
 
@@ -112,8 +109,8 @@ def default_device() -> Device:
 def use_device(device: Device | str) -> Iterator[Device]:
     """Make new arrays on this device, within the block and this thread."""
     resolved = resolve(device)
-    token = _chosen.set(resolved)
+    token = chosen.set(resolved)
     try:
         yield resolved
     finally:
-        _chosen.reset(token)
+        chosen.reset(token)

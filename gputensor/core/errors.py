@@ -52,3 +52,7 @@ class NoGradient(GradientError):
 
 class ReplayError(RuntimeError):
     """A `CommandBuffer`'s block did something that cannot be replayed, or the buffer cannot be run."""
+
+
+class NoKernel(Exception):
+    """Raised by an implementation, before it writes anything, to have NumPy run this call as a fallback."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from gputensor.core.dtypes import DType
-from gputensor.core.layout import CACHE_SIZE
+from gputensor.core.sizes import CACHE_SIZE
 
 
 class Lanes(str):

@@ -69,17 +69,18 @@ class Profile:
         return "\n".join(lines)
 
 
-_active: ContextVar[tuple[Profile, ...]] = ContextVar("profiles", default=())
-active_profiles = _active.get
+#: The profiles that this thread is counting for.
+active: ContextVar[tuple[Profile, ...]] = ContextVar("profiles", default=())
+active_profiles = active.get
 
 
 @contextmanager
 def recording(new: Profile) -> Iterator[Profile]:
-    token = _active.set((*_active.get(), new))
+    token = active.set((*active.get(), new))
     try:
         yield new
     finally:
-        _active.reset(token)
+        active.reset(token)
 
 
 def profile() -> AbstractContextManager[Profile]:
@@ -88,20 +89,20 @@ def profile() -> AbstractContextManager[Profile]:
 
 
 def count_launch(name: str, timing: Timing) -> None:
-    for each in _active.get():
+    for each in active.get():
         each._record_launch(name, timing)
 
 
 def count_compile() -> None:
-    for each in _active.get():
+    for each in active.get():
         each._record_compile()
 
 
 def count_transfer(to_host: int = 0, to_device: int = 0) -> None:
-    for each in _active.get():
+    for each in active.get():
         each._record_transfer(to_host, to_device)
 
 
 def count_fallback(name: str) -> None:
-    for each in _active.get():
+    for each in active.get():
         each._record_fallback(name)

@@ -6,6 +6,9 @@ import re
 import sys
 from typing import Any
 
+#: The entries in a cache of what follows from shapes and dtypes: far more than any loop body has.
+CACHE_SIZE = 4096
+
 _SIZE = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\d{1,2})?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 

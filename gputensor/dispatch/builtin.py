@@ -1,36 +1,33 @@
-"""Python functions that stand in for NumPy's compiled ones."""
+"""Functions that make arrays, as objects that bind as NumPy's own do, and that may have a quick way."""
 
+import functools
 from collections.abc import Callable
 from types import BuiltinFunctionType, MethodType
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from gputensor.dispatch.registry import F
+from gputensor.engine.quick import Creator
 
 
-class _Builtin(staticmethod):  # type: ignore[type-arg]
-    """A function that does not become a method when a class keeps it as an attribute.
+class _Binding(Creator):
+    """One that becomes a method when a class keeps it as an attribute, as a Python function does."""
 
-    `staticmethod` forwards a call without a Python frame, and takes the function's name and documentation.
-    """
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Self:
-        return self
-
-    def __reduce__(self) -> str:
-        return self.__qualname__
-
-    def __repr__(self) -> str:
-        return repr(self.__func__)
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
 
-def binding_like(numpy: Callable[..., Any], module: str = "gputensor") -> Callable[[F], F]:
+def binding_like(
+    numpy: Callable[..., Any], module: str = "gputensor", quick: Callable[..., Any] | None = None
+) -> Callable[[F], F]:
     """Have a public function of this module bind to an instance only if NumPy's does."""
 
     def decorate(function: F) -> F:
-        if not isinstance(numpy, (BuiltinFunctionType, MethodType)):
+        binds = not isinstance(numpy, (BuiltinFunctionType, MethodType))
+        if binds and quick is None:
             return function
-        builtin = _Builtin(function)
-        builtin.__module__ = module  # where pickle looks for it
-        return cast(F, builtin)
+        creator = (_Binding if binds else Creator)(function, quick, 2 if numpy.__name__ == "full" else 1)
+        functools.update_wrapper(creator, function)
+        creator.__module__ = module  # where pickle looks for it
+        return cast(F, creator)
 
     return decorate

@@ -13,19 +13,18 @@ With default settings none of this happens, and a kernel gives no warning.
 import functools
 import operator
 import sys
-import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
 
-from gputensor.core import recording
 from gputensor.core.gradient_mode import no_grad, setting
 from gputensor.core.origins import is_ours
-from gputensor.dispatch.hosted import arrays_in, replacing_arrays
+from gputensor.engine import recording
+from gputensor.engine.hosted import arrays_in, replacing_arrays
+from gputensor.engine.settings import float_error_wishes
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
 
@@ -78,49 +77,14 @@ _SCALAR_OPERATORS: dict[Any, Callable[..., Any]] = {
 }
 
 
-class _Wishes(NamedTuple):
-    """What the program has asked for, and the two settings that say so."""
-
-    errstate: object
-    filters: list[Any]
-    #: The keys of `np.geterr()` whose errors must be noticed.
-    errors: frozenset[str]
-    #: Whether `np.errstate` itself asks for any, and not only a filter.
-    is_explicit: bool
-    #: Whether a RuntimeWarning may be an exception.
-    raises_warnings: bool
-
-
-_latest = _Wishes(None, [], frozenset(), False, False)
 #: Whether this thread is within a call that is being checked as a whole.
 _within: ContextVar[bool] = ContextVar("checking_errors", default=False)
-# From Python 3.14 on, `catch_warnings` may keep its filters apart from the module's.
-_filters: Callable[[], Any] = getattr(warnings, "_get_filters", lambda: warnings.filters)
-
-
-def _raises_warnings() -> bool:
-    for action, message, category, module, line in _filters():
-        if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module or line)):
-            return bool(action == "error")
-    return False
-
-
-def _wishes() -> _Wishes:
-    global _latest
-    wishes, errstate = _latest, _extobj_contextvar.get()
-    if errstate is not wishes.errstate or _filters() != wishes.filters:
-        modes, raises = np.geterr(), _raises_warnings()
-        explicit = {error for error, mode in modes.items() if mode not in ("ignore", "warn")}
-        warned = {error for error, mode in modes.items() if mode == "warn" and raises}
-        wishes = _Wishes(errstate, list(_filters()), frozenset(explicit | warned), bool(explicit), raises)
-        _latest = wishes
-    return wishes
 
 
 def are_wanted() -> bool:
     """Whether a call on the device must go through `checked`."""
-    wishes = _wishes()
-    return bool(wishes.errors or wishes.raises_warnings) and not _within.get()
+    errors, _, raises_warnings = float_error_wishes()
+    return bool(errors or raises_warnings) and not _within.get()
 
 
 def _inexact(arrays: list[Any]) -> list[Any]:
@@ -143,6 +107,8 @@ def _cast_may_fail(source: Any, dtype: Any, underflow: bool) -> bool:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         return source.dtype.kind in "fc" and not np.all((source.real >= low) & (source.real < high))
     limits = np.finfo(dtype)
+    if source.dtype.kind in "iu":  # only float16 is too small for some integers
+        return limits.bits == 16 and bool(np.any((source > int(limits.max)) | (source < int(limits.min))))
     is_huge = any(np.any((part > limits.max) | (part < limits.min)) for part in _parts(source))
     return is_huge or (underflow and _has_small(source, limits.smallest_normal))
 
@@ -203,18 +169,18 @@ def _run_in_numpy(function: Callable[..., Any], args: Any, kwargs: Any) -> None:
 
 def checked(name: str, numpy: Any, args: Any, kwargs: dict[str, Any], run: Callable[[], Any]) -> Any:
     """The result of `run`, which is our way to `numpy(*args, **kwargs)`, after NumPy's errors for that."""
-    wishes, last = _wishes(), name.rpartition(".")[2]
-    if name in _CALLING_BACK or not (wishes.errors or name in _COUNTING):
+    (errors, is_explicit, _), last = float_error_wishes(), name.rpartition(".")[2]
+    if name in _CALLING_BACK or not (errors or name in _COUNTING):
         return run()
     if recording.current():
-        if wishes.is_explicit and name not in _MOVING:
+        if is_explicit and name not in _MOVING:
             recording.refuse(
                 "a check for floating-point errors", "Record it under np.errstate(all='ignore')."
             )
         return run()
     # The parts of the call that run in NumPy must not raise for themselves, since NumPy may do otherwise.
     noticed: list[str] = []
-    modes: Any = dict.fromkeys(wishes.errors, "call")
+    modes: Any = dict.fromkeys(errors, "call")
     with (
         setting(_within, True),
         np.errstate(all="ignore", **modes, call=lambda what, _: noticed.append(what)),
@@ -226,7 +192,7 @@ def checked(name: str, numpy: Any, args: Any, kwargs: dict[str, Any], run: Calla
         result = run()
         results = [*arrays_in(args[0] if last in _WRITING else _as_arrays(result))]
         with no_grad():
-            failed = noticed or _may_have_failed(name, numpy, given, keywords, results, wishes.errors)
+            failed = noticed or _may_have_failed(name, numpy, given, keywords, results, errors)
     if failed:
         _run_in_numpy(numpy, given, keywords)
     return result
@@ -240,7 +206,7 @@ def _as_arrays(result: Any) -> Any:
 
 def check_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> None:
     """Report the overflow of an operator between integer scalars."""
-    if ufunc in _SCALAR_OPERATORS and _wishes().errors and not recording.current():
+    if ufunc in _SCALAR_OPERATORS and float_error_wishes()[0] and not recording.current():
         ours = [each for each in inputs if isinstance(each, TensorBuffer)]
         are_scalars = all(each._scalar and each.dtype.kind in "iu" for each in ours)
         if are_scalars and all(isinstance(each, (TensorBuffer, int, np.integer)) for each in inputs):

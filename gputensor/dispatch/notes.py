@@ -2,28 +2,30 @@
 
 from typing import Any
 
-from gputensor.core import recording
-from gputensor.core.recording import recordings
-from gputensor.core.storage import View
-from gputensor.lazy.pending import lock
+from gputensor.engine import recording
+from gputensor.engine.lock import lock
+from gputensor.engine.recording import recordings
+from gputensor.engine.storage import View
+from gputensor.engine.trace import spoil
 
 # A mask's entry takes a quarter of the mask's memory, and views may overlap, so a storage keeps few.
 _MAX_VIEWS = 32
 
 
-def facts_of(view: View) -> dict[str, Any]:
+def notes_on(view: View) -> dict[str, Any]:
     """The notes on a view's values. Fetch them before reading the values: a write orphans them.
 
     Memory that can change unseen, on the host or shared with another library, keeps none. A recording has
     notes of its own, since it will be run on other values.
     """
     storage = view.storage
+    spoil()
     if storage.backend is None or storage.shared:
         return {}
     with lock:
-        if storage.facts is None or len(storage.facts) > _MAX_VIEWS:
-            storage.facts = {}
+        if storage.notes is None or len(storage.notes) > _MAX_VIEWS:
+            storage.notes = {}
         active = recordings and recording.current()
         key = (view.dtype, view.layout, view.offset, active.token if active else None)
-        notes: dict[str, Any] = storage.facts.setdefault(key, {})
+        notes: dict[str, Any] = storage.notes.setdefault(key, {})
     return notes

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
-from gputensor.core.errors import NoGradient
-from gputensor.core.layout import Shape, describe
-from gputensor.core.node import Operand
+from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.core.operation import Op, loop_of
-from gputensor.core.storage import View
 from gputensor.dispatch import array_likes
-from gputensor.dispatch.registry import NoKernel
-from gputensor.lazy import evaluate, placement, record, writes
-from gputensor.tape.watch import is_tracked
+from gputensor.engine import evaluate, graph, placement
+from gputensor.engine.aliases import Operand, Order, Shape
+from gputensor.engine.handle import own as own
+from gputensor.engine.handle import scalar_if_0d as scalar_if_0d
+from gputensor.engine.layout import describe
+from gputensor.engine.storage import View
+from gputensor.engine.trace import spoil
+from gputensor.engine.write import store
 from gputensor.tensor.buffer import TensorBuffer
 
 #: A TensorBuffer, an ndarray, a scalar or nested sequences.
@@ -28,8 +29,6 @@ Axes = int | Sequence[int] | None
 Out = Any
 #: NumPy's own marker for an argument that was left out.
 NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
-
-own = TensorBuffer._own
 
 
 def device_dtype(dtype: Any) -> DType:
@@ -94,7 +93,7 @@ def as_mask(where: ArrayLike, shape: Shape) -> TensorBuffer:
 
 def home_of(*tensors: TensorBuffer) -> Device | None:
     """The device that a result of these operands belongs to. None is the best one, not yet looked for."""
-    return placement.place([tensor._view for tensor in tensors], 0)[1]
+    return placement.home_of([tensor._view for tensor in tensors])
 
 
 def device_of(*tensors: TensorBuffer) -> DeviceLike:
@@ -111,13 +110,14 @@ def lacks_float64(value: Any) -> bool:
 def warn_if_discarding(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "bc":
         message = "Casting complex values to real discards the imaginary part"
+        spoil()
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
 
 
-def cast(view: View, dtype: DType, order: record.Order = "K") -> View:
+def cast(view: View, dtype: DType, order: Order = "K") -> View:
     """`astype` on a view: always a new storage."""
     warn_if_discarding(view.dtype, dtype)
-    return record.copy(view, dtype, order)
+    return graph.copy(view, dtype, order)
 
 
 def apply(op: Op, inputs: Sequence[Any], dtype: Any, *operands: ArrayLike) -> TensorBuffer:
@@ -127,12 +127,12 @@ def apply(op: Op, inputs: Sequence[Any], dtype: Any, *operands: ArrayLike) -> Te
         kind.type(value) if np.isscalar(value) else as_tensor(value)._view
         for value, kind in zip(operands, loop.inputs, strict=True)
     ]
-    return own(record.elementwise(loop, values))
+    return own(graph.elementwise(loop, values))
 
 
 def positions(shape: Shape, like: TensorBuffer) -> TensorBuffer:
     """`np.arange(size).reshape(shape)` on `like`'s device. In a formula it takes no memory."""
-    return own(record.positions(shape, home_of(like)))
+    return own(graph.positions(shape, home_of(like)))
 
 
 def gather(table: TensorBuffer, distances: TensorBuffer) -> TensorBuffer:
@@ -140,23 +140,12 @@ def gather(table: TensorBuffer, distances: TensorBuffer) -> TensorBuffer:
 
     It fuses like an elementwise operation, and checks nothing: every distance must be in range.
     """
-    return own(record.gather(table._view, distances._view))
+    return own(graph.gather(table._view, distances._view))
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     """An `axis` argument as distinct, non-negative axes. None is all of them."""
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)  # type: ignore[arg-type]
-
-
-def scalar_if_0d(result: TensorBuffer) -> Any:
-    """A new result as NumPy would return it: without axes, it is a scalar."""
-    if result._view.layout.shape:
-        return result
-    if config.scalars == "numpy" and not is_tracked(result._view):
-        return result.download()[()]
-    if result._base is not None:
-        result = own(record.copy(result._view))
-    return result._frozen()
 
 
 def check_writeable(target: Any, what: str = "assignment destination") -> None:
@@ -169,7 +158,7 @@ def write(target: Any, value: Operand) -> None:
     check_writeable(target)
     if isinstance(target, TensorBuffer):
         warn_if_discarding(value.dtype, target.dtype)
-        writes.store(target._view, value)
+        store(target._view, value)
     else:
         target[...] = evaluate.read(value) if isinstance(value, View) else value
 

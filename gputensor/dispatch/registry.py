@@ -1,30 +1,17 @@
 """Which NumPy calls run on the device, and by what function."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+
+from gputensor.engine.calls import FUNCTIONS, Entry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class NoKernel(Exception):
-    """Raised by an implementation, before it writes anything, to have NumPy run this call as a fallback."""
-
-
-class Entry(NamedTuple):
-    function: Callable[..., Any]
-    shortcut: bool
-    creates: bool
-    result_size: Callable[..., int] | None = None
-
-
-#: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
-FUNCTIONS: dict[Any, Entry] = {}
 #: Keyed by a ufunc method's name. Each takes the ufunc first, and `out` as NumPy passes it: a tuple.
 UFUNC_METHODS: dict[str, Entry] = {}
-#: For a ufunc whose kernel depends on an operand's value: `rule(loop, operands)` gives those to use instead.
-REWRITES: dict[Any, Callable[[Any, list[Any]], tuple[Any, list[Any]]]] = {}
 #: Each is shown a ufunc of another library's, and may add a kernel for it to `core.ops.UFUNCS`.
 UFUNC_FINDERS: list[Callable[[np.ufunc], None]] = []
 #: These return indices, counts, truth values or text, so they may read a tracked array in any way.
@@ -39,21 +26,34 @@ WITHOUT_GRADIENT = {
 
 
 def implements(
-    *keys: Any, shortcut: bool = True, creates: bool = False, result_size: Callable[..., int] | None = None
+    *keys: Any,
+    shortcut: bool = True,
+    broadcasts: bool = False,
+    on_host: bool = True,
+    creates: bool = False,
+    work: Callable[..., float] | None = None,
+    quick: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Register a function with NumPy's signature as the implementation of these keys.
 
-    When every operand is small and in host memory, or on the host device, NumPy's own function runs in its
-    place. Set `shortcut=False` where that is wrong or slow: a function that only makes a view, or whose
-    result can be far larger than its operands. `creates` marks one that takes `like=` and `device=`.
-    `result_size` estimates, from the same arguments, a result that they can make large out of small operands.
+    Where the router leaves the work to the host, NumPy's own function runs in its place. The work is taken
+    to be the size of the largest operand, unless:
+
+    - `shortcut=False`: the function only makes a view, or its result can be far larger than its operands. The
+      product of their sizes is then the bound. If it `broadcasts` them and they have one shape, that is.
+    - `work` estimates it, from the same arguments.
+    - `on_host=False`: NumPy's own never runs, since it would treat an array's memory differently.
+
+    `creates` marks one that takes `like=` and `device=`. `quick` is a function of `engine/quick.pyx`.
     """
 
     def register(function: F) -> F:
         for key in keys:
-            table = UFUNC_METHODS if isinstance(key, str) else FUNCTIONS
+            table: Any = UFUNC_METHODS if isinstance(key, str) else FUNCTIONS
             assert key not in table, f"{key} is implemented twice"
-            table[key] = Entry(function, shortcut and not creates, creates, result_size)
+            may_grow = creates or broadcasts or not shortcut
+            table[key] = entry = Entry(key, function, creates, may_grow, broadcasts, not on_host, work)
+            entry.quick = quick
         return function
 
     return register

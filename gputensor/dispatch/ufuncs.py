@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends import host
-from gputensor.core import layout as layouts
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType
-from gputensor.core.layout import CACHE_SIZE, Shape
-from gputensor.core.node import Operand
+from gputensor.core.errors import NoKernel
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import COPY, UFUNCS, WHERE
-from gputensor.core.storage import View
-from gputensor.dispatch import hosted
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.comparisons import COMPARISONS, within_range
 from gputensor.dispatch.operands import (
     ArrayLike,
@@ -25,10 +22,14 @@ from gputensor.dispatch.operands import (
     warn_if_discarding,
     write,
 )
-from gputensor.dispatch.registry import REWRITES, NoKernel, implements
-from gputensor.lazy import doubles, placement, record
-from gputensor.lazy.placement import HOST_DEVICE
-from gputensor.tape.watch import is_tracked
+from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted, placement
+from gputensor.engine import layout as layouts
+from gputensor.engine.aliases import Operand, Order, Shape
+from gputensor.engine.hooks import REWRITES
+from gputensor.engine.route import runs_on_host
+from gputensor.engine.storage import HOST_DEVICE, View
+from gputensor.engine.tape import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
 #: Python's own numbers take the dtype of the array beside them (NEP 50).
@@ -47,6 +48,14 @@ def resolve(
         loop_of(op, dtypes[: ufunc.nin], dtype)
         for op, dtype in zip(UFUNCS[ufunc], dtypes[ufunc.nin :], strict=True)
     )
+
+
+def plain_loop(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> Loop | None:
+    """The loop of a call with no keywords, or None if that has no kernel or is an error."""
+    try:
+        return resolve(ufunc, kinds)[0]
+    except (NoKernel, TypeError):
+        return None
 
 
 def _typed(operand: Any, dtype: DType) -> Operand:
@@ -70,11 +79,11 @@ def _bind(loop: Loop, operands: list[Any], mask: View | None, size: int) -> tupl
     if ufunc is np.power and loop.dtype.kind == "i" and mask is not None:
         # Where it is masked out, a negative exponent is no error.
         choose = loop_of(WHERE, (BOOL, loop.dtype, loop.dtype), loop.dtype)
-        typed[1] = record.elementwise(choose, (mask, typed[1], loop.dtype.type(0)))
+        typed[1] = graph.elementwise(choose, (mask, typed[1], loop.dtype.type(0)))
     return REWRITES[ufunc](loop, typed) if size and ufunc in REWRITES else (loop, typed)
 
 
-def _axis_order(order: Any, views: list[View], rank: int) -> record.Order:
+def _axis_order(order: Any, views: list[View], rank: int) -> Order:
     """An `order` argument as the order in which a new result's axes are stored."""
     if order in ("K", "k", None):
         return "K"
@@ -98,18 +107,13 @@ def _masked(value: View, mask: View, target: Any) -> View:
     """The value where the mask holds, and elsewhere what the target has now."""
     kept = as_tensor(target)._view
     warn_if_discarding(value.dtype, kept.dtype)
-    return record.elementwise(loop_of(WHERE, (BOOL, kept.dtype, kept.dtype), kept.dtype), (mask, value, kept))
+    return graph.elementwise(loop_of(WHERE, (BOOL, kept.dtype, kept.dtype), kept.dtype), (mask, value, kept))
 
 
 def _within(mask: View, operand: Any) -> View:
     """An operand that gets no gradient where the mask is false, even if the ufunc's slope is NaN there."""
     dtype = operand.dtype
-    return record.elementwise(loop_of(WHERE, (BOOL, dtype, dtype), dtype), (mask, operand, dtype.type(1)))
-
-
-def _is_double_work(inputs: list[View], targets: list[View]) -> bool:
-    """Whether NumPy's own ufunc should run, for want of float64. An ndarray alone may only be cast."""
-    return doubles.leaves_to_numpy([x for x in (*inputs, *targets) if x.storage.home is not HOST_DEVICE])
+    return graph.elementwise(loop_of(WHERE, (BOOL, dtype, dtype), dtype), (mask, operand, dtype.type(1)))
 
 
 def call(
@@ -138,12 +142,14 @@ def call(
         options["signature"] = signature or (None,) * ufunc.nin + (dtype,) * ufunc.nout
     tensors = [x._view for x in targets if isinstance(x, TensorBuffer)]
     size = layouts.contiguous(shape).size
-    backend, home = placement.place([*views, *tensors], size)
-    on_host = backend is host.HOST or (not backend.has_float64 and _is_double_work(views, tensors))
-    if on_host and not any(map(is_tracked, views)) and not any(x.storage.tape for x in tensors):
+    home = placement.home_of([*views, *tensors])
+    is_watched = any(map(is_tracked, views)) or any(x.storage.tape for x in tensors)
+    if not is_watched and runs_on_host(
+        [x for x in (*views, *tensors) if x.storage.home is not HOST_DEVICE], size
+    ):
         host.HOST.check_size(0 if out else size)
         keywords = {"out": out} if out else {}
-        return hosted.run_small(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
+        return hosted.run(ufunc, inputs, {**keywords, **options, "where": where, "order": order})
 
     kinds: tuple[Any, ...] = tuple(x.dtype if isinstance(x, View) else type(x) for x in operands)
     loops = resolve(ufunc, kinds, tuple(None if x is None else x.dtype for x in out), **options)
@@ -152,7 +158,7 @@ def call(
     if mask is not None:
         operands = [_within(mask, x) if is_tracked(x) else x for x in operands]
     bound = [_bind(loop, operands, mask, size) for loop in loops]
-    values = [record.elementwise(*each, shape=shape, order=axes, home=home) for each in bound]
+    values = [graph.elementwise(*each, shape=shape, order=axes, home=home) for each in bound]
     if not targets:
         results = [scalar_if_0d(own(value)) for value in values]
         return results[0] if len(results) == 1 else tuple(results)

@@ -1,1 +1,16 @@
 """Working with others: DLPack, pyopencl, users' kernels, and libraries that must be told of our arrays."""
+
+from gputensor.interop.importlib_bootstrap import follow
+
+follow(
+    {
+        "dask.array": f"{__name__}.libraries.for_dask_array",
+        "dask.sizeof": f"{__name__}.libraries.for_dask_sizeof",
+        "distributed.shuffle": f"{__name__}.libraries.for_distributed",
+        "einops._backends": f"{__name__}.libraries.for_einops",
+        "matplotlib": f"{__name__}.libraries.for_matplotlib",
+        "matplotlib.figure": f"{__name__}.libraries.for_matplotlib_figure",
+        "pandas": f"{__name__}.libraries.for_pandas",
+        "xarray": f"{__name__}.libraries.for_xarray",
+    }
+)

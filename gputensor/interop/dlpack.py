@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from gputensor.core.device import DeviceLike, default_device, resolve
 from gputensor.core.dtypes import as_dtype
-from gputensor.core.storage import View
 from gputensor.dispatch.builtin import binding_like
 from gputensor.dispatch.operands import own
-from gputensor.lazy import exchange, placement, record
+from gputensor.engine import exchange, graph
+from gputensor.engine.storage import HOST_DEVICE, View
 from gputensor.tensor.buffer import TensorBuffer
 
 # DLPack's types of device whose memory the host can read: the CPU, CUDA's and ROCm's pinned, CUDA's managed.
@@ -48,14 +48,14 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     copy = None if copy is None else bool(copy)
     if isinstance(x, TensorBuffer):
         if device is None or x._lives_on(resolve(device)):
-            return own(record.copy(x._view)) if copy or (x._scalar and copy is None) else _same(x)
+            return own(graph.copy(x._view)) if copy or (x._scalar and copy is None) else _same(x)
         # A move that copies should not leave the original shared for life.
         if copy or (copy is None and {x.device.kind, resolve(device).kind} != {"host", "cpu"}):
-            return own(placement.settle(np.asarray(x), resolve(device), copy=False))
+            return own(graph.settle(np.asarray(x), resolve(device), copy=False))
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method; to convert it, use gt.asarray")
     at_hand = not hasattr(x, "__dlpack_device__") or x.__dlpack_device__()[0] in _HOST_READABLE
-    home = resolve(device) if device is not None else placement.HOST_DEVICE if at_hand else default_device()
+    home = resolve(device) if device is not None else HOST_DEVICE if at_hand else default_device()
     array = _read(x, at_hand, copy)
     as_dtype(array.dtype)
     if not copy and (view := exchange.enclose(array, home)) is not None:
@@ -65,7 +65,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
             f"{home} ({home.name}) cannot use this memory in place: only the host and an OpenCL CPU can, and "
             "only where it is aligned. Leave out copy=False."
         )
-    return own(placement.settle(array, home, copy=True))
+    return own(graph.settle(array, home, copy=True))
 
 
 def _same(x: TensorBuffer) -> TensorBuffer:

@@ -8,9 +8,10 @@ from gputensor.backends import interop
 from gputensor.core.device import Device, DeviceLike, resolve
 from gputensor.core.errors import DeviceError
 from gputensor.dispatch.operands import own
+from gputensor.engine import exchange, graph
+from gputensor.engine.lock import lock
+from gputensor.engine.write import share
 from gputensor.interop.dlpack import foreign
-from gputensor.lazy import exchange, placement, record, writes
-from gputensor.lazy.pending import lock
 from gputensor.tensor.buffer import TensorBuffer, checked_view
 
 
@@ -44,7 +45,7 @@ def from_pyopencl(
             "result with to_device."
         )
     if theirs.data is None:
-        return own(placement.empty(theirs.shape, theirs.dtype, home))
+        return own(graph.empty(theirs.shape, theirs.dtype, home))
     with lock:
         storage, writeable = arrays.wrap(home._backend.sharing, theirs)
     return foreign(
@@ -68,7 +69,7 @@ def to_pyopencl(x: TensorBuffer, /, queue: Any = None) -> Any:
     if queue is not None:
         arrays.check_queue(sharing, queue)
     if not x._writeable:
-        x = own(record.copy(x._view))
-    writes.share(x._view.storage)
+        x = own(graph.copy(x._view))
+    share(x._view.storage)
     with lock:
         return arrays.hand_out(sharing, x._view, queue)

@@ -10,15 +10,14 @@ from numpy.typing import DTypeLike
 from gputensor.backends import interop
 from gputensor.core.device import Device, requested
 from gputensor.core.dtypes import DOUBLES, DType, as_dtype
-from gputensor.core.errors import DeviceError
-from gputensor.core.layout import broadcast_shapes
+from gputensor.core.errors import DeviceError, NoKernel
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_cast, deliver, home_of, own
-from gputensor.dispatch.registry import NoKernel
 from gputensor.dispatch.ufuncs import WEAK
+from gputensor.engine import graph
+from gputensor.engine.layout import broadcast_shapes
+from gputensor.engine.lock import lock
 from gputensor.interop.user_code import check_expression, checked_name, checked_text
-from gputensor.lazy import record
-from gputensor.lazy.pending import lock
 from gputensor.tensor.buffer import TensorBuffer
 
 # This many operands of rank 4 still fit the 1,024 bytes of arguments that every device allows a kernel.
@@ -119,4 +118,4 @@ class ElementwiseKernel:
         with lock:
             loop = _loop(device, name, names, self._expression, common, result)
         typed = [x._view if isinstance(x, TensorBuffer) else common.type(x) for x in values]
-        return deliver(own(record.elementwise(loop, typed, shape=shape, home=home)), out)
+        return deliver(own(graph.elementwise(loop, typed, shape=shape, home=home)), out)

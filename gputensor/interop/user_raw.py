@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends import interop
-from gputensor.core.config import config
 from gputensor.core.device import Device, requested
 from gputensor.core.dtypes import BOOL, real_dtype
 from gputensor.core.errors import DeviceError
-from gputensor.core.overlap import coincide, overlaps
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import check_writeable, home_of, write
+from gputensor.engine import evaluate
+from gputensor.engine.handle import own
+from gputensor.engine.overlap import coincide, overlaps
+from gputensor.engine.route import least_large_size, localize
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.interop.user_code import checked_name, checked_text
 from gputensor.interop.user_elementwise import numeric_tensor
-from gputensor.lazy import evaluate, placement
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
 
@@ -106,7 +107,8 @@ def _packed(value: Any, parameter: Any, what: str) -> np.generic:
 
 def _is_direct(view: View) -> bool:
     """Whether it will have a buffer that starts with its elements, in C order."""
-    return view.layout.contiguous and not view.offset and view.storage.device.kind != "host"
+    is_movable = view.storage.device.kind != "host" and not view.storage.is_held_on_host
+    return view.layout.contiguous and not view.offset and is_movable
 
 
 def _is_same(a: View, b: View) -> bool:
@@ -186,7 +188,7 @@ def _launch(
 ) -> dict[str, TensorBuffer]:
     """Run a kernel. Returns the copies that it wrote to in place of arrays that it cannot address."""
     views = {name: value._view for name, value in values.items() if isinstance(value, TensorBuffer)}
-    with Work(*views.values(), size=config.min_device_size, home=device) as work:
+    with Work(*views.values(), size=least_large_size(), home=device) as work:
         if work.backend is not device._backend:
             raise DeviceError(f"{device} ({device.name}) cannot compute in the dtypes of these arrays")
         passed: dict[str, View] = {}
@@ -198,10 +200,10 @@ def _launch(
             elif _is_direct(view):
                 passed[name] = work.target(view) if name in written else work.computed(view)
             else:
-                passed[name] = evaluate.snapshot(placement.localize(view, work.backend), work.backend)
+                passed[name] = evaluate.snapshot(localize(view, work.backend), work.backend)
                 if name not in written:
                     continue
-                copies[name] = TensorBuffer._own(passed[name])
+                copies[name] = own(passed[name])
         arguments = [passed[name].storage.mem if name in passed else value for name, value in values.items()]
         work.backend.launch(kernel, *sizes, *arguments)
     return copies

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.autograd.rules import is_tracked
-from gputensor.core import recording
-from gputensor.core.config import config
 from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
-from gputensor.core.recording import recordings
 from gputensor.dispatch.operands import check_writeable
-from gputensor.functions.creation.destination import small_mirror
+from gputensor.engine import hosted, recording
+from gputensor.engine.calls import is_left_to_numpy
+from gputensor.engine.recording import recordings
+from gputensor.engine.route import is_small
 from gputensor.namespace import wrapping
 from gputensor.namespace.wrapping import StandIn, lowered, named_after
 from gputensor.replay.redraws import redrawn
@@ -53,8 +53,8 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
     if not _has_rows(x):
         recording.refuse("the shuffling of a list or an ndarray", "Shuffle a TensorBuffer instead.")
         return numpy(x, *args, **kwargs)
-    if (mirror := small_mirror(x)[0]) is not None and x._writeable:
-        return numpy(mirror, *args, **kwargs)
+    if x._writeable and is_left_to_numpy((x,)):
+        return hosted.run(numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)  # which checks the other arguments, and draws nothing
     check_writeable(x, "array")
     if x.size:
@@ -62,7 +62,7 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
-    if not _has_rows(x) or x.size < max(1 if is_tracked(x) else config.min_device_size, 1):
+    if not _has_rows(x) or not x.size or (is_small(x.size) and not is_tracked(x)):
         return _draw(numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)
     return _reordered(numpy.__self__.shuffle, x, *args, **kwargs)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gputensor.autograd.rules import is_tracked
-from gputensor.core.config import config
 from gputensor.dispatch.registry import F
+from gputensor.engine.route import is_small
 from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import adopted, lowered, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
@@ -72,7 +72,7 @@ class _Joiner:
             return np.bmat(key, caller.f_locals, caller.f_globals)
         items = key if isinstance(key, tuple) else (key,)
         tensors = [item for item in items if isinstance(item, TensorBuffer)]
-        is_ours = is_tracked(*tensors) or any(each.size >= config.min_device_size for each in tensors)
+        is_ours = is_tracked(*tensors) or any(not is_small(each.size) for each in tensors)
         if is_ours and all(map(_is_plain, items)):
             dtype = np.result_type(*items)
             parts = [np.asarray(item, dtype, like=tensors[0]) for item in items]

@@ -31,12 +31,12 @@ class MemoryPool:
     @property
     def used(self) -> int:
         """What arrays and cached tables hold now. A value that is still pending holds nothing."""
-        return self._pool.usage()[0] if self._pool else 0
+        return self._pool.used if self._pool else 0
 
     @property
     def idle(self) -> int:
         """What is kept for reuse."""
-        return self._pool.usage()[1] if self._pool else 0
+        return self._pool.idle if self._pool else 0
 
     @property
     def peak(self) -> int:

@@ -19,7 +19,7 @@ from gputensor.core.errors import (
 )
 from gputensor.core.gradient_mode import no_grad
 from gputensor.core.profiling import Profile, profile
-from gputensor.core.storage import TensorStorage
+from gputensor.engine.storage import TensorStorage
 from gputensor.functions.creation.conversion import (
     array,
     asanyarray,

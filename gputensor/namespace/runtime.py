@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gputensor.dispatch.hosted import arrays_in
-from gputensor.lazy import evaluate
+from gputensor.engine import evaluate
+from gputensor.engine.hosted import arrays_in
 from gputensor.tensor.buffer import TensorBuffer
 
 

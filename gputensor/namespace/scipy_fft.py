@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core.config import config
 from gputensor.core.dtypes import FLOAT16, FLOAT32, is_supported
-from gputensor.dispatch import hosted
+from gputensor.dispatch.fallback import fall_back
+from gputensor.engine.route import is_small
 from gputensor.functions.creation.conversion import asarray
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -80,14 +80,12 @@ def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     is_ours = isinstance(x, TensorBuffer)
     if hasattr(x, "__dlpack_device__") and not (is_ours or isinstance(x, np.ndarray)):
         return NotImplemented
-    is_large = type(x) is np.ndarray and is_supported(x.dtype) and x.size >= config.min_device_size
+    is_large = type(x) is np.ndarray and is_supported(x.dtype) and not is_small(x.size)
     transform = _plan(name, x, bound.arguments) if name in _TRANSFORMS and (is_ours or is_large) else None
     if transform is None:
         in_scipy = partial(_in_scipy, method)
         return (
-            hosted.fall_back(f"scipy.fft.{name}", in_scipy, args, kwargs)
-            if is_ours
-            else in_scipy(*args, **kwargs)
+            fall_back(f"scipy.fft.{name}", in_scipy, args, kwargs) if is_ours else in_scipy(*args, **kwargs)
         )
     result = transform(asarray(x, FLOAT32 if x.dtype == FLOAT16 else None))
     return result if is_ours else np.asarray(result)

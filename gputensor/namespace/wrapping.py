@@ -9,7 +9,7 @@ import numpy as np
 
 from gputensor.dispatch.builtin import binding_like
 from gputensor.dispatch.registry import F
-from gputensor.functions.creation.destination import Destination, adopt_new, small_mirror, tracking
+from gputensor.functions.creation.destination import Destination, adopt_new, tracking
 from gputensor.tensor.buffer import TensorBuffer
 
 _HAS_ARRAYS = frozenset((np.ndarray, tuple))
@@ -35,9 +35,8 @@ def adopted(result: Any, source: Any = None) -> Any:
         return tuple(adopted(each, source) for each in result)
     if type(result) is not np.ndarray:
         return result
-    mirror, device = small_mirror(source)
-    if (source is None or mirror is not None) and result.flags.forc:
-        return adopt_new(result, device)
+    if source is None and result.flags.forc:
+        return adopt_new(result)
     return Destination(like=source).adopt(result, dtype=result.dtype)
 
 

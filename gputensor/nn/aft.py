@@ -13,7 +13,7 @@ import numpy as np
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.exponentials import fold_exponentials
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
-from gputensor.lazy.work import Work
+from gputensor.engine.work import Work
 from gputensor.nn.activations import sigmoid
 from gputensor.nn.arguments import finished, floating, tensors, working
 from gputensor.nn.attention import batch_shape, exponentials

@@ -9,10 +9,10 @@ import numpy as np
 from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from gputensor.core.gradient_mode import internal, setting
 from gputensor.dispatch.operands import ArrayLike, as_tensor, device_of, own, scalar_if_0d
+from gputensor.engine.evaluate import compute_all
+from gputensor.engine.lock import lock
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.indexing.masks import device_positions
-from gputensor.lazy.evaluate import compute_all
-from gputensor.lazy.pending import lock
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
 

@@ -9,13 +9,13 @@ import numpy as np
 from gputensor.autograd.rules import differentiable
 from gputensor.autograd.transforms import grad
 from gputensor.backends.primitives.attention import Attention, attend, attend_backward
-from gputensor.core.formula import Formula
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.layout import Shape
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
+from gputensor.engine.aliases import Shape
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.functions.manipulation.positional import coordinate
-from gputensor.lazy.work import Work
 from gputensor.nn.arguments import finished, floating, tensors, working
 from gputensor.tensor.buffer import TensorBuffer
 

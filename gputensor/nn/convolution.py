@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Windows
 from gputensor.dispatch.operands import ArrayLike, own
+from gputensor.engine import graph
 from gputensor.functions.linalg.contraction import Labels, contract
-from gputensor.lazy import record
 from gputensor.nn.arguments import check_shape, floating, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, sliding, windows_of
 from gputensor.tensor.buffer import TensorBuffer
@@ -53,7 +53,7 @@ def _arranged(weight: TensorBuffer, windows: Windows, images: int) -> TensorBuff
     if weight._view.transpose(order).layout.contiguous:
         return weight
     work = weight.size * images * math.prod(windows.grid)
-    return own(record.copy(weight._view, order=order)) if work >= _WORTH_REORDERING else weight
+    return own(graph.copy(weight._view, order=order)) if work >= _WORTH_REORDERING else weight
 
 
 def _correlate(x: TensorBuffer, weight: TensorBuffer, windows: Windows) -> TensorBuffer:

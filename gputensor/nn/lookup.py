@@ -8,13 +8,13 @@ import numpy as np
 from gputensor.autograd.algebra import scatter_dtype
 from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import INT64
-from gputensor.core.layout import Shape
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
 from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
 from gputensor.functions.indexing.bounds import checked
 from gputensor.functions.indexing.selection import Index, Pick
-from gputensor.lazy import record
 from gputensor.nn.arguments import check_shape, floating, tensors, working_dtype
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -43,7 +43,7 @@ def _take(table: TensorBuffer, indices: TensorBuffer) -> TensorBuffer:
 @differentiable("scatter_add_rows")
 def _add(table: Any, indices: TensorBuffer, rows: TensorBuffer) -> TensorBuffer:
     dtype = working_dtype(table.dtype)
-    total = own(record.copy(table._view, dtype, None, home_of(indices, rows)))
+    total = own(graph.copy(table._view, dtype, None, home_of(indices, rows)))
     _rows(total, indices).write(rows._view, loop_of(ADD, (dtype, dtype), dtype))
     return as_tensor(total, table.dtype)
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core import recording
 from gputensor.core.dtypes import FLOAT32, INT64, DType, real_dtype
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.overlap import overlaps
 from gputensor.dispatch.operands import check_writeable, home_of, own
-from gputensor.lazy import record
-from gputensor.lazy.joint_writes import store_together
+from gputensor.engine import graph, recording
+from gputensor.engine.aliases import Order
+from gputensor.engine.overlap import overlaps
+from gputensor.engine.write import store_together
 from gputensor.nn.arguments import compute_together, number, working, working_dtype
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -63,8 +63,8 @@ class Optimiser(ABC):
         self._rate = self._zeros((1,), self._dtype)
         self.lr = lr
 
-    def _zeros(self, shape: tuple[int, ...], dtype: DType, order: record.Order = None) -> Any:
-        zeros = own(record.fill(dtype.type(0), shape, self._home, order))
+    def _zeros(self, shape: tuple[int, ...], dtype: DType, order: Order = None) -> Any:
+        zeros = own(graph.fill(dtype.type(0), shape, self._home, order))
         compute_together(zeros)
         return zeros
 

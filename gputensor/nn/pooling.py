@@ -8,7 +8,7 @@ import numpy as np
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Windows, window_extremes
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
-from gputensor.lazy.work import Work
+from gputensor.engine.work import Work
 from gputensor.nn.arguments import counting, floating, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, pair, sliding, windows_of
 from gputensor.tensor.buffer import TensorBuffer

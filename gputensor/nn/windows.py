@@ -6,10 +6,10 @@ from typing import Any
 
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Pair, Windows, fold_windows
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike, home_of, own
-from gputensor.lazy import record
-from gputensor.lazy.work import Work
+from gputensor.engine import graph
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.nn.arguments import floating
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import TO_NHWC, AxisLayout, as_axis_layout
@@ -76,7 +76,7 @@ def with_window_axes(view: View, windows: Windows, size: Pair) -> View:
 def _folded(values: TensorBuffer, view: View, windows: Windows) -> TensorBuffer:
     shape = windows.replace_axes(view.shape, windows.image, 4)
     if not view.size:
-        return own(record.fill(view.dtype.type(0), shape, home_of(values)))
+        return own(graph.fill(view.dtype.type(0), shape, home_of(values)))
     with Work(view, size=view.size // math.prod(windows.grid) * math.prod(windows.image)) as work:
         image = work.empty(shape, view.dtype)
         fold_windows(work.backend, work.fused(view), windows, image)
@@ -102,7 +102,7 @@ def sliding(x: TensorBuffer, windows: Windows) -> TensorBuffer:
 @differentiable("im2col")
 def unfold(x: TensorBuffer, windows: Windows) -> TensorBuffer:
     """A copy of every window."""
-    return own(record.copy(sliding(x, windows)._view, order=None))
+    return own(graph.copy(sliding(x, windows)._view, order=None))
 
 
 @differentiable("col2im")

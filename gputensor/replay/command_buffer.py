@@ -5,25 +5,22 @@ from types import TracebackType
 from typing import Any, Self
 
 from gputensor.backends.recorded_host import RECORDED_HOST
-from gputensor.core import recording
 from gputensor.core.errors import ReplayError
-from gputensor.core.recording import Recording
-from gputensor.core.storage import TensorStorage
-from gputensor.lazy import capture, checkpoints, deferred, pending
-from gputensor.lazy.evaluate import compute_all
-from gputensor.lazy.pending import lock
-from gputensor.lazy.writes import before_write
+from gputensor.engine import deferred, pending, recording
+from gputensor.engine.evaluate import compute_all
+from gputensor.engine.lock import lock
+from gputensor.engine.recording import Recording
+from gputensor.engine.steps import next_serial
+from gputensor.engine.storage import TensorStorage
+from gputensor.engine.write import before_write
+from gputensor.replay import capture, checkpoints
 from gputensor.replay.replayed import ReplayedGradients
-from gputensor.tape.steps import next_serial
-from gputensor.tensor import interception
 
 
 def _end(recorded: Recording) -> None:
     recording.active.set(None)
     rollback, recorded.rollback = recorded.rollback, None
     recorded.close()
-    if not recording.recordings:
-        interception.stop()
     if rollback is not None:
         rollback.restore(before_write)
     _expect_errors(recorded)
@@ -71,10 +68,7 @@ class CommandBuffer:
                 raise ReplayError("a CommandBuffer records one block. Make a new one to record again.")
             compute_all(pending.live())
             self._recording, self._state = Recording(next_serial()), "recording"
-            if not recording.recordings:
-                interception.start()
             recording.recordings.append(self._recording)
-            recording.alive.add(self._recording)
             recording.active.set(self._recording)
         return self
 
@@ -96,7 +90,8 @@ class CommandBuffer:
             finally:
                 _end(recorded)
                 if self._recording is None:
-                    recording.alive.discard(recorded)
+                    recorded.born.clear()
+                    recorded.used.clear()
 
     def _list_storages(self, recorded: Recording) -> None:
         for storage in {*recorded.born, *recorded.used}:
@@ -137,8 +132,6 @@ class CommandBuffer:
                 if storage.mem is not mem:
                     _check_in_place(storage, mem)
                 before_write(storage)
-                if storage.host is not None:
-                    storage.host = storage.host[...]  # so that mirrors lapse: a scalar's holds its value
 
     def _run_within(self, outer: Recording, recorded: Recording) -> None:
         """Run as one step of another recording."""
@@ -157,8 +150,7 @@ class CommandBuffer:
 
 def _check_in_place(storage: TensorStorage, mem: Any) -> None:
     """Raise if a storage has left the memory that the steps use. One that was freed has no values to miss."""
-    is_freed = storage.backend is None and storage.host is None
-    if not (is_freed or (mem is None and storage.backend is RECORDED_HOST)):
+    if not (storage.is_freed or (mem is None and storage.backend is RECORDED_HOST)):
         raise ReplayError(
             "an array that this CommandBuffer uses has moved since it was recorded. Record again."
         )

@@ -7,14 +7,14 @@ import numpy as np
 
 from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import BOOL, INT32, INT64, DType
-from gputensor.core.node import Operand
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.ops import WHERE
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import as_tensor, own
-from gputensor.lazy import deferred, evaluate, record
-from gputensor.lazy.pending import lock
-from gputensor.lazy.work import Work
+from gputensor.engine import deferred, evaluate, graph
+from gputensor.engine.aliases import Operand
+from gputensor.engine.lock import lock
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 
 # Up to this many indices each write to the table of flags, in one launch. More would queue up at its one
 # cache line, so they are reduced first.
@@ -25,7 +25,7 @@ _CLAMP = Op("clamp", lambda a, b, c: np.minimum(np.maximum(a, b), c), {"i": "min
 
 def clamped(index: View, low: int, length: int) -> View:
     """Indices as int64, with each that is not in `range(low, length)` moved to its nearer end."""
-    return record.elementwise(
+    return graph.elementwise(
         loop_of(_CLAMP, (INT64,) * 3, INT64), (index, np.int64(low), np.int64(length - 1))
     )
 
@@ -45,7 +45,7 @@ def none_of(failures: Sequence[View]) -> View:
 
 
 def where(condition: View, chosen: Operand, other: Operand, dtype: DType) -> View:
-    return record.elementwise(loop_of(WHERE, (BOOL, dtype, dtype), dtype), (condition, chosen, other))
+    return graph.elementwise(loop_of(WHERE, (BOOL, dtype, dtype), dtype), (condition, chosen, other))
 
 
 def raise_later(failed: View, kind: type[Exception], message: str) -> None:
@@ -57,5 +57,5 @@ def raise_later(failed: View, kind: type[Exception], message: str) -> None:
         slots = as_tensor(
             own(failed.strided((1,), (0,)) if not failed.shape else failed) * np.int64(slot)
         )._view
-        ones = record.fill(INT32.type(1), slots.shape, slots.storage.home)
+        ones = graph.fill(INT32.type(1), slots.shape, slots.storage.home)
         scatter(work.backend, work.target(table), work.fused(slots), work.fused(ones), True)

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core import recording
 from gputensor.core.device import Device, resolve
 from gputensor.core.dtypes import SUPPORTED, UINT64
-from gputensor.core.recording import Recording
 from gputensor.dispatch.operands import own
-from gputensor.lazy import record
-from gputensor.lazy.capture import Feed
+from gputensor.engine import graph, recording
+from gputensor.engine.recording import Recording
+from gputensor.replay.capture import Feed
 from gputensor.tensor.buffer import TensorBuffer
 
 # One upload in each run carries the counters of this many draws.
@@ -54,4 +53,4 @@ def redrawn(home: Device | None, draw: Callable[..., Any], *args: Any, **kwargs:
     feed = Feed(active, resolve(home)._backend, values.size, values.dtype)
     view = feed.add(values.ravel(), lambda: draw(*args, **kwargs).ravel()).reshape(values.shape)
     assert view is not None
-    return own(record.copy(view))
+    return own(graph.copy(view))

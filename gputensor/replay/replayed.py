@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core import recording
 from gputensor.core.errors import GradientError, ReplayError
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.recording import Recording
-from gputensor.lazy.checkpoints import Gradients, checkpoint
-from gputensor.lazy.evaluate import compute_all
-from gputensor.lazy.pending import lock
-from gputensor.tape.steps import RELEASED, Saved, Step, ancestors, saved_in
+from gputensor.engine import recording
+from gputensor.engine.evaluate import compute_all
+from gputensor.engine.lock import lock
+from gputensor.engine.recording import Recording
+from gputensor.engine.steps import RELEASED, Saved, Step, ancestors
+from gputensor.replay.checkpoints import Gradients, checkpoint
+from gputensor.replay.gradient_uses import GradientUse, note_gradient_use
 from gputensor.tensor.buffer import TensorBuffer
-from gputensor.tensor.interception import GradientUse, note_gradient_use
 
 
 class _Outdated(Saved):
@@ -47,8 +47,8 @@ def before_backward(steps: list[Step]) -> None:
             checkpoint(active)
         with recording.acting_for(None):
             for step in steps:
-                for saved in saved_in(step.values.values()) if step.serial < active.first_step else ():
-                    if (watcher := saved._view.storage.tape) is not None:
+                for saved in step.saved() if step.serial < active.first_step else ():
+                    if (watcher := saved.view.storage.tape) is not None:
                         watcher.preserve()
 
 

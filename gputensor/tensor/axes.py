@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gputensor.lazy import record
-from gputensor.tensor import hooks
+from gputensor.engine import graph, hooks
+from gputensor.engine.handle import own
+from gputensor.tensor.attributes import Attributes
 from gputensor.tensor.formats import TO_NCHW, TO_NHWC, AxisLayout, as_axis_layout
-from gputensor.tensor.handle import Handle
 
 
 def _from_start(index: int, length: int) -> int:
@@ -17,7 +17,9 @@ def _from_start(index: int, length: int) -> int:
     return index + length if index < 0 else index
 
 
-class AxisMethods(Handle):
+class AxisMethods(Attributes):
+    __slots__ = ()
+
     def _along(self, axis: int, item: Any) -> Self:
         return hooks.function(operator.getitem, (self, (*[slice(None)] * axis, item, ...)), {})
 
@@ -54,7 +56,7 @@ class AxisMethods(Handle):
         if self.ndim != len(TO_NHWC):
             raise ValueError(f"only a 4-D array can be permuted to {layout}, and this has shape {self.shape}")
         permuted = self._derive(self._view.transpose(TO_NHWC if layout == "NHWC" else TO_NCHW))
-        permuted._tag(layout)
+        permuted._axis_layout = layout
         return permuted
 
     def to_channels_last(self) -> Self:
@@ -68,8 +70,8 @@ class AxisMethods(Handle):
     def convert_layout(self, target: AxisLayout) -> Self:
         """A contiguous copy, with its axes permuted from `layout` to `target`."""
         source = self if as_axis_layout(target) == self.layout else self._permuted_to(target)
-        copy = self._own(record.copy(source._view, order=None))._named_after(self)
-        copy._tag(target)
+        copy = own(graph.copy(source._view, order=None))._named_after(self)
+        copy._axis_layout = target
         return copy
 
     def contiguous(self) -> Self:

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import GenericAlias, ModuleType
 from typing import Any, Self
 
@@ -11,10 +11,10 @@ import numpy as np
 from gputensor.core.device import requested
 from gputensor.core.errors import BufferSizeError
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.layout import layout_of
-from gputensor.core.storage import TensorStorage, View, host_memory
-from gputensor.lazy import placement
-from gputensor.tensor import hooks
+from gputensor.engine import graph, hooks
+from gputensor.engine.handle import own, register
+from gputensor.engine.layout import layout_of
+from gputensor.engine.storage import TensorStorage, View, check_alive
 from gputensor.tensor.axes import AxisMethods
 from gputensor.tensor.dlpack import DLPack
 from gputensor.tensor.formats import MemoryFormat, as_shape, compute_strides
@@ -36,6 +36,8 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
     storage: its strides and offset count elements, and the strides default to those of `memory_format`.
     """
 
+    __slots__ = ()
+
     def __init__(
         self,
         storage: TensorStorage,
@@ -50,23 +52,9 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
             )
         gapless = compute_strides(shape, memory_format)
         strides = gapless if element_strides is None else element_strides
-        self._view = checked_view(storage, storage.dtype, shape, strides, storage_offset)
-        self._borrowed = True
+        self._adopt(checked_view(storage, storage.dtype, shape, strides, storage_offset))
 
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return hooks.ufunc(ufunc, method, inputs, kwargs)
-
-    def __array_function__(
-        self, func: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        for each in types:
-            if not issubclass(each, (TensorBuffer, np.ndarray)):
-                return NotImplemented
-        if len(types) > 1 and any(map(_overrides_functions, types)):
-            return hooks.function(_dispatching(func), args, kwargs)
-        return hooks.create(self, func, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         """The Array API standard's functions for it: `gputensor` itself, at the versions that NumPy has."""
@@ -74,13 +62,7 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
             np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
         return sys.modules["gputensor"]
 
-    def __delitem__(self, key: Any) -> None:
-        raise ValueError("cannot delete array elements; np.delete returns a copy without them")
-
-    def __iter__(self) -> Iterator[Any]:
-        if not self.ndim:
-            raise TypeError("iteration over a 0-d array")
-        return elements(self) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+    _elements = elements
 
     def __reversed__(self) -> Iterator[Any]:
         return iter(self[::-1] if self.ndim else self)
@@ -106,19 +88,8 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         return _unpickle, (_PICKLE_VERSION, state)
 
 
-def _overrides_functions(kind: Any) -> bool:
-    """Whether it is a subclass of ndarray that gives functions its own meaning, as arrays with units do."""
-    return issubclass(kind, np.ndarray) and kind.__array_function__ is not np.ndarray.__array_function__
-
-
-def _dispatching(func: Any) -> Any:
-    """`func` as a fallback that NumPy dispatches anew, so that such a subclass has its turn."""
-
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return func(*args, **kwargs)
-
-    function.__name__ = func.__name__
-    return function
+register(TensorBuffer)
+hooks.array_type = TensorBuffer
 
 
 def _unpickle(version: int, state: dict[str, Any]) -> TensorBuffer:
@@ -129,7 +100,7 @@ def _unpickle(version: int, state: dict[str, Any]) -> TensorBuffer:
             "Upgrade gputensor."
         )
     values = state["values"]
-    tensor = TensorBuffer._own(placement.settle(np.asarray(values), requested(), copy=True))
+    tensor = own(graph.settle(np.asarray(values), requested(), copy=True))
     tensor.label, tensor.layout = state["label"], state["layout"]
     tensor.requires_grad = state.get("requires_grad", False)
     return tensor._frozen() if isinstance(values, np.generic) else tensor
@@ -144,13 +115,14 @@ def checked_view(storage: TensorStorage, dtype: Any, shape: Any, strides: Sequen
     shape, strides, offset = as_shape(shape), tuple(map(operator.index, strides)), operator.index(offset)
     if len(strides) != len(shape):
         raise ValueError(f"shape {shape} needs {len(shape)} strides, but {len(strides)} were given")
-    if storage.backend is None:
-        host_memory(storage)
-    layout, capacity = layout_of(shape, strides), storage.nbytes // dtype.itemsize
-    first, end = offset + layout.low, offset + layout.high + bool(layout.size)
+    check_alive(storage)
+    reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)] * (0 not in shape)
+    first = offset + sum(min(reach, 0) for reach in reaches)
+    end = offset + sum(max(reach, 0) for reach in reaches) + (0 not in shape)
+    capacity = storage.nbytes // dtype.itemsize
     if first < 0 or end > capacity:
         raise BufferSizeError(
             f"a view of shape {shape} with element strides {strides} and offset {offset} reaches from "
             f"element {first} up to {end}, outside its storage of {capacity} elements"
         )
-    return View(storage, dtype, layout, offset)
+    return View(storage, dtype, layout_of(shape, strides), offset)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.lazy import exchange
-from gputensor.tape.watch import is_tracked
-from gputensor.tensor.handle import Handle
+from gputensor.engine import exchange
+from gputensor.engine.tape import is_tracked
+from gputensor.tensor.attributes import Attributes
 
 #: DLPack's type and number for host memory. No consumer can read an OpenCL buffer, so every capsule is here.
 CPU = (1, 0)
@@ -26,7 +26,9 @@ def _mark_as_copy(capsule: Any) -> None:
     ctypes.c_uint64.from_address(address + _FLAGS_OFFSET).value |= _IS_COPIED
 
 
-class DLPack(Handle):
+class DLPack(Attributes):
+    __slots__ = ()
+
     def __dlpack_device__(self) -> tuple[int, int]:
         """Where an export lies, which is host memory on every device."""
         return CPU

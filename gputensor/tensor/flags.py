@@ -35,7 +35,6 @@ class Flags:
             raise ValueError("Cannot set flags on array scalars.")
         if value and array.base is not None and not array.base._writeable:
             raise ValueError("cannot set WRITEABLE flag to True of this array")
-        array._rebind(array._view)
         array._writeable = bool(value)
 
     @property

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gputensor.core.layout import Layout, Shape, Strides, contiguous
+from gputensor.engine.aliases import Shape, Strides
+from gputensor.engine.layout import Layout, contiguous
 
 MemoryFormat = Literal["contiguous", "channels_last"]
 AxisLayout = Literal["NCHW", "NHWC"]

@@ -7,23 +7,20 @@ import numpy as np
 
 from gputensor.core.errors import GradientError
 from gputensor.core.gradient_mode import no_grad
-from gputensor.lazy import record
-from gputensor.tape import watch
-from gputensor.tape.steps import Place, ancestors
-from gputensor.tensor import graph, hooks
-from gputensor.tensor.handle import Handle
+from gputensor.engine import graph, hooks, tape
+from gputensor.engine.handle import own
+from gputensor.engine.steps import Place, ancestors
+from gputensor.tensor import creators
+from gputensor.tensor.attributes import Attributes
 
 
-class Gradients(Handle):
-    #: On the array that owns a storage: the gradient of all of that, laid out in the same way.
-    _grad: Any = None
-    #: Whether it is read-only because `detach` made it from an input.
-    _is_detached_input = False
+class Gradients(Attributes):
+    __slots__ = ()
 
     @property
     def requires_grad(self) -> bool:
         """Whether its gradient is tracked. It is for an input, and for all that is computed from one."""
-        return watch.step_of(self._view.storage) is not None
+        return tape.step_of(self._view.storage) is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -32,32 +29,32 @@ class Gradients(Handle):
         view = self._view
         if self.dtype.kind not in "fc":
             raise TypeError(f"only a floating or complex array can have a gradient, and this is {self.dtype}")
-        if not watch.is_whole(view):
+        if not tape.is_whole(view):
             raise GradientError("requires_grad cannot be set on a part of another array; set it on a copy")
         if wanted:
-            watch.make_input(view)
+            tape.make_input(view)
             self._base_or_self()._grad = None
             if self._is_detached_input:  # it is now an input in its own right
                 self._writeable, self._is_detached_input = True, False
         elif self._is_input():
-            watch.forget(view.storage)
+            tape.forget(view.storage)
         else:
             raise GradientError("only an input can stop being tracked; use detach() on a computed value")
 
     def _is_input(self) -> bool:
-        step = watch.step_of(self._view.storage)
+        step = tape.step_of(self._view.storage)
         return step is not None and step.name is None
 
     def _copies_as_input(self) -> bool:
         """Whether a deep copy or a pickle of it is a new input. `gt.grad` would miss that one's gradient."""
-        return self._is_input() and not watch.watch_of(self._view.storage).is_argument
+        return self._is_input() and not tape.watch_of(self._view.storage).is_argument
 
     def _base_or_self(self) -> Any:
         """The array that keeps the gradient of this one's storage. It must be tracked."""
-        step = watch.step_of(self._view.storage)
+        step = tape.step_of(self._view.storage)
         assert step is not None
         if (owner := step.owner()) is None:
-            step.name_after(owner := self if self._base is None else self._base)
+            step.name_after(owner := self if self.base is None else self.base)
         return owner
 
     @property
@@ -76,7 +73,7 @@ class Gradients(Handle):
         owner = self._base_or_self() if self.requires_grad else self
         if value is None:
             owner._grad = None
-        elif value is not vars(owner).get("_grad"):  # which a recording does not take for a read
+        elif value is not owner._stored_grad:  # which a recording does not take for a read
             if np.shape(value) != self.shape:
                 raise ValueError(
                     f"a gradient must have its array's shape {self.shape}, not {np.shape(value)}"
@@ -84,17 +81,17 @@ class Gradients(Handle):
             if not self.requires_grad:
                 raise GradientError("this array has no gradient to set: its requires_grad is False")
             with no_grad():
-                whole = hooks.zero_gradient(watch.step_of(self._view.storage))
+                whole = hooks.zero_gradient(tape.step_of(self._view.storage))
                 if not self._view.covers_storage and owner._grad is not None:
                     whole[...] = owner._grad
                 whole._derive(Place.of(self._view).within(whole._view.storage))[...] = value
             owner._grad = whole
 
     @property
-    def creator(self) -> graph.Creator | None:
+    def creator(self) -> creators.Creator | None:
         """The operation that computed it, with its `name` and `inputs`. None for an input or if untracked."""
-        step = watch.step_of(self._view.storage)
-        return None if step is None or step.name is None else graph.Creator(step, type(self))
+        step = tape.step_of(self._view.storage)
+        return None if step is None or step.name is None else creators.Creator(step)
 
     def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
         """Add to the `grad` of each array that it was computed from. `gradient` is its own, or else ones.
@@ -115,7 +112,7 @@ class Gradients(Handle):
     def zero_graph_grads(self) -> None:
         """`zero_grad` on it and on all that it was computed from."""
         self.zero_grad()
-        if (last := watch.step_of(self._view.storage)) is not None:
+        if (last := tape.step_of(self._view.storage)) is not None:
             for step in ancestors(last):
                 if (owner := step.owner()) is not None:
                     owner.grad = None
@@ -126,7 +123,7 @@ class Gradients(Handle):
         That of an input is read-only, since a write would not reach the input: write under `gt.no_grad()`.
         """
         with no_grad():
-            copy = self._own(record.copy(self._view))._named_after(self)
+            copy = own(graph.copy(self._view))._named_after(self)
         if self._is_input() and not copy._scalar:
             copy._writeable, copy._is_detached_input = False, True
         return copy
@@ -136,8 +133,8 @@ class Gradients(Handle):
 
         For one that the program has dropped or overwritten there is a stand-in, which has no values.
         """
-        return graph.tensors(self)
+        return creators.tensors(self)
 
     def print_graph(self, file: TextIO | None = None) -> None:
         """Print its graph as a tree. On a terminal, inputs are green, the output yellow and the rest blue."""
-        graph.print_tree(self, sys.stdout if file is None else file)
+        creators.print_tree(self, sys.stdout if file is None else file)

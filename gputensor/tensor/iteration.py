@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.core import recording
-from gputensor.core.layout import contiguous
-from gputensor.core.recording import recordings
-from gputensor.core.storage import View
-from gputensor.lazy import evaluate
-from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import first_value
+from gputensor.engine import evaluate, recording
+from gputensor.engine.hosted import lift
+from gputensor.engine.layout import contiguous
+from gputensor.engine.lock import lock
+from gputensor.engine.placement import first_value
+from gputensor.engine.recording import recordings
+from gputensor.engine.storage import View
 
 # A download this long takes far less time than Python does to walk over it.
 _MAX_CHUNK = 1 << 16
@@ -36,20 +36,18 @@ def elements(array: Any) -> Iterator[Any]:
             done += 1
             continue
         if storage.backend is None:
-            yield array._fresh(
-                first_value(View(storage, view.dtype, _0D, view.offset + done * stride)), storage.home
-            )
+            yield lift(first_value(View(storage, view.dtype, _0D, view.offset + done * stride)), storage.home)
             done += 1
             continue
-        # A write on the device drops a storage's facts, unless another library makes it.
+        # A write on the device drops a storage's notes, unless another library makes it.
         with lock:
-            facts = storage.facts = {} if storage.facts is None else storage.facts
+            notes = storage.notes = {} if storage.notes is None else storage.notes
         count = 1 if storage.shared else min(chunk, view.size - done)
         chunk = min(4 * chunk, _MAX_CHUNK)
         for value in evaluate.read(view.strided((count,), (stride,), done * stride)):
-            yield array._fresh(value, storage.home)
+            yield lift(value, storage.home)
             done += 1
-            if storage.facts is not facts or storage.tape is not None:
+            if storage.notes is not notes or storage.tape is not None:
                 chunk = 1
                 break
 

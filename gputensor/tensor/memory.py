@@ -7,16 +7,16 @@ import numpy as np
 from gputensor.core.device import Device, requested, resolve
 from gputensor.core.errors import BufferSizeError
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.storage import TensorStorage
-from gputensor.lazy import evaluate, placement, writes
-from gputensor.lazy.pending import lock
-from gputensor.tape import watch
-from gputensor.tensor.handle import Handle
+from gputensor.engine import evaluate, graph, tape
+from gputensor.engine.handle import own
+from gputensor.engine.lock import lock
+from gputensor.engine.storage import TensorStorage
+from gputensor.engine.write import free, share
+from gputensor.tensor.attributes import Attributes
 
 
-class Memory(Handle):
-    #: Whether it was built over a storage that already existed.
-    _borrowed = False
+class Memory(Attributes):
+    __slots__ = ()
 
     @property
     def storage(self) -> TensorStorage:
@@ -26,17 +26,12 @@ class Memory(Handle):
         return self._view.storage
 
     @property
-    def owns_buffer(self) -> bool:
-        """False for a view."""
-        return self._base is None and not self._borrowed
-
-    @property
     def buffer(self) -> Any:
         """The raw memory of its whole storage: a `pyopencl.Buffer`, or on the host a flat ndarray.
 
         The memory is shared from then on, so whatever reads it runs at once and is not fused.
         """
-        return writes.share(self._view.storage)
+        return share(self._view.storage)
 
     def uses_context(self, context: object) -> bool:
         """Whether it lives in this OpenCL context."""
@@ -50,27 +45,26 @@ class Memory(Handle):
                     f"cannot upload {len(data):,} bytes to an array of {self.nbytes:,} bytes"
                 )
             data = np.frombuffer(data, self.dtype)
-        elif not isinstance(data, (Handle, np.ndarray)):
+        elif not isinstance(data, (Attributes, np.ndarray)):
             data = np.asarray(data, self.dtype)
         if data.size != self.size:
             raise BufferSizeError(
                 f"cannot upload {data.size:,} values to an array of {self.size:,}, with shape {self.shape}"
             )
-        if watch.has_begun and self._is_new_data(data):
+        if self._is_new_data(data):
             with no_grad():
                 return self.upload(data)
         self[...] = data.reshape(self.shape)  # type: ignore[index]
 
     def _is_new_data(self, data: Any) -> bool:
         """Whether this is an input, to which a write of these untracked values would be tracked."""
-        is_input = watch.is_tracked(self._view) and self._is_input()  # type: ignore[attr-defined]
+        is_input = tape.is_tracked(self._view) and self._is_input()  # type: ignore[attr-defined]
         return is_input and not getattr(data, "requires_grad", False)
 
     def free(self) -> None:
         """Release the memory now. On a view it does nothing. Values already computed from it stay right."""
         if self.owns_buffer:
-            writes.free(self._view.storage)
-            self._rebind(self._view)  # its mirror would keep host memory
+            free(self._view.storage)
 
     def _lives_on(self, home: Device | None) -> bool:
         mine = self._view.storage.home
@@ -83,6 +77,6 @@ class Memory(Handle):
         home = requested(device)
         if self._lives_on(home):
             return self
-        moved = placement.settle(evaluate.fetch(self._view), home, copy=False)
-        watch.follow("to_device", moved, self._view)
-        return self._own(moved)._named_after(self)
+        moved = graph.settle(evaluate.fetch(self._view), home, copy=False)
+        tape.follow("to_device", moved, self._view)
+        return own(moved)._named_after(self)

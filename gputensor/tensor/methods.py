@@ -3,32 +3,18 @@
 import operator
 import os
 import pickle
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from gputensor.core.errors import NoGradient
-from gputensor.tensor import hooks
+from gputensor.engine import hooks
+from gputensor.engine.calls import Method
 from gputensor.tensor.flags import Flags
 from gputensor.tensor.formats import order_letter
 from gputensor.tensor.iteration import FlatIterator
 from gputensor.tensor.numbers import note_taken
 from gputensor.tensor.scalars import Scalars
-
-
-def _method(function: Any) -> Callable[..., Any]:
-    """The method for a NumPy function, or an unbound ndarray method, that takes the same arguments."""
-
-    plain = getattr(np.ndarray, function.__name__)
-
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return hooks.function(function, (self, *args), kwargs, None if self._scalar else plain)
-
-    method.__name__ = function.__name__
-    method.__qualname__ = f"TensorBuffer.{function.__name__}"
-    method.__doc__ = f"As `numpy.ndarray.{function.__name__}`."
-    return method
 
 
 def _spread(values: tuple[Any, ...]) -> Any:
@@ -37,6 +23,8 @@ def _spread(values: tuple[Any, ...]) -> Any:
 
 
 class Methods(Scalars):
+    __slots__ = ()
+
     def _assign(self, value: Any) -> None:
         hooks.function(operator.setitem, (self, ..., value), {})
 
@@ -64,13 +52,6 @@ class Methods(Scalars):
     # Views and copies.
 
     @property
-    def T(self) -> Self:
-        array, storage, memory, _ = mirror = self._mirror
-        if storage.host is memory and not self._scalar:
-            return self._part(array.T, mirror)
-        return hooks.function(np.transpose, (self,), {})
-
-    @property
     def mT(self) -> Self:
         return hooks.function(np.matrix_transpose, (self,), {})
 
@@ -92,31 +73,15 @@ class Methods(Scalars):
             raise TypeError("array does not have imaginary part to set")
         self.imag._assign(value)
 
-    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> Self:
-        """The same values under another shape: a view, wherever strides allow."""
-        if not shape:
-            raise TypeError("reshape() takes exactly 1 argument (0 given)")
-        if order == "C" and copy is None and not self._scalar:
-            return hooks.function(np.reshape, (self, _spread(shape)), {}, np.ndarray.reshape)
-        return hooks.function(np.reshape, (self, _spread(shape)), {"order": order, "copy": copy})
-
-    def transpose(self, *axes: Any) -> Self:
-        """The view with its axes permuted, by default reversed."""
-        return hooks.function(np.transpose, (self, _spread(axes) if axes else None), {})
-
-    def copy(self, order: Any = "C") -> Self:
-        """A copy, by default in C order."""
-        return hooks.function(np.ndarray.astype, (self, self.dtype, order or "C"), {})
-
     def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
         """Change its shape and size in place, padding with zeros. Older views keep the old memory."""
         if new_shape and new_shape[0] is not None:
             hooks.function(np.ndarray.resize, (self, _spread(new_shape)), {})
 
-    astype, view = _method(np.ndarray.astype), _method(np.ndarray.view)
-    byteswap, getfield = _method(np.ndarray.byteswap), _method(np.ndarray.getfield)
-    ravel, flatten = _method(np.ravel), _method(np.ndarray.flatten)
-    squeeze, swapaxes, diagonal = _method(np.squeeze), _method(np.swapaxes), _method(np.diagonal)
+    astype, view = Method(np.ndarray.astype), Method(np.ndarray.view)
+    byteswap, getfield = Method(np.ndarray.byteswap), Method(np.ndarray.getfield)
+    ravel, flatten = Method(np.ravel), Method(np.ndarray.flatten)
+    squeeze, swapaxes, diagonal = Method(np.squeeze), Method(np.swapaxes), Method(np.diagonal)
 
     # Writes in place.
 
@@ -163,13 +128,13 @@ class Methods(Scalars):
         return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out=out)
 
     conj = conjugate
-    sum, prod, min, max = _method(np.sum), _method(np.prod), _method(np.min), _method(np.max)
-    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
-    any, all, argmin, argmax = _method(np.any), _method(np.all), _method(np.argmin), _method(np.argmax)
-    cumsum, cumprod, round = _method(np.cumsum), _method(np.cumprod), _method(np.round)
-    argsort, argpartition = _method(np.argsort), _method(np.argpartition)
-    searchsorted, nonzero = _method(np.searchsorted), _method(np.nonzero)
-    take, repeat, dot, trace = _method(np.take), _method(np.repeat), _method(np.dot), _method(np.trace)
+    sum, prod, min, max = Method(np.sum), Method(np.prod), Method(np.min), Method(np.max)
+    mean, var, std = Method(np.mean), Method(np.var), Method(np.std)
+    any, all, argmin, argmax = Method(np.any), Method(np.all), Method(np.argmin), Method(np.argmax)
+    cumsum, cumprod, round = Method(np.cumsum), Method(np.cumprod), Method(np.round)
+    argsort, argpartition = Method(np.argsort), Method(np.argpartition)
+    searchsorted, nonzero = Method(np.searchsorted), Method(np.nonzero)
+    take, repeat, dot, trace = Method(np.take), Method(np.repeat), Method(np.dot), Method(np.trace)
 
     # Reading on the host.
 

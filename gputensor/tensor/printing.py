@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.errors import FreedBufferError
-from gputensor.lazy import evaluate
+from gputensor.engine import evaluate
 from gputensor.tensor.scalars import Scalars
 
 
@@ -27,6 +27,8 @@ _Corners.__name__ = "array"  # what NumPy's repr opens with
 
 
 class Printing(Scalars):
+    __slots__ = ()
+
     def _printable(self, threshold: Any = None, edgeitems: Any = None) -> Any:
         """Something that NumPy prints as it would this array. The defaults are NumPy's print options."""
         options: Any = np.get_printoptions()

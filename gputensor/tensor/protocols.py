@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.device import resolve
-from gputensor.lazy.placement import HOST_DEVICE
+from gputensor.engine.storage import HOST_DEVICE
 from gputensor.tensor.scalars import Scalars
 
 #: `place` is where this thread last asked for an `__array_struct__`.
@@ -22,6 +22,8 @@ def _place(array: object, frame: FrameType | None) -> tuple[int, ...]:
 
 
 class Protocols(Scalars):
+    __slots__ = ()
+
     #: As an ndarray's. Dask's `tensordot` reads it.
     __array_priority__ = 0.0
 

@@ -11,26 +11,27 @@ from numpy.typing import NDArray
 
 from gputensor.core.errors import NoGradient
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.recording import is_pinned
-from gputensor.core.storage import host_memory
-from gputensor.tensor.mirror import Mirrored
+from gputensor.engine.storage import check_alive
+from gputensor.tensor.attributes import Attributes
 from gputensor.tensor.numbers import check_taker
 
 
-def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def method(self: Any) -> Any:
-        # NumPy refuses any other size without looking at the values, so those are not downloaded.
-        if not (self._scalar or self.size == 1):
-            return convert(self._stand_in())
-        try:
-            return convert(self._in_numpy())
-        except NoGradient:
-            pass
-        if convert in (float, complex):  # the others are constant in pieces, so they lose no gradient
-            check_taker(sys._getframe().f_back)
-        return convert(self._logged())
+def _number(array: "Scalars", convert: Callable[[Any], Any]) -> Any:
+    """`convert(array)`, for the caller of the method that calls this."""
+    # NumPy refuses any other size without looking at the values, so those are not downloaded.
+    if array.size != 1:
+        return convert(array._stand_in())
+    try:
+        return convert(array._in_numpy())
+    except NoGradient:
+        pass
+    if convert in (float, complex):  # the others are constant in pieces, so they lose no gradient
+        check_taker(sys._getframe(1).f_back)
+    return convert(array._logged())
 
-    return method
+
+def _conversion(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda self: _number(self, convert)
 
 
 def _scalar_attribute(name: str) -> Any:
@@ -47,26 +48,24 @@ def _scalar_attribute(name: str) -> Any:
     return property(get)
 
 
-class Scalars(Mirrored):
-    #: A scalar's value, once it has been read.
-    _known: Any = None
+class Scalars(Attributes):
+    __slots__ = ()
 
     def _in_numpy(self) -> Any:
         """What NumPy would have in its place: a NumPy scalar, or an ndarray of its own."""
+        if (value := self._host_copy()) is not None:
+            return value
         if not self._scalar:
             return self.download()
-        value, storage, memory, _ = self._mirror
-        if storage.host is memory:
-            return value
         if self._known is None:
             value = self.download()[()]
-            if is_pinned(self._view.storage):  # a CommandBuffer may change it
+            if self._view.storage.is_pinned("recorded"):  # a CommandBuffer may change it
                 return value
             self._known = value
         elif (storage := self._view.storage).tape is not None:
             storage.tape.refuse("conversion to a NumPy scalar")
-        elif storage.backend is None:
-            host_memory(storage)
+        else:
+            check_alive(storage)
         return self._known
 
     def _logged(self) -> Any:
@@ -80,17 +79,15 @@ class Scalars(Mirrored):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a TensorBuffer cannot become an ndarray without a copy; leave out copy=False")
-        array, storage, memory, _ = self._mirror
-        return np.array(array, dtype) if storage.host is memory else np.asarray(self._in_numpy(), dtype)
+        return np.asarray(self._in_numpy(), dtype)
 
-    __bool__, __int__, __float__ = _conversion(bool), _conversion(int), _conversion(float)
+    def _as_number(self, convert: Callable[[Any], Any]) -> Any:
+        return _number(self, convert)
+
     __complex__, __trunc__ = _conversion(complex), _conversion(math.trunc)
     __floor__, __ceil__ = _conversion(math.floor), _conversion(math.ceil)
 
-    def __index__(self) -> int:
-        value = self._mirror[0]
-        if isinstance(value, np.integer):
-            return operator.index(self._in_numpy())
+    def _as_index(self) -> int:
         # Libraries try this on anything, to find out whether it is an integer.
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError(
@@ -102,11 +99,6 @@ class Scalars(Mirrored):
         if not (self._scalar and hasattr(self.dtype.type, "__round__")):
             raise TypeError("round() takes a real scalar; for anything else use np.round")
         return round(self._logged()) if ndigits is None else np.round(self, ndigits)
-
-    def __hash__(self) -> int:
-        if not self._scalar:
-            raise TypeError("unhashable type: 'TensorBuffer' (only a scalar, such as x[0], has a hash)")
-        return hash(self._logged())
 
     def __bytes__(self) -> bytes:
         return bytes(self._in_numpy())

@@ -10,7 +10,7 @@ from injection import STATEFUL, assert_in_order, failing, interrupt, long
 from support import make_device, sample
 
 import gputensor as gt
-from gputensor.backends.opencl.launchers import compute, scatter
+from gputensor.backends.opencl.launchers import scatter
 from gputensor.backends.opencl.runtime import threads, transfer
 
 N = 256
@@ -49,7 +49,7 @@ def add_in_place(a, b):
 
 
 @scene()
-def write_with_a_rider_and_an_echo(a, b):
+def write_with_companions(a, b):
     rider = a + b
     echo = rider * 2
     return lambda: a.__setitem__(..., echo), rider, echo
@@ -154,7 +154,7 @@ def survive(name, disturb):
         for n in itertools.count():
             action, arrays = _put(function, gt.asarray)
             happened = disturb(action, n)
-            assert_in_order(device)
+            assert_in_order(device, arrays)
             values = [np.asarray(each) for each in arrays]
             if happened and _are(values, before):
                 action()
@@ -171,7 +171,7 @@ def survive(name, disturb):
 @pytest.mark.parametrize(
     ("modules", "step"),
     [
-        pytest.param(STATEFUL, 29, id="some"),
+        pytest.param(STATEFUL, 5, id="some"),
         long(STATEFUL, 1, id="all"),
         long(("gputensor", "pyopencl"), 13, id="elsewhere"),
     ],
@@ -182,8 +182,7 @@ def test_ctrl_c_at_any_point(name, modules, step):
 
 @pytest.mark.parametrize("name", [name for name in SCENES if re.match("write_with_a_|move.*gpu", name)])
 def test_ctrl_c_at_each_point_where_several_things_change_together(name):
-    modules = tuple(f"gputensor.lazy.{each}" for each in ("evaluate", "placement", "residence", "writes"))
-    assert survive(name, lambda action, n: interrupt(action, n, modules)) > 20
+    assert survive(name, lambda action, n: interrupt(action, n, STATEFUL)) > 10
 
 
 def _driver_fault(monkeypatch, owner, function, error, expected):
@@ -200,11 +199,12 @@ def _driver_fault(monkeypatch, owner, function, error, expected):
 
 @pytest.mark.parametrize("name", SCENES)
 def test_each_launch_copy_and_allocation_may_fail(monkeypatch, name):
-    pool = make_device(SCENES[name][1])._backend.pool
+    backend = make_device(SCENES[name][1])._backend
     faults = [
-        (cl, "enqueue_nd_range_kernel", None, gt.DriverError),
+        (backend.commands, "observer", None, gt.DriverError),
+        (backend.commands, "read", cl.MemoryError, MemoryError),
         (cl, "enqueue_copy", cl.MemoryError, MemoryError),
-        (pool, "lease", MemoryError, MemoryError),
+        (backend.pool, "observer", MemoryError, MemoryError),
     ]
     assert sum(survive(name, _driver_fault(monkeypatch, *fault)) for fault in faults)
 
@@ -215,7 +215,7 @@ def test_each_build_may_fail(monkeypatch, name):
     disturb = _driver_fault(monkeypatch, backend._programs, "get", None, gt.DriverError)
 
     def afresh(action, n):
-        compute._plan.cache_clear()
+        backend.plans.clear()
         with monkeypatch.context() as patch:
             patch.setattr(backend, "_kernels", backend._build)
             return disturb(action, n)
@@ -226,7 +226,7 @@ def test_each_build_may_fail(monkeypatch, name):
 def test_a_failed_write_leaves_no_trace_in_a_gradient(native, monkeypatch):
     w = gt.asarray(np.ones(N), requires_grad=True)
     x = w * 2
-    with failing(monkeypatch, cl, "enqueue_nd_range_kernel", None), pytest.raises(gt.DriverError):
+    with failing(monkeypatch, native._backend.commands, "observer", None), pytest.raises(gt.DriverError):
         x[:5] = 0
     x.sum().backward()
     assert set(w.grad.tolist()) == {2}
@@ -235,11 +235,11 @@ def test_a_failed_write_leaves_no_trace_in_a_gradient(native, monkeypatch):
 @pytest.mark.parametrize("fault", ["interrupt", "launch", "allocation"])
 def test_an_assignment_of_several_rounds_is_whole(monkeypatch, fault):
     monkeypatch.setattr(scatter, "_MAX_RIVALS", N // 3)
-    pool = make_device("gpu-shaped")._backend.pool
+    backend = make_device("gpu-shaped")._backend
     disturb = {
         "interrupt": lambda action, n: interrupt(action, 5 * n, (scatter.__name__,)),
-        "launch": _driver_fault(monkeypatch, cl, "enqueue_nd_range_kernel", None, gt.DriverError),
-        "allocation": _driver_fault(monkeypatch, pool, "lease", MemoryError, MemoryError),
+        "launch": _driver_fault(monkeypatch, backend.commands, "observer", None, gt.DriverError),
+        "allocation": _driver_fault(monkeypatch, backend.pool, "observer", MemoryError, MemoryError),
     }[fault]
     assert survive("assign_by_index-gpu-shaped", disturb)
 

@@ -142,10 +142,10 @@ def test_memory_is_flat_over_100_000_shapes_and_scalars(native):
 
 def test_a_program_that_never_reads_runs_only_so_far_ahead(native, monkeypatch):
     monkeypatch.setattr(commands, "MAX_AHEAD", 8)
-    monkeypatch.setattr(native._backend.commands, "_countdown", 0)
-    x, events, enqueue = gt.asarray(np.zeros(1 << 18, np.float32)), [], cl.enqueue_nd_range_kernel
+    monkeypatch.setattr(native._backend.commands, "countdown", 0)
+    x, events = gt.asarray(np.zeros(1 << 18, np.float32)), []
     monkeypatch.setattr(
-        cl, "enqueue_nd_range_kernel", lambda *args: events.append(enqueue(*args)) or events[-1]
+        native._backend.commands, "observer", lambda *_: events.append(cl.enqueue_marker(native.queue))
     )
     for _ in range(100):
         np.sin(x, out=x)

@@ -139,7 +139,7 @@ def test_a_primitive_may_run_out_at_any_allocation(pool, monkeypatch, name):
     pool.release()
     start = pool.used
     for n in itertools.count():
-        with failing(monkeypatch, pool._pool, "lease", n, MemoryError) as failures:
+        with failing(monkeypatch, pool._pool, "observer", n, MemoryError) as failures:
             try:
                 got = PRIMITIVES[name](x)
                 got = [np.asarray(each) for each in got] if type(got) is list else np.asarray(got)

@@ -4,7 +4,7 @@ from injection import run_script
 
 FORKS = """
     import gc, multiprocessing, os, pickle, sys, threading, traceback, warnings
-    from gputensor.core.lock import lock
+    from gputensor.engine.lock import lock
 
     N = 1 << 17
 

@@ -27,11 +27,11 @@ def fresh(native, monkeypatch):
     """A process that has not looked for a device, and in which the drivers list the usual one twice."""
     handle = native.context.devices[0]
     monkeypatch.setattr(discovery, "_state", discovery._State())
-    monkeypatch.setattr(device, "_named_by_environment", lambda: None)
+    monkeypatch.setattr(device, "process_default", [None])
     monkeypatch.setattr(drivers, "list_devices", lambda: [(native.kind, name, "", handle) for name in "AB"])
-    token = device._chosen.set(None)
+    token = device.chosen.set(None)
     yield
-    device._chosen.reset(token)
+    device.chosen.reset(token)
 
 
 def _spoil_probe(monkeypatch, old, new, times):
@@ -89,7 +89,7 @@ def test_with_nothing_that_works_the_host_runs_with_one_notice(tmp_path, fault):
         (tmp_path / "pyopencl.py").write_text("raise ImportError('libOpenCL.so.1: no such file')")
     setup = """
     if not __import__("os").path.exists("pyopencl.py"):
-        from gputensor.backends.opencl import drivers
+        from gputensor.backends.opencl.runtime import drivers
         drivers._register_cpu_extra = lambda: None
     """
     variables = {"OCL_ICD_VENDORS": vendors, "OCL_ICD_FILENAMES": None, "PYTHONWARNINGS": "always"}

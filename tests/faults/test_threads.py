@@ -10,9 +10,9 @@ from injection import long
 from support import assert_equal, make_device, sample
 
 import gputensor as gt
-from gputensor.core.lock import lock
-from gputensor.dispatch import hosted
-from gputensor.lazy import residence
+from gputensor.dispatch.fallback import fall_back
+from gputensor.engine import route
+from gputensor.engine.lock import lock
 
 THREADS = 8
 
@@ -69,7 +69,7 @@ def test_no_wait_for_the_device_holds_the_lock(cl_device, monkeypatch):
     backend, held = cl_device._backend, []
     wait = backend.commands.wait
     gt.memory_pool().release()  # or an allocation might do it, and wait
-    monkeypatch.setattr(backend.commands, "wait", lambda: (held.append(lock._is_owned()), wait()))
+    monkeypatch.setattr(backend.commands, "wait", lambda: (held.append(lock.is_owned()), wait()))
     np.asarray(x + 1)
     if backend.works_in_place:
         gt.synchronize(np.sort(x), large @ large.T)
@@ -102,7 +102,7 @@ def test_a_move_to_the_host_yields_to_what_happens_during_its_wait(cl_device, mo
 
     gt.config.min_device_size, backend.small_streak = 100, 10**6
     monkeypatch.setattr(backend, "surrender", slowly)
-    assert not residence.gather_small([x._view]) or meanwhile == "free"
+    assert not route.runs_on_host([x._view.strided((1,), (1,))]) or meanwhile == "free"
     if meanwhile == "free":
         with pytest.raises(gt.FreedBufferError):
             x.download()
@@ -123,7 +123,7 @@ def test_a_fallback_keeps_its_write_if_the_array_moves_meanwhile(cl_device, size
         mover(lambda: gt.synchronize(large[:, :size] + x))
         part[...] = 7
 
-    hosted.fall_back("fill", fill, (x[:5],), {})
+    fall_back("fill", fill, (x[:5],), {})
     assert x[:6].tolist() == [7] * 5 + [0]
 
 
@@ -134,7 +134,7 @@ def test_an_array_that_returns_to_a_gpu_leaves_no_copy_on_the_host():
     for i in range(3):
         x[i] += 1
     half = x[::2]
-    memory = weakref.ref(x.storage.host)
+    memory = weakref.ref(x.storage.host_owner)
     half += 1
     assert memory() is None
     assert x.shape == (1 << 18,) and x[:4].tolist() == [2, 1, 2, 0]

@@ -40,7 +40,7 @@ def test_each_axis_is_one_launch_and_a_new_batch_compiles_nothing(cl_device):
 def test_memory_beyond_the_result(cl_device, function, shape, dtype, copies):
     x, pool = put(sample(shape, dtype)), cl_device._backend.pool
     gt.synchronize(function(x))
-    before, pool.peak_bytes = pool.usage()[0], 0
+    before, pool.peak_bytes = pool.used, 0
     result = function(x)
     scratch = cl_device._backend.traits.compute_units << 21 if cl_device.kind == "cpu" else 0
     assert pool.peak_bytes - before <= 1.07 * copies * result.nbytes + scratch

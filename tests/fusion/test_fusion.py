@@ -5,7 +5,7 @@ import pytest
 from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
 import gputensor as gt
-from gputensor.lazy import liveness, pending
+from gputensor.engine import liveness, pending
 
 
 def gelu(x):
@@ -29,7 +29,7 @@ def computed(value):
 def cost(function, *args):
     """The profile of a call, with the device memory that it took at its peak."""
     pool = gt.default_device()._backend.pool
-    before = pool.peak_bytes = pool.usage()[0]
+    before = pool.peak_bytes = pool.used
     with gt.profile() as profile:
         gt.synchronize(function(*args))
     profile.peak = pool.peak_bytes - before
@@ -211,7 +211,7 @@ def test_a_repeated_stencil_does_not_explode(native):
 def test_live_pending_values_are_bounded(native):
     x = gt.asarray(np.arange(10))
     values = [x + i for i in range(1000)]
-    assert len(pending.live()) <= 2 * liveness.MAX_PENDING
+    assert len(pending.live()) <= liveness.MOST_PENDING
     assert [int(value[0]) for value in values[::111]] == list(range(0, 1000, 111))
 
 

@@ -87,5 +87,6 @@ def test_a_changed_mask_is_counted_again(native):
 
 
 def test_even_bins_are_counted_in_one_pass(native):
-    profile = assert_same_as_numpy(lambda x: np.histogram(x * 2, np.linspace(-3, 3, 50)), sample(3000))
+    edges = np.linspace(-3, 3, 50)
+    profile = assert_same_as_numpy(lambda x: np.histogram(x * 2, edges), sample(3000))
     assert kernels_run(profile) - {"add_tables", "map"} == {"count_bins"}

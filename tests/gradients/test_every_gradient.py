@@ -10,7 +10,7 @@ from parity.test_every_function import CALLS, NAMES, OPERANDS, function_named
 from support import sample
 
 import gputensor as gt
-from gputensor.dispatch.registry import FUNCTIONS
+from gputensor.engine.calls import FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -26,8 +26,8 @@ def python(*arguments, folder):
 
 @pytest.mark.parametrize("name", sorted(name for name, examples in PAGES.items() if examples))
 def test_examples_run(name, tmp_path):
-    run = python("-W", "error::RuntimeWarning", "-c", "\n".join(PAGES[name]), folder=tmp_path)
-    assert run.returncode == 0, run.stderr
+    run = python("-W", "always::RuntimeWarning", "-c", "\n".join(PAGES[name]), folder=tmp_path)
+    assert run.returncode == 0 and "Warning" not in run.stderr, run.stderr
 
 
 def test_the_list_of_functions_is_current():

@@ -18,7 +18,7 @@ def info(monkeypatch, capsys):
     monkeypatch.setattr(discovery, "_state", discovery._State())
     monkeypatch.delenv("GPUTENSOR_DEVICE", raising=False)
     # A process reads the variable once, and this one already has.
-    monkeypatch.setattr(device, "_named_by_environment", device._named_by_environment.__wrapped__)
+    monkeypatch.setattr(device, "process_default", [""])
 
     def run():
         assert main(["--info"]) == 0

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gputensor.backends.opencl.runtime import pool
+from gputensor.engine import pool
 
 # pyopencl asks every device for NVIDIA's version, and every loaded program for a kernel of this name.
 _PYOPENCLS_PROBES = re.compile(
@@ -16,10 +16,11 @@ _COMPILERS_TALLY = re.compile(r"^\d+ warnings? generated\.$", re.MULTILINE)
 
 
 @pytest.fixture(autouse=True)
-def _exact_buffers(monkeypatch):
+def _exact_buffers():
     """The pool rounds sizes up, which would hide a short overrun."""
-    monkeypatch.setattr(pool, "_SMALLEST", 1)
-    monkeypatch.setattr(pool, "_STEP_BITS", 64)
+    pool.use_exact_sizes(True)
+    yield
+    pool.use_exact_sizes(False)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from numpy.testing import overrides
 from support import assert_equal, make_device, put, sample
 
 import gputensor as gt
-from gputensor.dispatch.registry import FUNCTIONS
+from gputensor.engine.calls import FUNCTIONS
 
 # NumPy lists only the functions of modules that have been imported.
 for _module in ("char", "fft", "lib.recfunctions", "lib.scimath", "linalg", "polynomial", "strings"):

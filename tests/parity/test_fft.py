@@ -114,7 +114,7 @@ def test_result_dtypes(dtype):
     x = gt.asarray(sample((2, 4), dtype), device="host")
     for name in ONE_AXIS + MANY_AXES:
         if dtype.kind != "c" or not name.startswith(("rfft", "ihfft")):
-            ours = getattr(gt.functions.fft, name)(x)
+            ours = getattr(gt.functions.fft.transforms, name)(x)
             assert_equal(ours, getattr(np.fft, name)(sample((2, 4), dtype)), rtol=1e-3, atol=1e-3)
 
 

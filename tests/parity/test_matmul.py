@@ -164,7 +164,7 @@ def test_small_operands_with_a_large_result_run_on_the_device(native):
 def peak_bytes(device, function, *arrays):
     """The most device memory that a call takes, beyond its operands."""
     pool = device._backend.pool
-    before, pool.peak_bytes = pool.usage()[0], 0
+    before, pool.peak_bytes = pool.used, 0
     gt.synchronize(function(*arrays))
     return pool.peak_bytes - before
 

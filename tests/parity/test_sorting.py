@@ -70,7 +70,7 @@ def test_sorted_values_keep_their_bits(cl_device):
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 def test_a_sort_needs_two_more_copies_at_most(cl_device, function, dtype):
     x, pool = gt.asarray(sample(1 << 18, dtype)), cl_device._backend.pool
-    before, pool.peak_bytes = pool.usage()[0], 0
+    before, pool.peak_bytes = pool.used, 0
     result = function(x[::-1])
     assert pool.peak_bytes - before - result.nbytes < 2.2 * x.nbytes
 
@@ -163,7 +163,7 @@ def test_a_stable_sort_of_floats_keeps_every_bit_and_needs_no_indices(cl_device)
     ties = np.array([0, 1 << 31, 0x7FC00001, 0xFFC00002, 0x7FC00003], np.uint32).view(np.float32)
     values[::2] = ties[sample((1 << 15, 3), np.uint8) % 5]
     x, pool = gt.asarray(values), cl_device._backend.pool
-    before, pool.peak_bytes = pool.usage()[0], 0
+    before, pool.peak_bytes = pool.used, 0
     result = np.asarray(np.sort(x, 0, kind="stable"))
     assert pool.peak_bytes - before - result.nbytes < 2.2 * x.nbytes
     assert result.tobytes() == np.sort(values, 0, kind="stable").tobytes()

@@ -192,7 +192,7 @@ def test_memory_is_linear_in_the_length(variant):
     pool = getattr(device._backend, "pool", None)
     q, k, v = (gt.asarray(x, device=device, requires_grad=True) for x in operands((2,), length, length, 8, 8))
     if pool:
-        before = pool.peak_bytes = pool.usage()[0]
+        before = pool.peak_bytes = pool.used
     else:
         tracemalloc.start()
     # Since k and v are tracked, so is this gradient.

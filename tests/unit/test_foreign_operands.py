@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gputensor as gt
-from gputensor.dispatch.registry import FUNCTIONS
+from gputensor.engine.calls import FUNCTIONS
 
 
 @pytest.fixture(autouse=True, params=[0, 1 << 16])
@@ -52,7 +52,7 @@ def test_a_keyword_that_we_do_not_know_falls_back(monkeypatch):
     def older_sum(a, axis=None):
         raise AssertionError("it lacks the keyword")
 
-    monkeypatch.setitem(FUNCTIONS, np.sum, FUNCTIONS[np.sum]._replace(function=older_sum))
+    monkeypatch.setattr(FUNCTIONS[np.sum], "function", older_sum)
     x = gt.ones(3)
     assert np.sum(x, initial=2) == x.sum(initial=2) == 5
     gt.config.fallback = "raise"

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from support import shapes, strided_arrays
 
 from gputensor.backends.opencl.codegen.addressing import magic_for
-from gputensor.core import layout as layouts
-from gputensor.core.overlap import may_repeat, overlaps
-from gputensor.core.storage import View, adopt
+from gputensor.engine import layout as layouts
+from gputensor.engine.layout import may_repeat
+from gputensor.engine.overlap import overlaps
+from gputensor.engine.storage import View, adopt
 
 many = settings(max_examples=300)
 arrays = strided_arrays(np.int64, shapes(min_side=1, max_side=6))

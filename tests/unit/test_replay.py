@@ -216,7 +216,7 @@ def test_freed_and_dropped_arrays_keep_their_buffers(device):
 def test_temporaries_share_memory_and_go_with_the_tape(native):
     def used():
         gc.collect()
-        return native._backend.pool.usage()[0]
+        return native._backend.pool.used
 
     x = gt.asarray(sample(1 << 18))
     before = used()

@@ -4,6 +4,7 @@ import collections
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from support import assert_equal, make_device, sample
 
 import gputensor as gt
 from gputensor.backends.opencl.runtime import programs
-from gputensor.lazy import liveness
+from gputensor.engine import liveness
 
 
 @pytest.fixture
@@ -69,8 +70,8 @@ def test_many_elements_are_copied_together(native):
     assert (elements[3], elements[999]) == (a[3], a[999])
 
 
-def test_small_pending_values_do_not_keep_every_large_input_alive(native, monkeypatch):
-    monkeypatch.setattr(liveness, "SWEEP_BYTES", 8000)
+def test_small_pending_values_do_not_keep_every_large_input_alive(native, request):
+    request.addfinalizer(partial(liveness.allow_orphans, liveness.allow_orphans(8000)))
     history, frames = [], []
     for step in range(40):
         frame = gt.asarray(np.full(1000, step, np.float32))
@@ -106,7 +107,7 @@ def test_arrays_may_come_in_any_sequence(device, limit, container):
 
 def test_freeing_releases_host_memory_too(native):
     gt.config.min_device_size = 100
-    x = gt.ones(10) + 1
-    memory = weakref.ref(x._mirror[0])
+    x = gt.asarray(np.ones(10))
+    memory = weakref.ref(x.storage.host_owner)
     x.free()
     assert memory() is None

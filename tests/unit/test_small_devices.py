@@ -13,7 +13,7 @@ from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
 import gputensor as gt
 from gputensor.backends.opencl.runtime.traits import Traits
-from gputensor.lazy import doubles
+from gputensor.engine import route
 
 X, D, N = sample((6, 8)), sample((6, 8), np.float64, 1), sample((6, 8), np.int64, 2)
 INDEX = np.array([4, 0, 4, 2])
@@ -21,7 +21,7 @@ INDEX = np.array([4, 0, 4, 2])
 
 @pytest.fixture(autouse=True)
 def _noticed(monkeypatch):
-    monkeypatch.setattr(doubles, "_noticed", True)
+    monkeypatch.setattr(route, "has_noticed_doubles", True)
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def strict():
 
 @pytest.fixture
 def no_notice(monkeypatch):
-    monkeypatch.setattr(doubles, "_noticed", False)
+    monkeypatch.setattr(route, "has_noticed_doubles", False)
     with warnings.catch_warnings(action="error"):
         yield
 
@@ -100,7 +100,7 @@ def test_creation_keeps_the_device_and_the_dtype(single):
 
 
 def test_one_notice(single, monkeypatch):
-    monkeypatch.setattr(doubles, "_noticed", False)
+    monkeypatch.setattr(route, "has_noticed_doubles", False)
     with pytest.warns(RuntimeWarning, match="has no float64.*Use float32") as caught, gt.profile() as profile:
         assert_equal((put(D) * 2).sum(), (D * 2).sum())
         assert_equal(put(N) / 3, N / 3)

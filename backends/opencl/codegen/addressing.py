@@ -8,7 +8,8 @@ which is part of the kernel's structure; lengths and strides are arguments.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gputensor.core.layout import Layout, Shape, collapse
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import Layout, collapse
 
 Groups = tuple[tuple[int, ...], ...]
 

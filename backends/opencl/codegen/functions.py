@@ -17,8 +17,8 @@ from gputensor.backends.opencl.codegen.source import (
     type_parts,
 )
 from gputensor.core.dtypes import DType, real_dtype
-from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import Lanes, Loop
+from gputensor.core.sizes import CACHE_SIZE
 
 
 class Function(NamedTuple):

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from gputensor.backends.opencl.codegen.addressing import Addressing, Groups, Pattern, analyse
 from gputensor.backends.opencl.codegen.functions import cast_function, loop_function
 from gputensor.backends.opencl.codegen.source import Parts, memory_type, type_name, type_parts
-from gputensor.core import formula as kinds
 from gputensor.core.dtypes import INT64, DType
-from gputensor.core.formula import Formula, Step, Structure, step_arguments, step_dtype
-from gputensor.core.layout import Layout
-from gputensor.core.storage import View
+from gputensor.engine import formula as kinds
+from gputensor.engine.aliases import FormulaStep
+from gputensor.engine.formula import Formula, Structure, step_arguments, step_dtype
+from gputensor.engine.layout import Layout
+from gputensor.engine.plan import Slot, filled
+from gputensor.engine.storage import View
 
 _CACHE_SIZE = 1024
 
@@ -37,23 +37,28 @@ class Reader:
     """
 
     def __init__(self, structure: Structure, groups: Groups, width: int = 1, name: str = "IN") -> None:
-        pattern, self._fixed = analyse(structure.shape, structure.layouts, groups)
+        pattern, self.sizes = analyse(structure.shape, structure.layouts, groups)
         #: How many elements each group has.
         self.lengths = tuple(math.prod(structure.shape[axis] for axis in axes) for axes in groups)
         self.parts = _reader_parts(name, structure.steps, structure.results, pattern, width)
         self._stored = [step[2] for step in structure.steps if step[0] in (kinds.LOAD, kinds.GATHER)]
-        self._halves = any(step[0] == kinds.SCALAR and step[1].char == "e" for step in structure.steps)
+        self._leaves = range(len(structure.layouts))
+        self._scalars = range(sum(step[0] == kinds.SCALAR for step in structure.steps))
+        self._own_slots = self.slots()
+
+    def slots(self, operand: int = 0, leaves: Sequence[int] | None = None) -> list[Any]:
+        """A plan's arguments for `IN_PARAMS`, from one of its formulas. `leaves` are their places in that."""
+        leaves = self._leaves if leaves is None else leaves
+        return [
+            *[Slot.leaf_buffer(operand, leaves[k]) for k in self._stored],
+            *[Slot.leaf_offset(operand, leaf) for leaf in leaves],
+            *[Slot.scalar(operand, number) for number in self._scalars],
+            *self.sizes,
+        ]
 
     def args(self, formula: Formula) -> list[Any]:
         """The launch arguments for `IN_PARAMS`."""
-        leaves, scalars, args = formula.leaves, formula.scalars, []
-        if self._halves:
-            scalars = [np.float32(x) if x.dtype.char == "e" else x for x in scalars]  # type: ignore[arg-type]
-        for k in self._stored:
-            args.append(leaves[k].storage.mem)
-        for leaf in leaves:
-            args.append(leaf.offset)
-        return args + scalars + self._fixed
+        return filled(self._own_slots, formula)
 
 
 class Writer:
@@ -68,14 +73,15 @@ class Writer:
         self, targets: Sequence[tuple[DType, Layout]], groups: Groups, width: int = 1, name: str = "OUT"
     ) -> None:
         layouts = [layout for _, layout in targets]
-        pattern, self._fixed = analyse(layouts[0].shape, layouts, groups)
+        pattern, self.sizes = analyse(layouts[0].shape, layouts, groups)
         self.parts = _writer_parts(name, tuple(dtype for dtype, _ in targets), pattern, width)
+        places = range(len(targets))
+        #: A plan's arguments for `OUT_PARAMS`.
+        self.slots = [*map(Slot.target_buffer, places), *map(Slot.target_offset, places), *self.sizes]
 
     def args(self, *targets: View) -> list[Any]:
         """The launch arguments for `OUT_PARAMS`."""
-        if len(targets) == 1:
-            return [targets[0].storage.mem, targets[0].offset, *self._fixed]
-        return [*[view.storage.mem for view in targets], *[view.offset for view in targets], *self._fixed]
+        return filled(self.slots, None, targets)
 
 
 def _signature(name: str, parameters: list[tuple[str, str]], first: DType, width: int) -> list[str]:
@@ -90,7 +96,7 @@ def _signature(name: str, parameters: list[tuple[str, str]], first: DType, width
 class _Steps:
     """Writes the statements that work out some of a formula's steps, and collects what they call."""
 
-    def __init__(self, name: str, steps: tuple[Step, ...], width: int) -> None:
+    def __init__(self, name: str, steps: tuple[FormulaStep, ...], width: int) -> None:
         self._name, self._steps, self._width = name, steps, width
         self.parts = [part for step in steps for part in type_parts(step_dtype(step), width)]
 
@@ -136,7 +142,7 @@ def _struct(name: str, fields: list[str]) -> str:
 
 @lru_cache(_CACHE_SIZE)
 def _reader_parts(
-    name: str, steps: tuple[Step, ...], results: tuple[int, ...], pattern: Pattern, width: int
+    name: str, steps: tuple[FormulaStep, ...], results: tuple[int, ...], pattern: Pattern, width: int
 ) -> Parts:
     addressing, code = Addressing(name, pattern, width), _Steps(name, steps, width)
     numbered = list(enumerate(steps))
@@ -164,7 +170,7 @@ def _reader_parts(
             return f"leaves.t{n} = {own}_splat({type_name(dtype)}_load({name}_data{leaf} + ({address})));"
         return lanes(leaf, f"{address} + LANES{width} * {step}")
 
-    def field(label: str, step: Step, width: int) -> str:
+    def field(label: str, step: FormulaStep, width: int) -> str:
         return f"{type_name(step_dtype(step), width)} {label};"
 
     reductions = [(n, step) for n, step in numbered if step[0] == kinds.REDUCE]

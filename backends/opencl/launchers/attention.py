@@ -19,10 +19,11 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
 from gputensor.backends.primitives.attention import Attention, attend, attend_backward
 from gputensor.core.dtypes import INT64, DType
-from gputensor.core.formula import POSITION, Formula, Structure, is_wide
-from gputensor.core.layout import CACHE_SIZE, Layout, layout_of
 from gputensor.core.rounding import ceil_div, power_above, power_below
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import POSITION, Formula, Structure, is_wide
+from gputensor.engine.layout import Layout, layout_of
+from gputensor.engine.storage import View
 
 _FORWARD, _QUERIES, _KEYS = range(3)
 _NAMES = ("attention", "attention_queries", "attention_keys")

@@ -5,11 +5,11 @@ from functools import lru_cache
 from gputensor.backends.opencl.codegen.fuser import Reader
 from gputensor.backends.opencl.codegen.source import type_defines, type_parts
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.correlate import correlate
-from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 _GPU_GROUP_SIZE = 128
 # Sums for each GPU work-item. Odd, so that neighbours' windows start in different banks of local memory.

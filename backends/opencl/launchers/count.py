@@ -13,9 +13,9 @@ from gputensor.backends.opencl.launchers.walks import (
 )
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.scatter import count
-from gputensor.core.formula import Formula, is_wide
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, is_wide
+from gputensor.engine.storage import View
 
 # Four copies hide the latency of a store that is loaded again, and up to this many bins they fit in L1.
 _CPU_COPIES = 4

@@ -1,18 +1,15 @@
 """Launches `map.cl`: an elementwise formula, walked in the order of its target."""
 
-from collections.abc import Callable, Sequence
-
 from gputensor.backends.opencl.codegen.functions import UserCall
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import APPLY, GATHER, LOAD, Formula, Structure
-from gputensor.core.layout import Layout
-from gputensor.core.storage import View
+from gputensor.engine.formula import APPLY, GATHER, LOAD, Structure
+from gputensor.engine.layout import Layout
+from gputensor.engine.plan import Launch, Plan
 
 Targets = tuple[tuple[DType, Layout], ...]
-Launch = Callable[[Formula, Sequence[View]], None]
 
 _GPU_GROUP_SIZE = 256
 # Two AVX2 registers of floats: enough independent work to hide the latency of a long formula.
@@ -27,7 +24,7 @@ def _has_users_code(structure: Structure) -> bool:
     return any(isinstance(code, UserCall) for code in codes)
 
 
-def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
+def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Plan:
     layout = targets[0][1]
     stored = [step[1] for step in structure.steps if step[0] in (LOAD, GATHER)] + [
         dtype for dtype, _ in targets
@@ -43,9 +40,5 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     groups = (layout.order or tuple(range(len(layout.shape))),)
     reader, writer = Reader(structure, groups, width), Writer(targets, groups, width)
     kernel = backend.kernel("map.cl", "map", reader.parts + writer.parts, wide=wide, WIDTH=width, RUN=run)
-    count, size = -(-layout.size // (run * group_size)), layout.size
-
-    def launch(formula: Formula, views: Sequence[View]) -> None:
-        backend.launch(kernel, count, group_size, *reader.args(formula), *writer.args(*views), size)
-
-    return launch
+    count = -(-layout.size // (run * group_size))
+    return Plan(backend, [Launch(kernel, count, group_size, *reader.slots(), *writer.slots, layout.size)])

@@ -7,10 +7,10 @@ from gputensor.backends.opencl.codegen.fuser import Reader
 from gputensor.backends.opencl.launchers.walks import GROUP_SIZE
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.exponentials import fold_exponentials
-from gputensor.core.formula import LOAD, Formula, Structure, is_wide
-from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import LOAD, Formula, Structure, is_wide
+from gputensor.engine.storage import View
 
 
 @lru_cache(CACHE_SIZE)

@@ -13,13 +13,13 @@ from gputensor.backends.opencl.launchers.walks import (
     vector_width,
 )
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.extremes import extremes
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula, Structure
-from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import Formula, Structure
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 
 @lru_cache(CACHE_SIZE)

@@ -11,9 +11,9 @@ from gputensor.backends.opencl.codegen.source import element_type, scalar_type
 from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import Job, by_lapack, factorise
-from gputensor.core.formula import Formula, Structure, is_wide
 from gputensor.core.rounding import ceil_div, power_above
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.storage import View
 
 _CACHE_SIZE = 256
 # Up to this many rows, a matrix and as many right-hand sides fit a GPU thread's registers.

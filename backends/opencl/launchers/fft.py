@@ -14,9 +14,9 @@ from gputensor.backends.opencl.launchers.fft_passes import schedule
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.fft import Transform, fft
 from gputensor.core.dtypes import DType, real_dtype
-from gputensor.core.formula import LOAD, NARROW_LIMIT, Formula, Structure
-from gputensor.core.layout import Layout, contiguous, layout_of
-from gputensor.core.storage import View
+from gputensor.engine.formula import LOAD, NARROW_LIMIT, Formula, Structure
+from gputensor.engine.layout import Layout, contiguous, layout_of
+from gputensor.engine.storage import View
 
 # The cache keeps this many plans, while their tables take no more than this share of a device's memory.
 MAX_PLANS = 256

@@ -12,11 +12,11 @@ from gputensor.backends.opencl.codegen.source import Parts, generic_parts, read,
 from gputensor.backends.opencl.launchers import fft_tables as tables
 from gputensor.backends.opencl.launchers.fft_passes import Pass, Schedule
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula, Structure
-from gputensor.core.layout import Layout
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, Structure
+from gputensor.engine.layout import Layout
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 # The coarse table of twiddles is this many times smaller than a line. The fine one stays in cache.
 _FINE_TWIDDLES = 16

@@ -9,9 +9,9 @@ from gputensor.backends.opencl.launchers.fft_kernel import Ends, Job, Launch
 from gputensor.backends.opencl.launchers.fft_passes import PRIMES, Limits, factorisations
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 # A vector of complex values is one cache line: an AVX2 register of real parts and one of imaginary parts.
 _VECTOR_BYTES = 64

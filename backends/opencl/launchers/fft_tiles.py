@@ -10,9 +10,9 @@ from gputensor.backends.opencl.launchers.fft_kernel import Ends, Job, Launch
 from gputensor.backends.opencl.launchers.fft_passes import PRIMES, Limits, Pass, factorisations
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula
+from gputensor.engine.storage import View
 
 # By itemsize: the largest composite radix, and the values that a thread holds without limiting occupancy.
 _MAX_RADIX = {8: 32, 16: 16}

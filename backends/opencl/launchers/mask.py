@@ -8,13 +8,14 @@ import numpy as np
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.walks import flat_groups, large_group, vector_width
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.mask import Packed, compress, expand, pack
 from gputensor.core.dtypes import INT64
-from gputensor.core.formula import Formula, Structure, is_wide
-from gputensor.core.layout import CACHE_SIZE, Layout, contiguous
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.layout import Layout, contiguous
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 # A tile of 8,192 elements is a full work-group on a GPU, and repays its dispatch on a CPU.
 _TILE_WORDS = 256

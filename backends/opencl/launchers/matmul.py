@@ -12,23 +12,25 @@ from gputensor.backends.opencl.codegen.source import Parts, generic_parts, read,
 from gputensor.backends.opencl.launchers import matmul_plan as plans
 from gputensor.backends.opencl.launchers.matmul_plan import Sizes
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.matmul import matmul
-from gputensor.core import layout as layouts
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
-from gputensor.core.formula import LOAD, Formula, Structure, is_wide
-from gputensor.core.layout import Layout, contiguous, layout_of
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine import layout as layouts
+from gputensor.engine.formula import LOAD, Formula, Structure, is_wide
+from gputensor.engine.layout import Layout, contiguous, layout_of
+from gputensor.engine.plan import Launch, Plan, Slot
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 _CACHE_SIZE = 1024
 # Sixteen bytes that are only moved, never computed with.
 _WORD = np.dtype(np.complex128)
 
 Axes = tuple[int, ...]
-Launch = Callable[[Formula, Formula, View], None]
-Arguments = Callable[[Formula], list[Any]]
+Arguments = list[Any]
+#: A plan, or something else that is called with the two operands and a list of the one target.
+Product = Callable[[Formula, Formula, list[View]], None]
 
 
 class _Operand(NamedTuple):
@@ -38,6 +40,8 @@ class _Operand(NamedTuple):
     inner: Axes
     #: Whether its offset is a whole number of words.
     aligned: bool
+    #: Which of the plan's two formulas it is.
+    number: int
 
     def length(self, axes: Axes) -> int:
         return math.prod(self.structure.shape[axis] for axis in axes)
@@ -77,7 +81,7 @@ class _Operand(NamedTuple):
             return None
         shape[axes[-1]] //= pack
         layout = layout_of(tuple(shape), tuple(stride // pack for stride in strides))
-        return structure._replace(shape=layout.shape, steps=((LOAD, _WORD, 0),), layouts=(layout,))
+        return structure.replace(shape=layout.shape, steps=((LOAD, _WORD, 0),), layouts=(layout,))
 
 
 @cache
@@ -92,7 +96,7 @@ def _sum_shared(dtype: DType, sharers: int, stride: int) -> Parts:
 
 
 class _Product:
-    """One product's structure. Each method that is named after a kernel makes a launch for it."""
+    """One product's structure. Each method that is named after a kernel makes the launches for it."""
 
     def __init__(self, backend: OpenCLBackend, a: _Operand, b: _Operand, out: Layout, wide: bool) -> None:
         self.backend, self.a, self.b, self.out, self.wide = backend, a, b, out, wide
@@ -101,6 +105,8 @@ class _Product:
         self.summed = FLOAT32 if self.dtype == FLOAT16 else self.dtype
         #: The result's batch, row and column axes.
         self.groups = (a.batch, a.free, tuple(axis + len(a.free) for axis in b.free))
+        #: The bytes of partial results that its launches need.
+        self.scratch: list[int] = []
 
     def transposed(self) -> "_Product":
         """The same product with the roles of the operands exchanged."""
@@ -127,35 +133,41 @@ class _Product:
         partial = contiguous((ceil_div(inner, span) * batches, rows - top, columns))
         return Writer([(self.summed, partial)], ((0,), (1,), (2,)), width)
 
-    def _launch(
-        self, kernel: Kernel, grid: tuple[int, int], a: Arguments, b: Arguments, out: Writer, *rest: int
-    ) -> Launch:
-        backend, fixed = self.backend, (*self.sizes, *rest)
-        return lambda left, right, target: backend.launch(
-            kernel, *grid, *a(left), *b(right), *out.args(target), *fixed
-        )
+    def _launches(
+        self,
+        kernel: Kernel,
+        grid: tuple[int, int],
+        operands: Arguments,
+        out: Writer,
+        *rest: int,
+        top: int = 0,
+    ) -> list[Launch]:
+        """A launch of the rows from `top` on, followed by the adding up of its shares if it has several.
 
-    def _summed(self, launch: Launch, span: int, top: int = 0) -> Launch:
-        """A launch of the rows from `top` on, followed by the adding up of its shares if it has several."""
-        backend, summed, shares = self.backend, self.summed, ceil_div(self.sizes.inner, span)
+        `rest` starts with the span of the inner dimension in a share.
+        """
+        summed, shares, traits = self.summed, ceil_div(self.sizes.inner, rest[0]), self.backend.traits
         if shares == 1:
-            return launch
+            return [Launch(kernel, *grid, *operands, *out.slots, *self.sizes, *rest)]
         first = top * self.sizes.columns
         size = self.out.size - first
-        group_size = min(plans.GROUP_SIZE, backend.traits.max_group_size)
-        sharers = 16 if backend.traits.gpu_shaped and shares >= 32 else 1
-        stride = group_size // sharers
+        sharers = 16 if traits.gpu_shaped and shares >= 32 else 1
+        stride = min(plans.GROUP_SIZE, traits.max_group_size) // sharers
         total = Writer([(self.dtype, self.out)], (tuple(range(len(self.out.shape))),))
         parts = (*total.parts, *_sum_shared(summed, sharers, stride))
         add = self._kernel("shares", parts, SHARERS=sharers, STRIDE=stride)
+        partial = Slot.scratch(len(self.scratch))
+        self.scratch.append(shares * size * summed.itemsize)
+        return [
+            Launch(kernel, *grid, *operands, partial, -first, *out.sizes, *self.sizes, *rest),
+            Launch(add, ceil_div(size, stride), stride * sharers, partial, *total.slots, first, size, shares),
+        ]
 
-        def launch_shares(left: Formula, right: Formula, target: View) -> None:
-            partial = backend.empty((shares * size,), summed)
-            launch(left, right, View(partial.storage, summed, partial.layout, -first))
-            arguments = (partial.storage.mem, *total.args(target), first, size, shares)
-            backend.launch(add, ceil_div(size, stride), stride * sharers, *arguments)
+    def plan(self, launches: list[Launch]) -> Plan:
+        return Plan(self.backend, launches, self.scratch)
 
-        return launch_shares
+    def _slots(self, a: Reader, b: Reader) -> Arguments:
+        return [*a.slots(self.a.number), *b.slots(self.b.number)]
 
     def _slab(self, name: str, operand: _Operand, side: int, tile: plans.Tile) -> tuple[Parts, Arguments]:
         """The source that moves an operand's slabs for `tiled.cl`, and its launch arguments."""
@@ -163,11 +175,9 @@ class _Product:
         words = operand.in_words() if self.backend.traits.has_float64 else None
         reader = (operand._replace(structure=words) if words else operand).reader(name, along_inner, 1)
         pack = GPU_VECTOR_BYTES // self.dtype.itemsize if words else 1
-
-        def in_words(formula: Formula) -> list[Any]:
-            memory, offset, *rest = reader.args(formula)
-            return [memory, offset // pack, *rest]
-
+        slots = reader.slots(operand.number)
+        if words:
+            slots[1] = Slot.leaf_offset(operand.number, 0, pack)
         defines = {
             "X": name,
             "SIDE": side,
@@ -178,9 +188,9 @@ class _Product:
             "PACK": pack,
             "VALUE": type_name(self.summed),
         }
-        return (*reader.parts, scoped(read("matmul/operand.cl"), defines)), in_words if words else reader.args
+        return (*reader.parts, scoped(read("matmul/operand.cl"), defines)), slots
 
-    def _stage(self, tile: plans.Tile, top: int, bottom: int, span: int) -> Launch:
+    def _stage(self, tile: plans.Tile, top: int, bottom: int, span: int) -> list[Launch]:
         summed = self.summed
         longest = 1 if summed.kind == "c" else min(GPU_VECTOR_BYTES // summed.itemsize, 4)
         row_run, column_run = min(tile.own_rows, longest), min(tile.own_columns, longest)
@@ -204,22 +214,14 @@ class _Product:
         )
         tiles = plans.count(self.sizes._replace(rows=bottom - top), tile.rows, tile.columns)
         grid = tiles * ceil_div(self.sizes.inner, span), tile.threads
-        return self._summed(self._launch(kernel, grid, a, b, writer, span, top, bottom), span, top)
+        return self._launches(kernel, grid, a + b, writer, span, top, bottom, top=top)
 
-    def tiled(self) -> Launch:
+    def tiled(self) -> Plan:
         tile = plans.tile(self.backend.traits, self.sizes, self.summed)
-        stages = [
-            self._stage(tile, *each)
-            for each in plans.stages(self.backend.traits, self.sizes, tile, self.summed)
-        ]
+        stages = plans.stages(self.backend.traits, self.sizes, tile, self.summed)
+        return self.plan([launch for each in stages for launch in self._stage(tile, *each)])
 
-        def launch(left: Formula, right: Formula, target: View) -> None:
-            for stage in stages:
-                stage(left, right, target)
-
-        return launch
-
-    def blocked(self) -> Launch:
+    def blocked(self) -> Plan:
         block = plans.block(self.sizes, self.summed, self.a.along_inner)
         extents = plans.block_extents(block, self.sizes)
         blocks = plans.count(self.sizes, *extents)
@@ -235,9 +237,9 @@ class _Product:
             B_ALONG_INNER=self.b.along_inner,
         )
         groups = blocks * ceil_div(self.sizes.inner, span)
-        return self._summed(self._launch(kernel, (groups, 1), a.args, b.args, writer, span, *extents), span)
+        return self.plan(self._launches(kernel, (groups, 1), self._slots(a, b), writer, span, *extents))
 
-    def streamed(self) -> Launch:
+    def streamed(self) -> Plan:
         batches, rows, columns, inner = self.sizes
         width = plans.cpu_width(self.summed)
         block_columns = plans.even(ceil_div(columns, width), plans.STREAMED_SUMS // rows) * width
@@ -257,16 +259,14 @@ class _Product:
             ROWS=rows,
         )
         groups = blocks * ceil_div(inner, span)
-        return self._summed(
-            self._launch(kernel, (groups, 1), a.args, b.args, writer, span, block_columns), span
-        )
+        return self.plan(self._launches(kernel, (groups, 1), self._slots(a, b), writer, span, block_columns))
 
-    def by_vectors(self) -> Launch:
+    def by_vectors(self) -> Plan:
         """One of the CPU's two kernels whose vectors run along the columns."""
         few = self.sizes.rows <= plans.STREAMED_ROWS and not self.b.along_inner
         return self.streamed() if few else self.blocked()
 
-    def dots(self, patch: plans.Patch) -> Launch:
+    def dots(self, patch: plans.Patch) -> Plan:
         traits, patches = self.backend.traits, plans.count(self.sizes, patch.rows, patch.columns)
         span = plans.span(
             traits,
@@ -290,11 +290,11 @@ class _Product:
             THREADS=threads,
         )
         groups = ceil_div(patches, run * threads // patch.sharers)
-        return self._summed(
-            self._launch(kernel, (groups, threads), a.args, b.args, writer, span, patches, run), span
+        return self.plan(
+            self._launches(kernel, (groups, threads), self._slots(a, b), writer, span, patches, run)
         )
 
-    def blas(self) -> Launch | None:
+    def blas(self) -> Product | None:
         """NumPy's product in place on the buffers, if it is the faster and can read them as they are."""
         _, rows, columns, inner = self.sizes
         if not plans.prefers_blas(self.backend.traits, self.sizes, self.dtype):
@@ -308,8 +308,8 @@ class _Product:
         if not all(stack and _suits_blas(stack) for stack in stacks):
             return None
 
-        def launch(left: Formula, right: Formula, target: View) -> None:
-            views = (left.leaves[0], right.leaves[0], target)
+        def launch(left: Formula, right: Formula, targets: list[View]) -> None:
+            views = (left.leaves[0], right.leaves[0], *targets)
             matrices = [view.strided(x.shape, x.strides) for view, x in zip(views, stacks, strict=True) if x]
             self.backend.run_in_place("matmul_blas", matrices, lambda a, b, out: np.matmul(a, b.mT, out=out))
 
@@ -330,12 +330,14 @@ def _plan(
     batch_rank: int,
     inner_rank: int,
     wide: bool,
-) -> Launch:
+) -> Product:
     operands = []
-    for structure, whole_words in zip(structures, aligned, strict=True):
+    for number, structure in enumerate(structures):
         axes, split = tuple(range(len(structure.shape))), len(structure.shape) - inner_rank
         operands.append(
-            _Operand(structure, axes[:batch_rank], axes[batch_rank:split], axes[split:], whole_words)
+            _Operand(
+                structure, axes[:batch_rank], axes[batch_rank:split], axes[split:], aligned[number], number
+            )
         )
     a, b = operands
     product = _Product(backend, a, b, out, wide or any(each.wide for each in structures))
@@ -348,8 +350,7 @@ def _plan(
     if traits.gpu_shaped:
         return product.tiled()
     if plans.transposes(sizes, summed, a.along_inner):
-        launch = product.transposed().by_vectors()
-        return lambda left, right, target: launch(right, left, target)
+        return product.transposed().by_vectors()
     return product.by_vectors()
 
 
@@ -363,4 +364,4 @@ def _matmul(
     backend: OpenCLBackend, a: Formula, b: Formula, out: View, batch_rank: int, inner_rank: int
 ) -> None:
     structures, aligned = (a.structure, b.structure), (_is_aligned(a), _is_aligned(b))
-    _plan(backend, structures, aligned, out.layout, batch_rank, inner_rank, is_wide(out))(a, b, out)
+    _plan(backend, structures, aligned, out.layout, batch_rank, inner_rank, is_wide(out))(a, b, [out])

@@ -12,13 +12,14 @@ from typing import NamedTuple
 from gputensor.backends.opencl.codegen.addressing import Groups
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.codegen.source import generic_parts, type_name
-from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
+from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
-from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
-from gputensor.core.layout import Layout, Shape, layout_of
 from gputensor.core.rounding import ceil_div, power_above, power_below
-from gputensor.core.storage import View
+from gputensor.engine.aliases import Shape
+from gputensor.engine.formula import LOAD, SCALAR, Structure
+from gputensor.engine.layout import Layout, layout_of
+from gputensor.engine.plan import Launch, Plan
 
 Axes = tuple[int, ...]
 
@@ -156,7 +157,7 @@ def _argument_bytes(structure: Structure, more_views: int, wide: bool) -> int:
     return (len(structure.layouts) + more_views) * (8 + index * (1 + rank)) + 9 * index * (rank + 1) + scalars
 
 
-def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch | None:
+def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Plan | None:
     """The tiled launch, or None where the plain map is as fast."""
     traits, shape, layouts, target = backend.traits, structure.shape, structure.layouts, targets[0][1]
     if target.size < _MIN_SIZE:
@@ -177,14 +178,14 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
         return None
 
     leaves = [leaf for _, _, leaf in crossing]
-    across = structure._replace(
+    across = structure.replace(
         steps=tuple((LOAD, dtype, k) for k, (_, dtype, _) in enumerate(crossing)),
         results=(0,),
         layouts=tuple(layouts[leaf] for leaf in leaves),
     )
     # The formula's own reads of the crossing leaves go unused, so they get the cheapest layout.
     still = layout_of(shape, (0,) * len(shape))
-    along = structure._replace(layouts=tuple(still if k in leaves else x for k, x in enumerate(layouts)))
+    along = structure.replace(layouts=tuple(still if k in leaves else x for k, x in enumerate(layouts)))
     read, written = _groups(axes, tiling)
     width = tiling.width
     cross, reader = Reader(across, read, width, "CROSS"), Reader(along, written, width)
@@ -212,11 +213,5 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     kernel = backend.kernel(
         f"permute/{tiling.kernel}.cl", f"permute_{tiling.kernel}", parts, wide=wide, **defines
     )
-    group_size = tiling.group_size
-
-    def launch(formula: Formula, views: Sequence[View]) -> None:
-        crossed = Formula(across, [formula.leaves[leaf] for leaf in leaves], [])
-        arguments = *cross.args(crossed), *reader.args(formula), *writer.args(*views), rows, columns
-        backend.launch(kernel, count, group_size, *arguments)
-
-    return launch
+    arguments = *cross.slots(0, leaves), *reader.slots(), *writer.slots, rows, columns
+    return Plan(backend, [Launch(kernel, count, tiling.group_size, *arguments)])

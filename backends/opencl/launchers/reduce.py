@@ -1,7 +1,6 @@
 """Launches the kernels of `kernels_cl/reduce/`: a formula that has reductions in it."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -11,18 +10,17 @@ from gputensor.backends.opencl.codegen.functions import loop_function
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.codegen.source import Parts, read, scoped, type_defines, type_name, type_parts
 from gputensor.backends.opencl.launchers import reduce_plan
-from gputensor.backends.opencl.launchers.elementwise import Launch, Targets
-from gputensor.backends.opencl.launchers.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Plan
+from gputensor.backends.opencl.launchers.elementwise import Targets
+from gputensor.backends.opencl.launchers.reduce_plan import CPU_STRIP, SUMMARY_BYTES, Geometry
 from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
-from gputensor.core.formula import LOAD, REDUCE, Formula, Structure
 from gputensor.core.operation import loop_of
 from gputensor.core.reduction import Reduction, identity
 from gputensor.core.rounding import ceil_div, power_above
-from gputensor.core.storage import View
+from gputensor.engine.formula import LOAD, REDUCE, Structure
+from gputensor.engine.plan import Launch, Plan, Slot
+from gputensor.engine.queue import Kernel
 
-_BYTE = np.dtype(np.uint8)
 _FILES = {"fold": "fold", "mean": "fold", "variance": "variance", "argmin": "extreme", "argmax": "extreme"}
 
 
@@ -73,30 +71,32 @@ def _kept_and_reduced(structure: Structure) -> Groups:
 
 
 def _kernels(
-    backend: OpenCLBackend, plan: Plan, parts: Parts, wide: bool, defines: dict[str, object]
+    backend: OpenCLBackend, geometry: Geometry, parts: Parts, wide: bool, defines: dict[str, object]
 ) -> tuple[Kernel, Kernel | None]:
-    """The plan's kernel, and the one that merges its chunks if it has several. They share a compilation."""
-    shape = "rows" if plan.along_rows else "columns"
-    defines = defines | {"GROUP_SIZE": plan.group_size, "WIDTH": plan.width, "BLOCK": plan.block}
+    """The kernel, and the one that merges its chunks if it has several. They share a compilation."""
+    shape = "rows" if geometry.along_rows else "columns"
+    defines = defines | {"GROUP_SIZE": geometry.group_size, "WIDTH": geometry.width, "BLOCK": geometry.block}
 
     def kernel(name: str) -> Kernel:
         return backend.kernel(f"reduce/{shape}.cl", name, parts, wide=wide, **defines)
 
-    return kernel(f"reduce_{shape}"), kernel("reduce_merge") if plan.chunks > 1 else None
+    return kernel(f"reduce_{shape}"), kernel("reduce_merge") if geometry.chunks > 1 else None
 
 
-def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan) -> Launch:
+def _rows(
+    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, geometry: Geometry
+) -> Plan:
     kept, reduced = _kept_and_reduced(structure)
     per_element = targets[0][1].shape == structure.shape
-    reader = Reader(structure, (kept, reduced), plan.width)
-    writer = Writer(targets, (kept, reduced), plan.width) if per_element else Writer(targets, (kept,))
+    reader = Reader(structure, (kept, reduced), geometry.width)
+    writer = Writer(targets, (kept, reduced), geometry.width) if per_element else Writer(targets, (kept,))
     parts = reader.parts + writer.parts
     stages = [(number, step[1]) for number, step in enumerate(structure.steps) if step[0] == REDUCE]
     for number, reduction in stages:
-        own = {"PASS": f"pass{number}", "OPERAND": f"IN_operand{number}", "BLOCK": plan.block}
-        parts += _reducer(reduction, 1 if backend.traits.gpu_shaped else plan.width)
+        own = {"PASS": f"pass{number}", "OPERAND": f"IN_operand{number}", "BLOCK": geometry.block}
+        parts += _reducer(reduction, 1 if backend.traits.gpu_shaped else geometry.width)
         parts += (scoped(read("reduce/row_team.cl"), _defines(reduction, 1)),)
-        parts += (scoped(read("reduce/row_pass.cl"), _defines(reduction, plan.width) | own),)
+        parts += (scoped(read("reduce/row_pass.cl"), _defines(reduction, geometry.width) | own),)
     last: dict[str, object] = {}
     if not per_element:
         number, reduction = stages.pop()
@@ -108,67 +108,78 @@ def _rows(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: 
     defines = last | {
         "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
         "PER_ELEMENT": per_element,
-        "SCRATCH_BYTES": SUMMARY_BYTES * (32 if backend.traits.nvidia else plan.group_size),
+        "SCRATCH_BYTES": SUMMARY_BYTES * (32 if backend.traits.nvidia else geometry.group_size),
     }
-    kernel, merge = _kernels(backend, plan, parts, wide, defines)
+    kernel, merge = _kernels(backend, geometry, parts, wide, defines)
     count, length = reader.lengths
-    groups = ceil_div(count * plan.chunks, plan.across)
-    sizes = (count, length, plan.chunks, min(plan.span, length), plan.team.bit_length() - 1, plan.across)
-
-    def launch(formula: Formula, views: Sequence[View]) -> None:
-        partials = backend.empty((count * plan.chunks * SUMMARY_BYTES,), _BYTE) if merge else views[0]
-        args = (*reader.args(formula), *writer.args(*views), partials.storage.mem)
-        backend.launch(kernel, groups, plan.group_size, *args, *sizes)
-        if merge:
-            backend.launch(merge, count, plan.group_size, *args, plan.chunks)
-
-    return launch
+    groups = ceil_div(count * geometry.chunks, geometry.across)
+    sizes = (
+        count,
+        length,
+        geometry.chunks,
+        min(geometry.span, length),
+        geometry.team.bit_length() - 1,
+        geometry.across,
+    )
+    args = (*reader.slots(), *writer.slots, Slot.scratch() if merge else Slot.target_buffer())
+    first = Launch(kernel, groups, geometry.group_size, *args, *sizes)
+    if merge is None:
+        return Plan(backend, [first])
+    second = Launch(merge, count, geometry.group_size, *args, geometry.chunks)
+    return Plan(backend, [first, second], [count * geometry.chunks * SUMMARY_BYTES])
 
 
 def _columns(
-    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, plan: Plan
-) -> Launch:
+    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, geometry: Geometry
+) -> Plan:
     kept, reduced = _kept_and_reduced(structure)
     (number,) = structure.results
     reduction = structure.steps[number][1]
-    reader, writer = Reader(structure, (reduced, kept), plan.width), Writer(targets, (kept,), plan.width)
-    parts = reader.parts + writer.parts + _reducer(reduction, plan.width)
+    reader, writer = (
+        Reader(structure, (reduced, kept), geometry.width),
+        Writer(targets, (kept,), geometry.width),
+    )
+    parts = reader.parts + writer.parts + _reducer(reduction, geometry.width)
     defines: dict[str, object] = {
-        "R(name)": f"{_name(reduction, plan.width)}_##name",
+        "R(name)": f"{_name(reduction, geometry.width)}_##name",
         "OPERAND": f"IN_operand{number}",
         "DIVISOR": _divisor(structure, number),
         "IN_ORDER": reduction.kind in ("argmin", "argmax"),
         "STRIP": CPU_STRIP,
     }
-    kernel, merge = _kernels(backend, plan, parts, wide, defines)
+    kernel, merge = _kernels(backend, geometry, parts, wide, defines)
     length, count = reader.lengths
     interleaved = structure.interleaved
     run = (
-        plan.width
-        if backend.traits.gpu_shaped or interleaved < plan.width or not interleaved % plan.width
+        geometry.width
+        if backend.traits.gpu_shaped or interleaved < geometry.width or not interleaved % geometry.width
         else interleaved
     )
-    vectors = ceil_div(count, run) * ceil_div(run, plan.width)
-    groups = (ceil_div(vectors, plan.across), plan.chunks)
-    sizes = (vectors, length, plan.chunks, min(plan.span, length), plan.across, plan.team, run)
-    merge_team = min(power_above(plan.chunks), plan.group_size)
-    merge_across = plan.group_size // merge_team
-
-    def launch(formula: Formula, views: Sequence[View]) -> None:
-        nbytes = vectors * plan.width * plan.chunks * SUMMARY_BYTES
-        partials = backend.empty((nbytes,), _BYTE) if merge else views[0]
-        args = (*reader.args(formula), *writer.args(*views), partials.storage.mem)
-        backend.launch(kernel, groups, (plan.group_size, 1), *args, *sizes)
-        if merge:
-            merge_sizes = (vectors, plan.chunks, merge_across, merge_team, run)
-            backend.launch(merge, ceil_div(vectors, merge_across), plan.group_size, *args, *merge_sizes)
-
-    return launch
+    vectors = ceil_div(count, run) * ceil_div(run, geometry.width)
+    groups = (ceil_div(vectors, geometry.across), geometry.chunks)
+    sizes = (
+        vectors,
+        length,
+        geometry.chunks,
+        min(geometry.span, length),
+        geometry.across,
+        geometry.team,
+        run,
+    )
+    merge_team = min(power_above(geometry.chunks), geometry.group_size)
+    merge_across = geometry.group_size // merge_team
+    args = (*reader.slots(), *writer.slots, Slot.scratch() if merge else Slot.target_buffer())
+    first = Launch(kernel, groups, (geometry.group_size, 1), *args, *sizes)
+    if merge is None:
+        return Plan(backend, [first])
+    merge_sizes = (vectors, geometry.chunks, merge_across, merge_team, run)
+    second = Launch(merge, ceil_div(vectors, merge_across), geometry.group_size, *args, *merge_sizes)
+    return Plan(backend, [first, second], [vectors * geometry.width * geometry.chunks * SUMMARY_BYTES])
 
 
 def _with_overflows_redone(
-    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, first: Launch
-) -> Launch:
+    backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, first: Plan
+) -> Plan:
     """A product's launch, followed by `overflowed.cl`."""
     kept, reduced = _kept_and_reduced(structure)
     (number,), ((dtype, layout),) = structure.results, targets
@@ -186,18 +197,14 @@ def _with_overflows_redone(
     count, length = reader.lengths
     traits = backend.traits
     group_size, each = (min(GROUP_SIZE, traits.max_group_size), 1) if traits.gpu_shaped else (1, CPU_RUN)
-
-    def launch(formula: Formula, views: Sequence[View]) -> None:
-        first(formula, views)
-        args = (*reader.args(formula), *found.args(Formula.of(views[0])), *writer.args(*views))
-        backend.launch(kernel, ceil_div(count, group_size * each), group_size, *args, count, length, each)
-
-    return launch
+    args = (*reader.slots(), Slot.target_buffer(), Slot.target_offset(), *found.sizes, *writer.slots)
+    redo = Launch(kernel, ceil_div(count, group_size * each), group_size, *args, count, length, each)
+    return Plan(backend, [*first.launches, redo], first.scratch)
 
 
-def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Launch:
+def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Plan:
     rows, length = (math.prod(structure.shape[a] for a in axes) for axes in _kept_and_reduced(structure))
-    # Reductions that share a kernel have one dtype, and so one plan.
+    # Reductions that share a kernel have one dtype, and so one geometry.
     reduction = next(step[1] for step in structure.steps if step[0] == REDUCE)
     chosen = reduce_plan.plan(backend.traits, rows, length, structure.interleaved, reduction.operand)
     launch = (_rows if chosen.along_rows else _columns)(backend, structure, targets, wide, chosen)

@@ -35,7 +35,7 @@ _CPU_RUN = 1 << 15
 _CPU_TASKS_PER_UNIT = 8
 
 
-class Plan(NamedTuple):
+class Geometry(NamedTuple):
     #: Whether vectors run along each row (`rows.cl`) or across rows (`columns.cl`).
     along_rows: bool
     width: int
@@ -57,7 +57,7 @@ def _cut(length: int, chunks: int, unit: int) -> tuple[int, int]:
     return ceil_div(length, span), span
 
 
-def _gpu_rows(traits: Traits, rows: int, length: int, width: int) -> Plan:
+def _gpu_rows(traits: Traits, rows: int, length: int, width: int) -> Geometry:
     usual = power_below(min(_GPU_GROUP_SIZE, traits.max_group_size))
     largest = power_below(min(traits.max_group_size, traits.local_bytes // SUMMARY_BYTES))
     whole = rows > 1 and (
@@ -69,10 +69,10 @@ def _gpu_rows(traits: Traits, rows: int, length: int, width: int) -> Plan:
     wanted = 1 if whole else ceil_div(traits.compute_units * _GPU_THREADS_PER_UNIT, rows * team)
     group_size = max(team, usual)
     cut = _cut(length, wanted, team * width * _GPU_BLOCK)
-    return Plan(True, width, _GPU_BLOCK, group_size, team, group_size // team, *cut, fusable=whole)
+    return Geometry(True, width, _GPU_BLOCK, group_size, team, group_size // team, *cut, fusable=whole)
 
 
-def _gpu_columns(traits: Traits, rows: int, length: int, interleaved: int, width: int) -> Plan:
+def _gpu_columns(traits: Traits, rows: int, length: int, interleaved: int, width: int) -> Geometry:
     group_size, block = power_below(min(_GPU_GROUP_SIZE, traits.max_group_size)), _GPU_BLOCK
     width = min(width, 4)
     if interleaved == 1:  # each lane is a load of its own, and a warp's loads should stay close
@@ -86,10 +86,10 @@ def _gpu_columns(traits: Traits, rows: int, length: int, interleaved: int, width
     across *= group_size // (across * team)
     groups = ceil_div(rows, across * width)
     chunks = min(threads // (groups * group_size), length // (4 * team * block))
-    return Plan(False, width, block, group_size, team, across, *_cut(length, chunks, team * block))
+    return Geometry(False, width, block, group_size, team, across, *_cut(length, chunks, team * block))
 
 
-def _cpu(traits: Traits, rows: int, length: int, interleaved: int, width: int) -> Plan:
+def _cpu(traits: Traits, rows: int, length: int, interleaved: int, width: int) -> Geometry:
     tasks = traits.compute_units * _CPU_TASKS_PER_UNIT
     if rows == 1 or (interleaved < width and length >= width):
         whole = rows > 1 and interleaved == 1 and (length <= _WHOLE_ROW or rows >= tasks)
@@ -99,17 +99,17 @@ def _cpu(traits: Traits, rows: int, length: int, interleaved: int, width: int) -
         )
         chunks, span = _cut(length, 1 if whole else wanted, width * _CPU_ROW_BLOCK)
         each = max(_CPU_RUN // (min(span, length) * interleaved), 1) * interleaved
-        return Plan(True, width, _CPU_ROW_BLOCK, 1, 1, each, chunks, span, fusable=whole)
+        return Geometry(True, width, _CPU_ROW_BLOCK, 1, 1, each, chunks, span, fusable=whole)
     vectors = ceil_div(rows, width)
     # Rows that fit one block keep no states, so their strip can be as long as we like.
     across = _CPU_RUN // (width * length) if length <= _CPU_COLUMN_BLOCK else CPU_STRIP
     if interleaved * length >= _CPU_RUN // 8:  # a strip that keeps to one run has the fewest streams
         across = min(across, ceil_div(interleaved, width))
     chunks = min(tasks // ceil_div(vectors, across), length * min(rows, across * width) // _CPU_RUN)
-    return Plan(False, width, _CPU_COLUMN_BLOCK, 1, 1, across, *_cut(length, chunks, _CPU_COLUMN_BLOCK))
+    return Geometry(False, width, _CPU_COLUMN_BLOCK, 1, 1, across, *_cut(length, chunks, _CPU_COLUMN_BLOCK))
 
 
-def plan(traits: Traits, rows: int, length: int, interleaved: int, dtype: DType) -> Plan:
+def plan(traits: Traits, rows: int, length: int, interleaved: int, dtype: DType) -> Geometry:
     """The plan for `rows` results of `length` values each, `interleaved` as in `Structure`."""
     if not traits.gpu_shaped:
         return _cpu(traits, rows, length, interleaved, 16 if dtype.itemsize <= 4 else 8)

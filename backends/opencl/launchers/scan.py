@@ -11,14 +11,14 @@ from gputensor.backends.opencl.codegen.functions import loop_function
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.codegen.source import Parts, read, scoped, type_defines
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.primitives.scan import reduce_segments, scan
 from gputensor.core.dtypes import FLOAT32, INT64
-from gputensor.core.formula import Formula, Structure, is_wide
-from gputensor.core.layout import Layout
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.layout import Layout
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 Launch = Callable[[Formula, View], None]
 

@@ -20,10 +20,11 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.scatter import scatter
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import LOAD, POSITION, Formula, Structure, is_wide
-from gputensor.core.layout import CACHE_SIZE, Layout
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import LOAD, POSITION, Formula, Structure, is_wide
+from gputensor.engine.layout import Layout
+from gputensor.engine.storage import View
 
 # Single elements that a CPU places at once: about as many as it has registers for.
 _CPU_BATCH = 8

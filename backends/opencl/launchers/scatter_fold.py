@@ -10,14 +10,14 @@ from gputensor.backends.opencl.codegen.source import Parts, element_type, type_n
 from gputensor.backends.opencl.launchers.scatter import Scatter
 from gputensor.backends.opencl.launchers.walks import Tally, filled, plan_tally
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scatter import scatter_fold
 from gputensor.backends.primitives.sort import argsort
 from gputensor.core.dtypes import INT64, DType, real_dtype
-from gputensor.core.formula import NARROW_LIMIT, Formula
 from gputensor.core.operation import Loop
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import NARROW_LIMIT, Formula
+from gputensor.engine.plan import run_formula
+from gputensor.engine.storage import View
 
 _SIGNS: dict[Any, int] = {np.add: 1, np.subtract: -1}
 _EXTREMES = (np.maximum, np.minimum, np.fmax, np.fmin)
@@ -106,7 +106,7 @@ def _fold_fixed(call: Scatter, fold: Parts, dtype: DType) -> None:
 def _fold_sorted(call: Scatter, fold: Parts, values: Formula) -> None:
     backend, access = call.backend, call.access
     index, order = backend.empty(call.index.shape, INT64), backend.empty((access.count,), INT64)
-    compute(backend, call.index, [index])
+    run_formula(backend, call.index, [index])
     argsort(backend, Formula.of(index.strided(order.shape, (1,))), order)
     parts = (*access.value.parts, *access.out.parts, *access.old.parts, *fold)
     backend.launch(

@@ -4,9 +4,9 @@ from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.codegen.source import generic_parts, memory_type
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.sort import search
-from gputensor.core.formula import Formula, is_wide
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, is_wide
+from gputensor.engine.storage import View
 
 # Searches in flight, elements for each work-item, and work-items in a group.
 _GPU_SHAPE = (2, 2, 256)

@@ -21,18 +21,18 @@ from gputensor.backends.opencl.codegen.source import (
     type_parts,
 )
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.opencl.runtime.traits import Traits
-from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.select import KEY, MAX_ORDERED, key_dtype, partition, select
 from gputensor.core.dtypes import INT64
-from gputensor.core.formula import APPLY, LOAD, NARROW_LIMIT, REDUCE, Formula, Structure
-from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.core.reduction import reduction_of
 from gputensor.core.rounding import ceil_div, power_below
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import APPLY, LOAD, NARROW_LIMIT, REDUCE, Formula, Structure
+from gputensor.engine.plan import run_formula
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 _COUNTER = np.dtype(np.uint32)
 
@@ -237,7 +237,7 @@ def _plan_best(rows: _Rows, largest: bool) -> Callable[[Formula, bool, View], No
     reduction = reduction_of(
         "argmax" if largest else "argmin", UFUNCS[np.maximum if largest else np.minimum][0], dtype
     )
-    reduced = structure._replace(
+    reduced = structure.replace(
         steps=(*steps, (REDUCE, reduction, operand)),
         results=(len(steps),),
         row_rank=1,
@@ -246,7 +246,7 @@ def _plan_best(rows: _Rows, largest: bool) -> Callable[[Formula, bool, View], No
 
     def launch(source: Formula, largest: bool, indices: View) -> None:
         target = indices.strided(indices.shape[:-1], indices.layout.strides[:-1])
-        compute(rows.backend, Formula(reduced, source.leaves, source.scalars), [target])
+        run_formula(rows.backend, Formula(reduced, source.leaves, source.scalars), [target])
 
     return launch
 

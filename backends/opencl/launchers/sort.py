@@ -15,18 +15,18 @@ from gputensor.backends.opencl.codegen.source import (
     type_defines,
 )
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
 from gputensor.backends.opencl.runtime.threads import run_together
 from gputensor.backends.opencl.runtime.traits import Traits
-from gputensor.backends.primitives.compute import compute
 from gputensor.backends.primitives.scan import scan
 from gputensor.backends.primitives.sort import argsort, sort
 from gputensor.core.dtypes import DType
-from gputensor.core.formula import Formula, is_wide
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.engine.formula import Formula, is_wide
+from gputensor.engine.plan import run_formula
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View
 
 _RADIX = 256
 # The longest row, the work-items and the elements for each, in the order that a GPU's merge tries them.
@@ -41,7 +41,7 @@ _PORTABLE_RADIX_ITEMS = 16
 _RADIX_TABLE_BYTES = 17
 # The counts in one sector of a GPU's memory.
 _COUNT_BATCH = 8
-# Groups that keep a compute unit busy to the end.
+# Groups that keep a run_formula unit busy to the end.
 _GROUPS_PER_UNIT = 8
 # On a CPU, merging beats one radix pass for each byte up to about this many elements for each byte.
 _CPU_MERGE_LENGTH = 512
@@ -92,7 +92,7 @@ class _Job(NamedTuple):
         view = self.stored
         if view is None:
             view = View(room.storage, self.source.dtype, room.layout, room.offset)
-            compute(self.backend, self.source, [view])
+            run_formula(self.backend, self.source, [view])
         return view
 
     def load_to_overwrite(self) -> View:
@@ -217,7 +217,7 @@ def _numpy_sort(job: _Job) -> None:
     if coded:
         recode("sort_encode", job.load_to_overwrite())
     else:
-        compute(backend, job.source, [target])
+        run_formula(backend, job.source, [target])
     backend.run_in_place("numpy_sort", [target], sort_rows)
     if coded:
         recode("sort_decode", target)

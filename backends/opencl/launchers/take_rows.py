@@ -7,10 +7,11 @@ from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE, flat_groups, vector_width
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.take_rows import take_rows
-from gputensor.core.formula import Formula, Structure, is_wide
-from gputensor.core.layout import CACHE_SIZE, contiguous
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.layout import contiguous
+from gputensor.engine.storage import View
 
 # Four vectors of 16 bytes for each work-item cover the latency of two loads in a row.
 _GPU_BATCH = 4

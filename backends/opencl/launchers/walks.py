@@ -10,22 +10,23 @@ from gputensor.backends.opencl.codegen.fuser import Reader
 from gputensor.backends.opencl.codegen.source import Parts, read
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
-from gputensor.backends.primitives.compute import compute
-from gputensor.core.formula import LOAD, SCALAR, Formula, Structure
-from gputensor.core.layout import CACHE_SIZE, Shape
 from gputensor.core.rounding import ceil_div, power_below
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.aliases import Shape
+from gputensor.engine.formula import LOAD, Formula, Structure
+from gputensor.engine.plan import run_formula
+from gputensor.engine.storage import View
 
 # The widest vector in OpenCL C.
 CPU_WIDTH = 16
 # Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
 CPU_RUN = 1 << 14
 GROUP_SIZE = 256
-# A local table leaves room for other work-groups on a compute unit, and for the driver's own use.
+# A local table leaves room for other work-groups on a run_formula unit, and for the driver's own use.
 _LOCAL_BYTES = 47 << 10
 _RESERVED_LOCAL_BYTES = 1 << 10
 _BANKS = 32
-# The most work-items that a GPU's compute unit holds at once.
+# The most work-items that a GPU's run_formula unit holds at once.
 RESIDENT_ITEMS = 2048
 
 
@@ -73,8 +74,7 @@ def filled(backend: OpenCLBackend, size: int, value: np.generic) -> View:
 
 def fill(backend: OpenCLBackend, view: View, value: np.generic) -> None:
     """Set every element of a view to a value of its dtype."""
-    structure = Structure(view.shape, ((SCALAR, value.dtype, 0),), (0,), (), 0, 1, False)
-    compute(backend, Formula(structure, [], [value]), [view])
+    run_formula(backend, Formula.of_scalar(value, view.shape), [view])
 
 
 class Tally(NamedTuple):

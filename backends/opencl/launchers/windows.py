@@ -11,10 +11,10 @@ from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.launchers.walks import CPU_RUN, GROUP_SIZE, vector_width
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.windows import Windows, fold_windows, window_extremes
-from gputensor.core.formula import NARROW_LIMIT, Formula, Structure
-from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.rounding import ceil_div, power_below
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.formula import NARROW_LIMIT, Formula, Structure
+from gputensor.engine.storage import View
 
 
 def _groups(rank: int, first: int, count: int) -> Groups:

@@ -8,8 +8,8 @@ import pyopencl as cl
 from gputensor.backends.opencl.runtime.sharing import Sharing, retained
 from gputensor.core.dtypes import SUPPORTED, DType
 from gputensor.core.errors import DeviceError
-from gputensor.core.layout import Shape
-from gputensor.core.storage import TensorStorage, View
+from gputensor.engine.aliases import Shape
+from gputensor.engine.storage import TensorStorage, View
 
 _FLAGS = cl.mem_flags
 # A storage may be read by kernels, and uploaded to and downloaded from.

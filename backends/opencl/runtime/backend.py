@@ -16,19 +16,23 @@ from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.backends.opencl.codegen.source import Parts, assemble
 from gputensor.backends.opencl.launchers import reduce_plan
 from gputensor.backends.opencl.runtime import replay
-from gputensor.backends.opencl.runtime.commands import Commands, seconds_of, translated
+from gputensor.backends.opencl.runtime.commands import Commands, translated
 from gputensor.backends.opencl.runtime.pool import Pool
-from gputensor.backends.opencl.runtime.programs import Kernel, Programs
+from gputensor.backends.opencl.runtime.programs import Programs, new_kernel
 from gputensor.backends.opencl.runtime.sharing import Sharing
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.opencl.runtime.transfer import Transfers
-from gputensor.core import profiling, recording
+from gputensor.core import profiling
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
-from gputensor.core.errors import DeviceError
-from gputensor.core.lock import without_lock
-from gputensor.core.recording import recordings
-from gputensor.core.storage import TensorStorage, View, host_storage
+from gputensor.engine import recording
+from gputensor.engine.formula import Structure
+from gputensor.engine.layout import Layout
+from gputensor.engine.lock import without_lock
+from gputensor.engine.plan import Plan
+from gputensor.engine.queue import Kernel
+from gputensor.engine.recording import Recording, recordings
+from gputensor.engine.storage import TensorStorage, View, host_storage
 
 # A reduction never stores its input, which may be far larger than any buffer. One of more elements than this
 # would keep a CPU busy for many minutes, and is a mistake in a broadcast.
@@ -43,7 +47,10 @@ _NOWHERE = host_storage(np.empty(0), None)
 
 
 class OpenCLBackend(Backend):
-    _forked = False
+    pool: Pool
+    commands: Commands
+    #: Set by `launchers/formulas.py`, which sits above this module.
+    planner: Callable[..., Plan]
 
     def __init__(self, id: str, kind: str, handle: Any, traits: Traits, queue: Any = None) -> None:
         self.device = Device(id, handle.name.strip(), kind, self)
@@ -56,7 +63,9 @@ class OpenCLBackend(Backend):
             self.context, handle, cl.command_queue_properties.PROFILING_ENABLE
         )
         self.sharing = Sharing(self)
-        self.commands = Commands(self.queue)
+        self.commands = Commands(self)
+        #: `launch(kernel, groups, group_size, *args)`, with arguments as `Queue.launch` describes them.
+        self.launch = self.commands.launch
         self.pool = Pool(self.context, self.queue, traits, self.finish)
         self.works_in_place = traits.shares_host_memory
         self.max_elements = max(traits.max_buffer_bytes, _MAX_UNSTORED)
@@ -68,38 +77,21 @@ class OpenCLBackend(Backend):
         self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         # Kernels still running at exit would use memory that Python is freeing.
-        atexit.register(lambda: None if self._forked else self.commands.close())
+        atexit.register(lambda: None if self.is_abandoned else self.commands.close())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._abandon)
 
     def _abandon(self) -> None:
         """In a forked child the driver's threads are gone, so any call to it may hang, even a release."""
-        self._forked, self.max_elements = True, -1
+        self.is_abandoned = True
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # so that nothing is released at exit
 
-    def _check_process(self) -> None:
-        if self._forked:
-            raise DeviceError(
-                f"this array is on {self.device}, which a forked child cannot use. Start processes with "
-                "multiprocessing.get_context('spawn'), or pass np.asarray(x) to the child."
-            )
-
-    def allocate(self, storage: TensorStorage) -> None:
-        self._check_process()
-        if recordings and (active := recording.current()):
-            lease: Any = active.lease(self, storage.nbytes, self.pool.lease)
-        else:
-            lease = self.pool.lease(storage.nbytes)
-        storage.lease, storage.mem, storage.backend = lease, lease.mem, self
-        self.allocated += lease.nbytes
-        self.crowded = self.pool.is_crowded(self.allocated)
-
     def check_size(self, nbytes: int) -> None:
-        self._check_process()
+        self.check_process()
         self.pool.check_size(nbytes)
 
     def upload(self, target: View, data: NDArray[Any]) -> None:
-        self._check_process()
+        self.check_process()
         if data.size:
             start = target.offset * target.dtype.itemsize
             if recordings and (active := recording.current()):
@@ -112,7 +104,7 @@ class OpenCLBackend(Backend):
             profiling.count_transfer(to_device=data.nbytes)
 
     def download(self, source: View, data: NDArray[Any]) -> None:
-        self._check_process()
+        self.check_process()
         if data.size:
             if recordings:
                 recording.refuse_read()
@@ -125,14 +117,11 @@ class OpenCLBackend(Backend):
             profiling.count_transfer(to_host=data.nbytes)
 
     def finish(self) -> None:
-        self._check_process()
+        self.check_process()
         try:
             self.commands.finish()
         except cl.Error as error:
             raise translated(error, f"finish the work on {self.device}") from error
-
-    def latest_launch(self) -> object:
-        return self.commands.latest[0]
 
     def surrender(self, storage: TensorStorage) -> NDArray[Any]:
         if not self.traits.shares_host_memory:
@@ -142,8 +131,7 @@ class OpenCLBackend(Backend):
         return memory
 
     def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
-        if self._forked:
-            self._check_process()
+        self.check_process()
         return primitive.launcher
 
     def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
@@ -175,37 +163,18 @@ class OpenCLBackend(Backend):
         device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
         try:
             program = self._programs.get(assemble(device, parts, dict(defines), file))
-            return Kernel(program, name, wide)
+            return new_kernel(program, name, wide)
         except cl.Error as error:
             raise translated(error, f"build the kernel {name} for {self.device}") from error
 
-    def launch(
-        self, kernel: Kernel, groups: int | tuple[int, ...], group_size: int | tuple[int, ...], *args: Any
-    ) -> None:
-        """Enqueue `groups` work-groups.
+    def plan(self, structure: Structure, targets: tuple[tuple[DType, Layout], ...], wide: bool) -> Plan:
+        """The launches that write a formula of this structure to views of these dtypes and layouts."""
+        return self.planner(self, structure, targets, wide)
 
-        An argument is a buffer (`view.storage.mem`), a Python int for an `idx_t`, or a NumPy scalar.
-        """
-        if isinstance(groups, int):
-            groups, group_size = (groups,), (group_size,)  # type: ignore[assignment]
-        if 0 in groups:
-            return
-        try:
-            if not kernel.typed:
-                kernel.declare(args)
-            kernel.handle.set_args(*args)
-            call: Any = kernel.handle, groups, group_size, args
-            if self.sharing.links:
-                with self.sharing.ordered(args):
-                    event = self.commands.enqueue(*call)
-            else:
-                event = self.commands.enqueue(*call)
-            if recordings and (active := recording.current()):
-                replay.add_launch(active, self, kernel, groups, group_size, args)
-        except cl.Error as error:
-            raise translated(error, f"launch the kernel {kernel.label} on {self.device}") from error
-        if profiling.active_profiles():
-            profiling.count_launch(kernel.label, partial(seconds_of, event))
+    def record_launch(
+        self, active: Recording, kernel: Kernel, groups: Any, group_size: Any, args: Any
+    ) -> None:
+        replay.add_launch(active, self, kernel, groups, group_size, args)
 
     def run_in_place(self, label: str, views: Sequence[View], function: Callable[..., Any]) -> None:
         """Call `function` with the views as ndarrays over their buffers, on a device that shares host memory.

@@ -1,26 +1,30 @@
-"""Enqueueing kernels and waiting for them, so that the queue stays short and Ctrl-C ends a long wait.
+"""The Python half of a device's queue: waiting for it, and the launches that something else must hear of.
 
-A driver ignores signals, so the main thread lets another do its waiting. That adds 40 µs or more, so it waits
-for itself when it has timed the same launches before, and knows them to be brief.
+The host never runs far ahead of the device, and Ctrl-C ends a long wait. A driver ignores signals, so the
+main thread lets another do its waiting. That adds 40 µs or more, so it waits for itself when it has met the
+same batch of launches before, and found that brief.
 """
 
 import _thread
 import contextlib
+import ctypes
 import math
 import signal
 import sys
 import threading
-from collections import deque
-from functools import cache
-from itertools import starmap
+import time
+from functools import cache, partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NoReturn
 
-import numpy as np
 import pyopencl as cl
 
 from gputensor.backends.opencl.runtime.traits import device_kind
+from gputensor.core import profiling
 from gputensor.core.errors import DriverError
+from gputensor.engine import recording
+from gputensor.engine.queue import ENTRY_POINTS, Call, Kernel, Queue
+from gputensor.engine.recording import recordings
 
 # The host runs at most twice this many launches ahead. Each takes a kilobyte or more of a driver's memory.
 MAX_AHEAD = 512
@@ -29,10 +33,11 @@ MAX_AHEAD = 512
 _GROUPS_PER_LAUNCH = {True: 32, False: 1 << 14}
 # The longest that Ctrl-C may go unnoticed.
 _BRIEF_SECONDS = 0.1
-# Beside more unfinished launches than this, another thread's help costs nothing.
-_MAX_RECENT = 64
-_MAX_TIMINGS = 1024
-_INTEGERS = frozenset({int, np.int32, np.uint32, np.int64, np.uint64})
+# A GPU is polled for this long before another thread takes over. On a CPU that would take a core from it.
+_POLLING_SECONDS = 0.002
+_MAX_BRIEF_BATCHES = 4096
+# CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY.
+_OUT_OF_MEMORY = (-4, -6)
 
 
 def translated(error: Exception, action: str) -> Exception:
@@ -85,80 +90,100 @@ def _await(event: Any) -> None:
             pass
 
 
-class Commands:
-    """The launches of one in-order queue."""
+@cache
+def _entry_points() -> list[int]:
+    """The addresses of some functions in the OpenCL library that pyopencl is linked to."""
+    name = {"win32": "OpenCL.dll"}.get(sys.platform, cl._cl.__file__)
+    library = ctypes.CDLL(name)
+    return [ctypes.cast(getattr(library, each), ctypes.c_void_p).value or 0 for each in ENTRY_POINTS]
 
-    def __init__(self, queue: Any) -> None:
-        self._queue = queue
-        #: The event of the latest launch.
-        self.latest: deque[Any] = deque([None], maxlen=1)
-        #: The event, kernel, groups and arguments of each of the last launches.
-        self._recent: deque[tuple[Any, ...]] = deque(maxlen=_MAX_RECENT)
-        #: Seconds, by kernel and sizes.
-        self._timings: dict[tuple[Any, ...], float] = {}
+
+def _is_done(event: Any) -> bool:
+    return bool(event.command_execution_status == cl.command_execution_status.COMPLETE)
+
+
+class Commands(Queue):
+    """The launches of one back end's in-order queue."""
+
+    def __init__(self, backend: Any) -> None:
+        self._backend, self._queue = backend, backend.queue
+        self._is_cpu = device_kind(self._queue.device) == "cpu"
+        super().__init__(
+            self._queue, _entry_points(), backend.sharing.links, _GROUPS_PER_LAUNCH[self._is_cpu]
+        )
+        self.countdown = MAX_AHEAD
+        #: A marker of where the queue stood when `countdown` last began.
         self._checkpoint: Any = None
-        self._countdown = MAX_AHEAD
-        self._groups_per_launch = _GROUPS_PER_LAUNCH[device_kind(queue.device) == "cpu"]
+        #: The batches that have been seen to take under `_BRIEF_SECONDS`, and when the present one began.
+        self._brief = {0}
+        self._began = time.perf_counter()
 
-    def enqueue(
-        self, kernel: Any, groups: tuple[int, ...], group_size: tuple[int, ...], args: tuple[Any, ...] = ()
-    ) -> Any:
-        """Start a pyopencl kernel whose arguments, `args`, are set. Returns its event. Needs the lock."""
-        self._countdown -= 1 + groups[0] // self._groups_per_launch
-        if self._countdown < 0:
-            self.wait_for(self._checkpoint)
-            self._checkpoint, self._countdown = self.latest[0], MAX_AHEAD
-        # C enqueues it and notes the event, so Ctrl-C cannot come between and hide that it has started.
-        call = (self._queue, kernel, groups, group_size, None, None, True)
-        self.latest.extend(starmap(cl.enqueue_nd_range_kernel, (call,)))
-        self._recent.append((event := self.latest[0], kernel, groups, args))
-        return event
+    def failure(self, function: str, status: int, action: str) -> NoReturn:
+        """Raise the error for the status that one of the driver's functions has returned."""
+        kind = cl.MemoryError if status in _OUT_OF_MEMORY else cl.RuntimeError
+        error = kind(f"{function} failed: {cl.status_code.to_string(status, '%d')}")
+        raise translated(error, f"{action} on {self._backend.device}") from error
 
-    def count_eventless(self, launches: int) -> None:
-        """Note launches that were enqueued with no event. One through `enqueue` must follow them."""
-        self._countdown -= launches
+    def attend(self, kernel: Kernel, groups: Any, group_size: Any, args: list[Any]) -> None:
+        """Launch a kernel in order with other libraries, and tell any observer, profile and recording."""
+        try:
+            if self.observer is not None:
+                self.observer(kernel, groups, group_size, args)
+            with self._backend.sharing.ordered(args):
+                self.start(self.prepare(kernel, groups, group_size, args))
+            if recordings and (active := recording.current()):
+                self._backend.record_launch(active, kernel, groups, group_size, args)
+        except cl.Error as error:
+            raise translated(error, f"launch the kernel {kernel.label} on {self._backend.device}") from error
+
+    def start(self, call: Call) -> None:
+        """Enqueue a prepared launch, and tell any profile."""
+        if address := self.enqueue(call, timed=bool(profiling.active_profiles())):
+            event = cl.Event.from_int_ptr(address, retain=False)
+            profiling.count_launch(call.kernel.label, partial(seconds_of, event))
+
+    def catch_up(self) -> None:
+        """Wait for the launches from before the last time that this was called."""
+        earlier, self._checkpoint = self._checkpoint, None  # so that a failure is reported once
+        try:
+            self.wait_for(earlier)
+            self._checkpoint, self.countdown = cl.enqueue_marker(self._queue), MAX_AHEAD
+        except cl.Error as error:
+            raise translated(error, f"finish the work on {self._backend.device}") from error
+        except BaseException:
+            self._checkpoint = earlier
+            raise
 
     def wait(self) -> None:
         """Leave so little to wait for that a blocking call to the driver, which must follow, is brief."""
         if threading.get_ident() != threading.main_thread().ident:
             return
-        unfinished, seconds = {}, 0.0
-        for event, kernel, groups, args in reversed(tuple(self._recent)):
-            if event.command_execution_status == 0:
-                break
-            key = (kernel, groups, *[each for each in args if type(each) in _INTEGERS])
-            unfinished[key] = event, bool(args)
-            seconds += self._timings.get(key, _BRIEF_SECONDS)
-        else:
-            seconds += _BRIEF_SECONDS * (len(self._recent) == _MAX_RECENT)
-        if seconds >= _BRIEF_SECONDS:
-            self.wait_for(self.latest[0])
-            if len(self._timings) > _MAX_TIMINGS:
-                self._timings.clear()
-            with contextlib.suppress(cl.Error):  # a queue of the user's may keep no times
-                for key, (event, is_alone) in unfinished.items():
-                    # A replayed launch, which has no arguments, stands for the eventless ones before it too.
-                    began = event.profile.start if is_alone else event.profile.queued
-                    self._timings[key] = (event.profile.end - began) * 1e-9
+        if (batch := self.batch) not in self._brief:
+            self.wait_for(cl.enqueue_marker(self._queue))
+            if len(self._brief) > _MAX_BRIEF_BATCHES:
+                self._brief = {0}
+            if time.perf_counter() - self._began < _BRIEF_SECONDS:
+                self._brief.add(batch)
+        if self.batch == batch:  # else another thread has added to it
+            self.batch, self._began = 0, time.perf_counter()
 
     def wait_for(self, event: Any) -> None:
         """Wait for an event of this queue, if there is one."""
-        if event is None or event.command_execution_status == 0:
+        if event is None or _is_done(event):
             return
         if threading.get_ident() == threading.main_thread().ident and not sys.is_finalizing():
+            self._queue.flush()
+            deadline = time.perf_counter() + (0 if self._is_cpu else _POLLING_SECONDS)
+            while time.perf_counter() < deadline:
+                if _is_done(event):
+                    return
             _await(event)
-        try:
-            event.wait()
-        except cl.Error:
-            self._checkpoint = None  # a failure is reported once
-            self._recent.clear()
-            raise
+        event.wait()
 
     def finish(self) -> None:
         """Wait for everything in the queue."""
         self.wait()
-        self._recent.clear()  # which holds buffers
-        self._queue.finish()
+        self.drain()
 
     def close(self) -> None:
         """`finish` for a process that is exiting. Python cannot go on without it, so Ctrl-C now kills."""
@@ -167,7 +192,7 @@ class Commands:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         with contextlib.suppress(cl.Error):
             self._queue.finish()
-            if self.latest[0] is not None and _waiter.cache_info().currsize:
-                _await(self.latest[0])  # the waiting thread must be out of the driver too
+            if _waiter.cache_info().currsize:
+                _await(cl.enqueue_marker(self._queue))  # the waiting thread must be out of the driver too
         if raises:
             signal.signal(signal.SIGINT, signal.default_int_handler)

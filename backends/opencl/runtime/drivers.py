@@ -17,8 +17,8 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.compiler_settings import without_added_options
 from gputensor.backends.opencl.runtime.traits import Traits, device_kind
 from gputensor.core.device import Device
-from gputensor.core.recording import acting_for
 from gputensor.core.sizes import as_bytes
+from gputensor.engine.recording import acting_for
 
 _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 _VENDORS = "/etc/OpenCL/vendors"

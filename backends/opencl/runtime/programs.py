@@ -10,12 +10,12 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import platformdirs
 import pyopencl as cl
 
 from gputensor.backends.opencl.runtime import compiler_settings
 from gputensor.core import profiling
+from gputensor.engine.queue import Kernel
 
 # A program loaded from a binary takes about 0.4 MB in a driver, and some tens of kilobytes on disk.
 _MAX_PROGRAMS = 1024
@@ -34,35 +34,11 @@ def _forget_generated_source() -> None:
         linecache.cache.pop(name, None)
 
 
-def new_handle(program: Any, name: str) -> Any:
-    """A pyopencl kernel, with arguments of its own."""
+def new_kernel(program: Any, name: str, wide: bool) -> Kernel:
+    """A kernel of a built program, with arguments of its own."""
     handle = cl.Kernel(program, name)
     _forget_generated_source()
-    return handle
-
-
-class Kernel:
-    """A built kernel. Setting arguments is not thread-safe, so launches need the graph's lock."""
-
-    __slots__ = ("handle", "index_type", "label", "program", "typed")
-
-    def __init__(self, program: Any, name: str, wide: bool) -> None:
-        # On Intel's driver a kernel does not keep its program valid, and a recording makes more from that.
-        self.program, self.handle = program, new_handle(program, name)
-        self.label = name
-        self.index_type = np.int64 if wide else np.int32
-        self.typed = False
-
-    def declare(self, arguments: tuple[Any, ...]) -> None:
-        """Learn the argument types from the first launch, which makes each launch several times cheaper."""
-        self.handle.set_scalar_arg_dtypes([self._type_of(argument) for argument in arguments])
-        self.typed = True
-        _forget_generated_source()
-
-    def _type_of(self, argument: Any) -> Any:
-        if isinstance(argument, np.generic):
-            return np.dtype((np.void, argument.itemsize))  # passed as its bytes
-        return self.index_type if isinstance(argument, int) else None
+    return Kernel(program, handle, name, wide)
 
 
 def cache_folder() -> Path:

@@ -2,41 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
-from gputensor.backends.opencl.runtime.commands import seconds_of, translated
-from gputensor.backends.opencl.runtime.programs import Kernel, new_handle
+from gputensor.backends.opencl.runtime.commands import translated
+from gputensor.backends.opencl.runtime.programs import new_kernel
 from gputensor.core import profiling
-from gputensor.core.recording import Recording
-from gputensor.core.storage import TensorStorage
+from gputensor.engine.queue import Call, Kernel
+from gputensor.engine.recording import Recording
+from gputensor.engine.storage import TensorStorage
 
 if TYPE_CHECKING:
     from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-
-
-@cache
-def _driver_entry() -> Any:
-    """The `clEnqueueNDRangeKernel` that pyopencl is linked to, or None where it cannot be looked up.
-
-    pyopencl asks for an event with every launch, and a replayed launch has no use for one.
-    """
-    try:
-        return ctypes.PyDLL(cl._cl.__file__).clEnqueueNDRangeKernel
-    except (OSError, AttributeError):
-        return None
-
-
-class _Launch(NamedTuple):
-    label: str
-    #: A pyopencl kernel, and the rest of what `Commands.enqueue` takes.
-    kernel: Any
-    groups: Any
-    group_size: Any
 
 
 class Launches:
@@ -44,51 +23,24 @@ class Launches:
 
     def __init__(self, backend: OpenCLBackend) -> None:
         self.backend = backend
-        self._launches: list[_Launch] = []
-        #: For each launch but the last, a call straight to the driver, which returns an error code.
-        self._bare: list[Callable[[], int]] = []
+        self._calls: list[Call] = []
         #: By id. Any of them may be shared with another library, now or later.
         self.buffers: dict[int, Any] = {}
 
     def add(self, kernel: Kernel, groups: Any, group_size: Any, args: Sequence[Any]) -> None:
-        own = new_handle(kernel.program, kernel.handle.function_name)
-        for number, arg in enumerate(args):
-            if arg is None:  # older releases of pyopencl refuse it in `set_arg`
-                own._set_arg_null(number)
-            else:
-                own.set_arg(number, kernel.index_type(arg) if isinstance(arg, int) else arg)
-        if self._launches and _driver_entry():
-            self._bare.append(self._bound(self._launches[-1]))
-        self._launches.append(_Launch(kernel.label, own, groups, group_size))
-
-    def _bound(self, launch: _Launch) -> Callable[[], int]:
-        _, kernel, groups, group_size = launch
-        vector = ctypes.c_size_t * len(groups)
-        sizes = [n * size for n, size in zip(groups, group_size, strict=True)] if group_size else groups
-        handles = ctypes.c_void_p(self.backend.queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
-        geometry = len(groups), None, vector(*sizes), vector(*group_size) if group_size else None
-        return partial(_driver_entry(), *handles, *geometry, 0, None, None)
+        own = new_kernel(kernel.program, kernel.handle.function_name, kernel.wide)
+        own.label = kernel.label
+        self._calls.append(self.backend.commands.prepare(own, groups, group_size, args))
 
     def __call__(self) -> None:
-        self.backend._check_process()
+        self.backend.check_process()
+        commands = self.backend.commands
         with self.backend.sharing.ordered(self.buffers.values()):
-            self._enqueue()
-
-    def _enqueue(self) -> None:
-        backend, done, profiled = self.backend, 0, profiling.active_profiles()
-        if not profiled:
-            for call in self._bare:
-                if call():  # it was not enqueued: pyopencl will say why
-                    break
-                done += 1
-            backend.commands.count_eventless(done)
-        for label, kernel, groups, group_size in self._launches[done:]:
-            try:
-                event = backend.commands.enqueue(kernel, groups, group_size)
-            except cl.Error as error:
-                raise translated(error, f"launch the kernel {label} on {backend.device}") from error
-            if profiled:
-                profiling.count_launch(label, partial(seconds_of, event))
+            if profiling.active_profiles():
+                for call in self._calls:
+                    commands.start(call)
+            else:
+                commands.enqueue_all(self._calls)
 
 
 def add_launch(
@@ -109,7 +61,7 @@ def copy(recording: Recording, backend: OpenCLBackend, source: TensorStorage, me
     buffers, nbytes = (mem, source.mem), source.nbytes
 
     def step() -> None:
-        backend._check_process()
+        backend.check_process()
         try:
             with backend.sharing.ordered(buffers):
                 cl.enqueue_copy(backend.queue, *buffers, byte_count=nbytes, dst_offset=start)

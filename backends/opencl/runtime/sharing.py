@@ -15,10 +15,10 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from gputensor.backends.opencl.runtime.pool import Lease
 from gputensor.backends.opencl.runtime.traits import PAGE
 from gputensor.core.dtypes import DType
-from gputensor.core.storage import TensorStorage, View, new_storage
+from gputensor.engine.pool import Lease
+from gputensor.engine.storage import TensorStorage, View, empty_storage, host_memory
 
 _UNORDERED = nullcontext()
 
@@ -52,7 +52,7 @@ class Link(list[Any]):
     def __del__(self) -> None:
         # The pool drops a buffer once our queue is idle, which must then mean that the others are too.
         with suppress(cl.Error):
-            if not (self.sharing.backend._forked or sys.is_finalizing()):
+            if not (self.sharing.backend.is_abandoned or sys.is_finalizing()):
                 self.follow_others()
 
     def join(self, queue: Any) -> None:
@@ -134,8 +134,9 @@ class Sharing:
         return link
 
     def storage_over(self, link: Link, nbytes: int, dtype: DType) -> TensorStorage:
-        storage = new_storage(nbytes // dtype.itemsize, dtype, self.backend.device, self.backend, None)
-        storage.mem, storage.lease, storage.shared = link.mem, link, True
+        storage = empty_storage(nbytes // dtype.itemsize, dtype, self.backend.device)
+        storage.attach(self.backend, link.mem, link)
+        storage.share()
         return storage
 
     def among(self, arguments: Iterable[Any]) -> list[Link]:
@@ -190,7 +191,7 @@ class Sharing:
 
     def over_host(self, view: View) -> View | None:
         """A view of host memory as one of a buffer over that same memory, if the device can use it there."""
-        memory: Any = view.storage.host
+        memory = host_memory(view.storage)
         address, itemsize = memory.ctypes.data, view.dtype.itemsize
         # A driver works in place only from an aligned address. The rest of the first page is never touched.
         lead = address % PAGE
@@ -200,7 +201,7 @@ class Sharing:
         interface = {"version": 3, "typestr": "|u1", "shape": (lead + memory.nbytes,)}
         interface["data"] = address - lead, False
         pages = np.asarray(SimpleNamespace(__array_interface__=interface, memory=memory))
-        self.backend._check_process()
+        self.backend.check_process()
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         link = self.link(cl.Buffer(self.backend.context, flags, 0, pages), memory)
         link.waits = True

@@ -12,9 +12,9 @@ GPU_VECTOR_BYTES = 16
 PAGE = 4096
 
 
-def page_aligned(nbytes: int) -> NDArray[np.uint8]:
+def page_aligned(nbytes: int, zeroed: bool = False) -> NDArray[np.uint8]:
     """Host memory that a driver can use in place. NumPy asks for huge pages, which the drivers do not."""
-    memory = np.empty(nbytes + PAGE, np.uint8)
+    memory = (np.zeros if zeroed else np.empty)(nbytes + PAGE, np.uint8)
     start = -memory.ctypes.data % PAGE
     return memory[start : start + nbytes]
 

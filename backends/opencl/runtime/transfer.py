@@ -67,7 +67,7 @@ class Transfers:
         if not self._traits.shares_host_memory and data.size >= _STAGED_BYTES:
             with contextlib.suppress(cl.Error):  # without pinned memory, the plain way is only slower
                 return self._staged(self._download_lane, mem, start, data)
-        cl.enqueue_copy(self._queue, data, mem, src_offset=start)
+        self._commands.read(mem, start, data)
 
     @cached_property
     def _lanes(self) -> list[Bytes]:
@@ -86,7 +86,7 @@ class Transfers:
         share = -(-data.size // (_LANES * _CHUNK_BYTES)) * _CHUNK_BYTES
         lanes = zip(self._lanes, range(0, data.size, share), strict=False)
         jobs = [partial(lane_job, chunk, mem, start + at, data[at : at + share]) for chunk, at in lanes]
-        with self._lock:  # with no loop in it: see `core/lock.py`
+        with self._lock:  # with no loop in it: see `engine/lock.pyx`
             run_together(jobs)
 
     def _upload_lane(self, chunk: Bytes, mem: Any, start: int, data: Bytes) -> None:

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from gputensor.backends.opencl.codegen.functions import UserCall
 from gputensor.backends.opencl.codegen.source import Prelude, element_type
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import Kernel
+from gputensor.backends.opencl.runtime.programs import new_kernel
 from gputensor.core import profiling
 from gputensor.core.dtypes import DTYPES, FLOAT32, DType
 from gputensor.core.errors import CompileError
+from gputensor.engine.queue import Kernel
 
 _CACHE_SIZE = 256
 # Compilers count the user's lines from this directive, and name them so in their messages.
@@ -44,7 +45,7 @@ _TYPE_NAME = re.compile(rf"({'|'.join(_C_TYPES)})({'|'.join(_LANES)})")
 @contextmanager
 def _building(what: str, text: str, source: str, backend: OpenCLBackend) -> Iterator[None]:
     """Turn a failed build of `source`, which holds the user's `text`, into a CompileError."""
-    backend._check_process()
+    backend.check_process()
     try:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             yield
@@ -227,7 +228,7 @@ def build(backend: OpenCLBackend, source: str, name: str) -> Built:
             names = program.kernel_names.strip(";").split(";") if program.num_kernels else []
     if name not in names:
         raise ValueError(f"the source has no kernel called {name!r}; it has {', '.join(names) or 'none'}")
-    kernel = Kernel(program, name, False)
+    kernel = new_kernel(program, name, False)
     handle = kernel.handle
     required = _required_group(backend, handle)
     return Built(

@@ -9,10 +9,9 @@ from gputensor.core import session
 from gputensor.core.device import BEST
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported, named_dtype
 from gputensor.core.errors import NoGradient
-from gputensor.core.layout import contiguous
 from gputensor.core.ops import WHERE
-from gputensor.core.storage import View
-from gputensor.dispatch import array_likes, float_errors, hosted
+from gputensor.dispatch import array_likes, float_errors
+from gputensor.dispatch.fallback import fall_back
 from gputensor.dispatch.operands import (
     ArrayLike,
     apply,
@@ -27,12 +26,13 @@ from gputensor.dispatch.operands import (
     write,
 )
 from gputensor.dispatch.registry import implements
-from gputensor.functions.creation.destination import Destination, Extras, adopt_new, creation, small_mirror
+from gputensor.engine import evaluate, graph, hosted, quick
+from gputensor.engine.layout import contiguous
+from gputensor.engine.storage import View
+from gputensor.functions.creation.destination import Destination, Extras, creation
 from gputensor.functions.indexing.basic_indexing import assigned_value
-from gputensor.lazy import evaluate, record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
-from gputensor.tensor.mirror import NUMBERS
 from gputensor.tensor.scalars import in_numpy
 
 # NumPy's own limit. It also ends the search in a list that holds itself.
@@ -90,28 +90,6 @@ def _downloaded(value: Any) -> Any:
     return in_numpy(value)
 
 
-def _quickly(value: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
-    """`_convert` for the commonest data: numbers, a small array, or a list of either. Else None."""
-    if type(value) is TensorBuffer:
-        mirror, device = small_mirror(value)
-        if mirror is None:
-            return None
-        array = np.array(mirror, dtype, copy=copy, order=order)
-        return value if array is mirror else adopt_new(array, device) if array.base is None else None
-    first = value[0] if type(value) in (list, tuple) and value else value
-    if type(first) in NUMBERS or (type(first) is list and first and type(first[0]) in NUMBERS):
-        device = None
-    elif first is not value and (found := small_mirror(first, len(value)))[0] is not None:
-        device = found[1]
-        value = [item if (mirror := small_mirror(item)[0]) is None else mirror for item in value]
-    else:
-        return None
-    try:
-        return adopt_new(np.array(value, dtype, order=order), device)
-    except (ValueError, NoGradient):
-        return None
-
-
 def _convert(
     value: Any,
     dtype: Any,
@@ -127,9 +105,6 @@ def _convert(
 
     An upload converts data in foreign byte order, except in a program that was written for NumPy.
     """
-    is_plain = not (extras or ndmin) and (copy is None or copy is True) and "ndmax" not in options
-    if is_plain and (result := _quickly(value, dtype, copy, order)) is not None:
-        return result
     if copy is not None:
         if isinstance(copy, str):
             raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
@@ -180,7 +155,7 @@ def _convert(
     return result
 
 
-@creation(np.array)
+@creation(np.array, quick=quick.array)
 def array(
     object: ArrayLike,
     dtype: Any = None,
@@ -199,7 +174,7 @@ def array(
     )
 
 
-@creation(np.asarray)
+@creation(np.asarray, quick=quick.asarray)
 def asarray(
     a: ArrayLike, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **extras: Unpack[Extras]
 ) -> Any:
@@ -209,7 +184,7 @@ def asarray(
     return _convert(a, dtype, copy, order, extras, is_upload=True)
 
 
-@creation(np.asanyarray)
+@creation(np.asanyarray, quick=quick.asarray)
 def asanyarray(
     a: ArrayLike, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **extras: Unpack[Extras]
 ) -> Any:
@@ -251,13 +226,13 @@ def require(a: ArrayLike, dtype: Any = None, requirements: Any = None, **extras:
     return _convert(a, None, True, order, extras, subok=True)
 
 
-@creation(np.copy)
+@creation(np.copy, quick=quick.copy, takes_array=True)
 def copy(a: ArrayLike, order: Any = "K", subok: bool = False, **extras: Unpack[Extras]) -> Any:
     """A copy, by default with its axes stored in the same order."""
     return _convert(a, None, True, order, extras, subok=subok)
 
 
-@implements(np.ndarray.astype, shortcut=False)
+@implements(np.ndarray.astype, shortcut=False, quick=quick.astype)
 def _astype_method(
     a: TensorBuffer,
     /,
@@ -272,7 +247,7 @@ def _astype_method(
         return a._in_numpy().astype(dtype, order, casting)
     dtype = named_dtype(dtype)
     if casting == "same_value":
-        return hosted.fall_back("astype", lambda x: x.astype(dtype, order, casting, subok, copy), (a,), {})
+        return fall_back("astype", lambda x: x.astype(dtype, order, casting, subok, copy), (a,), {})
     if casting != "unsafe":
         check_cast(a.dtype, dtype, casting)
     letter = order_letter(order, "K", a._view.layout)
@@ -317,7 +292,7 @@ def copyto(dst: Any, src: ArrayLike, casting: Any = "same_kind", where: ArrayLik
     write(dst, value)
 
 
-@implements(np.ndarray.resize, shortcut=False)
+@implements(np.ndarray.resize, on_host=False)
 def _resize_method(a: TensorBuffer, shape: Any) -> None:
     """`a.resize(shape)`."""
     shape = as_shape(shape)
@@ -330,7 +305,7 @@ def _resize_method(a: TensorBuffer, shape: Any) -> None:
         return
     if not a.owns_buffer or a._scalar:
         raise ValueError("cannot resize this array: it does not own its data")
-    line = own(record.fill(a.dtype.type(0), (layout.size,), old.storage.home))
+    line = own(graph.fill(a.dtype.type(0), (layout.size,), old.storage.home))
     line[: a.size] = a.ravel("A")[: layout.size]
     evaluate.synchronize([old, line._view])  # `a` keeps only one storage live, and older views need theirs
     a._rebind(View(line._view.storage, old.dtype, layout))

@@ -18,16 +18,17 @@ import numpy as np
 from gputensor.backends.host import HOST
 from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike, requested
-from gputensor.core.dtypes import SUPPORTED, DType, as_dtype, is_supported
+from gputensor.core.dtypes import DOUBLES, SUPPORTED, DType, as_dtype, is_supported
 from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
-from gputensor.core.layout import contiguous
-from gputensor.core.storage import View
 from gputensor.dispatch import array_likes
 from gputensor.dispatch.builtin import binding_like
 from gputensor.dispatch.operands import own
 from gputensor.dispatch.registry import F, implements
-from gputensor.lazy import placement, record
-from gputensor.tape.watch import is_whole
+from gputensor.engine import graph
+from gputensor.engine.layout import contiguous
+from gputensor.engine.route import is_small, least_large_size, route
+from gputensor.engine.storage import Backend, View, adopt
+from gputensor.engine.tape import is_whole
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, format_order
 
@@ -81,13 +82,19 @@ def _with_tracking(made: Any, wanted: bool | None, given: tuple[Any, ...]) -> An
         return made
     if not (wanted and is_new and is_whole(view)):
         with no_grad():
-            made = own(record.copy(view))._named_after(made)
+            made = own(graph.copy(view))._named_after(made)
     made.requires_grad = wanted
     return made
 
 
-def creation(*keys: Any) -> Callable[[F], F]:
-    """Register a function that takes `**extras`, and spell those out in the signature that `help` shows."""
+def creation(
+    *keys: Any, quick: Callable[..., Any] | None = None, takes_array: bool = False
+) -> Callable[[F], F]:
+    """Register a function that takes `**extras`, and spell those out in the signature that `help` shows.
+
+    `quick` is a function of `engine/quick.pyx`. `takes_array` says that NumPy passes the call on for its
+    first argument, and not for `like=`.
+    """
 
     def register(function: F) -> F:
         function = tracking(function)
@@ -101,8 +108,8 @@ def creation(*keys: Any) -> Callable[[F], F]:
             for name, kind in Extras.__annotations__.items()
         ]
         function.__signature__ = signature.replace(parameters=[*named, *extras, *others])  # type: ignore[attr-defined]
-        implements(*keys, creates=True)(function)
-        return binding_like(keys[0])(function) if keys else function
+        implements(*keys, creates=True, quick=quick if takes_array else None)(function)
+        return binding_like(keys[0], quick=quick)(function) if keys else function
 
     return register
 
@@ -113,31 +120,22 @@ def split_extras(keywords: dict[str, Any]) -> Any:
 
 
 def is_small_shape(shape: Any) -> bool:
-    """Whether it is plainly a shape, of fewer elements than `min_device_size`."""
+    """Whether it is plainly a shape, of so few elements that NumPy should make it."""
     if type(shape) is not tuple:
-        return type(shape) is int and shape < config.min_device_size
+        return type(shape) is int and is_small(shape)
     size = 1
     for length in shape:
         if type(length) is not int:
             return False
         size *= length
-    return size < config.min_device_size
+    return is_small(size)
 
 
 def adopt_new(array: Any, home: DeviceLike = None) -> Any:
     """`Destination(device=home).adopt(array)` for a new, gapless ndarray. It is quicker if that is small."""
-    if array.base is None and array.dtype in SUPPORTED and array.size < config.min_device_size:
-        return TensorBuffer._fresh(array, requested(home))
+    if array.base is None and array.dtype in SUPPORTED and is_small(array.size):
+        return own(adopt(array, requested(home)))
     return Destination(device=home).adopt(array, dtype=array.dtype)
-
-
-def small_mirror(value: Any, copies: int = 1) -> tuple[Any, DeviceLike]:
-    """An array's mirror, if it has one and this many copies of it are small, else None; and its device."""
-    if type(value) is TensorBuffer:
-        array, storage, memory, home = value._mirror
-        if storage.host is memory and array.size * copies < config.min_device_size:
-            return array, home or BEST
-    return None, None
 
 
 class Destination:
@@ -176,24 +174,29 @@ class Destination:
         """The home as a `device=` argument, for a temporary."""
         return self.home or BEST
 
+    def _backend(self, size: int, dtype: DType) -> Backend:
+        """Where a new array would be made. A device without float64 makes none of that dtype."""
+        backend = route((), size, self.home)
+        return backend if backend.has_float64 or dtype not in DOUBLES else HOST
+
     def check_fits(self, size: int, dtype: DType) -> None:
         """Raise MemoryError now for an array that could never fit, although it would be computed later."""
-        placement.place_new(size, dtype, self.home)[0].check_size(size * dtype.itemsize)
+        self._backend(size, dtype).check_size(size * dtype.itemsize)
 
     def leaves_to_numpy(self, size: int, dtype: DType) -> bool:
         """Whether NumPy should make the array: it is small, for the host, or of a dtype that stays NumPy's.
 
         It also does what `check_fits` does.
         """
-        if size < config.min_device_size or not size or dtype not in SUPPORTED:
+        if is_small(size) or not size or dtype not in SUPPORTED:
             return True
-        backend, _ = placement.place_new(size, dtype, self.home)
+        backend = self._backend(size, dtype)
         backend.check_size(size * dtype.itemsize)
         return backend is HOST
 
     def computes_in(self, dtype: DType) -> bool:
         """Whether large work in this dtype runs on a device."""
-        return placement.place_new(config.min_device_size, dtype, self.home)[0] is not HOST
+        return self._backend(least_large_size(), dtype) is not HOST
 
     def adopt(self, array: Any, *, copy: bool = False, dtype: Any = None) -> Any:
         """Finish what NumPy made. What a TensorBuffer cannot stand for stays NumPy's own.
@@ -205,12 +208,12 @@ class Destination:
             return array
         if not (array.dtype.isnative or (self.swaps_bytes and dtype is None)):
             return array
-        if array.size >= config.min_device_size:
-            return self.finish(own(placement.settle(array, self.home, copy=copy)))
+        if not is_small(array.size):
+            return self.finish(own(graph.settle(array, self.home, copy=copy)))
         flags = array.flags
         if copy or not (flags.behaved and flags.forc and array.dtype.isnative):
             array = np.array(array, as_dtype(array.dtype))
-        return self.finish(TensorBuffer._fresh(array, self.home))
+        return self.finish(own(adopt(array, self.home)))
 
     def finish(self, tensor: TensorBuffer) -> TensorBuffer:
         """Give a new array, which no one else holds yet, its memory format, label and layout."""
@@ -219,9 +222,9 @@ class Destination:
         if self.label is not None:
             tensor.label = self.label
         if self.layout is not None:
-            tensor._tag(self.layout)
+            tensor._axis_layout = self.layout
         elif (source := self.source) is not None and source.layout != "NCHW" and source.ndim == tensor.ndim:
-            tensor._tag(source.layout)
+            tensor._axis_layout = source.layout
         return tensor
 
     def reuse(self, tensor: TensorBuffer) -> TensorBuffer:
@@ -241,7 +244,7 @@ class Destination:
     def _formatted(self, tensor: TensorBuffer, memory_format: MemoryFormat) -> TensorBuffer:
         order = format_order(memory_format, tensor.shape)
         if self.reorders(tensor):
-            tensor = own(record.copy(tensor._view, order=order))
+            tensor = own(graph.copy(tensor._view, order=order))
         view = tensor._view
         tensor._rebind(View(view.storage, view.dtype, contiguous(view.shape, order), view.offset))
         return tensor

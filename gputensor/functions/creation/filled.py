@@ -8,9 +8,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from gputensor.core.dtypes import BOOL, INT64, SUPPORTED, DType, as_dtype, is_supported, named_dtype
-from gputensor.core.layout import Shape
 from gputensor.core.ops import WHERE
 from gputensor.dispatch.operands import ArrayLike, apply, cast, own
+from gputensor.engine import graph, placement, quick
+from gputensor.engine.aliases import Shape
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.creation.destination import (
     Destination,
@@ -18,14 +19,11 @@ from gputensor.functions.creation.destination import (
     adopt_new,
     creation,
     is_small_shape,
-    small_mirror,
     split_extras,
 )
 from gputensor.functions.indexing.basic_indexing import assigned_value
-from gputensor.lazy import placement, record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, format_order, fortran_order, order_letter, storage_order
-from gputensor.tensor.mirror import NUMBERS
 
 #: Axes from slowest to fastest, or None for C order.
 _Axes = tuple[int, ...] | None
@@ -41,8 +39,8 @@ def _filled(numpy: Any, value: Any, shape: Shape, dtype: DType, axes: _Axes, to:
         if dtype not in SUPPORTED:
             return numpy([shape[axis] for axis in axes], dtype).transpose(np.argsort(axes))
     if value is None:
-        return to.finish(own(placement.empty(shape, dtype, to.home, axes)))
-    return to.finish(own(record.fill(dtype.type(value), shape, to.home, axes)))
+        return to.finish(own(graph.empty(shape, dtype, to.home, axes)))
+    return to.finish(own(graph.fill(dtype.type(value), shape, to.home, axes)))
 
 
 def _full(value: ArrayLike, shape: Shape, dtype: DType | None, axes: _Axes, to: Destination) -> Any:
@@ -85,30 +83,30 @@ def _like(a: ArrayLike, dtype: Any, order: Any, shape: Any) -> tuple[Shape, DTyp
     return shape, a.dtype if dtype is None else named_dtype(dtype), axes
 
 
-@creation(np.empty)
+@creation(np.empty, quick=quick.empty)
 def empty(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array with undefined contents."""
     return _uniform(np.empty, None, shape, dtype, order, extras)
 
 
-@creation(np.zeros)
+@creation(np.zeros, quick=quick.zeros)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array of zeros."""
     return _uniform(np.zeros, 0, shape, dtype, order, extras)
 
 
-@creation(np.ones)
+@creation(np.ones, quick=quick.ones)
 def ones(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array of ones."""
     return _uniform(np.ones, 1, shape, dtype, order, extras)
 
 
-@creation(np.full)
+@creation(np.full, quick=quick.full)
 def full(
     shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]
 ) -> Any:
     """An array of one value, or of an array broadcast to the shape."""
-    if not extras and type(fill_value) in NUMBERS and is_small_shape(shape):
+    if not extras and isinstance(fill_value, (int, float, complex, np.number)) and is_small_shape(shape):
         return adopt_new(np.full(shape, fill_value, dtype, order))
     shape, resolved, axes = _new(shape, dtype, order)
     return _full(
@@ -135,16 +133,13 @@ def _filled_like(
     numpy: Any, numpy_like: Any, value: Any, a: ArrayLike, options: tuple[Any, ...], extras: Extras
 ) -> Any:
     dtype, order, subok, shape = options
-    mirror, device = small_mirror(a)
-    if mirror is not None and shape is None and not extras:
-        return adopt_new(numpy_like(mirror, dtype, order), device)
     to = Destination(a, **extras)
     if (model := _model(a, dtype, subok, to)) is None:
         return numpy_like(a, *options)
     return _filled(numpy, value, *_like(model, dtype, order, shape), to)
 
 
-@creation(np.empty_like)
+@creation(np.empty_like, quick=quick.empty_like, takes_array=True)
 def empty_like(
     prototype: ArrayLike,
     /,
@@ -158,7 +153,7 @@ def empty_like(
     return _filled_like(np.empty, np.empty_like, None, prototype, (dtype, order, subok, shape), extras)
 
 
-@creation(np.zeros_like)
+@creation(np.zeros_like, quick=quick.zeros_like, takes_array=True)
 def zeros_like(
     a: ArrayLike,
     dtype: Any = None,
@@ -171,7 +166,7 @@ def zeros_like(
     return _filled_like(np.zeros, np.zeros_like, 0, a, (dtype, order, subok, shape), extras)
 
 
-@creation(np.ones_like)
+@creation(np.ones_like, quick=quick.ones_like, takes_array=True)
 def ones_like(
     a: ArrayLike,
     dtype: Any = None,
@@ -195,9 +190,6 @@ def full_like(
     **extras: Unpack[Extras],
 ) -> Any:
     """An array of one value, like another."""
-    mirror, device = small_mirror(a)
-    if mirror is not None and shape is None and not extras and type(fill_value) in NUMBERS:
-        return adopt_new(np.full_like(mirror, fill_value, dtype, order), device)
     to = Destination(a, **extras)
     if (model := _model(a, dtype, subok, to)) is None:
         return np.full_like(a, fill_value, dtype, order, subok, shape)
@@ -207,7 +199,7 @@ def full_like(
 def _coordinate(shape: Shape, axis: int, to: Destination) -> TensorBuffer:
     """The index along one axis, shaped to broadcast against the others."""
     sparse = tuple(length if each == axis else 1 for each, length in enumerate(shape))
-    return own(record.positions(sparse, to.home))
+    return own(graph.positions(sparse, to.home))
 
 
 def _band(

@@ -8,9 +8,9 @@ import numpy as np
 from gputensor.core.dtypes import INT64
 from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own, write
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
 from gputensor.functions.manipulation.joining import blank
 from gputensor.functions.manipulation.positional import weighted_index
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -19,7 +19,7 @@ def diagflat(v: ArrayLike, k: int = 0) -> TensorBuffer:
     """A matrix of zeros with an array's elements on diagonal `k`."""
     flat, k = as_tensor(v).reshape(-1), operator.index(k)
     side = flat.size + abs(k)
-    matrix = own(record.fill(flat.dtype.type(0), (side, side), home_of(flat)))
+    matrix = own(graph.fill(flat.dtype.type(0), (side, side), home_of(flat)))
     write(matrix._derive(matrix._view.strided(flat.shape, (side + 1,), max(k, -k * side))), flat._view)
     return matrix
 

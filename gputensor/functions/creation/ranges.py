@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.autograd.rules import is_tracked
-from gputensor.core.config import config
 from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED, named_dtype, real_dtype
 from gputensor.core.ops import WHERE
-from gputensor.dispatch import hosted
 from gputensor.dispatch.operands import NO_VALUE, ArrayLike, apply, as_tensor, own
+from gputensor.engine import graph, hosted, quick
+from gputensor.engine.route import is_small
 from gputensor.functions.creation.destination import Destination, Extras, adopt_new, creation, is_small_shape
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
 
@@ -44,7 +43,7 @@ def _length(start: Any, stop: Any, step: Any) -> int:
 
 def _progression(head: NDArray[Any], length: int, to: Destination) -> TensorBuffer:
     """Go on from the first two values as NumPy does: `first + i * (second - first)`, in their own dtype."""
-    dtype, index = head.dtype, own(record.positions((length,), to.home))
+    dtype, index = head.dtype, own(graph.positions((length,), to.home))
     if dtype == INT64 and head.tolist() == [0, 1]:
         return index
     working = head.astype(FLOAT32) if dtype == FLOAT16 else head
@@ -57,7 +56,7 @@ def _progression(head: NDArray[Any], length: int, to: Destination) -> TensorBuff
     return values
 
 
-@creation(np.arange)
+@creation(np.arange, quick=quick.arange)
 def arange(
     start: Any = NO_VALUE, stop: Any = None, step: Any = None, dtype: Any = None, **extras: Unpack[Extras]
 ) -> Any:
@@ -72,7 +71,7 @@ def arange(
     start, stop, step = (0, given[0], given[2]) if given[1] is None else given
     step = 1 if step is None else step
     length = _length(start, stop, step)
-    if length > 2 and length >= config.min_device_size:
+    if length > 2 and not is_small(length):
         bounds = [np.asarray(each).dtype for each in given if each is not None]
         kind = np.result_type(np.intp, *bounds) if dtype is None else np.dtype(dtype)
         if kind.kind in "iuf" and not to.leaves_to_numpy(length, kind):
@@ -132,7 +131,7 @@ def linspace(
         start, stop = np.asarray(start, none.dtype), np.asarray(stop, none.dtype)
         intervals = num - 1 if endpoint else num
         step = (stop - start) / intervals
-        index = own(record.positions((num,) + (1,) * (none.ndim - 1), to.home))
+        index = own(graph.positions((num,) + (1,) * (none.ndim - 1), to.home))
         values = index.astype(none.dtype)
         # A step that underflows to zero would lose the whole range.
         values = (values / intervals * (stop - start) if (step == 0).any() else values * step) + start

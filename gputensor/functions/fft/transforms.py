@@ -15,7 +15,6 @@ from gputensor.backends.primitives import fft as primitive
 from gputensor.backends.primitives.fft import Kind, Transform
 from gputensor.core.device import DeviceLike, requested
 from gputensor.core.dtypes import FLOAT32, DType, named_dtype, real_dtype
-from gputensor.core.layout import Shape
 from gputensor.dispatch.operands import (
     ArrayLike,
     Axes,
@@ -28,9 +27,10 @@ from gputensor.dispatch.operands import (
     positions,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.work import Work
 from gputensor.functions.manipulation.positional import along, part
-from gputensor.lazy import record
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 Norm = str | None
@@ -99,7 +99,7 @@ def transform(
         kind, layout.shape, view.dtype, None if n is None else operator.index(n), operator.index(axis), norm
     )
     if not layout.size:
-        return own(record.fill(returns.type(0), shape, home_of(a), layout.order)), None
+        return own(graph.fill(returns.type(0), shape, home_of(a), layout.order)), None
     source = view if view.dtype == reads else as_tensor(a, reads)._view
     reusable = spent and (layout.shape, view.dtype) == (shape, writes) and view.storage.node is None
     with Work(source, size=size) as work:
@@ -154,38 +154,38 @@ def _padded_size(a: TensorBuffer, n: Any = None, *others: Any, s: Any = None, **
     return math.prod(a.shape[: -len(lengths)]) * math.prod(map(int, lengths))
 
 
-@implements(np.fft.fft, result_size=_padded_size)
+@implements(np.fft.fft, work=_padded_size)
 def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The discrete Fourier transform along an axis."""
     return _along("fft", a, n, axis, norm, out)
 
 
-@implements(np.fft.ifft, result_size=_padded_size)
+@implements(np.fft.ifft, work=_padded_size)
 def ifft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `fft`."""
     return _along("ifft", a, n, axis, norm, out)
 
 
-@implements(np.fft.rfft, result_size=_padded_size)
+@implements(np.fft.rfft, work=_padded_size)
 def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The non-negative frequencies of real input, along an axis."""
     return _along("rfft", a, n, axis, norm, out)
 
 
-@implements(np.fft.irfft, result_size=_padded_size)
+@implements(np.fft.irfft, work=_padded_size)
 def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `rfft`."""
     return _along("irfft", a, n, axis, norm, out)
 
 
-@implements(np.fft.hfft, result_size=_padded_size)
+@implements(np.fft.hfft, work=_padded_size)
 def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The real spectrum of a Hermitian signal, given its first half."""
     a = as_tensor(a)
     return irfft(np.conjugate(a) if a.dtype.kind == "c" else a, n, axis, _swapped(norm), out)
 
 
-@implements(np.fft.ihfft, result_size=_padded_size)
+@implements(np.fft.ihfft, work=_padded_size)
 def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `hfft`."""
     spectrum: Any = np.conjugate(rfft(a, n, axis, _swapped(norm)))
@@ -218,21 +218,21 @@ def _in_turn(a: TensorBuffer, steps: list[tuple[Kind, tuple[Any, int]]], norm: N
     return _deliver(a, out, axis)
 
 
-@implements(np.fft.fftn, result_size=_padded_size)
+@implements(np.fft.fftn, work=_padded_size)
 def fftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """The discrete Fourier transform along several axes, by default all."""
     a = as_tensor(a)
     return _in_turn(a, [("fft", each) for each in _sizes(a.shape, s, axes)[::-1]], norm, out)
 
 
-@implements(np.fft.ifftn, result_size=_padded_size)
+@implements(np.fft.ifftn, work=_padded_size)
 def ifftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `fftn`."""
     a = as_tensor(a)
     return _in_turn(a, [("ifft", each) for each in _sizes(a.shape, s, axes)[::-1]], norm, out)
 
 
-@implements(np.fft.rfftn, result_size=_padded_size)
+@implements(np.fft.rfftn, work=_padded_size)
 def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """`fftn` of real input, with only the non-negative frequencies of the last of the axes."""
     a = as_tensor(a)
@@ -240,7 +240,7 @@ def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, 
     return _in_turn(a, [("rfft", sizes[-1]), *(("fft", each) for each in sizes[-2::-1])], norm, out)
 
 
-@implements(np.fft.irfftn, result_size=_padded_size)
+@implements(np.fft.irfftn, work=_padded_size)
 def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `rfftn`."""
     a = as_tensor(a)
@@ -248,25 +248,25 @@ def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None,
     return _in_turn(a, [*(("ifft", each) for each in sizes[:-1]), ("irfft", sizes[-1])], norm, out)
 
 
-@implements(np.fft.fft2, result_size=_padded_size)
+@implements(np.fft.fft2, work=_padded_size)
 def fft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """`fftn`, by default along the last two axes."""
     return fftn(a, s, axes, norm, out)
 
 
-@implements(np.fft.ifft2, result_size=_padded_size)
+@implements(np.fft.ifft2, work=_padded_size)
 def ifft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `fft2`."""
     return ifftn(a, s, axes, norm, out)
 
 
-@implements(np.fft.rfft2, result_size=_padded_size)
+@implements(np.fft.rfft2, work=_padded_size)
 def rfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """`rfftn`, by default along the last two axes."""
     return rfftn(a, s, axes, norm, out)
 
 
-@implements(np.fft.irfft2, result_size=_padded_size)
+@implements(np.fft.irfft2, work=_padded_size)
 def irfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Out = None) -> Any:
     """The inverse of `rfft2`."""
     return irfftn(a, s, axes, norm, out)
@@ -297,7 +297,7 @@ def _bins(n: Any, d: Any, device: DeviceLike, half: bool) -> tuple[Any, Any]:
     spacing, count = 1.0 / (n * d), operator.index(n)
     if count < 0 and not half:
         raise ValueError("negative dimensions are not allowed")
-    return own(record.positions((max(count // 2 + 1, 0) if half else count,), requested(device))), spacing
+    return own(graph.positions((max(count // 2 + 1, 0) if half else count,), requested(device))), spacing
 
 
 def _frequencies(values: Any, dtype: Any) -> Any:

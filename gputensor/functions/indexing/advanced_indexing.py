@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core import layout as layouts
-from gputensor.core.layout import describe
-from gputensor.core.overlap import may_repeat
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
+from gputensor.engine import layout as layouts
+from gputensor.engine import placement
+from gputensor.engine.indexing import basic_view
+from gputensor.engine.layout import describe, may_repeat
+from gputensor.engine.storage import View
 from gputensor.functions.indexing import masks
 from gputensor.functions.indexing.basic_indexing import (
-    basic_view,
     check_element,
     converted,
     has_ellipsis,
@@ -22,7 +22,6 @@ from gputensor.functions.indexing.basic_indexing import (
 )
 from gputensor.functions.indexing.bounds import check_bounds, is_deferred
 from gputensor.functions.indexing.selection import Index, Pick, unravelled
-from gputensor.lazy import placement
 from gputensor.tensor.buffer import TensorBuffer
 
 #: A key whose items are None, ..., slices, Python ints, and arrays of integers or booleans.

@@ -1,15 +1,13 @@
 """The views that integers, slices, None and ... select, and the right-hand side of an assignment."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from gputensor.core.dtypes import DType
-from gputensor.core.layout import layout_of
-from gputensor.core.node import Operand
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike, as_tensor
+from gputensor.engine.aliases import Operand
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -35,58 +33,6 @@ def has_ellipsis(key: tuple[Any, ...]) -> bool:
         if item is ...:
             return True
     return False
-
-
-def _axes_left(key: tuple[Any, ...], ndim: int) -> int:
-    """How many axes a basic index leaves to its ellipsis."""
-    ellipses = used = 0
-    for item in key:
-        if item is ...:
-            ellipses += 1
-        elif item is not None:
-            used += 1
-    if ellipses > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    if used > ndim:
-        raise IndexError(f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed")
-    return ndim - used
-
-
-def basic_view(view: View, key: tuple[Any, ...]) -> View:
-    """The view that a basic index selects. Loops run this for every slice, so it makes one pass."""
-    shape, strides, offset = view.layout.shape, view.layout.strides, view.offset
-    new_shape: tuple[int, ...] = ()
-    new_strides: tuple[int, ...] = ()
-    axis, ndim = 0, len(shape)
-    if len(key) > ndim:
-        _axes_left(key, ndim)
-    for item in key:
-        if type(item) is slice:
-            start, stop, step = item.indices(shape[axis])
-            length = stop - start if step == 1 else len(range(start, stop, step))
-            if length > 0:
-                offset += start * strides[axis]
-            new_shape += (length if length > 0 else 0,)
-            new_strides += (strides[axis] * step if length > 1 else strides[axis],)
-        elif item is None:
-            new_shape += (1,)
-            new_strides += (0,)
-            continue
-        elif item is ...:
-            end = axis + _axes_left(key, ndim)
-            new_shape += shape[axis:end]
-            new_strides += strides[axis:end]
-            axis = end
-            continue
-        else:
-            index, length = item if type(item) is int else operator.index(item), shape[axis]
-            if not -length <= index < length:
-                raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
-            offset += index % length * strides[axis]
-        axis += 1
-    return View(
-        view.storage, view.dtype, layout_of(new_shape + shape[axis:], new_strides + strides[axis:]), offset
-    )
 
 
 def converted(value: ArrayLike, dtype: DType) -> Operand:

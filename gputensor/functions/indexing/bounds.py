@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.primitives.extremes import extremes
-from gputensor.core import recording
 from gputensor.core.dtypes import INT64, UINT64, DType
-from gputensor.core.recording import recordings
-from gputensor.core.storage import View
-from gputensor.dispatch.notes import facts_of
-from gputensor.lazy import evaluate, record
-from gputensor.lazy.work import Work
+from gputensor.dispatch.notes import notes_on
+from gputensor.engine import evaluate, graph, recording
+from gputensor.engine.recording import recordings
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.replay.deferred_bounds import clamped, outside, raise_later
 
 #: Indices, the length of their axis, and its number for an error message.
@@ -29,16 +28,16 @@ def ranges_of(views: Sequence[View], dtype: DType) -> list[tuple[Any, Any]]:
 
 def note_range(index: View, length: int) -> None:
     """Remember that some indices lie in `range(length)`, so that using them needs no check."""
-    facts_of(index)["range"] = 0, length - 1
+    notes_on(index)["range"] = 0, length - 1
 
 
 def index_ranges(views: Sequence[View]) -> list[tuple[int, int]]:
     """The least and greatest of each non-empty view of integers, once they are cast to intp."""
-    notes = [facts_of(view) for view in views]
-    signed = [record.copy(view, INT64) if view.dtype == UINT64 else view for view in views]
+    notes = [notes_on(view) for view in views]
+    signed = [graph.copy(view, INT64) if view.dtype == UINT64 else view for view in views]
     ranges = [(int(low), int(high)) for low, high in ranges_of(signed, INT64)]
-    for facts, found in zip(notes, ranges, strict=True):
-        facts["range"] = found
+    for each, found in zip(notes, ranges, strict=True):
+        each["range"] = found
     return ranges
 
 
@@ -69,7 +68,7 @@ def needs_read_back(index: View, length: int) -> bool:
         index.storage.backend is not None
         and index.layout.size > 0
         and not _fits(_dtype_range(index.dtype), length)
-        and not _fits(facts_of(index).get("range"), length)
+        and not _fits(notes_on(index).get("range"), length)
     )
 
 

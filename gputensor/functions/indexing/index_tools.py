@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import INT64
-from gputensor.core.layout import Shape
 from gputensor.dispatch.operands import ArrayLike, as_tensor, positions, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
 from gputensor.functions.indexing.bounds import confirmed
 from gputensor.functions.indexing.taking import confined, coordinates, mode_of, nonzero, settled
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -83,7 +83,7 @@ def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Any
         raise ValueError("multiple indices are not supported for 0d arrays")
     size = math.prod(lengths)
     safe = confirmed(flat._view, size, ValueError(f"an index is out of bounds for array with size {size}"))
-    return tuple(map(scalar_if_0d, coordinates(record.copy(safe), lengths)))[turn]
+    return tuple(map(scalar_if_0d, coordinates(graph.copy(safe), lengths)))[turn]
 
 
 @implements(np.diag_indices_from)

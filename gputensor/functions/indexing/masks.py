@@ -8,48 +8,49 @@ from gputensor.autograd.rules import differentiable, is_tracked
 from gputensor.backends.host import HOST
 from gputensor.backends.primitives import mask as primitives
 from gputensor.backends.primitives.mask import Packed
-from gputensor.core.config import config
 from gputensor.core.dtypes import BOOL
-from gputensor.core.node import Operand
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import WHERE
-from gputensor.core.overlap import may_repeat
-from gputensor.core.storage import View
-from gputensor.dispatch.notes import facts_of
+from gputensor.dispatch.notes import notes_on
 from gputensor.dispatch.operands import own
+from gputensor.engine import evaluate, graph, placement
+from gputensor.engine.aliases import Operand
+from gputensor.engine.layout import may_repeat
+from gputensor.engine.route import least_large_size
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
+from gputensor.engine.write import store
 from gputensor.functions.indexing.bounds import note_range
-from gputensor.lazy import evaluate, placement, record, writes
-from gputensor.lazy.work import Work
 
 
 def _pack_in(work: Work, mask: View, earlier: Packed | None = None) -> Packed:
     """The mask in the format of this work's back end. Small operands may have moved since `earlier`."""
     if earlier is not None and (earlier.total.storage.backend or HOST) is work.backend:
         return earlier
-    return primitives.pack(work.backend, work.fused(mask if mask.dtype == BOOL else record.copy(mask, BOOL)))
+    return primitives.pack(work.backend, work.fused(mask if mask.dtype == BOOL else graph.copy(mask, BOOL)))
 
 
-def _pack(mask: View, partner: View, facts: dict[str, Any]) -> Packed:
+def _pack(mask: View, partner: View, notes: dict[str, Any]) -> Packed:
     """A mask's truth values, packed where `partner` will be used."""
-    if "packed" not in facts:
+    if "packed" not in notes:
         with Work(mask, partner) as work:
-            facts["packed"] = _pack_in(work, mask)
-    packed: Packed = facts["packed"]
+            notes["packed"] = _pack_in(work, mask)
+    packed: Packed = notes["packed"]
     return packed
 
 
 def _packed(mask: View, partner: View) -> tuple[Packed, int]:
     """The packed mask, and how many of its elements are true."""
-    facts = facts_of(mask)
-    packed = _pack(mask, partner, facts)
-    if "count" not in facts:
-        facts["count"] = int(evaluate.read(packed.total))
-    return packed, facts["count"]
+    notes = notes_on(mask)
+    packed = _pack(mask, partner, notes)
+    if "count" not in notes:
+        notes["count"] = int(evaluate.read(packed.total))
+    return packed, notes["count"]
 
 
 def _expand(target: View, mask: View, packed: Packed, values: View) -> None:
-    values = values if values.dtype == target.dtype else record.copy(values, target.dtype)
-    with Work(target, values, mask) as work:
+    values = values if values.dtype == target.dtype else graph.copy(values, target.dtype)
+    with Work(target, values, mask, writes=target) as work:
         packed, target = _pack_in(work, mask, packed), work.target(target)
         primitives.expand(work.backend, packed, work.fused(values), target)
 
@@ -63,7 +64,7 @@ def count_selected(mask: View, partner: View) -> int:
 def selected(source: View, mask: View) -> View:
     """`source[mask]`, for a mask of the same shape. The first use of a mask reads its count back."""
     if not mask.size:
-        return placement.empty((0,), source.dtype, placement.place((source, mask), 0)[1])
+        return graph.empty((0,), source.dtype, placement.home_of((source, mask)))
     packed, count = _packed(mask, source)
     with Work(source, mask) as work:
         result = work.empty((count,), source.dtype)
@@ -75,7 +76,7 @@ def selected(source: View, mask: View) -> View:
 @differentiable("expand")
 def _spread(values: View, mask: View) -> View:
     """Zeros in the shape of a mask, with a value for each of its true elements."""
-    result = record.fill(values.dtype.type(0), mask.shape, placement.place((values, mask), 0)[1])
+    result = graph.fill(values.dtype.type(0), mask.shape, placement.home_of((values, mask)))
     if values.size:
         _expand(result, mask, _packed(mask, values)[0], values)
     return result
@@ -90,8 +91,8 @@ _spread.gradient("mask")(lambda: None)
 def device_positions(size: int, like: View) -> View:
     """`np.arange(size)` for use beside `like`: on a device, where it takes no memory, if that is there."""
     home = like.storage.home
-    length = size if like.storage.backend is None else max(size, config.min_device_size)
-    return record.positions((length,), home).strided((size,), (1,))
+    length = size if like.storage.backend is None else max(size, least_large_size())
+    return graph.positions((length,), home).strided((size,), (1,))
 
 
 def true_positions(mask: View) -> View:
@@ -105,7 +106,7 @@ def true_positions(mask: View) -> View:
 
 def _store_where(target: View, mask: View, value: Operand) -> None:
     loop = loop_of(WHERE, (BOOL, target.dtype, target.dtype), target.dtype)
-    writes.store(target, record.elementwise(loop, (mask, value, target), shape=target.shape))
+    store(target, graph.elementwise(loop, (mask, value, target), shape=target.shape))
 
 
 def fill_selected(target: View, mask: View, value: Operand) -> None:
@@ -114,14 +115,14 @@ def fill_selected(target: View, mask: View, value: Operand) -> None:
     It is a fused select. A mask that has been used before is packed instead, so that from then on only the
     elements that it selects are touched.
     """
-    facts = facts_of(mask)
-    reused, facts["used"] = "used" in facts or "packed" in facts, True
+    notes = notes_on(mask)
+    reused, notes["used"] = "used" in notes or "packed" in notes, True
     in_memory = target.storage.node is None and target.layout.order is None and not may_repeat(target.layout)
     can_expand = in_memory and mask.shape == target.shape and not is_tracked(target)
     if reused and can_expand and isinstance(value, np.generic):
-        values = record.fill(value, (target.size,), target.storage.home)
+        values = graph.fill(value, (target.size,), target.storage.home)
         return _expand(
-            target, mask, _pack(mask, target, facts), values.strided((facts.get("count", values.size),), (1,))
+            target, mask, _pack(mask, target, notes), values.strided((notes.get("count", values.size),), (1,))
         )
     _store_where(target, mask, value)
 

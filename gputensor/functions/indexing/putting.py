@@ -9,17 +9,19 @@ import numpy as np
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import BOOL
-from gputensor.core.layout import Shape, contiguous
+from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
-from gputensor.dispatch import hosted
 from gputensor.dispatch.operands import ArrayLike, as_tensor, check_cast, check_writeable, warn_if_discarding
-from gputensor.dispatch.registry import F, NoKernel, implements
+from gputensor.dispatch.registry import F, implements
+from gputensor.engine import hosted
+from gputensor.engine.aliases import Shape
+from gputensor.engine.calls import is_left_to_numpy
+from gputensor.engine.layout import contiguous
+from gputensor.engine.storage import View
+from gputensor.engine.write import store
 from gputensor.functions.indexing import masks, subscripts
 from gputensor.functions.indexing.selection import digit, flat_pick
 from gputensor.functions.indexing.taking import as_indices, check_flat, in_range, key_along_axis, mode_of
-from gputensor.lazy import writes
-from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -29,7 +31,7 @@ def held_by_numpy(a: Any, *operands: Any) -> bool:
     A tracked change is a value like any other, which can be stored anywhere.
     """
     if isinstance(a, TensorBuffer):
-        return a._view.storage.home is HOST_DEVICE and not is_tracked(a, *operands)
+        return a._view.storage.is_held_on_host and not is_tracked(a, *operands)
     return isinstance(a, np.ndarray)
 
 
@@ -42,14 +44,14 @@ def _changes_first(
     """
 
     def register(function: F) -> F:
-        @implements(numpy, shortcut=on_host is None)
+        @implements(numpy, on_host=on_host is None)
         @wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
             a = args[0] if args else kwargs.get("a", kwargs.get("arr"))
             if held_by_numpy(a, *args, *kwargs.values()):
                 return hosted.run(on_host or numpy, args, kwargs)
-            if on_host and hosted.is_small(args, kwargs):
-                return hosted.run_small(on_host, args, kwargs)
+            if on_host and is_left_to_numpy(args, kwargs):
+                return hosted.run(on_host, args, kwargs)
             if not isinstance(a, TensorBuffer) or a._scalar:
                 raise TypeError(
                     f"{numpy.__name__}: the first argument must be an array, not {type(a).__name__}"
@@ -156,4 +158,4 @@ def fill_diagonal(a: TensorBuffer, val: ArrayLike, wrap: bool = False) -> None:
         flat_pick(table, index).write(_cycled(values, (count,), table))
     else:
         diagonal = table.strided((min(shape),), (sum(table.layout.strides),))
-        writes.store(diagonal, _cycled(values, diagonal.shape, table))
+        store(diagonal, _cycled(values, diagonal.shape, table))

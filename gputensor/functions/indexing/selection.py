@@ -11,23 +11,22 @@ from gputensor.autograd import gathers as gradients
 from gputensor.autograd.rules import is_tracked, reduction_rule
 from gputensor.backends.primitives.scatter import scatter, scatter_fold
 from gputensor.backends.primitives.take_rows import take_rows
-from gputensor.core import layout as layouts
 from gputensor.core.device import Device
 from gputensor.core.dtypes import INT32, INT64, DType
-from gputensor.core.formula import NARROW_LIMIT, is_wide
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.layout import Shape, describe
-from gputensor.core.node import Operand
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import ADD, UFUNCS
-from gputensor.core.overlap import may_repeat
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import as_tensor, home_of, own
+from gputensor.engine import graph, placement
+from gputensor.engine import layout as layouts
+from gputensor.engine.aliases import Operand, Shape
+from gputensor.engine.formula import NARROW_LIMIT, is_wide
+from gputensor.engine.layout import describe, may_repeat
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.functions.indexing.basic_indexing import without_leading_ones
 from gputensor.functions.indexing.bounds import Unchecked, check_bounds_or_defer, is_deferred, needs_read_back
 from gputensor.functions.indexing.masks import device_positions
-from gputensor.lazy import placement, record
-from gputensor.lazy.work import Work
 from gputensor.replay.deferred_bounds import clamped, none_of, where
 
 # From this length on, a row fills whole vectors and cache lines.
@@ -63,7 +62,7 @@ def digit(flat: View, shape: Shape, axis: int) -> View:
     sizes = math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape)
     dtype = INT32 if sizes[2] < NARROW_LIMIT else INT64
     loop = loop_of(_DIGIT, (dtype,) * 4, INT64)
-    return record.elementwise(loop, [flat, *(dtype.type(max(size, 1)) for size in sizes)])
+    return graph.elementwise(loop, [flat, *(dtype.type(max(size, 1)) for size in sizes)])
 
 
 def unravelled(flat: View, shape: Shape, strides: tuple[int, ...]) -> list[Index]:
@@ -95,7 +94,7 @@ class Pick(NamedTuple):
 
     @property
     def home(self) -> Device | None:
-        return placement.place((self.rest, *(index.values for index in self.indices)), 0)[1]
+        return placement.home_of((self.rest, *(index.values for index in self.indices)))
 
     def _addresses(self, start: Operand, step: int, trailing: int, dtype: DType) -> View:
         """`start` plus each index times its stride over `step`, with `trailing` more axes to broadcast."""
@@ -107,7 +106,7 @@ class Pick(NamedTuple):
                 dtype.type(stride // step),
                 start,
             )
-            start = record.elementwise(loop, operands, order=None, home=home)
+            start = graph.elementwise(loop, operands, order=None, home=home)
         assert type(start) is View
         return start
 
@@ -167,7 +166,7 @@ class Pick(NamedTuple):
             return self._clamped().read()
         rest, shape, place = self.rest, self.shape, self.place
         if 0 in shape:
-            return record.copy(rest.strided(shape, (0,) * len(shape)), order=None, home=self.home)
+            return graph.copy(rest.strided(shape, (0,) * len(shape)), order=None, home=self.home)
         layout = rest.layout
         narrow = not is_wide(rest) and all(max(n, abs(step)) < NARROW_LIMIT for _, n, step in self.indices)
         dtype = INT32 if narrow else INT64
@@ -177,7 +176,7 @@ class Pick(NamedTuple):
             span = device_positions(layout.high - layout.low + 1, rest)
             start = span.strided(shape, strides, -layout.low)
         distances = self._addresses(start, 1, len(layout.shape) - place, dtype).broadcast_to(shape)
-        return record.gather(rest.strided((), (), layout.low), distances)
+        return graph.gather(rest.strided((), (), layout.low), distances)
 
     def _by_element(self) -> "Pick":
         """The same elements, with an index for every axis."""
@@ -209,8 +208,8 @@ class Pick(NamedTuple):
         """A value in the shape of the picked elements, with the axes of the indices first."""
         shape, rank, value = self.shape, len(self.index_shape), self._fitted(value)
         if not isinstance(value, View):
-            value = record.fill(dtype.type(value), shape, self.home)
-        value = (value if value.dtype == dtype else record.copy(value, dtype)).broadcast_to(shape)
+            value = graph.fill(dtype.type(value), shape, self.home)
+        value = (value if value.dtype == dtype else graph.copy(value, dtype)).broadcast_to(shape)
         moved = range(self.place, self.place + rank)
         return value.transpose((*moved, *(axis for axis in range(len(shape)) if axis not in moved)))
 
@@ -255,7 +254,7 @@ class Pick(NamedTuple):
             return gradients.write(*self._replace(place=0)._on_line(), values, loop)
         rows, index = self._merged()
         alike = value.size == 1 or not any(values.layout.canonical.strides[: len(index.shape)])
-        with Work(rows, index, values) as work:
+        with Work(rows, index, values, writes=rows) as work:
             operands = work.backend, work.target(rows), work.fused(index), work.fused(values)
             if loop:
                 scatter_fold(*operands, loop)
@@ -278,7 +277,7 @@ def flat_pick(table: View, flat: View) -> Pick:
 @reduction_rule("gather")
 def _of_gather(g: Any, distances: Any, first: int, shape: Shape) -> Any:
     """The distances were in range, so nothing is read back to check them."""
-    total = own(record.fill(g.dtype.type(0), shape, home_of(g, distances)))
+    total = own(graph.fill(g.dtype.type(0), shape, home_of(g, distances)))
     places = as_tensor(as_tensor(distances, INT64) + first)
     flat_pick(total._view, places._view).write(g._view, loop_of(ADD, (g.dtype,) * 2, g.dtype))
     return total

@@ -5,15 +5,15 @@ import sys
 from typing import Any
 
 from gputensor.autograd.rules import is_tracked
-from gputensor.core import recording
 from gputensor.core.origins import caller_level
-from gputensor.core.recording import recordings
-from gputensor.dispatch import hosted
 from gputensor.dispatch.operands import ArrayLike, check_writeable, own, scalar_if_0d, write
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted, recording
+from gputensor.engine.calls import is_left_to_numpy
+from gputensor.engine.indexing import assign_in_numpy, basic_view
+from gputensor.engine.recording import recordings
 from gputensor.functions.indexing import advanced_indexing
 from gputensor.functions.indexing.basic_indexing import (
-    basic_view,
     check_element,
     converted,
     has_ellipsis,
@@ -21,11 +21,7 @@ from gputensor.functions.indexing.basic_indexing import (
     is_integer,
     without_leading_ones,
 )
-from gputensor.lazy import record
-from gputensor.lazy.liveness import claim
-from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.tensor.buffer import TensorBuffer
-from gputensor.tensor.mirror import assign
 
 
 def _picks_on_device(a: TensorBuffer, items: tuple[Any, ...]) -> bool:
@@ -34,7 +30,7 @@ def _picks_on_device(a: TensorBuffer, items: tuple[Any, ...]) -> bool:
     return is_element and TensorBuffer in map(type, items) and recording.current() is not None
 
 
-@implements(operator.getitem, shortcut=False)
+@implements(operator.getitem, on_host=False)
 def getitem(a: TensorBuffer, key: Any) -> Any:
     """`a[key]`."""
     items = key if isinstance(key, tuple) else (key,)
@@ -42,9 +38,9 @@ def getitem(a: TensorBuffer, key: Any) -> Any:
         view = basic_view(a._view, items)
         if view.layout.shape or has_ellipsis(items):
             return a._derive(view)
-        return scalar_if_0d(own(record.copy(view)))
+        return scalar_if_0d(own(graph.copy(view)))
     items = advanced_indexing.as_key(key)
-    if hosted.is_small((a, items), {}):
+    if is_left_to_numpy((a, items), {}):
         return hosted.run(operator.getitem, (a, items), {})
     return advanced_indexing.getitem(a, items)
 
@@ -60,14 +56,13 @@ def _is_functional_update() -> bool:
 
 def _replace_scalar(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
     """`a[key] = value` for such an update. The scalar gets new memory, so earlier readers stay right."""
-    cell = own(record.copy(a._view))
+    cell = own(graph.copy(a._view))
     cell[key] = value
     a._rebind(cell._view)
     a._known = None
-    claim(a)
 
 
-@implements(operator.setitem, shortcut=False)
+@implements(operator.setitem, on_host=False)
 def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
     """`a[key] = value`."""
     if not a._writeable:
@@ -85,7 +80,7 @@ def setitem(a: TensorBuffer, key: Any, value: ArrayLike) -> None:
         write(a._derive(view), without_leading_ones(operand, len(view.layout.shape)))
         return
     arguments = a, advanced_indexing.as_key(key), value
-    if (a._view.storage.home is HOST_DEVICE and not is_tracked(a, value)) or hosted.is_small(arguments, {}):
-        hosted.run(assign, arguments, {})
+    if (a._view.storage.is_held_on_host and not is_tracked(a, value)) or is_left_to_numpy(arguments, {}):
+        hosted.run(assign_in_numpy, arguments, {})
     else:
         advanced_indexing.setitem(*arguments)

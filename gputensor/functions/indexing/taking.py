@@ -7,10 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import BOOL, INT64
-from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.ops import WHERE
-from gputensor.core.storage import View
-from gputensor.dispatch import hosted
 from gputensor.dispatch.operands import (
     ArrayLike,
     Out,
@@ -24,10 +21,13 @@ from gputensor.dispatch.operands import (
     own,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import broadcast_shapes
+from gputensor.engine.storage import View
 from gputensor.functions.indexing import masks
 from gputensor.functions.indexing.bounds import Unchecked, confirmed, note_range
 from gputensor.functions.indexing.selection import Index, Pick, digit, flat_pick, with_trailing_axes
-from gputensor.lazy import placement
 from gputensor.tensor.buffer import TensorBuffer
 
 # NumPy also takes each mode by its number in C.
@@ -66,7 +66,7 @@ def settled(array: Any, *operands: Any) -> TensorBuffer:
     """A copy of an ndarray, on the device of the arrays among these arguments."""
     device_dtype(array.dtype)
     tensors = [each for each in hosted.arrays_in(operands) if isinstance(each, TensorBuffer)]
-    return own(placement.settle(array, home_of(*tensors), copy=True))
+    return own(graph.settle(array, home_of(*tensors), copy=True))
 
 
 @implements(np.take)
@@ -159,7 +159,7 @@ def argwhere(a: ArrayLike) -> TensorBuffer:
     """The indices of the elements that are not zero, a row for each."""
     mask = as_tensor(a)._view
     flat = masks.true_positions(mask)
-    result = own(placement.empty((flat.size, len(mask.shape)), INT64, flat.storage.home, (1, 0)))
+    result = own(graph.empty((flat.size, len(mask.shape)), INT64, flat.storage.home, (1, 0)))
     for axis, column in enumerate(coordinates(flat, mask.shape)):
         result[:, axis] = column
     return result
@@ -213,7 +213,7 @@ def choose(a: ArrayLike, choices: Any, out: Out = None, mode: Any = "raise") -> 
         return deliver(result, out, "unsafe")
     if table is None:
         common = broadcast_shapes(*(option.shape for option in options))
-        table = own(placement.empty((count, *common), dtype, home_of(index, *options)))
+        table = own(graph.empty((count, *common), dtype, home_of(index, *options)))
         for number, option in enumerate(options):
             table[number] = option
     table = table[(slice(None), *(None,) * (len(shape) + 1 - table.ndim))]

@@ -9,15 +9,17 @@ import numpy as np
 
 from gputensor.autograd.algebra import conj
 from gputensor.autograd.rules import differentiable, is_tracked
-from gputensor.backends.host import HOST
 from gputensor.backends.primitives.matmul import matmul
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
-from gputensor.core.formula import Formula
-from gputensor.core.layout import CACHE_SIZE, Layout, Shape, contiguous, layout_of
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import as_tensor, cast, home_of, own
-from gputensor.lazy import doubles, record, residence
-from gputensor.lazy.work import Work
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.formula import Formula
+from gputensor.engine.layout import Layout, contiguous, layout_of
+from gputensor.engine.route import runs_on_host
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 #: A name for each axis of an array.
@@ -158,7 +160,7 @@ def contract(
     geometry = _geometry(a._view.layout, a_labels, b._view.layout, b_labels, labels)
     result = geometry.result
     if not (a._view.layout.size and b._view.layout.size):
-        return own(record.fill(dtype.type(0), result.shape, home_of(a, b)))
+        return own(graph.fill(dtype.type(0), result.shape, home_of(a, b)))
     if geometry.as_formula and not stays_on_host(result.shape, a, b):
         return _by_formula(a, a_labels, b, b_labels, labels)
     first, second = (b._view, a._view) if geometry.swapped else (a._view, b._view)
@@ -207,12 +209,11 @@ def in_order(result: TensorBuffer, order: Any, *operands: TensorBuffer) -> Tenso
     fortran = order in "Ff" or (order in "Aa" and all(each.flags.f_contiguous for each in operands))
     if result.flags.f_contiguous if fortran else result.flags.c_contiguous:
         return result
-    return own(record.copy(result._view, order=tuple(range(result.ndim))[::-1] if fortran else None))
+    return own(graph.copy(result._view, order=tuple(range(result.ndim))[::-1] if fortran else None))
 
 
 def stays_on_host(shape: Shape, *operands: TensorBuffer, out: Any = None) -> bool:
     """Whether a result of this shape, which may be far larger than its operands, is left to NumPy."""
-    views = [each._view for each in operands]
-    backend, _ = residence.place(views, math.prod(shape))
-    on_host = backend is HOST or (not backend.has_float64 and doubles.leaves_to_numpy(views))
-    return on_host and not is_tracked(out, *operands)
+    return not is_tracked(out, *operands) and runs_on_host(
+        [each._view for each in operands], math.prod(shape)
+    )

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
-from gputensor.core.layout import CACHE_SIZE, Shape
-from gputensor.dispatch import hosted
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import Out, as_tensor, deliver, device_dtype, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.engine import hosted
+from gputensor.engine.aliases import Shape
 from gputensor.functions.linalg.contraction import (
     Labels,
     aligned,

@@ -9,8 +9,7 @@ from numpy.exceptions import AxisError
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gputensor.core.dtypes import DType, named_dtype
-from gputensor.core.layout import CACHE_SIZE, Shape, broadcast_shapes, describe
-from gputensor.dispatch import hosted
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import (
     ArrayLike,
     as_tensor,
@@ -21,8 +20,10 @@ from gputensor.dispatch.operands import (
     scalar_if_0d,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted, quick
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import broadcast_shapes, describe
 from gputensor.functions.linalg.contraction import Labels, aligned, contract, in_order, stays_on_host
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 # The core axes of each operand and of the result, and whether the first operand is conjugated.
@@ -147,10 +148,11 @@ def _with_keywords(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, kwargs: dict[s
         a = as_tensor(np.conjugate(a))
     result = contract(a, call.a, b, call.b, call.product, dtype)
     if result.shape != call.shape:
-        result = own(record.copy(aligned(result, call.product, call.result)._view.broadcast_to(call.shape)))
+        result = own(graph.copy(aligned(result, call.product, call.result)._view.broadcast_to(call.shape)))
     return deliver(in_order(result, option("order"), a, b), out, "unsafe")
 
 
 for _name in _SIGNATURES:
     if _ufunc := getattr(np, _name, None):  # matvec and vecmat are new in NumPy 2.2
-        implements(_ufunc, shortcut=False)(partial(_multiply, _ufunc))
+        _ways: Any = {"work": quick.product_work, "quick": quick.dot} if _name == "matmul" else {}
+        implements(_ufunc, shortcut=False, **_ways)(partial(_multiply, _ufunc))

@@ -7,9 +7,9 @@ import numpy as np
 from gputensor.autograd.algebra import flat_at_zero
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT64, real_dtype
-from gputensor.core.errors import NoGradient
+from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.dispatch.operands import ArrayLike, Axes, as_tensor, axes_of
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
 from gputensor.tensor.buffer import TensorBuffer
 
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from gputensor.core.layout import describe
-from gputensor.dispatch import hosted
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, deliver, home_of, own, positions
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted, quick
+from gputensor.engine.layout import describe
 from gputensor.functions.linalg.contraction import aligned, contract, stays_on_host
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 # Later versions refuse the cross product of vectors with two components.
@@ -43,7 +42,7 @@ def _sum_pairs(
     return contract(a, first, b, second, kept, np.promote_types(a.dtype, b.dtype))
 
 
-@implements(np.dot, shortcut=False)
+@implements(np.dot, shortcut=False, work=quick.product_work, quick=quick.dot)
 def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Any:
     """The sum of products over the last axis of `a` and the last but one of `b`."""
     x, y = as_tensor(a), as_tensor(b)
@@ -91,7 +90,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> TensorBuffer:
     _shape(a, first, b, second)
     result = _sum_pairs(a, first, b, second)._view
     # A sum over every axis may have come back as NumPy's scalar, which has no device.
-    return own(result if result.shape else record.copy(result, home=home_of(a, b)))
+    return own(result if result.shape else graph.copy(result, home=home_of(a, b)))
 
 
 @implements(np.outer, shortcut=False)

@@ -16,13 +16,15 @@ from gputensor.autograd.algebra import adjoint, conj
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.factorise import MAX_SIDE, Job, factorise
 from gputensor.core.dtypes import FLOAT16, FLOAT64, DType, real_dtype
-from gputensor.core.layout import Shape, broadcast_shapes
-from gputensor.core.storage import View
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
+from gputensor.engine import evaluate, graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import broadcast_shapes
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.functions.linalg import products
-from gputensor.lazy import evaluate, record
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 _FLAG = np.dtype(np.int32)
@@ -56,7 +58,7 @@ def _factorise(
         results = [work.empty(shape, dtype) for dtype in dtypes]
         if not all(view.size for view in operands):  # an empty matrix has determinant 1, and logarithm 0
             home = results[0].storage.home
-            return [own(record.fill(dtype.type(1 - i), shape, home)) for i, dtype in enumerate(dtypes)]
+            return [own(graph.fill(dtype.type(1 - i), shape, home)) for i, dtype in enumerate(dtypes)]
         flags = [work.empty((1,), _FLAG)] if job in _FAILURES else []
         for flag in flags:
             work.backend.upload(flag, np.zeros(1, _FLAG))
@@ -186,7 +188,7 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> TensorBuffer:
     a = as_tensor(a, result_dtype(a))
     flipped = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
     factor = _cholesky(a._view.transpose(flipped) if upper else a._view)
-    return own(record.copy(factor._view.transpose(flipped), order=None)) if upper else factor
+    return own(graph.copy(factor._view.transpose(flipped), order=None)) if upper else factor
 
 
 @implements(np.linalg.tensorsolve)
@@ -217,7 +219,7 @@ def matrix_power(a: ArrayLike, n: int) -> Any:
     square, n = _square(a), operator.index(n)
     if n == 0:
         identity = as_tensor(np.eye(square.shape[-1], dtype=square.dtype))._view
-        return own(record.copy(identity.broadcast_to(square.shape), order=None, home=home_of(square)))
+        return own(graph.copy(identity.broadcast_to(square.shape), order=None, home=home_of(square)))
     if n < 0:
         square, n = inv(square), -n
     result = None

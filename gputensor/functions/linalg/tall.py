@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.core.dtypes import FLOAT64, DType, real_dtype
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, device_of
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
+from gputensor.engine.hosted import lift
 from gputensor.functions.creation.destination import Destination
 from gputensor.functions.linalg.solvers import result_dtype
 from gputensor.functions.random.arrays import randn
@@ -141,5 +143,5 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
         rows[:, :n], rows[:, n] if b.ndim == 1 else rows[:, n:], cutoff
     )
     real = real_dtype(dtype)
-    rank = TensorBuffer._fresh(rank, both._view.storage.home)
+    rank = lift(rank, both._view.storage.home)
     return _beside(both, x, dtype), _beside(both, residuals, real), rank, _beside(both, values, real)

@@ -8,9 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.core.dtypes import BOOL, INT64
 from gputensor.dispatch.operands import ArrayLike, as_source, as_tensor, home_of, own, positions
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
 from gputensor.functions.manipulation.joining import blank, join
 from gputensor.functions.manipulation.positional import part, replaced, with_rank
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -36,7 +36,7 @@ def _position(index: Any, axis: int, length: int, last: int) -> int:
 
 
 def _all_but(indices: TensorBuffer, length: int, like: TensorBuffer) -> TensorBuffer:
-    mask = own(record.fill(np.True_, (length,), home_of(like, indices)))
+    mask = own(graph.fill(np.True_, (length,), home_of(like, indices)))
     mask[indices] = False
     return mask
 

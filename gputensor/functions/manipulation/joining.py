@@ -9,9 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.autograd.rules import is_tracked, partials
 from gputensor.core.dtypes import INT64, DType
-from gputensor.core.layout import Layout, Shape, contiguous, layout_of, memory_order
 from gputensor.core.operation import Op, loop_of
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import (
     ArrayLike,
     Out,
@@ -23,10 +21,14 @@ from gputensor.dispatch.operands import (
     warn_if_discarding,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine import evaluate, graph, placement
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import Layout, contiguous, layout_of, memory_order
+from gputensor.engine.liveness import WORTH_A_GATHER
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
+from gputensor.engine.write import store
 from gputensor.functions.manipulation.positional import along, coordinate, replaced, weighted_index, with_rank
-from gputensor.lazy import evaluate, placement, record, writes
-from gputensor.lazy.liveness import WORTH_A_GATHER
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import fortran_order, is_fortran
 
@@ -65,7 +67,7 @@ def paste(result: TensorBuffer, pieces: Iterable[Piece]) -> TensorBuffer:
     strides = whole.layout.strides
     for corner, view in pieces:
         shift = sum(index * stride for index, stride in zip(corner, strides, strict=True))
-        writes.store(whole.strided(view.shape, strides, shift), view)
+        store(whole.strided(view.shape, strides, shift), view)
     return result
 
 
@@ -115,7 +117,7 @@ def _gathered(run: Sequence[View], axis: int) -> View:
     starts = as_tensor(np.array([view.offset for view in run]) - (first.offset + bias))
     distances = within + along(starts, axis, within.ndim)
     shape = replaced(first.shape, axis, first.shape[axis] * len(run))
-    return record.gather(first, distances._view).strided(shape, contiguous(shape).strides)
+    return graph.gather(first, distances._view).strided(shape, contiguous(shape).strides)
 
 
 def _pieces(views: Sequence[View], axis: int) -> Iterator[Piece]:
@@ -137,7 +139,7 @@ def _interleaved(views: Sequence[View], axis: int, shape: Shape, dtype: DType, o
     index = coordinate(shape, axis, own(views[0]))._view
     loop, chosen = loop_of(_PICK, (INT64, INT64, dtype, dtype), dtype), views[0]
     for number, view in enumerate(views[1:], 1):
-        chosen = record.elementwise(loop, (index, np.int64(number), view, chosen), order=order)
+        chosen = graph.elementwise(loop, (index, np.int64(number), view, chosen), order=order)
     return chosen
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
 from gputensor.functions.manipulation.joining import blank, paste
 from gputensor.functions.manipulation.positional import along, part
 from gputensor.tensor.buffer import TensorBuffer

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from gputensor.core.layout import Shape, Strides, contiguous
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import own, positions
-from gputensor.lazy import record
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape, Strides
+from gputensor.engine.layout import contiguous
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -27,7 +28,7 @@ def along(vector: TensorBuffer, axis: int, ndim: int) -> TensorBuffer:
 
 def reshaped(view: View, shape: Shape) -> TensorBuffer:
     """A new array of a view's values in C order, under any shape of that size."""
-    return own(record.copy(view, order=None).strided(shape, contiguous(shape).strides))
+    return own(graph.copy(view, order=None).strided(shape, contiguous(shape).strides))
 
 
 def weighted_index(shape: Shape, weights: Strides, like: TensorBuffer) -> tuple[TensorBuffer, int]:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core.overlap import overlaps
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike
 from gputensor.dispatch.registry import implements
-from gputensor.lazy.exchange import in_host_memory
+from gputensor.engine.exchange import in_host_memory
+from gputensor.engine.overlap import overlaps
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import SUPPORTED, DType, real_dtype
-from gputensor.core.layout import Shape, Strides, layout_of
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike, as_tensor, check_writeable, own, scalar_if_0d, write
 from gputensor.dispatch.registry import implements
-from gputensor.lazy import loans, record
+from gputensor.engine import graph, loans
+from gputensor.engine.aliases import Shape, Strides
+from gputensor.engine.layout import layout_of
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import fortran_order
 
@@ -45,7 +46,7 @@ def _read_only(copy: Any) -> Any:
     return copy
 
 
-@implements(np.ndarray.getfield, shortcut=False)
+@implements(np.ndarray.getfield, on_host=False)
 def getfield(a: TensorBuffer, /, dtype: Any, offset: int = 0) -> Any:
     """The view of some bytes of each element."""
     dtype, offset = np.dtype(dtype), operator.index(offset)
@@ -72,7 +73,7 @@ def imag(val: ArrayLike) -> Any:
     if val.dtype.kind == "c":
         return getfield(val, real_dtype(val.dtype), val.itemsize // 2)
     order = fortran_order(val.ndim) if val.flags.fnc else None
-    zeros = own(record.fill(val.dtype.type(0), val.shape, val._view.storage.home, order))
+    zeros = own(graph.fill(val.dtype.type(0), val.shape, val._view.storage.home, order))
     return scalar_if_0d(zeros) if val._scalar else _read_only(zeros)
 
 
@@ -98,7 +99,7 @@ def shared_with_numpy(a: TensorBuffer) -> Any:
     return array
 
 
-@implements(np.ndarray.view, shortcut=False)
+@implements(np.ndarray.view, on_host=False)
 def view(a: TensorBuffer, /, dtype: Any = ..., type: Any = None) -> Any:
     """The same bytes as another dtype.
 
@@ -116,7 +117,7 @@ def view(a: TensorBuffer, /, dtype: Any = ..., type: Any = None) -> Any:
     return _read_only(view(a.copy(), dtype)) if retyped is None else _finish(a, retyped)
 
 
-@implements(np.ndarray.byteswap, shortcut=False)
+@implements(np.ndarray.byteswap, on_host=False)
 def byteswap(a: TensorBuffer, /, inplace: bool = False) -> Any:
     """Reverse the bytes of each number, or of each part of a complex one."""
     if inplace:

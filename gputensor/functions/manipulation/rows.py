@@ -5,10 +5,11 @@ from typing import Any
 
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.select import KEY, MINOR_KEY, key_dtype
-from gputensor.core.layout import Shape, contiguous
 from gputensor.dispatch.operands import apply, gather, home_of, own, positions
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import contiguous
 from gputensor.functions.indexing.selection import flat_pick
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -26,7 +27,7 @@ def from_rows(rows: TensorBuffer, axis: int, order: tuple[int, ...] | None = Non
         view = view.transpose((*range(axis), last, *range(axis, last)))
     if view.layout.canonical is contiguous(view.shape, order).canonical:
         return rows if axis == last else own(view)
-    return own(record.copy(view, order=order))
+    return own(graph.copy(view, order=order))
 
 
 def _distances(rows: Any, indices: Any) -> Any:
@@ -44,7 +45,7 @@ def pick(rows: Any, indices: Any) -> Any:
 
 def put_back(values: TensorBuffer, indices: TensorBuffer, shape: Shape) -> TensorBuffer:
     """Rows of zeros with the values that `pick` would read, at indices that no row repeats."""
-    rows = own(record.fill(values.dtype.type(0), (math.prod(shape),), home_of(values, indices)))
+    rows = own(graph.fill(values.dtype.type(0), (math.prod(shape),), home_of(values, indices)))
     distances = _distances(rows.reshape(shape), indices)
     flat_pick(rows._view, distances._view)._replace(distinct=True).write(values._view)
     return rows.reshape(shape)

@@ -10,12 +10,13 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import INT64
-from gputensor.core.layout import Shape
 from gputensor.core.operation import Op
 from gputensor.core.rounding import ceil_div
-from gputensor.core.storage import View
 from gputensor.dispatch.operands import ArrayLike, Axes, apply, as_tensor, check_cast, gather, home_of, own
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.storage import View
 from gputensor.functions.manipulation.positional import (
     along,
     coordinate,
@@ -24,7 +25,6 @@ from gputensor.functions.manipulation.positional import (
     weighted_index,
     with_rank,
 )
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -87,7 +87,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> TensorB
         raise ValueError(
             f"operands could not be broadcast together with shape ({a.shape[axis]},) {counts.shape}"
         )
-    sources = _sources(own(record.copy(counts._view, INT64, home=home_of(a))))
+    sources = _sources(own(graph.copy(counts._view, INT64, home=home_of(a))))
     strides = a._view.layout.strides
     across, bias = weighted_index(replaced(a.shape, axis, sources.size), replaced(strides, axis, 0), a)
     return gather(a, along(sources, axis, a.ndim) * strides[axis] + across - bias)
@@ -99,7 +99,7 @@ def resize(a: ArrayLike, new_shape: Any) -> TensorBuffer:
     flat, shape = as_tensor(a).reshape(-1), _counts(new_shape)
     size = math.prod(shape)
     if not flat.size:
-        return own(record.fill(flat.dtype.type(0), shape, home_of(flat)))
+        return own(graph.fill(flat.dtype.type(0), shape, home_of(flat)))
     enough = flat if size <= flat.size else tile(flat, ceil_div(size, flat.size))
     return reshaped(enough[:size]._view, shape)
 
@@ -117,7 +117,7 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> TensorBuffer:
     shifts = [0] * a.ndim
     for count, each in pairs:
         shifts[each] = (shifts[each] + int(count)) % (a.shape[each] or 1)
-    return _rolled(a, shifts) if any(shifts) else own(record.copy(a._view))
+    return _rolled(a, shifts) if any(shifts) else own(graph.copy(a._view))
 
 
 @differentiable("roll")
@@ -132,7 +132,7 @@ def _rolled(a: TensorBuffer, shifts: list[int]) -> TensorBuffer:
                 _MOVED, [INT64] * 5, INT64, distances, index, count, back + length * stride, back
             )
             bias = 0
-    return own(record.gather(stored, distances._view).transpose(tuple(map(order.index, range(a.ndim)))))
+    return own(graph.gather(stored, distances._view).transpose(tuple(map(order.index, range(a.ndim)))))
 
 
 _rolled.gradient("a")(lambda g, shifts: roll(g, np.negative(shifts), range(g.ndim)))
@@ -152,8 +152,8 @@ def meshgrid(
     full = tuple(tensors[axis].size for axis in axes)
     grids = []
     for given, tensor, axis in zip(xi, tensors, axes, strict=True):
-        vector = (tensor if tensor is given else own(record.copy(tensor._view, home=home))).reshape(-1)
+        vector = (tensor if tensor is given else own(graph.copy(tensor._view, home=home))).reshape(-1)
         shape = replaced((1,) * len(xi), axis, vector.size) if sparse else full
         grid = vector._view.strided(shape, replaced((0,) * len(xi), axis, vector._view.layout.strides[0]))
-        grids.append(own(record.copy(grid, order=None, home=home)) if copy else vector._derive(grid))
+        grids.append(own(graph.copy(grid, order=None, home=home)) if copy else vector._derive(grid))
     return tuple(grids)

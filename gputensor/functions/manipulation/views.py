@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib import stride_tricks
 
-from gputensor.core import layout as layouts
-from gputensor.core.layout import CACHE_SIZE, Layout, Shape
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import ArrayLike, Axes, as_tensor, axes_of, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
-from gputensor.lazy import record
+from gputensor.engine import graph, quick
+from gputensor.engine import layout as layouts
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import Layout
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer, checked_view
 from gputensor.tensor.formats import NO_BYTES, as_numbers, as_shape, fortran_order, order_letter
 from gputensor.tensor.scalars import in_numpy
@@ -98,14 +100,14 @@ def _new_shape(old: Shape, new: Any) -> Shape:
 
 
 def _copied_as(view: View, shape: Shape) -> View:
-    return View(record.copy(view, order=None).storage, view.dtype, layouts.contiguous(shape))
+    return View(graph.copy(view, order=None).storage, view.dtype, layouts.contiguous(shape))
 
 
 def _reversed_axes(view: View) -> View:
     return view.transpose(fortran_order(len(view.shape)))
 
 
-@implements(np.reshape, shortcut=False)
+@implements(np.reshape, shortcut=False, quick=quick.reshape)
 def reshape(a: ArrayLike, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> TensorBuffer:
     """The same values under another shape: a view, wherever strides allow."""
     a = as_tensor(a)
@@ -132,7 +134,7 @@ def _in_reading_order(view: View, order: Any) -> View:
     return _reversed_axes(view) if letter == "F" else view
 
 
-@implements(np.ravel, shortcut=False)
+@implements(np.ravel, shortcut=False, quick=quick.ravel)
 def ravel(a: ArrayLike, order: Any = "C") -> TensorBuffer:
     """The values in one gapless line: a view if they already are, and otherwise a copy."""
     a = as_tensor(a)
@@ -142,7 +144,7 @@ def ravel(a: ArrayLike, order: Any = "C") -> TensorBuffer:
     return own(_copied_as(view, (view.size,)))
 
 
-@implements(np.ndarray.flatten, shortcut=False)
+@implements(np.ndarray.flatten, shortcut=False, quick=quick.flatten)
 def flatten(a: TensorBuffer, /, order: Any = "C") -> TensorBuffer:
     """A copy of the values in one line."""
     return own(_copied_as(_in_reading_order(a._view, order), (a.size,)))
@@ -186,7 +188,7 @@ def atleast_3d(*arys: ArrayLike) -> Any:
 # Reordering and reversing axes.
 
 
-@implements(np.transpose, shortcut=False)
+@implements(np.transpose, shortcut=False, quick=quick.transpose)
 def transpose(a: ArrayLike, axes: Axes = None) -> TensorBuffer:
     """Permute the axes, by default reversing them. This is `np.permute_dims` too."""
     return _rearranged(np.transpose, a, axes)
@@ -222,7 +224,7 @@ def flip(m: ArrayLike, axis: Axes = None) -> Any:
     m = as_tensor(m)
     if not m.ndim:
         axes_of(axis, 0)
-        return scalar_if_0d(own(record.copy(m._view)))
+        return scalar_if_0d(own(graph.copy(m._view)))
     return _viewed(np.flip, m, axis)
 
 
@@ -255,7 +257,7 @@ def broadcast_to(array: ArrayLike, shape: Any, subok: bool = False) -> TensorBuf
     return _viewed(np.broadcast_to, array, shape)
 
 
-@implements(np.broadcast_arrays, shortcut=False)
+@implements(np.broadcast_arrays, on_host=False)
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Any, ...]:
     """Views of the arrays, all of one shape."""
     arrays: list[Any] = [
@@ -296,6 +298,10 @@ def sliding_window_view(
     return _viewed(_windows, x, window_shape, axis, int(writeable))
 
 
+# An empty view may be given strides whose reach would overflow an address.
+_HUGE_STRIDE = 1 << 48
+
+
 def _element_strides(shape: Shape, strides: Any, itemsize: int) -> tuple[int, ...]:
     """Strides in bytes as strides in elements. One that is never stepped along may be any number."""
     strides = tuple(map(operator.index, strides))
@@ -303,7 +309,8 @@ def _element_strides(shape: Shape, strides: Any, itemsize: int) -> tuple[int, ..
         raise ValueError(f"shape {shape} needs {len(shape)} strides, but {len(strides)} were given")
     if 0 not in shape and any(n > 1 and stride % itemsize for n, stride in zip(shape, strides, strict=True)):
         raise ValueError(f"strides {strides} must be multiples of the item size, {itemsize} bytes")
-    return tuple(0 if stride % itemsize else stride // itemsize for stride in strides)
+    usable = [0 if 0 in shape and abs(stride) > _HUGE_STRIDE else stride for stride in strides]
+    return tuple(0 if stride % itemsize else stride // itemsize for stride in usable)
 
 
 def as_strided(
@@ -373,7 +380,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Any, ...]:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> TensorBuffer:
+def trim_zeros(filt: ArrayLike, trim: Any = "fb", axis: Axes = None) -> TensorBuffer:
     """The view without the zeros at the front and back of some axes. Finding them reads the values."""
     np.trim_zeros(np.ones(1), trim)  # for NumPy's own check of `trim`
     filt, trim = as_tensor(filt), trim.lower()

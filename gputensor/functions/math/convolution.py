@@ -11,9 +11,9 @@ from gputensor.backends.primitives.correlate import correlate as sliding_sums
 from gputensor.core.dtypes import FLOAT32, DType
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.work import Work
 from gputensor.functions.manipulation.positional import with_rank
-from gputensor.lazy import record
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 _MODES = ("valid", "same", "full")
@@ -93,4 +93,4 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: Any = "valid") -> TensorBuffer:
     """The cross-correlation of two vectors."""
     a, v = _vectors(as_tensor(a), as_tensor(v))
     v = np.conj(v) if v.dtype.kind == "c" else v
-    return own(record.copy(_slide(v, a, mode)[::-1]._view)) if v.size > a.size else _slide(a, v, mode)
+    return own(graph.copy(_slide(v, a, mode)[::-1]._view)) if v.size > a.size else _slide(a, v, mode)

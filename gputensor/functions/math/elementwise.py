@@ -12,6 +12,7 @@ from gputensor.autograd.algebra import conj
 from gputensor.autograd.rules import differentiable, partials
 from gputensor.autograd.special import i1, sinc_slope
 from gputensor.core.dtypes import BOOL, real_dtype
+from gputensor.core.errors import NoKernel
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import WHERE, clip_ufunc, declare
 from gputensor.dispatch.operands import (
@@ -25,9 +26,9 @@ from gputensor.dispatch.operands import (
     scalar_if_0d,
     write,
 )
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
 from gputensor.dispatch.ufuncs import WEAK
-from gputensor.lazy import record
+from gputensor.engine import graph
 from gputensor.tensor.buffer import TensorBuffer
 
 # Every higher power of ten is infinite.
@@ -66,7 +67,7 @@ def _on_each_part(function: Callable[[TensorBuffer], Any], a: TensorBuffer) -> T
     return apply(_WITH_PARTS, [a.dtype, real, real], a.dtype, a, *map(function, _parts(a)))
 
 
-@implements(np.where, shortcut=False)
+@implements(np.where, broadcasts=True)
 def where(condition: ArrayLike, x: ArrayLike = NO_VALUE, y: ArrayLike = NO_VALUE, /) -> Any:
     """Elements of `x` where the condition holds, else of `y`. With the condition alone, its indices."""
     if x is NO_VALUE:
@@ -78,7 +79,7 @@ def where(condition: ArrayLike, x: ArrayLike = NO_VALUE, y: ArrayLike = NO_VALUE
     # A Python number is converted as NumPy's own function converts it.
     operands = [np.where(True, each, dtype.type(0))[()] if type(each) in WEAK else each for each in choices]
     loop = loop_of(WHERE, (BOOL, dtype, dtype), dtype)
-    return own(record.elementwise(loop, [as_tensor(condition)._view, *operands]))
+    return own(graph.elementwise(loop, [as_tensor(condition)._view, *operands]))
 
 
 def _clip(a: ArrayLike, min: ArrayLike = None, max: ArrayLike = None, out: Out = None, **kwargs: Any) -> Any:
@@ -169,7 +170,7 @@ def round_(a: ArrayLike, decimals: int = 0, out: Out = None) -> Any:
     if a.dtype.kind == "c":
         return deliver(_on_each_part(lambda part: round_(part, decimals), a), out, "unsafe")
     if a.dtype.kind in "iu" and decimals >= 0:
-        return deliver(own(record.copy(a._view)), out, "unsafe")
+        return deliver(own(graph.copy(a._view)), out, "unsafe")
     if not decimals:
         return np.rint(a, out=out)
     # NumPy builds the power by multiplying, and keeps every step in the dtype of the result.
@@ -215,7 +216,7 @@ def nan_to_num(
         return result
 
     inexact = source.dtype.kind in "fc"
-    result = _on_each_part(replaced, source) if inexact else own(record.copy(source._view))
+    result = _on_each_part(replaced, source) if inexact else own(graph.copy(source._view))
     if copy or source._scalar:
         return scalar_if_0d(result)
     if inexact:

@@ -6,10 +6,11 @@ import numpy as np
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT64, DType
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, check_cast, gather, home_of, own, scalar_if_0d
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
 from gputensor.functions.manipulation.positional import reshaped
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -81,7 +82,7 @@ def polyval(p: Any, x: Any) -> Any:
     if isinstance(x, np.poly1d):
         raise NoKernel
     p, x = as_tensor(p), as_tensor(x)
-    total = own(record.fill(x.dtype.type(0), x.shape, home_of(p, x)))
+    total = own(graph.fill(x.dtype.type(0), x.shape, home_of(p, x)))
     for coefficient in p:
         total = total * x + coefficient
     return total

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.core.layout import broadcast_shapes
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own
 from gputensor.dispatch.registry import implements
 from gputensor.dispatch.ufuncs import WEAK
-from gputensor.lazy import record
+from gputensor.engine import graph
+from gputensor.engine.layout import broadcast_shapes
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -17,7 +17,7 @@ def _together(*values: ArrayLike) -> list[Any]:
     tensors = [each if type(each) in WEAK else as_tensor(each) for each in values]
     home = home_of(*[each for each in tensors if isinstance(each, TensorBuffer)])
     return [
-        own(record.copy(each._view, home=home))
+        own(graph.copy(each._view, home=home))
         if isinstance(each, TensorBuffer) and each.size > 1 and each._view.storage.home is not home
         else each
         for each in tensors

@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import BOOL, FLOAT32, INT64, DType
-from gputensor.core.layout import CACHE_SIZE, Shape, contiguous, reshaped
+from gputensor.core.errors import NoKernel
 from gputensor.core.ops import UFUNCS
 from gputensor.core.reduction import ReductionKind, identity, reduction_of
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import (
     NO_VALUE,
     ArrayLike,
@@ -29,8 +29,11 @@ from gputensor.dispatch.operands import (
     own,
     positions,
 )
-from gputensor.dispatch.registry import NoKernel, implements
-from gputensor.lazy import record
+from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import contiguous, reshaped
+from gputensor.engine.storage import View
 from gputensor.tensor.buffer import TensorBuffer
 
 # Associative and commutative, so any order of combining will do.
@@ -83,7 +86,7 @@ def run_reduction(
     view, shape = a._view, result_shape(a.shape, axes, keepdims)
     if not axes:
         view, axes = view.strided((*a.shape, 1), (*view.layout.strides, 0)), (a.ndim,)
-    result = record.reduce(reduction_of(kind, UFUNCS[ufunc][0], dtype), view, axes, divisor)
+    result = graph.reduce(reduction_of(kind, UFUNCS[ufunc][0], dtype), view, axes, divisor)
     return own(View(result.storage, result.dtype, reshaped(result.layout, shape) or contiguous(shape)))
 
 
@@ -103,13 +106,13 @@ def _in_order(
     if len(axes) != 1 or not a.size:
         raise NoKernel
     last = ufunc.accumulate(a, axes[0], dtype)[(slice(None),) * axes[0] + (slice(-1, None),)]
-    return own(record.copy(last.reshape(result_shape(a.shape, axes, keepdims))._view))  # type: ignore[attr-defined]
+    return own(graph.copy(last.reshape(result_shape(a.shape, axes, keepdims))._view))  # type: ignore[attr-defined]
 
 
 @differentiable("reduce")
 def _of_nothing(a: TensorBuffer, neutral: Any, shape: Shape) -> TensorBuffer:
     """The reduction of an empty array, which is tracked if that is."""
-    return own(record.fill(neutral, shape, home_of(a)))
+    return own(graph.fill(neutral, shape, home_of(a)))
 
 
 _of_nothing.gradient("a")(lambda: None)
@@ -171,7 +174,7 @@ def reduce(
         neutral = identity(UFUNCS[ufunc][0], dtype)
         result = _of_nothing(a, neutral, result_shape(a.shape, axes, keepdims))
     if has_initial:
-        result = as_tensor(ufunc(first, result))
+        result = as_tensor(ufunc(first, result))  # type: ignore[arg-type]
     return deliver(result, out, "unsafe")
 
 
@@ -272,11 +275,11 @@ def _extreme(
         check_cast(out.dtype, INT64)
     if not a.size:
         return deliver(
-            own(record.fill(np.int64(0), result_shape(a.shape, axes, keepdims), home_of(a))), out, "unsafe"
+            own(graph.fill(np.int64(0), result_shape(a.shape, axes, keepdims), home_of(a))), out, "unsafe"
         )
     result = run_reduction(kind, ufunc, a, axes, keepdims, a.dtype)
     return deliver(
-        result if result._view.layout.contiguous else own(record.copy(result._view, order=None)),
+        result if result._view.layout.contiguous else own(graph.copy(result._view, order=None)),
         out,
         "unsafe",
     )

@@ -11,13 +11,13 @@ import numpy as np
 from gputensor.autograd.rules import partials
 from gputensor.autograd.ufuncs import CLIP_RULES
 from gputensor.core.dtypes import DType
-from gputensor.core.layout import CACHE_SIZE
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import UFUNCS, clip_ufunc, declare
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import own
-from gputensor.dispatch.registry import REWRITES
-from gputensor.lazy import record
+from gputensor.engine import graph
+from gputensor.engine.hooks import REWRITES
+from gputensor.engine.storage import View
 
 #: A loop, and the operands to give it.
 Bound = tuple[Loop, list[Any]]
@@ -54,7 +54,7 @@ def _any_negative(exponent: Any, dtype: DType) -> bool:
     distinct = exponent.strided(
         tuple(n if step else 1 for n, step in zip(exponent.shape, strides, strict=True)), strides
     )
-    return bool(np.min(own(record.copy(distinct, dtype))) < 0)
+    return bool(np.min(own(graph.copy(distinct, dtype))) < 0)
 
 
 def _power(loop: Loop, operands: list[Any]) -> Bound:

@@ -10,10 +10,10 @@ from gputensor.autograd.folds import of_accumulation
 from gputensor.autograd.rules import differentiable, is_tracked
 from gputensor.backends.primitives.scan import reduce_segments, scan
 from gputensor.core.dtypes import INT64, DType
-from gputensor.core.layout import CACHE_SIZE, Shape, describe
+from gputensor.core.errors import NoKernel
 from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import UFUNCS
-from gputensor.core.storage import View
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import (
     ArrayLike,
     Out,
@@ -25,8 +25,11 @@ from gputensor.dispatch.operands import (
     own,
     positions,
 )
-from gputensor.dispatch.registry import NoKernel, implements
-from gputensor.lazy.work import Work
+from gputensor.dispatch.registry import implements
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import describe
+from gputensor.engine.storage import View
+from gputensor.engine.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 # These may be regrouped, and so run in parallel along a line. Any other walks each line in order.

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import power_above
-from gputensor.dispatch import hosted
+from gputensor.dispatch.fallback import fall_back
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_writeable, own
-from gputensor.dispatch.registry import NoKernel
+from gputensor.engine import graph
 from gputensor.functions.random.stream import Draw, Parameter, Stream, computed, shape_of
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 _LARGEST_COUNT = np.nextafter(2.0**63, 0)
@@ -280,7 +280,7 @@ class Distributions:
         while levels[-1].shape[-1] > 1:
             levels.append(levels[-1][..., ::2] + levels[-1][..., 1::2])
         counts: ArrayLike = own(
-            record.copy(as_tensor(n)[..., None]._view.broadcast_to((*draw.shape, 1)), home=draw.home)
+            graph.copy(as_tensor(n)[..., None]._view.broadcast_to((*draw.shape, 1)), home=draw.home)
         )
         for parent, children in zip(levels[:0:-1], levels[-2::-1], strict=True):
             share = children[..., ::2] / np.where(parent > 0, parent, 1)
@@ -321,7 +321,7 @@ class Distributions:
     def _fall_back(self, name: str, *args: Any) -> Any:
         """Have NumPy draw, seeded from the stream."""
         method = getattr(np.random.default_rng(self._stream._reserve(1)), name)
-        return hosted.fall_back(f"DeviceGenerator.{name}", method, args, {}, self._stream._home(*args))
+        return fall_back(f"DeviceGenerator.{name}", method, args, {}, self._stream._home(*args))
 
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Any = None) -> Any:
         """Good items in a sample without replacement. A fallback."""

@@ -10,9 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.device import Device, DeviceLike
 from gputensor.core.dtypes import FLOAT64, INT64, DType, is_supported
-from gputensor.core.layout import Shape
 from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_writeable
+from gputensor.engine.aliases import Shape
 from gputensor.functions.manipulation.positional import reshaped
 from gputensor.functions.random.distributions import Distributions, judge, numbers
 from gputensor.functions.random.stream import Draw, Parameter, Stream, computed, shape_of

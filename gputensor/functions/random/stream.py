@@ -5,19 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from gputensor.core import recording
 from gputensor.core.device import Device, DeviceLike, requested
 from gputensor.core.dtypes import FLOAT64, INT64, UINT64, DType
-from gputensor.core.layout import Shape, broadcast_shapes
 from gputensor.core.operation import Op
-from gputensor.core.recording import recordings
 from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import Out, apply, as_tensor, home_of, own, scalar_if_0d, write
+from gputensor.engine import evaluate, graph, recording
+from gputensor.engine.aliases import Shape
+from gputensor.engine.layout import broadcast_shapes
+from gputensor.engine.lock import lock
+from gputensor.engine.recording import recordings
+from gputensor.engine.storage import HOST_DEVICE
 from gputensor.functions.manipulation.positional import reshaped
 from gputensor.functions.random import philox, samplers
-from gputensor.lazy import evaluate, record
-from gputensor.lazy.pending import lock
-from gputensor.lazy.placement import HOST_DEVICE
 from gputensor.replay import redraws
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape
@@ -124,7 +124,7 @@ class Draw:
 
     def _apply(self, op: Op, dtype: DType, bytes_each: int, *parameters: Parameter) -> TensorBuffer:
         # One variate has an axis until `finish`, so that arithmetic never makes a scalar of it.
-        places = own(record.positions(self.shape or (1,), self.home))
+        places = own(graph.positions(self.shape or (1,), self.home))
         reserve = partial(self._stream._reserve, ceil_div(places.size * bytes_each, 16))
         active = recordings and recording.current()
         stream = redraws.fed_words(active, self.home, reserve) if active else reserve()

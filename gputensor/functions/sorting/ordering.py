@@ -9,11 +9,12 @@ from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
 from gputensor.backends.primitives import sort as primitives
 from gputensor.core.dtypes import INT64
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import NO_VALUE, ArrayLike, as_tensor, home_of, own, scalar_if_0d
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.work import Work
 from gputensor.functions.manipulation.rows import as_rows, complex_keys, from_rows, permuted, pick
-from gputensor.lazy import record
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -36,7 +37,7 @@ def _sort_rows(a: TensorBuffer, *, indexed: bool) -> TensorBuffer:
 def _reordered(a: TensorBuffer, order: TensorBuffer) -> Any:
     """Whole rows in another order. Columns get a tiled copy first, so that the reads stay close together."""
     return permuted(
-        a if a._view.layout.contiguous or a.ndim == 1 else own(record.copy(a._view, order=None)), order
+        a if a._view.layout.contiguous or a.ndim == 1 else own(graph.copy(a._view, order=None)), order
     )
 
 
@@ -131,7 +132,7 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
         raise ValueError("all keys need to be the same shape")
     if not columns[0].ndim:
         normalize_axis_index(axis, 1)
-        return scalar_if_0d(own(record.fill(np.int64(0), (), home_of(*columns))))
+        return scalar_if_0d(own(graph.fill(np.int64(0), (), home_of(*columns))))
     axis = normalize_axis_index(axis, columns[0].ndim)
     return from_rows(order_of_rows(*(_axis_last(column, axis)[0] for column in columns)), axis)
 
@@ -160,7 +161,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLi
     dtype = np.promote_types(table.dtype, needles.dtype)
     entries, values = as_tensor(table, dtype)._view, as_tensor(needles, dtype)._view
     if not entries.size:
-        return scalar_if_0d(own(record.fill(np.int64(0), values.shape, home_of(table, needles))))
+        return scalar_if_0d(own(graph.fill(np.int64(0), values.shape, home_of(table, needles))))
     with Work(entries, values) as work:
         result = work.empty(values.shape, INT64)
         primitives.search(work.backend, work.contiguous(entries), work.fused(values), result, right)

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.core.dtypes import INT64
-from gputensor.dispatch import hosted
 from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted
 from gputensor.functions.manipulation.rows import pick
 from gputensor.functions.sorting.ordering import order_of_rows, searchsorted, sorted_rows
-from gputensor.lazy import record
 
 # Integers are counted in a table if it has at most this many entries for each of them. A larger one costs
 # more to clear and search than a sort.
@@ -146,7 +145,7 @@ def unique_values(x: ArrayLike) -> Any:
 def _contains(members: Any, elements: Any) -> Any:
     """Whether each element equals one of the flat `members`."""
     if not (members.size and elements.size):
-        return own(record.fill(np.False_, elements.shape, home_of(members, elements)))
+        return own(graph.fill(np.False_, elements.shape, home_of(members, elements)))
     if members.size <= _FEW_VALUES:
         return reduce(operator.or_, (elements == members[k, ...] for k in range(members.size)))
     if members.dtype.kind in "biu" and elements.dtype.kind in "biu":

@@ -12,11 +12,11 @@ from gputensor.backends.primitives.select import MAX_ORDERED
 from gputensor.core.dtypes import INT64
 from gputensor.dispatch.operands import NO_VALUE, ArrayLike, as_tensor, own
 from gputensor.dispatch.registry import implements
+from gputensor.engine import hooks
+from gputensor.engine.work import Work
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.manipulation.rows import as_rows, complex_keys, from_rows, permuted, pick, put_back
 from gputensor.functions.sorting.ordering import mirrored
-from gputensor.lazy.work import Work
-from gputensor.tensor import hooks
 from gputensor.tensor.buffer import TensorBuffer
 
 # Each further kth is another selection, and this many cost about as much as one sort.

@@ -18,8 +18,8 @@ from gputensor.dispatch.operands import (
     scalar_if_0d,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
 from gputensor.functions.manipulation.positional import reshaped, with_rank
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -61,7 +61,7 @@ def average(
     if not returned:
         return mean
     totals = as_tensor(total)._view.broadcast_to(mean.shape)
-    return mean, scalar_if_0d(own(record.copy(totals, home=home_of(a, as_tensor(total)))))
+    return mean, scalar_if_0d(own(graph.copy(totals, home=home_of(a, as_tensor(total)))))
 
 
 def _variables(m: TensorBuffer, dtype: Any, transposed: bool) -> TensorBuffer:
@@ -117,7 +117,7 @@ def cov(
     )
     samples: ArrayLike = _variables(m, dtype, not rowvar and m.ndim != 1)
     if not len(samples):
-        return own(record.fill(np.float64(0), (0, 0), home_of(m)))
+        return own(graph.fill(np.float64(0), (0, 0), home_of(m)))
     for other in others:
         rows = _variables(other, dtype, not rowvar and other.ndim == 2 and len(other) != 1)
         samples = np.concatenate((samples, rows))

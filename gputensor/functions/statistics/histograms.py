@@ -16,6 +16,7 @@ from gputensor.backends.base import TABLE_CACHES
 from gputensor.backends.primitives.scatter import count
 from gputensor.core.device import Device
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from gputensor.core.errors import NoKernel
 from gputensor.core.operation import Op, loop_of
 from gputensor.core.ops import ADD
 from gputensor.dispatch.operands import (
@@ -28,12 +29,12 @@ from gputensor.dispatch.operands import (
     lacks_float64,
     own,
 )
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.work import Work
 from gputensor.functions.indexing.bounds import index_ranges, ranges_of
 from gputensor.functions.indexing.selection import flat_pick
 from gputensor.functions.indexing.taking import settled
-from gputensor.lazy import placement, record
-from gputensor.lazy.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
 # NumPy's estimators differ between its versions. They are plain NumPy code, so they run on the device.
@@ -65,7 +66,7 @@ def _counted(slots: TensorBuffer, size: int, weights: TensorBuffer | None = None
     """How often each of `range(size)` occurs, or the sum of its weights, in their dtype."""
     if weights is not None or not slots.size:
         dtype = INT64 if weights is None else weights.dtype
-        sums = own(record.fill(dtype.type(0), (size,), home_of(slots, slots if weights is None else weights)))
+        sums = own(graph.fill(dtype.type(0), (size,), home_of(slots, slots if weights is None else weights)))
         if weights is not None:
             flat_pick(sums._view, slots._view).write(weights._view, loop_of(ADD, (dtype, dtype), dtype))
         return sums
@@ -150,7 +151,7 @@ def _even_guess(edges: NDArray[Any]) -> tuple[DType, Any, Any] | None:
 def _prepared(raw: bytes, dtype: DType, home: Device | None) -> tuple[TensorBuffer, Any]:
     """Edges as a table on a device, which nobody writes to, and their `_even_guess`."""
     edges = np.frombuffer(raw, dtype)
-    return own(placement.settle(edges, home, copy=True)), _even_guess(edges)
+    return own(graph.settle(edges, home, copy=True)), _even_guess(edges)
 
 
 TABLE_CACHES.append(_prepared.cache_clear)

@@ -9,6 +9,7 @@ import numpy as np
 from gputensor.autograd.algebra import flat_at_zero
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType, real_dtype
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import (
     NO_VALUE,
     ArrayLike,
@@ -21,7 +22,7 @@ from gputensor.dispatch.operands import (
     device_dtype,
     lacks_float64,
 )
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
 from gputensor.functions.math import reductions
 from gputensor.functions.math.reductions import run_reduction
 from gputensor.tensor.buffer import TensorBuffer

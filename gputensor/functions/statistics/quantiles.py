@@ -9,7 +9,7 @@ import numpy as np
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT32, INT64
-from gputensor.dispatch import hosted
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import (
     NO_VALUE,
     ArrayLike,
@@ -22,9 +22,9 @@ from gputensor.dispatch.operands import (
     own,
     positions,
 )
-from gputensor.dispatch.registry import NoKernel, implements
+from gputensor.dispatch.registry import implements
+from gputensor.engine import graph, hosted
 from gputensor.functions.sorting.ordering import sorted_rows
-from gputensor.lazy import record
 from gputensor.tensor.buffer import TensorBuffer
 
 # The continuous methods' alpha and beta (Hyndman and Fan, "Sample quantiles in statistical packages").
@@ -71,7 +71,7 @@ class _Sorted:
             result = result.reshape(result.shape[: result.ndim - len(self.shape)] + self._kept_shape)
         if broadcasts and isinstance(out, (TensorBuffer, np.ndarray)):
             result = result._derive(result._view.broadcast_to(out.shape))
-        return deliver(own(record.copy(result._view, order=None)), out, casting)
+        return deliver(own(graph.copy(result._view, order=None)), out, casting)
 
 
 def _median(numpy: Callable[..., Any], a: ArrayLike, axis: Axes, out: Out, keepdims: Any) -> Any:

@@ -1,0 +1,292 @@
+"""The compiled half of TensorBuffer: its operators, its subscripts, and both of NumPy's protocols.
+
+Each tries the engine's short ways, and otherwise calls the Python half, by a method whose name starts with `_`.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE
+
+from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, functions
+from gputensor.engine.dtypes cimport BOOL, FLOAT64, INT64, is_inexact, is_integer, make_scalar
+from gputensor.engine.handle cimport SCALAR, Handle, is_ours, readable
+from gputensor.engine.indexing cimport get_item, item_at, set_item
+from gputensor.engine.settings cimport settings
+from gputensor.engine.storage cimport recordings
+from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
+
+import numpy as np
+
+from gputensor.engine import hooks, quick
+
+cnp.import_array()
+
+cdef Ufunc ADD = ufunc_of(np.add), SUBTRACT = ufunc_of(np.subtract), MULTIPLY = ufunc_of(np.multiply)
+cdef Ufunc DIVIDE = ufunc_of(np.divide), FLOOR_DIVIDE = ufunc_of(np.floor_divide)
+cdef Ufunc REMAINDER = ufunc_of(np.remainder), POWER = ufunc_of(np.power), SQUARE = ufunc_of(np.square)
+cdef Ufunc ROOT = ufunc_of(np.sqrt), RECIPROCAL = ufunc_of(np.reciprocal)
+cdef Ufunc LEFT_SHIFT = ufunc_of(np.left_shift), RIGHT_SHIFT = ufunc_of(np.right_shift)
+cdef Ufunc AND = ufunc_of(np.bitwise_and), OR = ufunc_of(np.bitwise_or), XOR = ufunc_of(np.bitwise_xor)
+cdef Ufunc NEGATIVE = ufunc_of(np.negative), POSITIVE = ufunc_of(np.positive)
+cdef Ufunc ABSOLUTE = ufunc_of(np.absolute), INVERT = ufunc_of(np.invert)
+# In the order of Python's numbers for them.
+cdef tuple COMPARISONS = tuple(
+    [ufunc_of(each) for each in (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)]
+)
+cdef object matmul = np.matmul, divmod_ufunc = np.divmod, transpose = np.transpose, reshape = np.reshape
+cdef object ndarray = np.ndarray, quick_transpose = quick.transpose, quick_reshape = quick.reshape
+cdef object quick_copy = quick.copy_method
+
+
+cdef inline object unary(Ufunc ufunc, object a):
+    result = ufunc.call(a, None, None, True)
+    return hooks.operate(ufunc.ufunc, (a,)) if result is None else result
+
+
+cdef object by_long_way(object ufunc, object a, object b):
+    return a._operate(ufunc, b, False) if isinstance(a, Array) else b._operate(ufunc, a, True)
+
+
+cdef inline object binary(Ufunc ufunc, object a, object b):
+    result = ufunc.call(a, b, None, True)
+    return by_long_way(ufunc.ufunc, a, b) if result is None else result
+
+
+cdef inline object in_place(Ufunc ufunc, Handle a, object b):
+    if a.marks & SCALAR and not recordings:
+        return NotImplemented  # so Python rebinds the name
+    result = None if a.marks & SCALAR else ufunc.call(a, b, a, True)
+    return a._operate_in_place(ufunc.ufunc, b) if result is None else result
+
+
+cdef Ufunc unary_power(object base, object exponent):
+    """The ufunc that an ndarray's `**` uses in place of `np.power`, if there is one."""
+    if not isinstance(base, Handle) or (<Handle>base).marks & SCALAR:
+        return None
+    if type(exponent) is int:
+        return SQUARE if exponent == 2 else RECIPROCAL if exponent == -1 and is_inexact((<Handle>base).code) else None
+    return ROOT if type(exponent) is float and exponent == 0.5 and is_inexact((<Handle>base).code) else None
+
+
+cdef inline char *one_value(Handle array) except? NULL:
+    """The address of its value, if it has no axes and that is at hand."""
+    return NULL if array.arrangement.ndim or recordings else readable(array)
+
+
+@cython.no_gc
+cdef class Array(Handle):
+    """What TensorBuffer does without running any Python."""
+
+    def __add__(a, b):
+        return binary(ADD, a, b)
+
+    def __sub__(a, b):
+        return binary(SUBTRACT, a, b)
+
+    def __mul__(a, b):
+        return binary(MULTIPLY, a, b)
+
+    def __truediv__(a, b):
+        return binary(DIVIDE, a, b)
+
+    def __floordiv__(a, b):
+        return binary(FLOOR_DIVIDE, a, b)
+
+    def __mod__(a, b):
+        return binary(REMAINDER, a, b)
+
+    def __lshift__(a, b):
+        return binary(LEFT_SHIFT, a, b)
+
+    def __rshift__(a, b):
+        return binary(RIGHT_SHIFT, a, b)
+
+    def __and__(a, b):
+        return binary(AND, a, b)
+
+    def __or__(a, b):
+        return binary(OR, a, b)
+
+    def __xor__(a, b):
+        return binary(XOR, a, b)
+
+    def __pow__(a, b, modulus):
+        if modulus is not None:
+            return NotImplemented
+        cdef Ufunc ufunc = unary_power(a, b)
+        return binary(POWER, a, b) if ufunc is None else unary(ufunc, a)
+
+    def __matmul__(a, b):
+        if is_ours(a) and is_ours(b):
+            return call_entry(functions[matmul], (a, b), None, False)
+        return by_long_way(matmul, a, b)
+
+    def __divmod__(a, b):
+        return by_long_way(divmod_ufunc, a, b)
+
+    def __richcmp__(self, other, int operation):
+        return binary(<Ufunc>COMPARISONS[operation], self, other)
+
+    def __neg__(self):
+        return unary(NEGATIVE, self)
+
+    def __pos__(self):
+        return unary(POSITIVE, self)
+
+    def __abs__(self):
+        return unary(ABSOLUTE, self)
+
+    def __invert__(self):
+        return unary(INVERT, self)
+
+    def __iadd__(self, other):
+        return in_place(ADD, self, other)
+
+    def __isub__(self, other):
+        return in_place(SUBTRACT, self, other)
+
+    def __imul__(self, other):
+        return in_place(MULTIPLY, self, other)
+
+    def __itruediv__(self, other):
+        return in_place(DIVIDE, self, other)
+
+    def __ifloordiv__(self, other):
+        return in_place(FLOOR_DIVIDE, self, other)
+
+    def __imod__(self, other):
+        return in_place(REMAINDER, self, other)
+
+    def __ilshift__(self, other):
+        return in_place(LEFT_SHIFT, self, other)
+
+    def __irshift__(self, other):
+        return in_place(RIGHT_SHIFT, self, other)
+
+    def __iand__(self, other):
+        return in_place(AND, self, other)
+
+    def __ior__(self, other):
+        return in_place(OR, self, other)
+
+    def __ixor__(self, other):
+        return in_place(XOR, self, other)
+
+    def __ipow__(self, other):
+        cdef Ufunc ufunc = unary_power(self, other)
+        return in_place(POWER, self, other) if ufunc is None else ufunc.ufunc(self, out=self)
+
+    def __imatmul__(self, other):
+        return self._operate_in_place(matmul, other)
+
+    def __getitem__(self, key):
+        return get_item(self, key)
+
+    def __setitem__(self, key, value):
+        set_item(self, key, value)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete array elements; np.delete returns a copy without them")
+
+    def __len__(self):
+        if not self.arrangement.ndim:
+            raise TypeError("len() of unsized object")
+        return self.arrangement.lengths[0]
+
+    def __iter__(self):
+        if not self.arrangement.ndim:
+            raise TypeError("iteration over a 0-d array")
+        cdef Items items = Items.__new__(Items)
+        items.array = self
+        return items
+
+    def __bool__(self):
+        cdef char *data = one_value(self)
+        if data == NULL:
+            return self._as_number(bool)
+        return data[0] != 0 if self.code == BOOL else bool(make_scalar(data, self.code))
+
+    def __float__(self):
+        cdef char *data = one_value(self)
+        return (<double *>data)[0] if data != NULL and self.code == FLOAT64 else self._as_number(float)
+
+    def __int__(self):
+        cdef char *data = one_value(self)
+        return (<long long *>data)[0] if data != NULL and self.code == INT64 else self._as_number(int)
+
+    def __index__(self):
+        cdef char *data = one_value(self)
+        return (<long long *>data)[0] if data != NULL and self.code == INT64 else self._as_index()
+
+    def __hash__(self):
+        if not self.marks & SCALAR:
+            raise TypeError("unhashable type: 'TensorBuffer' (only a scalar, such as x[0], has a hash)")
+        cdef char *data = one_value(self)
+        return hash(self._logged() if data == NULL else make_scalar(data, self.code))
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func, types, tuple args not None, dict kwargs):
+        cdef Entry entry = functions.get(func)
+        if entry is not None and entry.creates:
+            if entry.quick is not None and not (kwargs or settings.requires_grad):
+                if (result := entry.quick(*args)) is not None:
+                    return result
+        elif entry is not None:
+            for each in types:
+                if each is not type(self) and each is not ndarray:
+                    break
+            else:
+                return call_entry(entry, args, kwargs, False)
+        return hooks.array_function(self, func, types, args, kwargs or {})
+
+    @property
+    def T(self):
+        result = quick_transpose(self)
+        return hooks.function(transpose, (self,), {}) if result is None else result
+
+    def reshape(self, *shape, order="C", copy=None):
+        """The same values under another shape: a view, wherever strides allow."""
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
+        args = (self, shape[0] if len(shape) == 1 else shape)
+        if order == "C" and copy is None:
+            return call_entry(functions[reshape], args, None, True)
+        return call_entry(functions[reshape], args, {"order": order, "copy": copy}, False)
+
+    def transpose(self, *axes):
+        """The view with its axes permuted, by default reversed."""
+        return call_entry(functions[transpose], (self, axes[0] if len(axes) == 1 else axes or None), None, False)
+
+    def copy(self, order="C"):
+        """A copy, by default in C order."""
+        result = quick_copy(self) if order == "C" else None
+        return hooks.function(ndarray.astype, (self, self.kind, order or "C"), {}) if result is None else result
+
+
+@cython.final
+@cython.no_gc
+cdef class Items:
+    """The items along an array's first axis. Elements on a device are left to `_elements`, which reads ahead."""
+
+    cdef Handle array
+    cdef Py_ssize_t index
+    cdef object rest
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.rest is not None:
+            return next(self.rest)
+        cdef Handle array = self.array
+        if array is None or not array.arrangement.ndim or self.index >= array.arrangement.lengths[0]:
+            raise StopIteration
+        if (item := item_at(array, self.index)) is None:
+            if array.arrangement.ndim == 1:
+                self.rest = array[self.index :]._elements()
+                return next(self.rest)
+            item = array[self.index]
+        self.index += 1
+        return item

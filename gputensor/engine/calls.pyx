@@ -1,0 +1,204 @@
+"""The entries of NumPy's two protocols: each call goes to NumPy on the host, or to our implementation.
+
+1. A function's `quick` way, if it has one, gets the first try.
+2. The operands are surveyed. If none is tracked, and the router leaves that much work on them to the host,
+   NumPy's own function runs.
+3. Otherwise the implementation runs. If it declines or fails, `dispatch.protocols` decides what follows.
+"""
+
+cimport cython
+
+from gputensor.engine.handle cimport SCALAR, Handle, is_ours
+from gputensor.engine.hosted cimport Survey, survey
+from gputensor.engine.route cimport choose, stays_on_host
+from gputensor.engine.settings cimport settings, threshold, wants_float_errors
+from gputensor.engine.storage cimport host_device
+from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
+
+from types import MethodDescriptorType, MethodType
+
+from numpy import ndarray
+
+from gputensor.core.errors import NoGradient, NoKernel
+from gputensor.engine import hooks
+
+
+cdef extern from "Python.h":
+    """
+    #define MARK_AS_METHOD(type) (((PyTypeObject *)(type))->tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR)
+    """
+    void MARK_AS_METHOD(void *kind)
+
+#: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
+functions = {}
+FUNCTIONS = functions
+cdef double SURELY_FITS = 2.0**27
+cdef tuple DECLINING = (NoKernel, NoGradient, TypeError, ValueError)
+
+
+@cython.final
+cdef class Entry:
+    """How to run one of NumPy's functions, `key`. `dispatch.registry.implements` describes the rest."""
+
+    def __init__(
+        self, key, function, creates=False, may_grow=False, broadcasts=False, never_on_host=False, work=None
+    ):
+        self.key, self.name, self.function, self.work = key, getattr(key, "__name__", key), function, work
+        self.creates, self.may_grow, self.broadcasts = creates, may_grow, broadcasts
+        self.never_on_host = never_on_host
+        # NumPy's dispatcher would look for our arrays again, and find any that an array of objects holds.
+        self.on_host = getattr(key, "_implementation", key)
+        self.method = getattr(ndarray, self.name or "", None)
+        self.is_unbound_method = type(key) is MethodDescriptorType
+
+
+cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) except -1:
+    cdef double work = found.largest
+    if found.is_tracked:
+        return False
+    if found.home is host_device and found.at_hand:
+        # Our function refuses a result that a system which overcommits would let NumPy start to fill.
+        is_plain = not (found.is_tagged or (found.product > SURELY_FITS and (found.differ or not entry.broadcasts)))
+        return (is_plain or not entry.may_grow) and stays_on_host(0, host_device)
+    if entry.may_grow:  # if this bound is not small, its implementation will ask with the true size
+        if not found.at_hand or found.is_tagged:
+            return False
+        if found.differ or not entry.broadcasts:
+            work = found.product
+    if entry.work is not None and found.largest < settings.min_device_size:
+        if work >= settings.min_device_size or not entry.may_grow:
+            work = max(found.largest, entry.work(*args, **(kwargs or {})))
+    cdef Py_ssize_t size = <Py_ssize_t>min(work, 2.0**62)
+    if found.at_hand and stays_on_host(size, found.home):
+        return True
+    if entry.may_grow or not (found.at_hand or size < threshold()):
+        return False
+    return choose(found.views(), size, host_device, None, None).device is host_device and (
+        survey(args, kwargs, host_device).at_hand
+    )
+
+
+def is_left_to_numpy(tuple args not None, dict kwargs=None):
+    """Whether the router leaves work on these operands to NumPy, with all of them in host memory."""
+    return runs_in_numpy(plain_entry, survey(args, kwargs, host_device), args, kwargs)
+
+
+cdef Entry plain_entry = Entry(None, None)
+
+
+@cython.final
+cdef class Call:
+    """A call of `numpy`, called `name`, as `entry` implements it. That takes `first` before `args`."""
+
+    cdef readonly Entry entry
+    cdef readonly object numpy, name
+    cdef readonly tuple first, args
+    cdef readonly dict kwargs
+
+    def __init__(self, Entry entry not None, numpy, name, tuple first not None, tuple args not None, dict kwargs):
+        self.entry, self.numpy, self.name, self.first = entry, numpy, name, first
+        self.args, self.kwargs = args, kwargs or {}
+
+    def implementation(self):
+        """Call our function, and nothing else."""
+        return self.entry.function(*self.first, *self.args, **self.kwargs)
+
+    def run(self):
+        """Make the call from its second step on."""
+        on_host = self.numpy if self.first else self.entry.on_host
+        return dispatch(self.entry, on_host, self.numpy, self.name, self.first, self.args, self.kwargs)
+
+
+cdef object dispatch(Entry entry, object on_host, object numpy, object name, tuple first, tuple args, dict kwargs):
+    """Steps 2 and 3. `on_host` is NumPy's function to run on ndarrays, or None if it has none."""
+    cdef Survey found = None
+    cdef bint in_numpy = False
+    try:
+        if on_host is not None and not entry.never_on_host:
+            found = survey(args, kwargs, host_device)
+            if in_numpy := runs_in_numpy(entry, found, args, kwargs):
+                return found.run(on_host, args, kwargs)
+            found = None
+        if not (settings.requires_grad or wants_float_errors()):
+            everything = first + args if first else args
+            return entry.function(*everything, **kwargs) if kwargs else entry.function(*everything)
+    except DECLINING as error:
+        if in_numpy and not isinstance(error, ValueError):
+            raise
+        failure = error
+    else:
+        return hooks.attempt(Call(entry, numpy, name, first, args, kwargs))
+    try:  # outside the handler, so that a fallback's own errors do not seem to come from this one
+        return hooks.recover(failure, Call(entry, numpy, name, first, args, kwargs))
+    finally:
+        failure = None
+
+
+cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
+    """`as_method` says that NumPy's method of the same name takes these arguments too."""
+    if entry.quick is not None and not kwargs and (result := entry.quick(*args)) is not None:
+        return result
+    on_host = entry.on_host
+    if len(args) and isinstance(args[0], Handle) and (<Handle>args[0]).marks & SCALAR:
+        on_host = None if entry.is_unbound_method else on_host
+    elif as_method:
+        on_host = entry.method
+    return dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs)
+
+
+def call(func, tuple args not None, dict kwargs):
+    """Run a NumPy function, an unbound ndarray method, or `operator.getitem`, on our arrays."""
+    cdef Entry entry = functions.get(func)
+    if entry is None:
+        return hooks.fall_back(func.__name__, func, args, kwargs or {})
+    return call_entry(entry, args, kwargs, False)
+
+
+cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
+    """`__array_ufunc__`."""
+    cdef Ufunc known = ufunc_of(ufunc)
+    cdef Entry entry
+    out = None
+    if known is not None and method == "__call__" and len(inputs) == known.count:
+        if kwargs:
+            outs = kwargs.get("out") if len(kwargs) == 1 else None
+            out = outs[0] if type(outs) is tuple and len(<tuple>outs) == 1 else None
+        if not kwargs or is_ours(out):
+            if (result := known.call(inputs[0], inputs[-1], <Handle>out, False)) is not None:
+                return result
+    elif not kwargs and method == "__call__" and len(inputs) == 2 and is_ours(inputs[0]) and is_ours(inputs[1]):
+        if (entry := functions.get(ufunc)) is not None:  # such as matmul
+            return call_entry(entry, inputs, None, False)
+    return hooks.ufunc(ufunc, method, inputs, kwargs or {})
+
+
+@cython.final
+cdef class Method:
+    """A method of TensorBuffer: a NumPy function, or an unbound ndarray method, with the same arguments."""
+
+    cdef object function
+    cdef Entry entry
+    cdef dict __dict__
+
+    def __init__(self, function):
+        self.function = function
+        self.__name__, self.__qualname__ = function.__name__, f"TensorBuffer.{function.__name__}"
+        self.__doc__ = f"As `numpy.ndarray.{function.__name__}`."
+
+    def __get__(self, instance, owner):
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args, **kwargs):
+        if not (args and isinstance(args[0], Handle)):
+            raise TypeError(f"{self.__qualname__} needs a TensorBuffer to work on")
+        if self.entry is None:
+            self.entry = functions.get(self.function)
+        if self.entry is None:
+            return hooks.fall_back(self.__name__, self.function, args, kwargs)
+        return call_entry(self.entry, args, kwargs, True)
+
+    def __reduce__(self):
+        return getattr, (hooks.array_type, self.__name__)
+
+
+MARK_AS_METHOD(<void *>Method)  # so that Python calls it without binding it first

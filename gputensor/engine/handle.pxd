@@ -1,0 +1,80 @@
+cimport cython
+from cpython.object cimport Py_TYPE, PyTypeObject
+
+from gputensor.engine.dtypes cimport ITEM_SIZES, Value
+from gputensor.engine.layout cimport Layout
+from gputensor.engine.storage cimport ON_HOST, TensorStorage, View
+
+
+cdef enum:
+    WRITEABLE = 1
+    # It stands for a NumPy scalar: 0-d, immutable and hashable.
+    SCALAR = 2
+    # It is a scalar that keeps its value itself, and has no storage until something asks for one.
+    INLINE = 4
+    # Its axes mean NHWC.
+    CHANNELS_LAST = 8
+    # It was built over a storage that already existed.
+    BORROWED = 16
+    # It is read-only because `detach` made it from an input.
+    DETACHED_INPUT = 32
+
+
+@cython.final
+@cython.no_gc
+cdef class Extras:
+    cdef object label, gradient, known
+    cdef Py_ssize_t id
+
+
+@cython.no_gc
+cdef class Handle:
+    cdef TensorStorage stored
+    cdef Layout arrangement
+    cdef Py_ssize_t start
+    cdef object kind
+    cdef int code, marks
+    cdef View cached
+    cdef Handle parent
+    cdef object home
+    cdef Value value
+    cdef Extras extras
+    cdef object __weakref__
+
+
+cdef PyTypeObject *array_type
+
+cdef View stored_view(Handle array)
+cdef View view_of(Handle array)
+cdef Handle owning(View view)
+cdef Handle deriving(Handle array, Layout layout, Py_ssize_t offset)
+cdef Handle in_host_memory(Layout layout, object dtype, int code, object home)
+cdef object scalar_at(const void *data, int code, object home)
+cpdef object scalar_if_0d(Handle result)
+
+
+cdef inline bint is_ours(object value) noexcept:
+    # A user's subclass takes the long ways.
+    return Py_TYPE(value) == array_type
+
+
+cdef inline object home_of(Handle array):
+    return array.home if array.marks & INLINE else array.stored.home
+
+
+@cython.nonecheck(False)
+cdef inline char *readable(Handle array) except? NULL:
+    # The address of its first element, if that is in host memory and no gradient is being tracked.
+    if array.marks & INLINE:
+        return <char *>&array.value
+    if array.stored.state != ON_HOST or (array.stored.tape is not None and array.stored.tape.is_tracked()):
+        return NULL
+    return array.stored.block.data + array.start * ITEM_SIZES[array.code]
+
+
+@cython.nonecheck(False)
+cdef inline char *writable(Handle array) noexcept:
+    # The same, if nothing need hear of a write.
+    if not array.marks & WRITEABLE or array.stored.state != ON_HOST or array.stored.tape is not None:
+        return NULL
+    return array.stored.block.data + array.start * ITEM_SIZES[array.code] if array.stored.block.writeable else NULL

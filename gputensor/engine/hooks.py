@@ -1,0 +1,63 @@
+"""How the engine, and a TensorBuffer, reach the layers above them. Those fill these in as they load."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+# From `backends`.
+
+#: The back ends that may have work in flight.
+started_backends: Callable[[], list[Any]]
+
+# From `tensor`.
+
+#: TensorBuffer.
+array_type: type
+
+# From `dispatch`.
+
+#: `function(func, args, kwargs)` runs a NumPy function, an unbound ndarray method, or `operator.getitem`.
+function: Callable[[Any, Arguments, Keywords], Any]
+#: `array_function(array, func, types, args, kwargs)` is all of `__array_function__` but its commonest case.
+array_function: Callable[[Any, Any, Any, Arguments, Keywords], Any]
+#: `ufunc(ufunc, method, inputs, kwargs)` is the same for `__array_ufunc__`.
+ufunc: Callable[[np.ufunc, str, Arguments, Keywords], Any]
+#: `operate(ufunc, inputs)` is the same for an operator.
+operate: Callable[[np.ufunc, Arguments], Any]
+#: `plain_loop(ufunc, kinds)` is the loop for operands of these dtypes or Python types, or None.
+plain_loop: Callable[[np.ufunc, Arguments], Any]
+#: `fall_back(name, func, args, kwargs)` runs a call that has no kernel.
+fall_back: Callable[..., Any]
+#: `attempt(call)` runs an implementation under settings that need more than that. See `calls.Call`.
+attempt: Callable[[Any], Any]
+#: `recover(error, call)` decides what follows an exception from a call.
+recover: Callable[[Exception, Any], Any]
+#: For a ufunc whose kernel depends on an operand's value: `rule(loop, operands)` gives those to use instead.
+REWRITES: dict[Any, Callable[[Any, list[Any]], tuple[Any, list[Any]]]] = {}
+
+# From `replay`. They are called only while some thread is recording.
+
+#: `capture(storage)` gets a storage ready for this thread to use.
+capture: Callable[[Any], None]
+#: `note_write(storage)` comes before a write.
+note_write: Callable[[Any], None]
+#: `carry(view, backend)` copies a view of the recorded host to a device.
+carry: Callable[[Any, Any], Any]
+#: `reading_gradient(array)` and `setting_gradient(array, gradient)` come before those uses of `grad`.
+reading_gradient: Callable[[Any], Any]
+setting_gradient: Callable[[Any, Any], None]
+#: `after_error()` is called as an error that a recorded step found is raised.
+after_error: Callable[[], None]
+
+# From `autograd` and `functions`.
+
+#: `backward(output, gradient, retain_graph)`.
+backward: Callable[[Any, Any, bool], None]
+#: `zero_gradient(step)` is a gradient of zero for a step of the tape.
+zero_gradient: Callable[[Any], Any]
+#: `gt.topk`.
+topk: Callable[..., Any]

@@ -1,0 +1,376 @@
+"""`a[key]` and `a[key] = value`, by the short ways. `functions.indexing.subscripts` has the long ones.
+
+Integers, slices, None and ... make a view, wherever the values are. Elements, assignments and small selections
+by arrays are done here if the values are in host memory.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.string cimport memcpy
+
+from gputensor.engine.dtypes cimport (
+    BOOL,
+    INT64,
+    ITEM_SIZES,
+    UINT64,
+    UNSUPPORTED,
+    code_of,
+    copy_element,
+    is_integer,
+    make_scalar,
+    scalar_code,
+    scalar_data,
+)
+from gputensor.engine.handle cimport (
+    CHANNELS_LAST,
+    SCALAR,
+    WRITEABLE,
+    deriving,
+    home_of,
+    in_host_memory,
+    is_ours,
+    readable,
+    scalar_at,
+    view_of,
+    writable,
+)
+from gputensor.engine.hosted cimport Survey, survey
+from gputensor.engine.layout cimport MAX_AXES, NO_AXES, Axes, Layout, gapless, intern
+from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, read_operand
+from gputensor.engine.placement cimport joint_home
+from gputensor.engine.route cimport stays_on_host
+from gputensor.engine.settings cimport settings, wants_float_errors
+from gputensor.engine.storage cimport View, host_device, moved, recordings
+from gputensor.engine.trace cimport is_tracing
+from gputensor.engine.write cimport store
+
+import operator
+
+import numpy as np
+
+from gputensor.engine import hooks
+
+cnp.import_array()
+
+
+cdef extern from "Python.h":
+    PyObject **PySequence_Fast_ITEMS(object sequence)
+
+
+cdef enum Selection:
+    NOT_BASIC, ELEMENT, PART
+
+
+cdef enum:
+    # NumPy's own limit on axes.
+    MAX_DIMS = 64
+
+
+cdef inline bint read_integer(object item, Py_ssize_t *index) except -1:
+    """Whether an index is one of Python's integers, NumPy's or ours, with its value at hand."""
+    cdef int overflow, code
+    cdef char *data
+    if type(item) is int:
+        index[0] = PyLong_AsLongLongAndOverflow(item, &overflow)
+        return not overflow
+    if is_ours(item):
+        code = (<Handle>item).code
+        data = readable(<Handle>item) if (<Handle>item).marks & SCALAR else NULL
+    else:
+        code, data = scalar_code(item), scalar_data(item)
+    if data == NULL or not is_integer(code) or code == UINT64:
+        return False
+    index[0] = (<long long *>data)[0] if code == INT64 else int(make_scalar(data, code))
+    return True
+
+
+cdef int out_of_bounds(object index, int axis, Py_ssize_t length) except -1:
+    raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
+
+
+@cython.nonecheck(False)
+cdef int select(Layout layout, object key, Axes *axes, Py_ssize_t *offset) except -1:
+    """Work out the axes and the offset that a basic index selects. Returns a `Selection`."""
+    cdef PyObject *single = <PyObject *>key
+    cdef PyObject **items = PySequence_Fast_ITEMS(key) if type(key) is tuple else &single
+    cdef Py_ssize_t count = len(<tuple>key) if type(key) is tuple else 1
+    cdef Py_ssize_t place, length, start, stop, step
+    cdef Py_ssize_t indices[MAX_DIMS]
+    cdef int axis = 0, used = 0, ellipses = 0, added = 0, integers = 0
+    if count > 2 * MAX_DIMS:
+        raise IndexError("too many indices for array")
+    for place in range(count):
+        if type(<object>items[place]) is slice:
+            used += 1
+        elif <object>items[place] is None:
+            added += 1
+        elif <object>items[place] is Ellipsis:
+            ellipses += 1
+        elif read_integer(<object>items[place], &indices[min(integers, MAX_DIMS - 1)]):
+            used, integers = used + 1, integers + 1
+        else:
+            return NOT_BASIC
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if used > layout.ndim:
+        raise IndexError(f"too many indices for array: array is {layout.ndim}-dimensional, but {used} were indexed")
+    if layout.ndim - integers + added > max(MAX_DIMS, layout.ndim) or integers > MAX_DIMS:
+        raise IndexError(f"number of dimensions must be within [0, {MAX_DIMS}]")
+    axes.count = integers = 0
+    for place in range(count):
+        if type(<object>items[place]) is slice:
+            PySlice_Unpack(<object>items[place], &start, &stop, &step)
+            length = PySlice_AdjustIndices(layout.lengths[axis], &start, &stop, step)
+            if length:
+                offset[0] += start * layout.steps[axis]
+            axes.lengths[axes.count], axes.steps[axes.count] = length, layout.steps[axis] * (step if length > 1 else 1)
+            axes.count, axis = axes.count + 1, axis + 1
+        elif <object>items[place] is None:
+            axes.lengths[axes.count], axes.steps[axes.count] = 1, 0
+            axes.count += 1
+        elif <object>items[place] is Ellipsis:
+            for _ in range(layout.ndim - used):
+                axes.lengths[axes.count], axes.steps[axes.count] = layout.lengths[axis], layout.steps[axis]
+                axes.count, axis = axes.count + 1, axis + 1
+        else:
+            start, length = indices[integers], layout.lengths[axis]
+            if not -length <= start < length:
+                out_of_bounds(start, axis, length)
+            offset[0] += (start + length if start < 0 else start) * layout.steps[axis]
+            integers, axis = integers + 1, axis + 1
+    for axis in range(axis, layout.ndim):
+        axes.lengths[axes.count], axes.steps[axes.count] = layout.lengths[axis], layout.steps[axis]
+        axes.count += 1
+    return PART if axes.count or ellipses else ELEMENT
+
+
+def basic_view(View view not None, tuple key not None):
+    """The view that integers, slices, None and ... select."""
+    cdef Axes axes
+    cdef Py_ssize_t offset = view.offset
+    key = tuple([each if each is None or each is ... or type(each) is slice else operator.index(each) for each in key])
+    if select(view.layout, key, &axes, &offset) == NOT_BASIC:
+        raise IndexError("an index is too large: cannot fit 'int' into an index-sized integer")
+    return moved(view, intern(axes.count, axes.lengths, axes.steps), offset)
+
+
+@cython.nonecheck(False)
+cdef object item_at(Handle array, Py_ssize_t index):
+    """`array[index]` for an index in range, or None unless that is a view or an element at hand."""
+    cdef Layout layout = array.arrangement
+    cdef char *data
+    if recordings:
+        return None
+    if layout.ndim > 1:
+        rest = intern(layout.ndim - 1, layout.lengths + 1, layout.steps + 1)
+        return deriving(array, rest, array.start + index * layout.steps[0])
+    if (data := readable(array)) == NULL:
+        return None
+    return scalar_at(data + index * layout.steps[0] * ITEM_SIZES[array.code], array.code, array.stored.home)
+
+
+@cython.nonecheck(False)
+cdef object get_item(Handle array, object key):
+    cdef Layout layout = array.arrangement
+    cdef Py_ssize_t index, offset = array.start
+    cdef Axes axes
+    cdef char *data
+    cdef int selection
+    if type(key) is int and layout.ndim and read_integer(key, &index):
+        index += layout.lengths[0] if index < 0 else 0
+        if 0 <= index < layout.lengths[0] and (result := item_at(array, index)) is not None:
+            return result
+    elif not (recordings or array.marks & SCALAR):
+        selection = select(layout, key, &axes, &offset)
+        if array.arrangement is not layout:  # a slice's bound has reshaped it
+            return get_item(array, key)
+        if selection == PART:
+            return deriving(array, intern(axes.count, axes.lengths, axes.steps), offset)
+        if (data := readable(array)) != NULL and not array.marks & CHANNELS_LAST:
+            if selection == ELEMENT:
+                return scalar_at(data + (offset - array.start) * ITEM_SIZES[array.code], array.code, array.stored.home)
+            if (result := take_rows(array, data, key)) is not None:
+                return result
+            if (found := small_selection(array, key, None)) is not None:
+                return found.run(operator.getitem, (array, key), None)
+    return hooks.function(operator.getitem, (array, key), {})
+
+
+cdef Survey small_selection(Handle array, object key, object value):
+    """The survey of an index with arrays in it, if all is at hand and it selects few elements. Else None."""
+    cdef Survey found = survey((array, key, value), None, host_device)
+    cdef Layout layout = array.arrangement
+    cdef double count = 1, each = layout.size
+    cdef tuple items = key if type(key) is tuple else (key,)
+    if not found.at_hand or found.is_tracked or found.is_tagged or len(found.arrays) < 2:
+        return None
+    if len(items) == 1 and layout.size and layout.ndim:
+        each /= layout.lengths[0]
+    for item in items:
+        if isinstance(item, Handle) or cnp.PyArray_CheckExact(item):
+            # A mask selects no more than there is. Each integer may select a whole subarray.
+            count = max(count, <double>layout.size) if item.dtype.kind == "b" else count * item.size * each
+        elif not (type(item) is int or type(item) is slice or item is None or item is ... or scalar_code(item) > BOOL):
+            return None
+    if layout.size < settings.min_device_size:
+        count = found.largest
+    return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
+
+
+@cython.nonecheck(False)
+cdef bint read_line(object key, Operand *line) except -1:
+    """Whether a key is one of our vectors, of int64 or bool, at hand."""
+    if not (is_ours(key) and read_operand(key, line)):
+        return False
+    return line.data != NULL and (<Layout>line.layout).ndim == 1 and (line.kind == INT64 or line.kind == BOOL)
+
+
+@cython.nonecheck(False)
+cdef Py_ssize_t count_picked(Operand *line, Py_ssize_t length) noexcept:
+    """How many places of an axis a vector picks, or -1 if it does not fit that."""
+    cdef Py_ssize_t place, count = 0, size = (<Layout>line.layout).size, step = (<Layout>line.layout).steps[0]
+    if line.kind == INT64:
+        for place in range(size):
+            if not -length <= (<long long *>line.data)[place * step] < length:
+                return -1
+        return size
+    for place in range(size):
+        count += line.data[place * step] != 0
+    return count if size == length else -1
+
+
+@cython.nonecheck(False)
+cdef inline void move_picked(
+    Operand *line, Py_ssize_t length, char *table, Py_ssize_t table_step, char *run, Py_ssize_t run_step,
+    Py_ssize_t nbytes, bint reads,
+) noexcept:
+    """Copy between the places of a table that a vector picks, and a run. Steps count bytes."""
+    cdef Py_ssize_t place, index, step = (<Layout>line.layout).steps[0]
+    cdef char *source
+    cdef char *target
+    for place in range((<Layout>line.layout).size):
+        if line.kind == INT64:
+            index = (<long long *>line.data)[place * step]
+            index += length if index < 0 else 0
+        elif line.data[place * step]:
+            index = place
+        else:
+            continue
+        source, target = table + index * table_step if reads else run, run if reads else table + index * table_step
+        if nbytes == 8:
+            memcpy(target, source, 8)
+        else:
+            memcpy(target, source, nbytes)
+        run += run_step
+
+
+cdef object take_rows(Handle array, char *data, object key):
+    """`array[key]` for a short vector and rows with no gaps, or None."""
+    cdef Layout layout = array.arrangement
+    cdef Py_ssize_t lengths[MAX_AXES]
+    cdef Py_ssize_t count, row = 1, itemsize = ITEM_SIZES[array.code]
+    cdef Operand line
+    cdef int axis
+    if not (layout.ndim and layout.size and (layout.ndim == 1 or layout.contiguous) and read_line(key, &line)):
+        return None
+    for axis in range(1, layout.ndim):
+        lengths[axis] = layout.lengths[axis]
+        row *= lengths[axis]
+    home = joint_home(array.stored.home, home_of(<Handle>key))
+    if (<Layout>line.layout).size > settings.min_device_size // row - 1 or readable(array) != data:
+        return None
+    if not read_line(key, &line) or (count := count_picked(&line, layout.lengths[0])) < 0:
+        return None
+    lengths[0] = count
+    cdef Handle result = in_host_memory(gapless(layout.ndim, lengths, NULL), array.kind, array.code, home)
+    step = layout.steps[0] * itemsize
+    move_picked(&line, layout.lengths[0], data, step, result.stored.block.data, row * itemsize, row * itemsize, True)
+    return result
+
+
+cdef bint put_values(Handle array, char *data, object key, Operand *value) except -1:
+    """`array[key] = value` for vectors in storages of their own, and a value that needs no cast."""
+    cdef Layout layout = array.arrangement
+    cdef Py_ssize_t count, step = 0, itemsize = ITEM_SIZES[array.code]
+    cdef Operand line
+    if layout.ndim != 1 or not read_line(key, &line) or (<Layout>line.layout).size >= settings.min_device_size:
+        return False
+    if (value.kind >= WEAK_INT and not convert_number(value, array.code)) or value.kind != array.code:
+        return False
+    if array.stored.shared or (<Handle>key).stored is array.stored or (<Handle>key).stored.home is not array.stored.home:
+        return False
+    if value.array != NULL and (<Handle>value.array).stored is array.stored:
+        return False
+    if (count := count_picked(&line, layout.lengths[0])) < 0:
+        return False
+    if (<Layout>value.layout).ndim:
+        if (<Layout>value.layout).ndim > 1 or (<Layout>value.layout).size != count:
+            return False
+        step = (<Layout>value.layout).steps[0] * itemsize
+    move_picked(&line, layout.lengths[0], data, layout.steps[0] * itemsize, value.data, step, itemsize, False)
+    return True
+
+
+def assign_in_numpy(array, key, value):
+    """`array[key] = value` on ndarrays. NumPy's own misses some overlaps with the value or an index."""
+    cdef list parts = [*key, value] if type(key) is tuple else [key, value]
+    for place, part in enumerate(parts):
+        if cnp.PyArray_Check(part) and np.may_share_memory(part, array):
+            parts[place] = part.copy()
+    array[tuple(parts[:-1])] = parts[-1]
+
+
+cdef inline bint is_ordinary(object value) noexcept:
+    return type(value) is list or type(value) is tuple or cnp.PyArray_CheckExact(value)
+
+
+@cython.nonecheck(False)
+cdef int set_item(Handle array, object key, object value) except -1:
+    cdef Layout layout = array.arrangement
+    cdef Py_ssize_t offset = array.start
+    cdef Axes axes
+    cdef Operand operand
+    cdef Survey found
+    cdef char *data
+    cdef int selection
+    if array.marks & WRITEABLE and not recordings:
+        selection = select(layout, key, &axes, &offset)
+        if array.arrangement is not layout:  # a slice's bound has reshaped it
+            return set_item(array, key, value)
+        is_known = read_operand(value, &operand)
+        data = writable(array)
+        if is_known and operand.array != NULL and home_of(<Handle>value) is not array.stored.home:
+            data = data if home_of(<Handle>value) is host_device else NULL
+        if selection != NOT_BASIC:
+            layout = intern(axes.count, axes.lengths, axes.steps) if axes.count else NO_AXES
+            if data != NULL and stays_on_host(layout.size, array.stored.home):
+                if is_known and operand.data != NULL and assign(array, layout, offset, &operand):
+                    return 0
+                found = survey((array, key, value), None, host_device)
+                if found.at_hand and not found.is_tracked and (is_known or is_ordinary(value)):
+                    found.run(assign_in_numpy, (array, key, value), None)
+                    return 0
+            elif is_known and store_plainly(array, layout, offset, &operand):
+                return 0
+        elif data != NULL:
+            if is_known and operand.data != NULL and put_values(array, data, key, &operand):
+                return 0
+            if (is_known or is_ordinary(value)) and (found := small_selection(array, key, value)) is not None:
+                found.run(assign_in_numpy, (array, key, value), None)
+                return 0
+    hooks.function(operator.setitem, (array, key, value), {})
+    return 0
+
+
+cdef bint store_plainly(Handle array, Layout layout, Py_ssize_t offset, Operand *value) except -1:
+    """Store a number, or an array of the same dtype and no more axes, through a view. Returns whether it did."""
+    if value.kind >= WEAK_INT and not convert_number(value, array.code):
+        return False
+    if value.kind != array.code or (<Layout>value.layout).ndim > layout.ndim:
+        return False
+    operand = make_scalar(value.data, value.kind) if value.array == NULL else view_of(<Handle>value.array)
+    store(moved(view_of(array), layout, offset), operand)
+    return True

@@ -1,0 +1,46 @@
+cimport cython
+cimport numpy as cnp
+
+from gputensor.engine.dtypes cimport DTYPE_COUNT, Value
+from gputensor.engine.handle cimport Handle
+from gputensor.engine.layout cimport Layout
+
+
+ctypedef void (*InnerLoop)(char **, const cnp.npy_intp *, const cnp.npy_intp *, void *) noexcept nogil
+
+
+cdef enum:
+    # Python's own numbers take the dtype of the array beside them (NEP 50).
+    WEAK_INT = 14
+    WEAK_FLOAT = 15
+    WEAK_COMPLEX = 16
+    KINDS = 17
+
+
+cdef struct Operand:
+    # A dtype's code, or one of the weak kinds.
+    int kind
+    bint is_scalar
+    # The address of its first element, or NULL if the values are not at hand in host memory.
+    char *data
+    void *layout
+    # Its handle, or NULL for a number, which is then in `value`.
+    void *array
+    Value value
+
+
+cdef struct Inner:
+    bint is_resolved
+    int codes[3]
+    InnerLoop function
+    void *extra
+
+
+cdef bint read_operand(object value, Operand *operand) except -1
+cdef bint convert_number(Operand *operand, int code) noexcept
+cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner) except -1
+cdef object run_inner(Inner *inner, const char *name, Operand *operands, int count, Layout shape, Handle out,
+                      object home)
+cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value) except -1
+cdef Handle copied(Handle array, int code, Layout layout)
+cdef object dot_product(Operand *operands, object home)

@@ -1,0 +1,320 @@
+"""Quick ways for the commonest calls of the cheapest functions, where NumPy's own takes 50 to 300 ns.
+
+Each takes the positional arguments of a call with no keywords. It returns the result, or None to decline, and
+then the usual way runs and raises whatever is due. Those that make views work wherever the values are.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.string cimport memset
+
+from gputensor.engine.dtypes cimport DTYPES, FLOAT64, INT64, ITEM_SIZES, UNSUPPORTED, code_of, scalar_code
+from gputensor.engine.handle cimport (
+    CHANNELS_LAST,
+    SCALAR,
+    Handle,
+    deriving,
+    home_of,
+    in_host_memory,
+    is_ours,
+    owning,
+    readable,
+    view_of,
+)
+from gputensor.engine.graph cimport copy as copy_view
+from gputensor.engine.hosted cimport Survey, adopted, survey
+from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, line, packed, permuted, regrouped
+from gputensor.engine.loops cimport Operand, assign, copied, dot_product, read_operand
+from gputensor.engine.placement cimport joint_home
+from gputensor.engine.route cimport stays_on_host
+from gputensor.engine.settings cimport default_home, settings
+from gputensor.engine.storage cimport host_device, recordings
+
+from types import MethodType
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    # NumPy's own limit on axes.
+    MAX_DIMS = 64
+
+cdef object numpy_array = np.array
+cdef dict DTYPE_CODES = {float: FLOAT64, int: INT64, bool: 0, **{each.type: code for code, each in enumerate(DTYPES)}}
+
+
+cdef inline Handle plain_array(tuple args):
+    """The first argument, if it is an array of ours that is no scalar and has no tag, and nothing records."""
+    if not args or not is_ours(args[0]) or (<Handle>args[0]).marks & (SCALAR | CHANNELS_LAST) or recordings:
+        return None
+    return <Handle>args[0]
+
+
+cdef int read_shape(object shape, Py_ssize_t *lengths) except -2:
+    """Copy a shape that is plainly one. Returns its number of axes, or -1."""
+    cdef tuple items = shape if type(shape) is tuple else (shape,)
+    cdef int axis
+    if len(items) > MAX_DIMS:
+        return -1
+    for axis in range(len(items)):
+        if type(items[axis]) is not int or not -1 <= items[axis] < 2**40:
+            return -1
+        lengths[axis] = items[axis]
+    return len(items)
+
+
+cdef int dtype_code(object dtype, int default) except -2:
+    """The code for a `dtype` argument that is None, a dtype or a scalar type. Else UNSUPPORTED."""
+    if dtype is None:
+        return default
+    if type(dtype) is type:
+        return DTYPE_CODES.get(dtype, UNSUPPORTED)
+    cdef int code = code_of(dtype)
+    return code if code != UNSUPPORTED and dtype is DTYPES[code] else UNSUPPORTED
+
+
+def reshape(*args):
+    cdef Handle array = plain_array(args)
+    cdef Py_ssize_t lengths[MAX_AXES]
+    cdef double known = 1
+    cdef int axis, unknown = -1
+    cdef int ndim = read_shape(args[1], lengths) if array is not None and len(args) == 2 else -1
+    if ndim < 0 or not array.arrangement.size:
+        return None
+    for axis in range(ndim):
+        if lengths[axis] < 0 and unknown < 0:
+            unknown = axis
+        else:
+            known *= max(lengths[axis], 0)
+    if unknown >= 0 and 0 < known <= array.arrangement.size:
+        lengths[unknown] = array.arrangement.size // <Py_ssize_t>known
+        known *= lengths[unknown]
+    if known != array.arrangement.size or known > 2.0**52 or (unknown >= 0 and lengths[unknown] < 0):
+        return None
+    cdef Layout layout = regrouped(array.arrangement, ndim, lengths)
+    return None if layout is None else deriving(array, layout, array.start)
+
+
+def ravel(*args):
+    cdef Handle array = plain_array(args)
+    if array is None or len(args) > 1 or not array.arrangement.contiguous:
+        return None
+    return deriving(array, line(array.arrangement.size), array.start)
+
+
+def transpose(*args):
+    cdef Handle array = plain_array(args)
+    cdef int order[MAX_AXES]
+    cdef Py_ssize_t given[MAX_AXES]
+    cdef unsigned long long seen = 0
+    cdef int axis, ndim
+    if array is None or len(args) > 2:
+        return None
+    ndim = array.arrangement.ndim
+    if len(args) == 1 or args[1] is None:
+        for axis in range(ndim):
+            order[axis] = ndim - 1 - axis
+    else:
+        if read_shape(args[1], given) != ndim:
+            return None
+        for axis in range(ndim):
+            if not 0 <= given[axis] < ndim or seen >> given[axis] & 1:
+                return None
+            order[axis], seen = given[axis], seen | 1ULL << given[axis]
+    return deriving(array, permuted(array.arrangement, order), array.start)
+
+
+cdef object copy_in_c_order(Handle array, int code):
+    if readable(array) != NULL and stays_on_host(array.arrangement.size, array.stored.home):
+        return copied(array, code, packed(array.arrangement))
+    if code == array.code and array.stored.backend is not None and not settings.requires_grad:
+        return owning(copy_view(view_of(array), None, None))
+    return None
+
+
+def copy_method(*args):
+    cdef Handle array = plain_array(args)
+    return None if array is None or len(args) > 1 else copy_in_c_order(array, array.code)
+
+
+def flatten(*args):
+    cdef Handle array = plain_array(args)
+    if array is None or len(args) > 1 or readable(array) == NULL or (array := copy_in_c_order(array, array.code)) is None:
+        return None
+    array.arrangement = line(array.arrangement.size)
+    return array
+
+
+def astype(*args):
+    cdef Handle array = plain_array(args)
+    if array is None or len(args) != 2 or not (array.arrangement.ndim == 1 or array.arrangement.contiguous):
+        return None
+    cdef int code = dtype_code(args[1], FLOAT64)
+    return None if code == UNSUPPORTED else copy_in_c_order(array, code)
+
+
+def dot(*args):
+    cdef Operand operands[2]
+    if len(args) != 2 or not (is_ours(args[0]) and is_ours(args[1])):
+        return None
+    home = joint_home(home_of(args[0]), home_of(args[1]))
+    if not (read_operand(args[0], &operands[0]) and read_operand(args[1], &operands[1])):
+        return None
+    if operands[0].data == NULL or operands[1].data == NULL or not stays_on_host((<Layout>operands[0].layout).size, home):
+        return None
+    return dot_product(operands, home)
+
+
+def product_work(a=None, b=None, *others, **keywords):
+    """An upper bound on the size of a matrix product, and of its operands."""
+    if not all([isinstance(each, Handle) or cnp.PyArray_Check(each) for each in (a, b)]) or others or keywords:
+        return 1 << 62  # which leaves it to the implementation
+    cdef double left = a.size, right = b.size
+    cdef double inner = max(min(<double>a.shape[-1], right), 1) if a.ndim and b.ndim else 1
+    return max(left, right, left * right / (inner * inner))
+
+
+cdef object filled(Layout layout, int code, object home, object value):
+    """A small array of one value, or with None of undefined contents."""
+    cdef Operand operand
+    if code == UNSUPPORTED or not stays_on_host(layout.size, home) or layout.size >= settings.min_device_size:
+        return None
+    cdef Handle array = in_host_memory(layout, DTYPES[code], code, home)
+    if value is None:
+        return array
+    if type(value) is int and value == 0:
+        memset(array.stored.block.data, 0, array.stored.nbytes)
+        return array
+    return array if read_operand(True if code == 0 and value == 1 else value, &operand) and assign(array, layout, 0, &operand) else None
+
+
+cdef object uniform(tuple args, object value):
+    cdef Py_ssize_t lengths[MAX_AXES]
+    cdef int axis, ndim = read_shape(args[0], lengths) if 1 <= len(args) <= 2 else -1
+    cdef double size = 1
+    for axis in range(ndim):
+        size *= lengths[axis] if lengths[axis] > 0 else 2.0**62
+    if ndim < 0 or size >= settings.min_device_size:
+        return None
+    code = dtype_code(args[1] if len(args) == 2 else None, FLOAT64)
+    return filled(gapless(ndim, lengths, NULL), code, default_home(), value)
+
+
+cdef object alike(tuple args, object value):
+    cdef Handle array = plain_array(args)
+    if array is None or len(args) > 2 or not (array.arrangement.ndim == 1 or array.arrangement.contiguous):
+        return None
+    code = dtype_code(args[1] if len(args) == 2 else None, array.code)
+    return filled(packed(array.arrangement), code, array.stored.home, value)
+
+
+def empty(*args):
+    return uniform(args, None)
+
+
+def zeros(*args):
+    return uniform(args, 0)
+
+
+def ones(*args):
+    return uniform(args, 1)
+
+
+def empty_like(*args):
+    return alike(args, None)
+
+
+def zeros_like(*args):
+    return alike(args, 0)
+
+
+def ones_like(*args):
+    return alike(args, 1)
+
+
+def full(*args):
+    if len(args) == 2 and (type(args[1]) is float or type(args[1]) is int):
+        return uniform((args[0], type(args[1])), args[1])
+    return uniform((args[0], args[2]), args[1]) if len(args) == 3 and args[2] is not None and type(args[1]) in (int, float) else None
+
+
+def arange(*args):
+    cdef Handle array
+    cdef long long place
+    if len(args) != 1 or type(args[0]) is not int or (array := uniform((args[0], int), None)) is None:
+        return None
+    for place in range(array.arrangement.size):
+        (<long long *>array.stored.block.data)[place] = place
+    return array
+
+
+def array(*args):
+    """Of a small array, or of a list of numbers or of small arrays."""
+    cdef Survey found
+    cdef Handle source = plain_array(args)
+    if source is not None:
+        return astype(source, source.kind if len(args) == 1 or args[1] is None else args[1]) if len(args) <= 2 else None
+    if not 1 <= len(args) <= 2 or (type(args[0]) is not list and type(args[0]) is not tuple) or recordings:
+        return None
+    if len(args[0]) >= settings.min_device_size or dtype_code(args[-1] if len(args) == 2 else None, 0) == UNSUPPORTED:
+        return None
+    found = survey(args[:1], None, host_device)
+    if not found.at_hand or found.is_tracked or found.is_tagged or found.largest * len(found.arrays) >= settings.min_device_size:
+        return None
+    first = args[0]
+    for _ in range(MAX_DIMS):
+        if not ((type(first) is list or type(first) is tuple) and first):
+            break
+        first = first[0]
+    if is_ours(first):
+        found.home = home_of(first)
+    elif type(first) in (int, float, bool, complex) or scalar_code(first) != UNSUPPORTED:
+        found.home = default_home()
+    else:
+        return None
+    try:
+        result = found.run(numpy_array, args, None)
+    except ValueError:  # which the usual way may know how to mend
+        return None
+    return result if is_ours(result) else None
+
+
+def asarray(*args):
+    cdef Handle source = plain_array(args)
+    if source is None:
+        return array(*args)
+    return source if len(args) == 1 or (len(args) == 2 and dtype_code(args[1], source.code) == source.code) else None
+
+
+def copy(*args):
+    return array(*args) if len(args) == 1 else None
+
+
+cdef class Creator:
+    """A function that makes arrays, which tries its `quick` way first. That may take `dtype` by name too."""
+
+    cdef object function, quick
+    cdef Py_ssize_t dtype_place
+    cdef dict __dict__
+
+    def __init__(self, function, quick=None, Py_ssize_t dtype_place=1):
+        self.function, self.quick, self.dtype_place = function, quick, dtype_place
+
+    def __call__(self, *args, **kwargs):
+        if self.quick is not None and not settings.requires_grad:
+            if not kwargs:
+                result = self.quick(*args)
+            elif len(kwargs) == 1 and len(args) == self.dtype_place and "dtype" in kwargs:
+                result = self.quick(*args, kwargs["dtype"])
+            else:
+                result = None
+            if result is not None:
+                return result
+        return self.function(*args, **kwargs)
+
+    def __reduce__(self):
+        return self.__qualname__
+
+    def __repr__(self):
+        return repr(self.function)

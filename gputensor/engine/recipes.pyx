@@ -1,0 +1,317 @@
+"""Recipes: repeating what a function did for operands like these, without running the function.
+
+A function that composes primitives spends its time on its arguments: checking them, and working out axes,
+dtypes and views. That follows from the layouts and dtypes of its arrays and from its other arguments. So:
+
+1. Those make a key. There is none unless every array is on a device, and untracked.
+2. The second call with a key is traced (see `trace`). Each view in its steps and in its result is described by
+   the operand or the earlier result whose storage it lies in, and its offset from that.
+3. Later calls take the same steps on their own operands. Each step asks the router as usual.
+
+A function may be marked `@repeatable` if nothing else decides what it does.
+"""
+
+cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
+from libc.math cimport copysign
+
+from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, scalar_code, scalar_data
+from gputensor.engine.evaluate cimport fetch
+from gputensor.engine.handle cimport BORROWED, INLINE, SCALAR, Handle, is_ours, owning, stored_view
+from gputensor.engine.layout cimport Layout
+from gputensor.engine.liveness cimport claim
+from gputensor.engine.settings cimport settings, wants_float_errors
+from gputensor.engine.storage cimport TensorStorage, View, is_tracked, new_view, recordings
+from gputensor.engine.trace cimport is_tracing, noted_steps, tracer
+
+import functools
+from types import FunctionType
+
+import numpy as np
+
+from gputensor.core.device import Device
+from gputensor.core.operation import Loop, Op
+from gputensor.core.reduction import Reduction
+
+cdef enum:
+    # A function has this many recipes at most. Past that it starts afresh.
+    MAX_RECIPES = 512
+    # A call with more arrays than this, or a trace with more steps, is not worth keeping.
+    MAX_OPERANDS = 32
+    MAX_STEPS = 256
+    # A trace may be spoiled by chance, as when an operand goes to the host. After this many, it is no chance.
+    MAX_TRIES = 3
+
+# The arguments that are equal only if they mean the same, given their type.
+cdef frozenset CONSTANTS = frozenset(
+    {int, bool, str, type(None), type(...), type, FunctionType, Layout, Loop, Op, Reduction, Device, np.ufunc}
+    | {type(np._NoValue), *[type(np.dtype(letter)) for letter in "?bhilqBHILQefdFD"]}
+)
+
+
+cdef bint describe(object value, list key, list arrays, list views) except -1:
+    """Add an argument to a key, and its arrays to the operands. Returns False if a key cannot stand for it."""
+    cdef View view, other
+    cdef Py_ssize_t place
+    cdef int code, marks = -1
+    kind = type(value)
+    if is_ours(value):
+        marks = (<Handle>value).marks
+        if marks & INLINE:
+            return False
+        view = stored_view(<Handle>value)
+    elif kind is View:
+        view = <View>value
+    else:
+        key.append(kind)
+        if kind is tuple or kind is list:
+            key.append(len(value))
+            for item in value:
+                if len(key) > 16 * MAX_OPERANDS or not describe(item, key, arrays, views):
+                    return False
+        elif kind is float:
+            key += (value, copysign(1, value))
+            return value == value
+        elif kind in CONSTANTS:
+            key.append(value)
+        elif (code := scalar_code(value)) != UNSUPPORTED:
+            key.append(scalar_data(value)[: ITEM_SIZES[code]])
+        else:
+            return False
+        return True
+    if view.storage.backend is None or is_tracked(view.storage) or not view.layout.size or len(views) == MAX_OPERANDS:
+        return False
+    for place, other in enumerate(views):
+        if other.storage is view.storage:
+            key += (place, view.offset * ITEM_SIZES[view.code] - other.offset * ITEM_SIZES[other.code], arrays[place] is value)
+            break
+    is_whole = not view.offset and view.layout.size == view.storage.size
+    key += (view.layout, view.storage.backend, marks << 10 | view.code << 5 | view.storage.code << 1 | is_whole)
+    arrays.append(value)
+    views.append(view)
+    return True
+
+
+@cython.final
+cdef class Part:
+    """A view, described by the `slot` that has its storage, and the bytes from that slot's own first element."""
+
+    cdef Py_ssize_t slot, distance
+    cdef object dtype
+    cdef int code
+    cdef Layout layout
+    # For an array: its marks, and its base if it has one, which is an `Argument` or another part.
+    cdef bint is_array
+    cdef int marks
+    cdef object base
+
+
+@cython.final
+cdef class Argument:
+    """One of the call's own arrays."""
+
+    cdef Py_ssize_t place
+
+
+@cython.final
+cdef class Sequence:
+    """A list or a tuple with views in it."""
+
+    cdef object make
+    cdef list items
+
+
+class Unrepeatable(Exception):
+    """A trace has met something that a recipe cannot describe."""
+
+
+cdef object template(object value, list arrays, list slots, dict last_uses, Py_ssize_t step):
+    """A step's argument or a result, with a description in place of each array and view."""
+    cdef Part part
+    cdef Argument argument
+    cdef Sequence sequence
+    cdef View view, slot
+    cdef Py_ssize_t place
+    if isinstance(value, (list, tuple)):
+        sequence = Sequence()
+        sequence.make = getattr(value, "_make", type(value))
+        sequence.items = [template(item, arrays, slots, last_uses, step) for item in value]
+        is_constant = all([new is old for new, old in zip(sequence.items, value)])
+        return value if is_constant and type(value) is not list else sequence
+    if not (is_ours(value) or type(value) is View):
+        if isinstance(value, (Handle, np.ndarray, dict)):
+            raise Unrepeatable
+        return value
+    for place, each in enumerate(arrays):
+        if each is value:
+            argument = Argument()
+            argument.place = place
+            return argument
+    part, view = Part(), value if type(value) is View else stored_view(value)
+    for place, slot in enumerate(slots):
+        if slot.storage is view.storage:
+            break
+    else:
+        raise Unrepeatable
+    if view.code != slot.code and ITEM_SIZES[slot.code] % ITEM_SIZES[view.code]:
+        raise Unrepeatable  # whether it can be such a view depends on the slot's offset
+    last_uses[place] = step
+    part.slot, part.dtype, part.code, part.layout = place, view.dtype, view.code, view.layout
+    part.distance = view.offset * ITEM_SIZES[view.code] - slot.offset * ITEM_SIZES[slot.code]
+    if type(value) is not View:
+        part.is_array, part.marks = True, (<Handle>value).marks
+        if value.label is not None or part.marks & BORROWED:
+            raise Unrepeatable
+        if (<Handle>value).parent is not None:
+            base = arrays[place] if place < len(arrays) else (<Handle>value).parent
+            if type(base) is View:
+                base = (<Handle>value).parent
+            part.base = template(base, arrays, slots, last_uses, step)
+    return part
+
+
+cdef object instance(object value, list arrays, list slots):
+    """What a template stands for in this call."""
+    cdef Part part
+    cdef View view
+    cdef Handle array
+    if type(value) is Argument:
+        return arrays[(<Argument>value).place]
+    if type(value) is Sequence:
+        return (<Sequence>value).make([instance(item, arrays, slots) for item in (<Sequence>value).items])
+    if type(value) is not Part:
+        return value
+    part = <Part>value
+    view = slots[part.slot]
+    cdef Py_ssize_t offset = (view.offset * ITEM_SIZES[view.code] + part.distance) // ITEM_SIZES[part.code]
+    view = new_view(view.storage, part.dtype, part.code, part.layout, offset)
+    if not part.is_array:
+        return view
+    array = owning(view)
+    array.marks = part.marks
+    if part.base is not None:
+        array.parent = instance(part.base, arrays, slots)
+        array.parent = array.parent if array.parent.parent is None else array.parent.parent
+    return array
+
+
+cdef inline tuple views_in(object result):
+    return () if result is None else result if type(result) is tuple else (result,)
+
+
+@cython.final
+cdef class Recipe:
+    """For each step: its function, the template of its arguments, and the slots that it is the last to use."""
+
+    cdef list steps
+    cdef object result
+
+    def __init__(self, list noted, result, list arrays, list views):
+        cdef list slots = list(views), steps = []
+        cdef dict last_uses = {}
+        cdef View view
+        for number, (function, arguments, made) in enumerate(noted):
+            steps.append((function, [template(each, arrays, slots, last_uses, number) for each in arguments], []))
+            for each in views_in(made):
+                if type(each) is not View or (<View>each).storage.backend is None:
+                    raise Unrepeatable  # values in host memory can be read and changed unseen
+                last_uses[len(slots)] = number + 1
+                slots.append(each)
+        self.result = template(result, arrays, slots, last_uses, len(noted))
+        if len(noted) > MAX_STEPS or isinstance(result, np.generic):
+            raise Unrepeatable
+        for slot, number in last_uses.items():
+            if slot >= len(views) and number < len(noted):
+                steps[number][2].append(slot)
+        self.steps = steps
+
+    cdef object follow(self, list arrays, list slots):
+        # A result is held until its last use, so that a write before then does not change it.
+        cdef Py_ssize_t place, operands = len(slots)
+        cdef list templates, finished
+        cdef View view
+        try:
+            for function, templates, finished in self.steps:
+                arguments = [instance(each, arrays, slots) for each in templates]
+                for place in finished:
+                    (<View>slots[place]).storage.let_go()
+                    slots[place] = None
+                for view in views_in(function(*arguments)):
+                    view.storage.hold()
+                    slots.append(view)
+                    claim(view.storage)
+            arguments = view = None
+            return instance(self.result, arrays, slots)
+        finally:
+            for view in slots[operands:]:
+                if view is not None:
+                    view.storage.let_go()
+
+
+cdef object finished(object result):
+    """A traced function keeps its scalars on the device. Here they become NumPy's, if the settings say so."""
+    if type(result) is tuple or type(result) is list:
+        return type(result)([finished(each) for each in result])
+    if is_ours(result) and (<Handle>result).marks & SCALAR and not is_tracked(stored_view(result).storage):
+        return fetch(stored_view(result))[()]
+    return result
+
+
+cdef class Repeatable:
+    """A function, and by each key its recipe, or how often it has been called with no recipe to show."""
+
+    cdef object function
+    cdef dict recipes
+    cdef dict __dict__
+
+    def __init__(self, function):
+        self.function, self.recipes = function, {}
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args, **kwargs):
+        cdef list key = [settings.min_device_size], arrays = [], views = []
+        cdef bint has_key = not (recordings or is_tracing() or settings.requires_grad or wants_float_errors())
+        for value in args:
+            has_key = has_key and describe(value, key, arrays, views)
+        for name, value in kwargs.items():
+            key.append(name)
+            has_key = has_key and describe(value, key, arrays, views)
+        if not (has_key and views):
+            return self.function(*args, **kwargs)
+        frozen = tuple(key)
+        known = self.recipes.get(frozen, 0)
+        if type(known) is Recipe:
+            result = (<Recipe>known).follow(arrays, views)
+        elif known > MAX_TRIES or tracer.thread:
+            return self.function(*args, **kwargs)
+        else:
+            if len(self.recipes) >= MAX_RECIPES:
+                self.recipes.clear()
+            self.recipes[frozen] = known + 1
+            if not known:  # a key that comes only once is not worth a trace
+                return self.function(*args, **kwargs)
+            result = self.trace(frozen, args, kwargs, arrays, views)
+        return finished(result) if settings.numpy_scalars else result
+
+    cdef object trace(self, tuple key, tuple args, dict kwargs, list arrays, list views):
+        tracer.thread, tracer.paused, tracer.spoiled = PyThread_get_thread_ident(), False, False
+        try:
+            result = self.function(*args, **kwargs)
+            if not tracer.spoiled:
+                try:
+                    self.recipes[key] = Recipe(noted_steps, result, arrays, views)
+                except Unrepeatable:
+                    pass
+        finally:
+            noted_steps.clear()
+            tracer.thread = 0
+        return result
+
+    def __reduce__(self):
+        return self.__qualname__
+
+    def count_recipes(self):
+        return sum([type(each) is Recipe for each in self.recipes.values()])
+
+
+repeatable = Repeatable

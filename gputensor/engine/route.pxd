@@ -1,0 +1,13 @@
+from gputensor.engine.settings cimport settings
+from gputensor.engine.storage cimport Backend, View, host_device, recordings
+
+
+cdef Backend choose(object operands, Py_ssize_t work, object home, object precision, View target)
+cpdef View localize(View view, Backend backend)
+cdef bint is_in_doubles(View view) noexcept
+cdef Backend host_backend()
+
+
+cdef inline bint stays_on_host(Py_ssize_t work, object home) except -1:
+    # The router's first rule, for the short ways that have found every operand in host memory.
+    return (work < settings.min_device_size or home is host_device) and not recordings

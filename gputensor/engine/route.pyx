@@ -1,0 +1,143 @@
+"""The router: the one place that decides where an operation runs.
+
+An operation has operands, and an amount of *work*: the elements of its largest operand or of its result, unless
+its function knows better. Work under `min_device_size` is small. The first rule that applies decides:
+
+1. It writes to memory that is held on the host: the host.
+2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host.
+3. Some operand is on a device, the work is small, and there has been enough small work there to pay for
+   bringing the operands back (see `residence`): the host.
+4. It needs float64, which the device lacks: the host, with copies of the operands that are on the device.
+5. Otherwise the device that the operands belong to.
+
+It reads no clock and no cache, so a program is routed alike on every run.
+"""
+
+from gputensor.engine.dtypes cimport code_of, is_double
+from gputensor.engine.placement cimport home_among, to_device
+from gputensor.engine.residence cimport brings_to_host, copy_to_host
+from gputensor.engine.settings cimport threshold
+from gputensor.engine.storage cimport FREED, LENT, TensorStorage, is_held_on_host, memory_of
+
+import warnings
+
+from gputensor.core.device import resolve
+from gputensor.core.origins import caller_level
+from gputensor.engine import recording
+
+#: Whether the notice about a missing float64 has been given.
+has_noticed_doubles = False
+cdef Backend host = None
+
+
+cdef Backend host_backend():
+    global host
+    if host is None:
+        host = host_device._backend
+    return host
+
+
+cdef bint is_in_doubles(View view) noexcept:
+    """Whether it has one of the two double dtypes, or is over host memory that has, which should not move."""
+    return is_double(view.code) or (view.storage.backend is None and is_double(view.storage.code))
+
+
+cdef bint needs_doubles(object operands, object precision) except -1:
+    """`precision` is None, a dtype that the work is done in, or a loop, which casts its operands."""
+    cdef bint casts = hasattr(precision, "inputs")
+    for dtype in (*precision.inputs, precision.dtype) if casts else (precision,):
+        if is_double(code_of(dtype)):
+            return True
+    for operand in operands:
+        # An ndarray that a loop only casts is cast before it is uploaded.
+        if type(operand) is View and is_in_doubles(operand):
+            if not (casts and (<View>operand).storage.home is host_device):
+                return True
+    return False
+
+
+def refuse_recording_doubles(Backend backend not None):
+    recording.refuse(
+        f"float64 or complex128 work, which runs on the host since {backend.device} has no float64",
+        "Use float32, or move it out of the block.",
+    )
+
+
+cdef int announce_doubles(Backend backend, bint is_large) except -1:
+    global has_noticed_doubles
+    refuse_recording_doubles(backend)
+    if is_large and not has_noticed_doubles:
+        has_noticed_doubles = True  # first, so that it comes once even where warnings are errors
+        message = (
+            f"{backend.device} ({backend.device.name}) has no float64, so work that needs float64 or "
+            "complex128 runs in NumPy on the host. Use float32 or complex64 to keep it on the device."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+    return 0
+
+
+cdef Backend choose(object operands, Py_ssize_t work, object home, object precision, View target):
+    """The back end for an operation. Operands that are not views are ignored. `home` counts as one's device.
+
+    It may wait for the device, so call it without the lock. If another thread then moves an operand,
+    `localize` still brings its values to the back end that was chosen.
+    """
+    cdef Backend backend = None
+    cdef TensorStorage storage
+    cdef bint is_free_to_leave = home is not host_device
+    for operand in operands:
+        if type(operand) is View:
+            storage = (<View>operand).storage
+            work = max(work, (<View>operand).layout.size)
+            if storage.backend is not None:
+                backend = storage.backend
+            elif storage.state == FREED:
+                memory_of(storage)
+            is_free_to_leave |= storage.home is not host_device and not storage.pins[<int>LENT]
+    home = home_among(operands, home)
+    cdef bint is_large = work >= threshold()
+    if target is not None and target.storage.backend is None and is_held_on_host(target.storage):
+        return host_backend()
+    if backend is None:
+        if not (is_large and is_free_to_leave):
+            return host_backend()
+        backend = resolve(home)._backend
+        if backend.is_abandoned or backend.device is host_device:
+            return host_backend()
+    elif backend.is_recorded_host and resolve(home).kind != "host":
+        backend = resolve(home)._backend
+    if is_large:
+        backend.small_streak = 0
+    elif brings_to_host(operands):
+        return host_backend()
+    if not backend.has_float64 and needs_doubles(operands, precision):
+        announce_doubles(backend, is_large)
+        return host_backend()
+    return backend
+
+
+def route(views, work=0, home=host_device, dtype=None):
+    """The back end for `work` elements' worth of work on these views, done in `dtype` if that is given."""
+    return choose(views, min(work, 1 << 62), home, dtype, None)
+
+
+def runs_on_host(views, work=0, home=host_device, dtype=None):
+    """Whether `route` chooses the host."""
+    return choose(views, min(work, 1 << 62), home, dtype, None).device is host_device
+
+
+def is_small(work):
+    """Whether this much work, on values in host memory, is left to NumPy."""
+    return work < threshold()
+
+
+def least_large_size():
+    """The fewest elements that a new value must have to be made on a device."""
+    return threshold()
+
+
+cpdef View localize(View view, Backend backend):
+    """A view's values where a back end can read them."""
+    if view.storage.backend is backend:
+        return view
+    return copy_to_host(view) if backend.device is host_device else to_device(view, backend)

@@ -1,0 +1,12 @@
+cdef struct Settings:
+    Py_ssize_t min_device_size
+    bint numpy_scalars, requires_grad
+
+
+cdef Settings settings
+
+cdef bint is_recording() except -1
+cdef Py_ssize_t threshold() except -1
+cpdef bint gives_numpy_scalars() except -1
+cdef object default_home()
+cdef bint wants_float_errors() except -1

@@ -1,0 +1,39 @@
+"""Noting the steps that a function takes, so that `recipes` can repeat them without the function.
+
+A step is a call of a few engine functions, such as `elementwise` and `store`, or of one that is marked `@step`.
+It takes and returns views. Anything else that a later call might have to do again, or might do otherwise,
+spoils the trace: a read of values, a warning, a primitive outside a step.
+"""
+
+import functools
+
+noted_steps = []
+
+
+cdef object traced(object function, tuple arguments):
+    """Take a step, and note it. Its own parts are not noted."""
+    tracer.paused = True
+    try:
+        result = function(*arguments)
+    except BaseException:
+        tracer.spoiled = True
+        raise
+    finally:
+        tracer.paused = False
+    noted_steps.append((function, arguments, result))
+    return result
+
+
+def spoil():
+    """Say that the function which is running cannot be repeated from its steps alone."""
+    spoil_trace()
+
+
+def step(function):
+    """Mark a function of views and constants as one step. It returns a view, a tuple of them, or None."""
+
+    @functools.wraps(function)
+    def take(*arguments):
+        return traced(function, arguments) if is_tracing() else function(*arguments)
+
+    return take

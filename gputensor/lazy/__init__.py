@@ -1,1 +1,0 @@
-"""Lazy values and eager writes: recording operations, fusing them, and keeping them right."""

@@ -1,1 +1,0 @@
-"""The tape: what is recorded so that gradients can be worked out. `autograd/` walks it."""
