@@ -172,7 +172,7 @@ def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[
     if recordings:
         replayed.before_adding(owner)
     if owner._grad is not None:
-        np.add(owner._grad, g, out=owner._grad)
+        np.add(owner._grad, g, out=owner._grad)  # type: ignore[call-overload]
         return
     view = g._view
     fits = tape.is_whole(view) and view.layout.canonical is step.place.layout.canonical and g._writeable

@@ -121,7 +121,7 @@ def _is_foreign(value: Any) -> bool:
 
 def _with_foreign(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A call with another library's array in it. One that declines our arrays gets ndarrays instead."""
-    operands = (*inputs, *kwargs.get("out", ()), kwargs.get("where"))
+    operands: tuple[Any, ...] = (*inputs, *kwargs.get("out", ()), kwargs.get("where"))
     ours = next(place for place, each in enumerate(operands) if isinstance(each, TensorBuffer))
     for each in operands[ours:]:  # NumPy has asked the earlier ones already
         if _is_foreign(each) and not isinstance(each, np.ndarray):

@@ -1,10 +1,14 @@
 """Names for the types that the engine's functions take."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
+from gputensor.core.device import Device
 from gputensor.engine.storage import View
+
+if TYPE_CHECKING:
+    import pyopencl as cl
 
 Shape = tuple[int, ...]
 Strides = tuple[int, ...]
@@ -14,3 +18,9 @@ Operand = View | np.generic
 Order = Literal["K"] | tuple[int, ...] | None
 #: One of the tuples that `formula` describes.
 FormulaStep = tuple[Any, ...]
+#: The device that a storage belongs to. None stands for the default device, which is looked up when needed.
+Home = Device | None
+#: A count of work-groups, or of the work-items in one, along one axis or several.
+Grid = int | tuple[int, ...]
+#: A buffer or None for no buffer, local memory, an int for an `idx_t`, or a value that is passed as it is.
+KernelArgument: TypeAlias = "cl.MemoryObjectHolder | cl.LocalMemory | int | np.generic | bytes | None"

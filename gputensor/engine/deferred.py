@@ -1,11 +1,16 @@
 """Errors that a recorded step finds on the device, and that the next read raises."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from gputensor.core.dtypes import INT32
 from gputensor.engine import hooks, recording
 from gputensor.engine.lock import lock
-from gputensor.engine.storage import Backend, View
+from gputensor.engine.storage import View
+
+if TYPE_CHECKING:
+    from gputensor.backends.base import Backend
 
 # One download covers this many checks.
 _SLOTS = 128
@@ -14,7 +19,7 @@ _SLOTS = 128
 class Flags:
     """A table with a slot for each of some errors. A check that passes writes to slot 0."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: "Backend") -> None:
         self.backend = backend
         self._errors: list[tuple[type[Exception], str]] = []
         #: The first error that has been taken out of the table, until a read raises it.
@@ -53,7 +58,7 @@ class Flags:
 unread: dict[Flags, None] = {}
 
 
-def new_flag(backend: Backend, kind: type[Exception], message: str) -> tuple[View, int]:
+def new_flag(backend: "Backend", kind: type[Exception], message: str) -> tuple[View, int]:
     """A table, and the slot in it that this thread's recording sets to 1 to have this error raised."""
     active = recording.current()
     assert active is not None
@@ -65,12 +70,12 @@ def new_flag(backend: Backend, kind: type[Exception], message: str) -> tuple[Vie
     return flags.table, len(flags._errors)
 
 
-def may_have_errors(backend: Backend) -> bool:
+def may_have_errors(backend: "Backend") -> bool:
     """Needs the lock."""
     return any(flags.backend is backend for flags in unread)
 
 
-def report(backend: Backend | None = None) -> None:
+def report(backend: "Backend | None" = None) -> None:
     """Raise the first error that steps have found on a back end, or on any. Each is raised once."""
     if recording.current():
         return

@@ -64,6 +64,6 @@ def in_host_memory(view: View) -> NDArray[Any] | None:
     storage = view.storage
     if not storage.shared or storage.is_freed:
         return None
-    sharing = storage.backend and storage.backend.sharing
+    sharing = None if storage.backend is None else storage.backend.sharing
     memory = host_memory(storage) if sharing is None else sharing.host_memory(storage.mem)
     return None if memory is None else view.over(memory)

@@ -16,7 +16,7 @@ from gputensor.engine.storage import TensorStorage, View
 def _in_place(storage: TensorStorage) -> NDArray[Any]:
     """The bytes of a shared storage, which cannot leave its device."""
     recording.refuse_read()
-    sharing = storage.backend.sharing
+    sharing = None if storage.backend is None else storage.backend.sharing
     if sharing is None or not sharing.can_expose(storage):
         raise ValueError(
             "this array's memory is shared with another library on the device, so no ndarray can be a view "

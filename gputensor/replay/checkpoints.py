@@ -8,9 +8,10 @@ copied first, and put back as the block ends.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
+from gputensor.backends.base import Backend
 from gputensor.engine import deferred, recording
 from gputensor.engine.evaluate import compute_all, snapshot
 from gputensor.engine.formula import Formula
@@ -39,7 +40,7 @@ class Rollback:
     def keep(self, storage: TensorStorage) -> None:
         if storage.node is None and storage not in self._copies:
             with recording.acting_for(None):
-                self._copies[storage] = snapshot(flat_view(storage), storage.backend)
+                self._copies[storage] = snapshot(flat_view(storage), cast(Backend, storage.backend))
 
     def restore(self, before_write: Callable[[TensorStorage], object]) -> None:
         with recording.acting_for(None):

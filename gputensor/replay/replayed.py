@@ -109,7 +109,7 @@ class ReplayedGradients:
         for use, now in changed:
             with no_grad():
                 if use.found is None:
-                    use.earlier = now.copy()
+                    use.earlier = None if now is None else now.copy()
                 else:
                     use.found[...] = 0 if now is None else now
         if self._steps is not None:

@@ -1,7 +1,7 @@
 """The methods that ndarray lacks for picking along axes and for reordering them."""
 
 import operator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -72,7 +72,7 @@ class AxisMethods(Attributes):
         source = self if as_axis_layout(target) == self.layout else self._permuted_to(target)
         copy = own(graph.copy(source._view, order=None))._named_after(self)
         copy._axis_layout = target
-        return copy
+        return cast(Self, copy)
 
     def contiguous(self) -> Self:
         """This array if it is in C order with no gaps, and otherwise a copy that is."""

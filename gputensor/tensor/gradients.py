@@ -1,7 +1,7 @@
 """The attributes and methods of a TensorBuffer that concern its gradient."""
 
 import sys
-from typing import Any, Self, TextIO
+from typing import Any, Self, TextIO, cast
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class Gradients(Attributes):
         """The array that keeps the gradient of this one's storage. It must be tracked."""
         step = tape.step_of(self._view.storage)
         assert step is not None
-        if (owner := step.owner()) is None:
+        owner: Attributes | None = step.owner()
+        if owner is None:
             step.name_after(owner := self if self.base is None else self.base)
         return owner
 
@@ -126,7 +127,7 @@ class Gradients(Attributes):
             copy = own(graph.copy(self._view))._named_after(self)
         if self._is_input() and not copy._scalar:
             copy._writeable, copy._is_detached_input = False, True
-        return copy
+        return cast(Self, copy)
 
     def graph_tensors(self) -> list[Self]:
         """It and the tracked arrays that it was computed from, inputs first.

@@ -1,6 +1,6 @@
 """The memory under an array: filling it, handing it out, moving it and releasing it."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -79,4 +79,4 @@ class Memory(Attributes):
             return self
         moved = graph.settle(evaluate.fetch(self._view), home, copy=False)
         tape.follow("to_device", moved, self._view)
-        return own(moved)._named_after(self)
+        return cast(Self, own(moved)._named_after(self))

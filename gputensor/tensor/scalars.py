@@ -4,7 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +58,7 @@ class Scalars(Attributes):
         if not self._scalar:
             return self.download()
         if self._known is None:
-            value = self.download()[()]
+            value = cast(np.generic, self.download()[()])
             if self._view.storage.is_pinned("recorded"):  # a CommandBuffer may change it
                 return value
             self._known = value

@@ -15,6 +15,7 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
+from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.core.config import config
 from gputensor.core.device import BEST, Device, DeviceLike, requested
@@ -27,7 +28,7 @@ from gputensor.dispatch.registry import F, implements
 from gputensor.engine import graph
 from gputensor.engine.layout import contiguous
 from gputensor.engine.route import is_small, least_large_size, route
-from gputensor.engine.storage import Backend, View, adopt
+from gputensor.engine.storage import View, adopt
 from gputensor.engine.tape import is_whole
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, format_order

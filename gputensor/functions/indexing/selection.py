@@ -215,7 +215,7 @@ class Pick(NamedTuple):
 
     def _may_repeat(self) -> bool:
         """Whether different places in the table may be one element."""
-        lengths, strides = ([index[field] for index in self.indices] for field in (1, 2))
+        lengths, strides = [index[1] for index in self.indices], [index[2] for index in self.indices]
         rest = self.rest.layout
         return may_repeat(layouts.layout_of((*lengths, *rest.shape), (*strides, *rest.strides)))
 
@@ -225,7 +225,9 @@ class Pick(NamedTuple):
         Returns that, and the index into it.
         """
         rest = self.rest
-        indexed = layouts.layout_of(*(tuple(index[field] for index in self.indices) for field in (1, 2)))
+        indexed = layouts.layout_of(
+            [index[1] for index in self.indices], [index[2] for index in self.indices]
+        )
         step = math.gcd(*indexed.canonical.strides) or 1
         count = (indexed.high - indexed.low) // step + 1
         rows = rest.strided((count, *rest.shape), (step, *rest.layout.strides), indexed.low)

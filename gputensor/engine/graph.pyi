@@ -1,0 +1,29 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputensor.core.dtypes import DType
+from gputensor.core.operation import Loop
+from gputensor.core.reduction import Reduction
+from gputensor.engine.aliases import Home, Operand, Order
+from gputensor.engine.storage import View
+
+def elementwise(
+    loop: Loop,
+    operands: Iterable[Operand],
+    shape: Sequence[int] | None = None,
+    order: Order = "K",
+    home: Home = ...,
+) -> View: ...
+def copy(view: View, dtype: DType | None = None, order: Order = "K", home: Home = ...) -> View: ...
+def fill(value: np.generic, shape: Sequence[int], home: Home, order: Order = None) -> View: ...
+def positions(shape: Sequence[int], home: Home) -> View: ...
+def whole_table(table: View) -> View: ...
+def gather(table: View, distances: View) -> View: ...
+def reduce(
+    reduction: Reduction, view: View, axes: tuple[int, ...], divisor: Operand | None = None
+) -> View: ...
+def empty(shape: Sequence[int], dtype: DType, home: Home, order: Order = None) -> View: ...
+def settle(array: NDArray[Any], home: Home, *, copy: bool) -> View: ...

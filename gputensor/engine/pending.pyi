@@ -1,0 +1,3 @@
+from gputensor.engine.storage import TensorStorage
+
+def live() -> list[TensorStorage]: ...

@@ -1,0 +1,19 @@
+from collections.abc import Iterable
+
+from gputensor.backends.base import Backend
+from gputensor.core.dtypes import DType
+from gputensor.engine.aliases import Home, Operand
+from gputensor.engine.storage import View
+
+has_noticed_doubles: bool
+
+def refuse_recording_doubles(backend: Backend) -> None: ...
+def route(
+    views: Iterable[Operand | None], work: float = 0, home: Home = ..., dtype: DType | None = None
+) -> Backend: ...
+def runs_on_host(
+    views: Iterable[Operand | None], work: float = 0, home: Home = ..., dtype: DType | None = None
+) -> bool: ...
+def is_small(work: float) -> bool: ...
+def least_large_size() -> int: ...
+def localize(view: View, backend: Backend) -> View: ...
