@@ -9,6 +9,13 @@ from gputensor.dispatch.registry import F
 from gputensor.engine.quick import Creator
 
 
+class _Builtin(Creator):
+    """One that stays a function when a class keeps it. With `__get__`, `help` shows it as a function."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self
+
+
 class _Binding(Creator):
     """One that becomes a method when a class keeps it as an attribute, as a Python function does."""
 
@@ -25,7 +32,7 @@ def binding_like(
         binds = not isinstance(numpy, (BuiltinFunctionType, MethodType))
         if binds and quick is None:
             return function
-        creator = (_Binding if binds else Creator)(function, quick, 2 if numpy.__name__ == "full" else 1)
+        creator = (_Binding if binds else _Builtin)(function, quick, 2 if numpy.__name__ == "full" else 1)
         functools.update_wrapper(creator, function)
         creator.__module__ = module  # where pickle looks for it
         return cast(F, creator)
