@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 ENGINE = Path("gputensor/engine")
+GENERATED = Path("build/cython")
 JOBS = os.cpu_count() or 1
 DIRECTIVES = {
     "language_level": 3,
@@ -20,11 +22,39 @@ DIRECTIVES = {
     "c_api_binop_methods": True,
     "auto_pickle": False,
     "binding": False,
+    # In this format `inspect` and stubtest can read the signatures, and the docstrings stay as written.
     "embedsignature": True,
+    "embedsignature.format": "clinic",
 }
-# The engine reads one value's bytes as several types. CFLAGS come first, so -g there keeps the symbols.
-SYMBOLS = [] if "-g" in os.environ.get("CFLAGS", "") else ["-g0"]
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-fno-strict-aliasing", *SYMBOLS]
+# CFLAGS come before these flags, so a choice of optimisation or of symbols there must not be overridden.
+CHOSEN = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
+DEFAULTS = [flag for flag in ("-O2", "-g0") if flag[:2] not in CHOSEN]
+# The engine reads one value's bytes as several types.
+FLAGS = [] if sys.platform == "win32" else ["-fno-strict-aliasing", *DEFAULTS]
+
+
+class BuildEngine(build_ext):
+    """Translates to C only when there is something to build, so making an sdist runs no Cython."""
+
+    def run(self) -> None:
+        if self.editable_mode:
+            # pip names a temporary folder. In the usual one, `make engine` finds what is already compiled.
+            self.build_lib = f"build/lib.{self.plat_name}-{sys.implementation.cache_tag}"
+        self.parallel = self.parallel or JOBS
+        for old in GENERATED.rglob("*.c"):  # Cython does not notice a change of directives or flags
+            if old.stat().st_mtime < Path(__file__).stat().st_mtime:
+                old.unlink()
+        translated = cythonize(
+            self.extensions,
+            build_dir=GENERATED.as_posix(),
+            compiler_directives=DIRECTIVES,
+            nthreads=int(self.parallel),
+            force=self.force,
+        )
+        for extension, in_c in zip(self.extensions, translated, strict=True):
+            extension.sources, extension.depends = in_c.sources, in_c.depends
+        super().run()
+
 
 extensions = [
     Extension(
@@ -41,9 +71,4 @@ extensions = [
 ]
 
 if __name__ == "__main__":  # Cython's workers import this file again where they are spawned
-    setup(
-        ext_modules=cythonize(
-            extensions, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS
-        ),
-        options={"build_ext": {"parallel": JOBS}},
-    )
+    setup(ext_modules=extensions, cmdclass={"build_ext": BuildEngine})

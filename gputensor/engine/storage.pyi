@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any, Final, Literal, SupportsIndex, TypeAlias, final
 
@@ -52,7 +53,8 @@ class Watcher:
 
 @disjoint_base
 class Block:
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
 class Pin(Block):

@@ -56,3 +56,12 @@ def test_with_nothing_installed_one_line_says_what_to_do():
     (line,) = done.stderr.splitlines()
     assert done.returncode and "pip install" in line
     assert "pip install" in python("-c", WHERE).stderr.splitlines()[-1]
+
+
+def test_with_the_engine_not_compiled_one_line_says_what_to_do(installed, tmp_path):
+    ignore = shutil.ignore_patterns("storage.*.so", "storage.*.pyd")
+    shutil.copytree(installed / "gputensor", tmp_path / "gputensor", ignore=ignore)
+    done = python("-P", "-m", "gputensor", "--info", path=[tmp_path])
+    (line,) = done.stderr.splitlines()
+    assert done.returncode and "make engine" in line
+    assert "make engine" in python("-P", "-c", WHERE, path=[tmp_path]).stderr.splitlines()[-1]
