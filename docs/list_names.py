@@ -7,11 +7,14 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from types import GetSetDescriptorType, MethodDescriptorType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import gputensor as gt
+from gputensor import engine
+from gputensor.engine.calls import Method
 from gputensor.namespace import public
 from gputensor.namespace.pickle_names import DEFINED_IN
 
@@ -25,6 +28,9 @@ see [Functions](functions.md).
 MADE_FOR_THE_USER = (gt.Device, gt.MemoryPool, gt.Profile)
 # The other attributes of these classes are the library's own.
 ATTRIBUTES = {gt.TensorStorage: ("device", "dtype", "nbytes", "size")}
+# The flag of a class that was not made by a `class` statement.
+IMMUTABLE_TYPE = 1 << 8
+COMPILED_MEMBERS = (GetSetDescriptorType, Method, MethodDescriptorType)
 
 
 class Name(NamedTuple):
@@ -39,9 +45,17 @@ class _Text(str):
     __repr__ = str.__str__
 
 
+def _is_compiled(cls: type) -> bool:
+    return cls.__module__.startswith("gputensor") and bool(cls.__flags__ & IMMUTABLE_TYPE)
+
+
 def _signature(function: Any) -> str:
     """Its parameters, without their types. It is empty for a wrapper of NumPy's own function."""
-    if not inspect.isfunction(inspect.unwrap(function)) or "numpy" in inspect.unwrap(function).__module__:
+    if isinstance(function, Method):
+        return "(*args, **kwargs)"
+    inner = inspect.unwrap(function)
+    is_compiled = isinstance(inner, MethodDescriptorType) and _is_compiled(inner.__objclass__)
+    if not is_compiled and (not inspect.isfunction(inner) or "numpy" in inner.__module__):
         return ""
     parameters = [
         each.replace(annotation=each.empty, default=_default(each.default))
@@ -58,10 +72,22 @@ def _default(value: Any) -> Any:
 
 
 def _source(cls: type) -> str:
-    """`inspect.getsource`, for a class whose `__module__` may be the public one."""
-    text = inspect.getsource(sys.modules[DEFINED_IN.get(cls, cls.__module__)])
+    """`inspect.getsource`, for a class whose `__module__` may be the public one, or that has only a stub."""
+    if _is_compiled(cls):
+        stubs = (file.read_text("utf-8") for file in Path(engine.__file__).parent.glob("*.pyi"))
+        (text,) = (each for each in stubs if re.search(rf"^class {cls.__name__}\b", each, re.MULTILINE))
+    else:
+        text = inspect.getsource(sys.modules[DEFINED_IN.get(cls, cls.__module__)])
     classes = {node.name: node for node in ast.parse(text).body if isinstance(node, ast.ClassDef)}
     return f"{ast.get_source_segment(text, classes[cls.__name__])}\n"
+
+
+def _stub_constructor(cls: type) -> Any:
+    """A function like a compiled class's `__init__`, whose signature only the stub has."""
+    (stub,) = (node for node in ast.walk(ast.parse(_source(cls))) if getattr(node, "name", "") == "__init__")
+    names = {"__name__": cls.__module__, "np": np}
+    exec(f"from __future__ import annotations\n{ast.unparse(stub)}", names)
+    return names["__init__"]
 
 
 def _noted_attributes(cls: type) -> dict[str, str]:
@@ -77,6 +103,8 @@ def _constructor(cls: type) -> Any:
     """What makes an instance, if users do."""
     if cls in MADE_FOR_THE_USER or issubclass(cls, (Exception, tuple)):
         return None
+    if _is_compiled(cls):
+        return _stub_constructor(cls)
     return cls.__init__ if inspect.isfunction(cls.__init__) else cls.__new__
 
 
@@ -90,7 +118,7 @@ def _members(path: str, cls: type) -> Iterator[Name]:
     for name in ATTRIBUTES.get(cls) or sorted({*noted, *(name for base in ours for name in vars(base))}):
         if not name.startswith("_"):
             member = getattr(cls, name, None)
-            is_code = inspect.isfunction(member) or isinstance(member, property)
+            is_code = inspect.isfunction(member) or isinstance(member, (property, *COMPILED_MEMBERS))
             doc = inspect.getdoc(member) if is_code else noted.get(name)
             is_numpys = any(hasattr(each, name) for each in numpys.get(cls, ()))
             yield Name(f"{path}.{name}", _signature(member), doc or "", is_numpys)
