@@ -7,6 +7,7 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -95,6 +96,24 @@ class Gputensor(Library):
             with gt.profile() as profile:
                 self.once(call)
             times.append(profile._device_seconds())
+        return statistics.median(times)
+
+    def host_seconds(self, call: Callable[[], Any]) -> float:
+        """The median time that a call takes on the host: all but its waits for the device."""
+        commands, waits, times = gt.default_device()._backend.commands, [], []
+
+        def timed(wait: Callable[..., None], *args: Any) -> None:
+            start = time.perf_counter()
+            wait(*args)
+            waits.append(time.perf_counter() - start)
+
+        names = ("wait", "read", "drain", "catch_up")
+        with mock.patch.multiple(
+            commands, **{name: partial(timed, getattr(commands, name)) for name in names}
+        ):
+            for _ in range(5):
+                waits.clear()
+                times.append(self.once(call)[0] - sum(waits))
         return statistics.median(times)
 
     def release(self) -> None:

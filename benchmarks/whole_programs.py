@@ -6,11 +6,33 @@ import re
 import statistics
 from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import gputensor as gt
 from benchmarks import programs
 from benchmarks.libraries import PEERS, Gputensor, Library, check, flatten
+
+
+class Ported:
+    """CuPy as a porter would use it in NumPy's place: without `like=`, and with arrays in place of lists."""
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+
+    def __getattr__(self, name: str) -> Any:
+        cupy, function = self._cupy, getattr(self._cupy, name)
+        if name in ("zeros", "ones"):
+            return lambda *args, like=None, **kwargs: function(*args, **kwargs)
+        if name in ("isin", "searchsorted"):
+            return lambda *args: function(*map(cupy.asarray, args))
+        return function
+
+
+def for_peer(program: Any, peer: Library) -> Any:
+    """The program, with `np` standing for the peer's own module."""
+    module = Ported(peer.xp) if peer.name == "cupy" else peer.xp
+    return FunctionType(program.__code__, vars(programs) | {"np": module})
 
 
 def measure(program: Any, scale: int, ours: Gputensor, peer: Library | None) -> dict[str, Any]:
@@ -29,12 +51,13 @@ def measure(program: Any, scale: int, ours: Gputensor, peer: Library | None) -> 
     record["kernel_ms"] = ours.kernel_seconds(call) * 1e3
     with gt.profile() as profile:
         record["peak_mb"] = ours.peak_bytes(call) / 1e6
+    record["host_us_per_launch"] = ours.host_seconds(call) * 1e6 / profile.launches
     del call
     seconds, got = min((ours.once(with_transfers) for _ in range(2)), key=lambda run: run[0])
     record |= {"transfers_ms": seconds * 1e3, "launches": profile.launches, "profile": str(profile)}
     ours.release()
     if peer:
-        call = partial(program, *peer.placed(inputs))
+        call = partial(for_peer(program, peer), *peer.placed(inputs))
         try:
             want = [peer.fetch(each) for each in flatten(peer.once(call)[1])]
         except (TypeError, ValueError, AttributeError, NotImplementedError) as error:

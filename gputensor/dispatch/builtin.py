@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, MethodType
 from typing import Any, cast
 
+from gputensor.dispatch.quick_ways import QUICK_CREATORS, QUICK_WAYS
 from gputensor.dispatch.registry import F
 from gputensor.engine.quick import Creator
 
@@ -23,12 +24,11 @@ class _Binding(Creator):
         return self if instance is None else MethodType(self, instance)
 
 
-def binding_like(
-    numpy: Callable[..., Any], module: str = "gputensor", quick: Callable[..., Any] | None = None
-) -> Callable[[F], F]:
+def binding_like(numpy: Callable[..., Any], module: str = "gputensor") -> Callable[[F], F]:
     """Have a public function of this module bind to an instance only if NumPy's does."""
 
     def decorate(function: F) -> F:
+        quick = QUICK_CREATORS.get(numpy) or QUICK_WAYS.get(numpy)
         binds = not isinstance(numpy, (BuiltinFunctionType, MethodType))
         if binds and quick is None:
             return function

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gputensor.dispatch.quick_ways import QUICK_WAYS
 from gputensor.engine.calls import FUNCTIONS, Entry
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,7 +33,6 @@ def implements(
     on_host: bool = True,
     creates: bool = False,
     work: Callable[..., float] | None = None,
-    quick: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Register a function with NumPy's signature as the implementation of these keys.
 
@@ -44,7 +44,7 @@ def implements(
     - `work` estimates it, from the same arguments.
     - `on_host=False`: NumPy's own never runs, since it would treat an array's memory differently.
 
-    `creates` marks one that takes `like=` and `device=`. `quick` is a function of `engine/quick.pyx`.
+    `creates` marks one that takes `like=` and `device=`.
     """
 
     def register(function: F) -> F:
@@ -53,7 +53,7 @@ def implements(
             assert key not in table, f"{key} is implemented twice"
             may_grow = creates or broadcasts or not shortcut
             table[key] = entry = Entry(key, function, creates, may_grow, broadcasts, not on_host, work)
-            entry.quick = quick
+            entry.quick = QUICK_WAYS.get(key)
         return function
 
     return register

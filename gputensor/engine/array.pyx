@@ -8,8 +8,10 @@ cimport numpy as cnp
 from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE
 
 from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, functions
-from gputensor.engine.dtypes cimport BOOL, FLOAT64, INT64, is_inexact, is_integer, make_scalar
-from gputensor.engine.handle cimport SCALAR, Handle, is_ours, readable
+from gputensor.engine.dtypes cimport BOOL, COMPLEX64, FLOAT64, INT64, is_inexact, is_integer, make_scalar
+from gputensor.engine.handle cimport CHANNELS_LAST, SCALAR, WRITEABLE, Handle, deriving, is_ours, readable
+from gputensor.engine.hosted cimport pinned_ndarray
+from gputensor.engine.layout cimport permuted
 from gputensor.engine.indexing cimport get_item, item_at, set_item
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport recordings
@@ -34,8 +36,7 @@ cdef tuple COMPARISONS = tuple(
     [ufunc_of(each) for each in (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)]
 )
 cdef object matmul = np.matmul, divmod_ufunc = np.divmod, transpose = np.transpose, reshape = np.reshape
-cdef object ndarray = np.ndarray, quick_transpose = quick.transpose, quick_reshape = quick.reshape
-cdef object quick_copy = quick.copy_method
+cdef object ndarray = np.ndarray, quick_copy = quick.copy_method
 
 
 cdef inline object unary(Ufunc ufunc, object a):
@@ -208,7 +209,9 @@ cdef class Array(Handle):
 
     def __float__(self):
         cdef char *data = one_value(self)
-        return (<double *>data)[0] if data != NULL and self.code == FLOAT64 else self._as_number(float)
+        if data == NULL or self.code >= COMPLEX64:
+            return self._as_number(float)
+        return (<double *>data)[0] if self.code == FLOAT64 else float(make_scalar(data, self.code))
 
     def __int__(self):
         cdef char *data = one_value(self)
@@ -216,7 +219,9 @@ cdef class Array(Handle):
 
     def __index__(self):
         cdef char *data = one_value(self)
-        return (<long long *>data)[0] if data != NULL and self.code == INT64 else self._as_index()
+        if data == NULL or not is_integer(self.code):
+            return self._as_index()
+        return (<long long *>data)[0] if self.code == INT64 else int(make_scalar(data, self.code))
 
     def __hash__(self):
         if not self.marks & SCALAR:
@@ -243,8 +248,24 @@ cdef class Array(Handle):
 
     @property
     def T(self):
-        result = quick_transpose(self)
-        return hooks.function(transpose, (self,), {}) if result is None else result
+        cdef int order[2]
+        if self.arrangement.ndim != 2 or self.marks & CHANNELS_LAST or recordings:
+            return call_entry(functions[transpose], (self,), None, False)
+        order[0], order[1] = 1, 0
+        return deriving(self, permuted(self.arrangement, order), self.start)
+
+    def fill(self, value):
+        """Set every element to one value."""
+        if (type(value) is int or type(value) is float) and self.marks & WRITEABLE:
+            set_item(self, ..., value)
+        else:
+            self._fill(value)
+
+    def tolist(self):
+        """The values as nested lists of Python numbers."""
+        if self.marks & SCALAR or recordings or readable(self) == NULL:
+            return self._in_numpy().tolist()
+        return pinned_ndarray(self).tolist()
 
     def reshape(self, *shape, order="C", copy=None):
         """The same values under another shape: a view, wherever strides allow."""

@@ -7,7 +7,7 @@ cdef class Entry:
     cdef readonly object key, name
     cdef readonly bint creates, may_grow, broadcasts, never_on_host
     cdef object method
-    cdef bint is_unbound_method
+    cdef bint forwards, is_unbound_method
 
 
 cdef dict functions

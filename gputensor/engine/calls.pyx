@@ -17,7 +17,7 @@ from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 
 from types import MethodDescriptorType, MethodType
 
-from numpy import ndarray
+import numpy as np
 
 from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.engine import hooks
@@ -33,6 +33,10 @@ cdef extern from "Python.h":
 functions = {}
 FUNCTIONS = functions
 cdef double SURELY_FITS = 2.0**27
+# NumPy's functions of these names only call an ndarray's method, which takes longer than the method does.
+cdef frozenset FORWARDING = frozenset(
+    "all any argmax argmin argsort cumprod cumsum max mean min nonzero prod std sum var".split()
+)
 cdef tuple DECLINING = (NoKernel, NoGradient, TypeError, ValueError)
 
 
@@ -48,7 +52,8 @@ cdef class Entry:
         self.never_on_host = never_on_host
         # NumPy's dispatcher would look for our arrays again, and find any that an array of objects holds.
         self.on_host = getattr(key, "_implementation", key)
-        self.method = getattr(ndarray, self.name or "", None)
+        self.method = getattr(np.ndarray, self.name or "", None)
+        self.forwards = self.name in FORWARDING and key is getattr(np, self.name)
         self.is_unbound_method = type(key) is MethodDescriptorType
 
 
@@ -58,7 +63,10 @@ cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) exce
         return False
     if found.home is host_device and found.at_hand:
         # Our function refuses a result that a system which overcommits would let NumPy start to fill.
-        is_plain = not (found.is_tagged or (found.product > SURELY_FITS and (found.differ or not entry.broadcasts)))
+        if entry.broadcasts:
+            is_plain = not (found.is_tagged or (found.differ and found.product > SURELY_FITS))
+        else:
+            is_plain = not found.is_tagged and found.product < settings.min_device_size
         return (is_plain or not entry.may_grow) and stays_on_host(0, host_device)
     if entry.may_grow:  # if this bound is not small, its implementation will ask with the true size
         if not found.at_hand or found.is_tagged:
@@ -134,6 +142,12 @@ cdef object dispatch(Entry entry, object on_host, object numpy, object name, tup
         failure = None
 
 
+cdef inline bint has_usual_names(dict kwargs) except -1:
+    if not kwargs:
+        return True
+    return len(kwargs) == <int>("axis" in kwargs) + <int>(type(kwargs.get("keepdims")) is bool)
+
+
 cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
     """`as_method` says that NumPy's method of the same name takes these arguments too."""
     if entry.quick is not None and not kwargs and (result := entry.quick(*args)) is not None:
@@ -141,7 +155,7 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
     on_host = entry.on_host
     if len(args) and isinstance(args[0], Handle) and (<Handle>args[0]).marks & SCALAR:
         on_host = None if entry.is_unbound_method else on_host
-    elif as_method:
+    elif as_method or (entry.forwards and 0 < len(args) <= 2 and is_ours(args[0]) and has_usual_names(kwargs)):
         on_host = entry.method
     return dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs)
 

@@ -20,12 +20,19 @@ typedef void (*InnerLoop)(char **, npy_intp const *, npy_intp const *, void *);
     }
 #define MOVE(from, to, expression) { memcpy(&x, from, sizeof x); y = expression; memcpy(to, &y, sizeof y); }
 
+#define DEFINE_COPY(name, T) \
+    DEFINE_LOOP(name##_strided, T, T, x) \
+    static void name(char **data, npy_intp const *count, npy_intp const *steps, void *unused) { \
+        if (steps[0] == sizeof(T) && steps[1] == sizeof(T)) memmove(data[1], data[0], *count * sizeof(T)); \
+        else name##_strided(data, count, steps, unused); \
+    }
+
 typedef struct { npy_uint64 parts[2]; } Pair;
-DEFINE_LOOP(copy_1, npy_uint8, npy_uint8, x)
-DEFINE_LOOP(copy_2, npy_uint16, npy_uint16, x)
-DEFINE_LOOP(copy_4, npy_uint32, npy_uint32, x)
-DEFINE_LOOP(copy_8, npy_uint64, npy_uint64, x)
-DEFINE_LOOP(copy_16, Pair, Pair, x)
+DEFINE_COPY(copy_1, npy_uint8)
+DEFINE_COPY(copy_2, npy_uint16)
+DEFINE_COPY(copy_4, npy_uint32)
+DEFINE_COPY(copy_8, npy_uint64)
+DEFINE_COPY(copy_16, Pair)
 
 static InnerLoop copy_loop(npy_intp itemsize) {
     return itemsize == 8 ? copy_8 : itemsize == 4 ? copy_4 : itemsize == 1 ? copy_1 : itemsize == 2 ? copy_2 : copy_16;

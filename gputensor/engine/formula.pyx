@@ -95,7 +95,7 @@ cdef Structure structure_for(
         return structure
     cdef list steps = []
     while at < end:
-        arguments = [key.words[at + 2 + number] for number in range(key.words[at] >> 8)]
+        arguments = [key.words[at + 2 + number] for number in range(<int>(key.words[at] >> 8))]
         steps.append((key.words[at] & 0xFF, <object><void *>key.words[at + 1], *arguments))
         at += 2 + len(arguments)
     numbers, layouts = tuple([results[number] for number in range(count)]), tuple([x.layout for x in leaves])

@@ -42,7 +42,9 @@ cdef extern from *:
     #define HAS_WEAK_REFERENCES(o) (*(PyObject **)((char *)(o) + Py_TYPE(o)->tp_weaklistoffset) != NULL)
     #define TYPE_OF(o) ((PyObject *)Py_TYPE(o))
     #define NEW_INSTANCE(type, base, arguments) (((PyTypeObject *)(base))->tp_new(type, arguments, NULL))
+    #define INHERIT_OPERATORS(type, base) (*(type)->tp_as_number = *((PyTypeObject *)(base))->tp_as_number)
     """
+    void INHERIT_OPERATORS(PyTypeObject *kind, void *base)
     ctypedef void (*Destructor)(PyObject *) noexcept
     Destructor DESTRUCTOR(void *kind)
     void SET_DESTRUCTOR(void *kind, Destructor function)
@@ -99,6 +101,9 @@ def register(type kind not None):
         raise TypeError(f"{kind.__name__} and each of its bases needs `__slots__ = ()`")
     registered, array_type = kind, <PyTypeObject *>kind
     SET_DESTRUCTOR(array_type, dispose)
+    # Python would reach the compiled operators by name. The class must not define any of its own.
+    compiled = [base for base in kind.__mro__ if "__add__" in vars(base)][0]
+    INHERIT_OPERATORS(array_type, <void *>compiled)
 
 
 cdef inline Handle blank():

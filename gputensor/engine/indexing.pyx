@@ -40,6 +40,7 @@ from gputensor.engine.handle cimport (
 from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.layout cimport MAX_AXES, NO_AXES, Axes, Layout, gapless, intern
 from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, read_operand
+from gputensor.engine.picking cimport put_values, take_rows
 from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport settings, wants_float_errors
@@ -192,7 +193,7 @@ cdef object get_item(Handle array, object key):
         if (data := readable(array)) != NULL and not array.marks & CHANNELS_LAST:
             if selection == ELEMENT:
                 return scalar_at(data + (offset - array.start) * ITEM_SIZES[array.code], array.code, array.stored.home)
-            if (result := take_rows(array, data, key)) is not None:
+            if (result := take_rows(array, key)) is not None:
                 return result
             if (found := small_selection(array, key, None)) is not None:
                 return found.run(operator.getitem, (array, key), None)
@@ -218,100 +219,6 @@ cdef Survey small_selection(Handle array, object key, object value):
     if layout.size < settings.min_device_size:
         count = found.largest
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
-
-
-@cython.nonecheck(False)
-cdef bint read_line(object key, Operand *line) except -1:
-    """Whether a key is one of our vectors, of int64 or bool, at hand."""
-    if not (is_ours(key) and read_operand(key, line)):
-        return False
-    return line.data != NULL and (<Layout>line.layout).ndim == 1 and (line.kind == INT64 or line.kind == BOOL)
-
-
-@cython.nonecheck(False)
-cdef Py_ssize_t count_picked(Operand *line, Py_ssize_t length) noexcept:
-    """How many places of an axis a vector picks, or -1 if it does not fit that."""
-    cdef Py_ssize_t place, count = 0, size = (<Layout>line.layout).size, step = (<Layout>line.layout).steps[0]
-    if line.kind == INT64:
-        for place in range(size):
-            if not -length <= (<long long *>line.data)[place * step] < length:
-                return -1
-        return size
-    for place in range(size):
-        count += line.data[place * step] != 0
-    return count if size == length else -1
-
-
-@cython.nonecheck(False)
-cdef inline void move_picked(
-    Operand *line, Py_ssize_t length, char *table, Py_ssize_t table_step, char *run, Py_ssize_t run_step,
-    Py_ssize_t nbytes, bint reads,
-) noexcept:
-    """Copy between the places of a table that a vector picks, and a run. Steps count bytes."""
-    cdef Py_ssize_t place, index, step = (<Layout>line.layout).steps[0]
-    cdef char *source
-    cdef char *target
-    for place in range((<Layout>line.layout).size):
-        if line.kind == INT64:
-            index = (<long long *>line.data)[place * step]
-            index += length if index < 0 else 0
-        elif line.data[place * step]:
-            index = place
-        else:
-            continue
-        source, target = table + index * table_step if reads else run, run if reads else table + index * table_step
-        if nbytes == 8:
-            memcpy(target, source, 8)
-        else:
-            memcpy(target, source, nbytes)
-        run += run_step
-
-
-cdef object take_rows(Handle array, char *data, object key):
-    """`array[key]` for a short vector and rows with no gaps, or None."""
-    cdef Layout layout = array.arrangement
-    cdef Py_ssize_t lengths[MAX_AXES]
-    cdef Py_ssize_t count, row = 1, itemsize = ITEM_SIZES[array.code]
-    cdef Operand line
-    cdef int axis
-    if not (layout.ndim and layout.size and (layout.ndim == 1 or layout.contiguous) and read_line(key, &line)):
-        return None
-    for axis in range(1, layout.ndim):
-        lengths[axis] = layout.lengths[axis]
-        row *= lengths[axis]
-    home = joint_home(array.stored.home, home_of(<Handle>key))
-    if (<Layout>line.layout).size > settings.min_device_size // row - 1 or readable(array) != data:
-        return None
-    if not read_line(key, &line) or (count := count_picked(&line, layout.lengths[0])) < 0:
-        return None
-    lengths[0] = count
-    cdef Handle result = in_host_memory(gapless(layout.ndim, lengths, NULL), array.kind, array.code, home)
-    step = layout.steps[0] * itemsize
-    move_picked(&line, layout.lengths[0], data, step, result.stored.block.data, row * itemsize, row * itemsize, True)
-    return result
-
-
-cdef bint put_values(Handle array, char *data, object key, Operand *value) except -1:
-    """`array[key] = value` for vectors in storages of their own, and a value that needs no cast."""
-    cdef Layout layout = array.arrangement
-    cdef Py_ssize_t count, step = 0, itemsize = ITEM_SIZES[array.code]
-    cdef Operand line
-    if layout.ndim != 1 or not read_line(key, &line) or (<Layout>line.layout).size >= settings.min_device_size:
-        return False
-    if (value.kind >= WEAK_INT and not convert_number(value, array.code)) or value.kind != array.code:
-        return False
-    if array.stored.shared or (<Handle>key).stored is array.stored or (<Handle>key).stored.home is not array.stored.home:
-        return False
-    if value.array != NULL and (<Handle>value.array).stored is array.stored:
-        return False
-    if (count := count_picked(&line, layout.lengths[0])) < 0:
-        return False
-    if (<Layout>value.layout).ndim:
-        if (<Layout>value.layout).ndim > 1 or (<Layout>value.layout).size != count:
-            return False
-        step = (<Layout>value.layout).steps[0] * itemsize
-    move_picked(&line, layout.lengths[0], data, layout.steps[0] * itemsize, value.data, step, itemsize, False)
-    return True
 
 
 def assign_in_numpy(array, key, value):
@@ -356,7 +263,7 @@ cdef int set_item(Handle array, object key, object value) except -1:
             elif is_known and store_plainly(array, layout, offset, &operand):
                 return 0
         elif data != NULL:
-            if is_known and operand.data != NULL and put_values(array, data, key, &operand):
+            if is_known and operand.data != NULL and put_values(array, key, &operand):
                 return 0
             if (is_known or is_ordinary(value)) and (found := small_selection(array, key, value)) is not None:
                 found.run(assign_in_numpy, (array, key, value), None)

@@ -7,9 +7,35 @@ from gputensor.engine.layout cimport Layout
 
 
 ctypedef void (*InnerLoop)(char **, const cnp.npy_intp *, const cnp.npy_intp *, void *) noexcept nogil
+ctypedef void (*RowsLoop)(
+    char **, cnp.npy_intp, cnp.npy_intp, const cnp.npy_intp *, const cnp.npy_intp *
+) noexcept nogil
+
+
+cdef extern from *:
+    """
+    #include <fenv.h>
+    #define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
+    #if defined(__x86_64__) && defined(__GNUC__)
+    // Asking the processor's two units is much quicker than asking the C library.
+    static inline int has_float_errors(void) {
+        unsigned short x87;
+        unsigned sse;
+        __asm__ volatile("fnstsw %0; stmxcsr %1" : "=a"(x87), "=m"(sse) : : "memory");
+        return (sse | x87) & FLOAT_ERRORS;
+    }
+    #else
+    #define has_float_errors() fetestexcept(FLOAT_ERRORS)
+    #endif
+    #define clear_float_errors() (void)(has_float_errors() && feclearexcept(FLOAT_ERRORS))
+    """
+    bint has_float_errors() nogil
+    void clear_float_errors() nogil
 
 
 cdef enum:
+    # From this many elements on, other threads may run meanwhile.
+    RELEASES_GIL = 8192
     # Python's own numbers take the dtype of the array beside them (NEP 50).
     WEAK_INT = 14
     WEAK_FLOAT = 15
@@ -34,6 +60,8 @@ cdef struct Inner:
     int codes[3]
     InnerLoop function
     void *extra
+    # What takes its place, if it is one of the four operations of arithmetic on floats. Else NULL.
+    RowsLoop rows
 
 
 cdef bint read_operand(object value, Operand *operand) except -1
@@ -43,4 +71,4 @@ cdef object run_inner(Inner *inner, const char *name, Operand *operands, int cou
                       object home)
 cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value) except -1
 cdef Handle copied(Handle array, int code, Layout layout)
-cdef object dot_product(Operand *operands, object home)
+cdef Handle replace_by_copy(Operand *operand, int code)

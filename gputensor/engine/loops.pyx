@@ -57,26 +57,11 @@ cdef extern from "casts.h":
     InnerLoop cast_loops[14][3]
 
 
+cdef extern from "arithmetic.h":
+    void *arithmetic_loop(int operation, bint is_double)
+
+
 cdef extern from *:
-    """
-    #include <fenv.h>
-    #define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
-    #if defined(__x86_64__) && defined(__GNUC__)
-    // Asking the processor's two units is much quicker than asking the C library.
-    #include <xmmintrin.h>
-    static inline int HAS_FLOAT_ERRORS(void) {
-        unsigned short x87;
-        __asm__ volatile("fnstsw %0" : "=a"(x87));
-        return (_mm_getcsr() | x87) & FLOAT_ERRORS;
-    }
-    #else
-    #define HAS_FLOAT_ERRORS() fetestexcept(FLOAT_ERRORS)
-    #endif
-    #define DOT_FUNCTION(dtype) (PyDataType_GetArrFuncs((PyArray_Descr *)(dtype))->dotfunc)
-    """
-    bint HAS_FLOAT_ERRORS() nogil
-    ctypedef void (*Dot)(void *, cnp.npy_intp, void *, cnp.npy_intp, void *, cnp.npy_intp, void *) noexcept nogil
-    Dot DOT_FUNCTION(void *dtype)
     int PyUFunc_getfperr()
     int PyUFunc_GiveFloatingpointErrors(const char *name, int flags) except -1
 
@@ -84,8 +69,6 @@ cdef extern from *:
 cdef enum:
     # More axes than this are left to NumPy.
     MAX_RANK = 8
-    # From this many elements on, other threads may run meanwhile.
-    RELEASES_GIL = 8192
     # Calling the inner loop for runs shorter than this costs more than NumPy's buffering, over many of them.
     SHORT_RUN = 8
     MANY_RUNS = 32
@@ -93,6 +76,7 @@ cdef enum:
 # Integers up to this convert to a double exactly.
 cdef long long EXACT = 1LL << 53
 cdef double FLOAT32_MAX = 3.4028234663852886e38, FLOAT32_TINY = 1.1754943508222875e-38
+cdef tuple ARITHMETIC = ("add", "subtract", "multiply", "divide")
 cdef tuple WEAK_TYPES = (int, float, complex)
 
 
@@ -102,6 +86,8 @@ cdef struct Walk:
     cnp.npy_intp lengths[MAX_RANK]
     cnp.npy_intp steps[MAX_RANK][3]
     char *data[3]
+    # If it is not NULL, it takes the last two axes in place of the inner loop.
+    RowsLoop rows
 
 
 @cython.nonecheck(False)
@@ -204,6 +190,8 @@ cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner)
                 inner.codes[place] = codes[place]
             inner.extra = NULL if table.data == NULL else table.data[number]
             inner.function = <InnerLoop><void *>table.functions[number]
+            if ufunc.__name__ in ARITHMETIC and codes in ([FLOAT32] * 3, [FLOAT64] * 3):
+                inner.rows = <RowsLoop>arithmetic_loop(ARITHMETIC.index(ufunc.__name__), codes[0] == FLOAT64)
             break
     inner.is_resolved = True
     return 0
@@ -246,14 +234,19 @@ cdef bint plan_walk(Walk *walk, void **layouts, int *codes, Layout shape, int *o
 cdef void run_walk(Walk *walk, InnerLoop function, void *extra) noexcept nogil:
     cdef cnp.npy_intp index[MAX_RANK]
     cdef char *data[3]
-    cdef int k, last = walk.rank - 1, axis
-    for axis in range(last):
+    cdef int k, axis, last = walk.rank - 1
+    cdef int outer = last - 1 if walk.rows != NULL and last else last
+    for axis in range(outer):
         index[axis] = 0
     while True:
         for k in range(walk.count):
             data[k] = walk.data[k]
-        function(data, &walk.lengths[last], walk.steps[last], extra)
-        axis = last - 1
+        if walk.rows == NULL:
+            function(data, &walk.lengths[last], walk.steps[last], extra)
+        else:
+            rows = walk.lengths[outer] if last else 1
+            walk.rows(data, rows, walk.lengths[last], walk.steps[outer], walk.steps[last])
+        axis = outer - 1
         while axis >= 0 and index[axis] == walk.lengths[axis] - 1:
             for k in range(walk.count):
                 walk.data[k] -= index[axis] * walk.steps[axis][k]
@@ -279,15 +272,10 @@ cdef int run_shared(Walk *walk, InnerLoop function, void *extra, Py_ssize_t size
     return 0
 
 
-cdef inline void clear_float_errors() noexcept:
-    if HAS_FLOAT_ERRORS():
-        PyUFunc_getfperr()
-
-
 cdef inline int report_float_errors(const char *name) except -1:
     if PyErr_Occurred():  # as from a negative power of an integer
         return -1
-    return PyUFunc_GiveFloatingpointErrors(name, PyUFunc_getfperr()) if HAS_FLOAT_ERRORS() else 0
+    return PyUFunc_GiveFloatingpointErrors(name, PyUFunc_getfperr()) if has_float_errors() else 0
 
 
 cdef bint move_elements(Operand *source, char *target, int code, Layout layout, Handle owner) except -1:
@@ -300,7 +288,7 @@ cdef bint move_elements(Operand *source, char *target, int code, Layout layout, 
     cdef int codes[2]
     layouts[0], layouts[1], codes[0], codes[1] = source.layout, <void *>layout, source.kind, code
     arrays[0], arrays[1] = source.array, <void *>owner
-    walk.count, walk.data[0], walk.data[1] = 2, source.data, target
+    walk.count, walk.data[0], walk.data[1], walk.rows = 2, source.data, target, NULL
     if function == NULL or layout.ndim > MAX_RANK:
         return False
     is_permuted = not layout.in_c_order and find_order(&layouts[1], 1, order)
@@ -336,6 +324,27 @@ cdef bint may_collide(Operand *operand, char *target, int code, Layout layout) n
 
 
 @cython.nonecheck(False)
+cdef inline bint is_one_run(
+    Inner *inner, Operand *operands, int count, Layout shape, cnp.npy_intp *steps
+) noexcept:
+    """Whether each operand is one value or one evenly spaced run, in the loop's dtype. It finds their steps."""
+    cdef int k
+    cdef Layout layout
+    for k in range(count):
+        if operands[k].kind != inner.codes[k]:
+            if operands[k].kind < WEAK_INT or not convert_number(&operands[k], inner.codes[k]):
+                return False
+        layout = <Layout>operands[k].layout
+        if not layout.ndim:
+            steps[k] = 0
+        elif layout.size != shape.size or not (layout.contiguous and layout.in_c_order or shape.ndim == 1):
+            return False
+        else:
+            steps[k] = ITEM_SIZES[inner.codes[k]] * (1 if layout.contiguous else layout.steps[0])
+    return True
+
+
+@cython.nonecheck(False)
 @cython.boundscheck(False)
 cdef object run_inner(
     Inner *inner, const char *name, Operand *operands, int count, Layout shape, Handle out, object home
@@ -344,6 +353,53 @@ cdef object run_inner(
 
     `out` is None, or an array of that shape. `name` is NULL to decline after a floating-point error too.
     """
+    cdef cnp.npy_intp length = shape.size
+    cdef cnp.npy_intp steps[3]
+    cdef char *data[3]
+    cdef Value value
+    cdef int k, code = inner.codes[count]
+    cdef Handle result = out
+    if inner.function == NULL:
+        return None
+    if not (length < RELEASES_GIL and is_one_run(inner, operands, count, shape, steps)):
+        return run_axes(inner, name, operands, count, shape, out, home)
+    steps[count] = ITEM_SIZES[code] if shape.ndim else 0
+    if out is not None:
+        data[count] = writable(out)
+        if data[count] == NULL or out.code != code or out.arrangement.repeats:
+            return None
+        for k in range(count):
+            if may_collide(&operands[k], data[count], code, out.arrangement):
+                return run_axes(inner, name, operands, count, shape, out, home)
+        if not out.arrangement.contiguous:
+            if shape.ndim > 1:
+                return run_axes(inner, name, operands, count, shape, out, home)
+            steps[count] *= out.arrangement.steps[0]
+    elif shape.ndim:
+        result = in_host_memory(packed(shape), DTYPES[code], code, home)
+        data[count] = result.stored.block.data
+    else:
+        data[count] = <char *>&value
+    for k in range(count):
+        data[k] = operands[k].data
+    if length:
+        clear_float_errors()
+        if inner.rows == NULL:
+            inner.function(data, &length, steps, inner.extra)
+        else:
+            inner.rows(data, 1, length, steps, steps)
+        if name == NULL and has_float_errors():
+            return None
+        report_float_errors(name)
+    return scalar_at(&value, code, home) if result is None else result
+
+
+@cython.nonecheck(False)
+@cython.boundscheck(False)
+cdef object run_axes(
+    Inner *inner, const char *name, Operand *operands, int count, Layout shape, Handle out, object home
+):
+    """`run_inner`, for operands of any strides and dtypes."""
     cdef int k, code = inner.codes[count]
     cdef int order[MAX_RANK]
     cdef void *layouts[3]
@@ -355,7 +411,7 @@ cdef object run_inner(
     cdef Walk walk
     cdef Value value
     cdef list held = None
-    if inner.function == NULL or shape.ndim > MAX_RANK or not shape.size:
+    if shape.ndim > MAX_RANK or not shape.size:
         return None
     if out is not None:
         if (target := writable(out)) == NULL or out.code != code or out.arrangement.repeats:
@@ -365,8 +421,9 @@ cdef object run_inner(
         layouts[k] = operands[k].layout
         in_c_order &= (<Layout>layouts[k]).in_c_order
         # NumPy buffers these, and some of its loops round otherwise when they cannot use vectors.
-        if (<Layout>layouts[k]).runs_backwards and (shape.ndim > 1 or operands[k].kind != inner.codes[k]):
-            return None
+        if (<Layout>layouts[k]).runs_backwards and inner.rows == NULL:
+            if shape.ndim > 1 or operands[k].kind != inner.codes[k]:
+                return None
     if not in_c_order:
         held = [stretched(<Layout>layouts[k], shape) for k in range(count)]
         for k in range(count):
@@ -392,10 +449,11 @@ cdef object run_inner(
         layout = gapless(shape.ndim, shape.lengths, order) if is_permuted else packed(shape)
     else:
         layout, target = NO_AXES, <char *>&value
-    layouts[count], walk.count = <void *>layout, count + 1
+    layouts[count], walk.count, walk.rows = <void *>layout, count + 1, inner.rows
     if not plan_walk(&walk, layouts, inner.codes, shape, order if is_permuted else NULL):
         return None
-    if walk.lengths[walk.rank - 1] < SHORT_RUN and shape.size > MANY_RUNS * walk.lengths[walk.rank - 1]:
+    cdef Py_ssize_t run = walk.lengths[walk.rank - 1]
+    if run < SHORT_RUN and shape.size > MANY_RUNS * run and inner.rows == NULL:
         return None
     if target == NULL:
         result = in_host_memory(layout, DTYPES[code], code, home)
@@ -403,7 +461,7 @@ cdef object run_inner(
     walk.data[count], arrays[count] = target, NULL if result is None else <void *>result
     clear_float_errors()
     run_shared(&walk, inner.function, inner.extra, shape.size, arrays)
-    if name == NULL and HAS_FLOAT_ERRORS():
+    if name == NULL and has_float_errors():
         return None
     report_float_errors(name)
     return scalar_at(&value, code, home) if result is None else result
@@ -426,11 +484,13 @@ cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value)
         copy_element(<char *>&value.value, value.data, ITEM_SIZES[array.code])
         copy_element(target, <char *>&value.value, ITEM_SIZES[array.code])
         return True
-    if extra < 0 or not layout.size or layout.repeats or loop_between(value.kind, array.code) == NULL:
+    if extra < 0 or (layout.repeats and layout.size) or loop_between(value.kind, array.code) == NULL:
         return False
     for axis in range(extra, layout.ndim):
         if (<Layout>value.layout).lengths[axis - extra] not in (1, layout.lengths[axis]):
             return False
+    if not layout.size or (value.data == target and value.layout == <void *>layout and value.kind == array.code):
+        return True  # the second as after every `x[i:j] += y`
     if may_collide(value, target, array.code, layout):
         held = pin(array.stored, IN_CALL), replace_by_copy(value, value.kind)
     return move_elements(value, target, array.code, layout, array)
@@ -443,20 +503,3 @@ cdef Handle copied(Handle array, int code, Layout layout):
         return None
     cdef Handle copy = in_host_memory(layout, array.kind if code == array.code else DTYPES[code], code, home_of(array))
     return copy if move_elements(&source, copy.stored.block.data, code, layout, copy) else None
-
-
-cdef object dot_product(Operand *operands, object home):
-    """The product of two vectors at hand, by the function that `np.dot` and `@` call. None if it declines."""
-    cdef Layout a = <Layout>operands[0].layout, b = <Layout>operands[1].layout
-    cdef int code = operands[0].kind
-    cdef Value value
-    if a.ndim != 1 or b.ndim != 1 or a.size != b.size or not 2 <= a.size < RELEASES_GIL:
-        return None
-    if code != operands[1].kind or code not in (FLOAT32, FLOAT64) or a.steps[0] <= 0 or b.steps[0] <= 0:
-        return None
-    cdef Py_ssize_t itemsize = ITEM_SIZES[code]
-    clear_float_errors()
-    DOT_FUNCTION(<void *>DTYPES[code])(
-        operands[0].data, a.steps[0] * itemsize, operands[1].data, b.steps[0] * itemsize, &value, a.size, NULL
-    )
-    return None if HAS_FLOAT_ERRORS() else scalar_at(&value, code, home)

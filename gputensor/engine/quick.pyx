@@ -23,8 +23,8 @@ from gputensor.engine.handle cimport (
 )
 from gputensor.engine.graph cimport copy as copy_view
 from gputensor.engine.hosted cimport Survey, adopted, survey
-from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, line, packed, permuted, regrouped
-from gputensor.engine.loops cimport Operand, assign, copied, dot_product, read_operand
+from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, intern, line, packed, permuted, regrouped
+from gputensor.engine.loops cimport Operand, assign, copied, read_operand
 from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport default_home, settings
@@ -103,6 +103,15 @@ def ravel(*args):
     return deriving(array, line(array.arrangement.size), array.start)
 
 
+def flip(*args):
+    cdef Handle array = plain_array(args)
+    if array is None or len(args) > 1 or array.arrangement.ndim != 1 or array.arrangement.size < 2:
+        return None
+    cdef Layout layout = array.arrangement
+    cdef Py_ssize_t step = -layout.steps[0]
+    return deriving(array, intern(1, layout.lengths, &step), array.start + layout.low + layout.high)
+
+
 def transpose(*args):
     cdef Handle array = plain_array(args)
     cdef int order[MAX_AXES]
@@ -152,27 +161,6 @@ def astype(*args):
         return None
     cdef int code = dtype_code(args[1], FLOAT64)
     return None if code == UNSUPPORTED else copy_in_c_order(array, code)
-
-
-def dot(*args):
-    cdef Operand operands[2]
-    if len(args) != 2 or not (is_ours(args[0]) and is_ours(args[1])):
-        return None
-    home = joint_home(home_of(args[0]), home_of(args[1]))
-    if not (read_operand(args[0], &operands[0]) and read_operand(args[1], &operands[1])):
-        return None
-    if operands[0].data == NULL or operands[1].data == NULL or not stays_on_host((<Layout>operands[0].layout).size, home):
-        return None
-    return dot_product(operands, home)
-
-
-def product_work(a=None, b=None, *others, **keywords):
-    """An upper bound on the size of a matrix product, and of its operands."""
-    if not all([isinstance(each, Handle) or cnp.PyArray_Check(each) for each in (a, b)]) or others or keywords:
-        return 1 << 62  # which leaves it to the implementation
-    cdef double left = a.size, right = b.size
-    cdef double inner = max(min(<double>a.shape[-1], right), 1) if a.ndim and b.ndim else 1
-    return max(left, right, left * right / (inner * inner))
 
 
 cdef object filled(Layout layout, int code, object home, object value):

@@ -6,6 +6,7 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
 cpdef View localize(View view, Backend backend)
 cdef bint is_in_doubles(View view) noexcept
 cdef Backend host_backend()
+cdef bint leaves_to_blas(View a, View b) except -1
 
 
 cdef inline bint stays_on_host(Py_ssize_t work, object home) except -1:

@@ -17,13 +17,17 @@ from gputensor.engine.dtypes cimport code_of, is_double
 from gputensor.engine.placement cimport home_among, to_device
 from gputensor.engine.residence cimport brings_to_host, copy_to_host
 from gputensor.engine.settings cimport threshold
-from gputensor.engine.storage cimport FREED, LENT, TensorStorage, is_held_on_host, memory_of
+from gputensor.engine.storage cimport FREED, LENT, PENDING, TensorStorage, is_held_on_host, memory_of
 
 import warnings
 
 from gputensor.core.device import resolve
 from gputensor.core.origins import caller_level
 from gputensor.engine import recording
+
+cdef enum:
+    # On a CPU, BLAS multiplies a matrix in the cache by a vector as fast as a kernel does, with no launch.
+    BLAS_ADVANTAGE = 64
 
 #: Whether the notice about a missing float64 has been given.
 has_noticed_doubles = False
@@ -114,6 +118,18 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
         announce_doubles(backend, is_large)
         return host_backend()
     return backend
+
+
+cdef bint leaves_to_blas(View a, View b) except -1:
+    """Whether a product of a matrix and a vector counts as small work, and both are in host memory now."""
+    if a.storage.state == PENDING or b.storage.state == PENDING or a.storage.tape or b.storage.tape:
+        return False
+    if max(a.layout.size, b.layout.size) // BLAS_ADVANTAGE >= threshold():
+        return False
+    cdef Backend backend = a.storage.backend or b.storage.backend
+    if backend is None:
+        backend = resolve(home_among((a, b), host_device))._backend
+    return backend.works_in_place and not backend.is_abandoned and brings_to_host((a, b))
 
 
 def route(views, work=0, home=host_device, dtype=None):

@@ -52,6 +52,7 @@ cdef class Watcher:
 @cython.no_gc
 cdef class Block:
     cdef char *data
+    cdef void *allocation
     cdef Py_ssize_t nbytes
     cdef bint writeable
     cdef object owner

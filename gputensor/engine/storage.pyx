@@ -69,6 +69,9 @@ cdef extern from "numpy/arrayobject.h":
 cdef enum:
     # From this size on NumPy allocates, since it asks the system for huge pages.
     LARGE_BLOCK = 1 << 22
+    # From this size on a block starts a cache line, so that no vector of its elements straddles two.
+    ALIGNED_BLOCK = 512
+    CACHE_LINE = 64
 
 host_device = Device("host", "NumPy", "host", None)
 #: Where the arrays live that never go to a device. `backends.host` gives it its back end.
@@ -169,8 +172,7 @@ cdef class Block:
     """Host memory: its own, or that of `owner`. It is the base of every ndarray over that memory."""
 
     def __dealloc__(self):
-        if self.owner is None:
-            PyMem_Free(self.data)
+        PyMem_Free(self.allocation)
 
     def __getbuffer__(self, Py_buffer *buffer, int flags):
         PyBuffer_FillInfo(buffer, self, self.data, self.nbytes, not self.writeable, flags)
@@ -180,9 +182,11 @@ cdef Block new_block(Py_ssize_t nbytes):
     if nbytes >= LARGE_BLOCK:
         return block_over(np.empty(nbytes, np.uint8))
     cdef Block block = Block.__new__(Block)
-    block.data, block.nbytes, block.writeable = <char *>PyMem_Malloc(nbytes), nbytes, True
-    if block.data == NULL:
+    cdef size_t slack = CACHE_LINE - 1 if nbytes >= ALIGNED_BLOCK else 0
+    block.allocation, block.nbytes, block.writeable = PyMem_Malloc(nbytes + slack), nbytes, True
+    if block.allocation == NULL:
         raise MemoryError(f"cannot allocate {nbytes:,} bytes")
+    block.data = <char *>((<size_t>block.allocation + slack) & ~slack)
     return block
 
 

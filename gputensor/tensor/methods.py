@@ -85,8 +85,7 @@ class Methods(Scalars):
 
     # Writes in place.
 
-    def fill(self, value: Any) -> None:
-        """Set every element to one value."""
+    def _fill(self, value: Any) -> None:
         if not isinstance(value, Scalars) or value.ndim:
             cell = np.empty((), self.dtype)
             cell.fill(value)
@@ -151,10 +150,6 @@ class Methods(Scalars):
         if len(index) == 1:
             return self.flat[index[0]].item()
         return hooks.function(operator.getitem, (self, tuple(map(operator.index, index))), {}).item()
-
-    def tolist(self) -> Any:
-        """The values as nested lists of Python numbers."""
-        return self._in_numpy().tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The raw bytes of the values."""

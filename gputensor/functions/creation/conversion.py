@@ -26,7 +26,7 @@ from gputensor.dispatch.operands import (
     write,
 )
 from gputensor.dispatch.registry import implements
-from gputensor.engine import evaluate, graph, hosted, quick
+from gputensor.engine import evaluate, graph, hosted
 from gputensor.engine.layout import contiguous
 from gputensor.engine.storage import View
 from gputensor.functions.creation.destination import Destination, Extras, creation
@@ -155,7 +155,7 @@ def _convert(
     return result
 
 
-@creation(np.array, quick=quick.array)
+@creation(np.array)
 def array(
     object: ArrayLike,
     dtype: Any = None,
@@ -174,7 +174,7 @@ def array(
     )
 
 
-@creation(np.asarray, quick=quick.asarray)
+@creation(np.asarray)
 def asarray(
     a: ArrayLike, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **extras: Unpack[Extras]
 ) -> Any:
@@ -184,7 +184,7 @@ def asarray(
     return _convert(a, dtype, copy, order, extras, is_upload=True)
 
 
-@creation(np.asanyarray, quick=quick.asarray)
+@creation(np.asanyarray)
 def asanyarray(
     a: ArrayLike, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **extras: Unpack[Extras]
 ) -> Any:
@@ -226,13 +226,13 @@ def require(a: ArrayLike, dtype: Any = None, requirements: Any = None, **extras:
     return _convert(a, None, True, order, extras, subok=True)
 
 
-@creation(np.copy, quick=quick.copy, takes_array=True)
+@creation(np.copy)
 def copy(a: ArrayLike, order: Any = "K", subok: bool = False, **extras: Unpack[Extras]) -> Any:
     """A copy, by default with its axes stored in the same order."""
     return _convert(a, None, True, order, extras, subok=subok)
 
 
-@implements(np.ndarray.astype, shortcut=False, quick=quick.astype)
+@implements(np.ndarray.astype, shortcut=False)
 def _astype_method(
     a: TensorBuffer,
     /,

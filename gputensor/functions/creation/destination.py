@@ -88,14 +88,8 @@ def _with_tracking(made: Any, wanted: bool | None, given: tuple[Any, ...]) -> An
     return made
 
 
-def creation(
-    *keys: Any, quick: Callable[..., Any] | None = None, takes_array: bool = False
-) -> Callable[[F], F]:
-    """Register a function that takes `**extras`, and spell those out in the signature that `help` shows.
-
-    `quick` is a function of `engine/quick.pyx`. `takes_array` says that NumPy passes the call on for its
-    first argument, and not for `like=`.
-    """
+def creation(*keys: Any) -> Callable[[F], F]:
+    """Register a function that takes `**extras`, and spell those out in the signature that `help` shows."""
 
     def register(function: F) -> F:
         function = tracking(function)
@@ -109,8 +103,8 @@ def creation(
             for name, kind in Extras.__annotations__.items()
         ]
         function.__signature__ = signature.replace(parameters=[*named, *extras, *others])  # type: ignore[attr-defined]
-        implements(*keys, creates=True, quick=quick if takes_array else None)(function)
-        return binding_like(keys[0], quick=quick)(function) if keys else function
+        implements(*keys, creates=True)(function)
+        return binding_like(keys[0])(function) if keys else function
 
     return register
 

@@ -10,7 +10,7 @@ import numpy as np
 from gputensor.core.dtypes import BOOL, INT64, SUPPORTED, DType, as_dtype, is_supported, named_dtype
 from gputensor.core.ops import WHERE
 from gputensor.dispatch.operands import ArrayLike, apply, cast, own
-from gputensor.engine import graph, placement, quick
+from gputensor.engine import graph, placement
 from gputensor.engine.aliases import Shape
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.creation.destination import (
@@ -83,25 +83,25 @@ def _like(a: ArrayLike, dtype: Any, order: Any, shape: Any) -> tuple[Shape, DTyp
     return shape, a.dtype if dtype is None else named_dtype(dtype), axes
 
 
-@creation(np.empty, quick=quick.empty)
+@creation(np.empty)
 def empty(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array with undefined contents."""
     return _uniform(np.empty, None, shape, dtype, order, extras)
 
 
-@creation(np.zeros, quick=quick.zeros)
+@creation(np.zeros)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array of zeros."""
     return _uniform(np.zeros, 0, shape, dtype, order, extras)
 
 
-@creation(np.ones, quick=quick.ones)
+@creation(np.ones)
 def ones(shape: Any, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]) -> Any:
     """An array of ones."""
     return _uniform(np.ones, 1, shape, dtype, order, extras)
 
 
-@creation(np.full, quick=quick.full)
+@creation(np.full)
 def full(
     shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", **extras: Unpack[Extras]
 ) -> Any:
@@ -139,7 +139,7 @@ def _filled_like(
     return _filled(numpy, value, *_like(model, dtype, order, shape), to)
 
 
-@creation(np.empty_like, quick=quick.empty_like, takes_array=True)
+@creation(np.empty_like)
 def empty_like(
     prototype: ArrayLike,
     /,
@@ -153,7 +153,7 @@ def empty_like(
     return _filled_like(np.empty, np.empty_like, None, prototype, (dtype, order, subok, shape), extras)
 
 
-@creation(np.zeros_like, quick=quick.zeros_like, takes_array=True)
+@creation(np.zeros_like)
 def zeros_like(
     a: ArrayLike,
     dtype: Any = None,
@@ -166,7 +166,7 @@ def zeros_like(
     return _filled_like(np.zeros, np.zeros_like, 0, a, (dtype, order, subok, shape), extras)
 
 
-@creation(np.ones_like, quick=quick.ones_like, takes_array=True)
+@creation(np.ones_like)
 def ones_like(
     a: ArrayLike,
     dtype: Any = None,

@@ -13,7 +13,7 @@ from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, SUPPORTED, named_dtype, real_dtype
 from gputensor.core.ops import WHERE
 from gputensor.dispatch.operands import NO_VALUE, ArrayLike, apply, as_tensor, own
-from gputensor.engine import graph, hosted, quick
+from gputensor.engine import graph, hosted
 from gputensor.engine.route import is_small
 from gputensor.functions.creation.destination import Destination, Extras, adopt_new, creation, is_small_shape
 from gputensor.tensor.buffer import TensorBuffer
@@ -56,7 +56,7 @@ def _progression(head: NDArray[Any], length: int, to: Destination) -> TensorBuff
     return values
 
 
-@creation(np.arange, quick=quick.arange)
+@creation(np.arange)
 def arange(
     start: Any = NO_VALUE, stop: Any = None, step: Any = None, dtype: Any = None, **extras: Unpack[Extras]
 ) -> Any:

@@ -20,9 +20,10 @@ from gputensor.dispatch.operands import (
     scalar_if_0d,
 )
 from gputensor.dispatch.registry import implements
-from gputensor.engine import graph, hosted, quick
+from gputensor.engine import graph, hosted
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import broadcast_shapes, describe
+from gputensor.engine.quick_math import product_work
 from gputensor.functions.linalg.contraction import Labels, aligned, contract, in_order, stays_on_host
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -154,5 +155,6 @@ def _with_keywords(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, kwargs: dict[s
 
 for _name in _SIGNATURES:
     if _ufunc := getattr(np, _name, None):  # matvec and vecmat are new in NumPy 2.2
-        _ways: Any = {"work": quick.product_work, "quick": quick.dot} if _name == "matmul" else {}
-        implements(_ufunc, shortcut=False, **_ways)(partial(_multiply, _ufunc))
+        implements(_ufunc, shortcut=False, work=product_work if _name == "matmul" else None)(
+            partial(_multiply, _ufunc)
+        )

@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, deliver, home_of, own, positions
 from gputensor.dispatch.registry import implements
-from gputensor.engine import graph, hosted, quick
+from gputensor.engine import graph, hosted
 from gputensor.engine.layout import describe
+from gputensor.engine.quick_math import product_work
 from gputensor.functions.linalg.contraction import aligned, contract, stays_on_host
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -42,7 +43,7 @@ def _sum_pairs(
     return contract(a, first, b, second, kept, np.promote_types(a.dtype, b.dtype))
 
 
-@implements(np.dot, shortcut=False, work=quick.product_work, quick=quick.dot)
+@implements(np.dot, shortcut=False, work=product_work)
 def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Any:
     """The sum of products over the last axis of `a` and the last but one of `b`."""
     x, y = as_tensor(a), as_tensor(b)

@@ -16,7 +16,7 @@ from numpy.lib import stride_tricks
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import ArrayLike, Axes, as_tensor, axes_of, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
-from gputensor.engine import graph, quick
+from gputensor.engine import graph
 from gputensor.engine import layout as layouts
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import Layout
@@ -107,7 +107,7 @@ def _reversed_axes(view: View) -> View:
     return view.transpose(fortran_order(len(view.shape)))
 
 
-@implements(np.reshape, shortcut=False, quick=quick.reshape)
+@implements(np.reshape, shortcut=False)
 def reshape(a: ArrayLike, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> TensorBuffer:
     """The same values under another shape: a view, wherever strides allow."""
     a = as_tensor(a)
@@ -134,7 +134,7 @@ def _in_reading_order(view: View, order: Any) -> View:
     return _reversed_axes(view) if letter == "F" else view
 
 
-@implements(np.ravel, shortcut=False, quick=quick.ravel)
+@implements(np.ravel, shortcut=False)
 def ravel(a: ArrayLike, order: Any = "C") -> TensorBuffer:
     """The values in one gapless line: a view if they already are, and otherwise a copy."""
     a = as_tensor(a)
@@ -144,7 +144,7 @@ def ravel(a: ArrayLike, order: Any = "C") -> TensorBuffer:
     return own(_copied_as(view, (view.size,)))
 
 
-@implements(np.ndarray.flatten, shortcut=False, quick=quick.flatten)
+@implements(np.ndarray.flatten, shortcut=False)
 def flatten(a: TensorBuffer, /, order: Any = "C") -> TensorBuffer:
     """A copy of the values in one line."""
     return own(_copied_as(_in_reading_order(a._view, order), (a.size,)))
@@ -188,7 +188,7 @@ def atleast_3d(*arys: ArrayLike) -> Any:
 # Reordering and reversing axes.
 
 
-@implements(np.transpose, shortcut=False, quick=quick.transpose)
+@implements(np.transpose, shortcut=False)
 def transpose(a: ArrayLike, axes: Axes = None) -> TensorBuffer:
     """Permute the axes, by default reversing them. This is `np.permute_dims` too."""
     return _rearranged(np.transpose, a, axes)

@@ -1,0 +1,48 @@
+"""Which of NumPy's functions have a quick way in the engine, for a call with no keywords."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gputensor.engine import quick, quick_math
+
+QUICK_WAYS: dict[Any, Callable[..., Any]] = {
+    np.copy: quick.copy,
+    np.empty_like: quick.empty_like,
+    np.ones_like: quick.ones_like,
+    np.zeros_like: quick.zeros_like,
+    np.ndarray.astype: quick.astype,
+    np.ndarray.flatten: quick.flatten,
+    np.flip: quick.flip,
+    np.ravel: quick.ravel,
+    np.reshape: quick.reshape,
+    np.transpose: quick.transpose,
+    np.all: quick_math.all_true,
+    np.any: quick_math.any_true,
+    np.argmax: quick_math.argmax,
+    np.argmin: quick_math.argmin,
+    np.max: quick_math.largest,
+    np.mean: quick_math.mean,
+    np.min: quick_math.smallest,
+    np.sum: quick_math.total,
+    np.dot: quick_math.dot,
+    np.matmul: quick_math.matmul,
+    np.where: quick_math.where,
+    np.append: quick_math.append,
+    np.concatenate: quick_math.concatenate,
+    np.hstack: quick_math.hstack,
+    np.stack: quick_math.stack,
+    np.vstack: quick_math.vstack,
+}
+#: Those that NumPy passes on only for `like=`. The quick way serves our function of the same name.
+QUICK_CREATORS: dict[Any, Callable[..., Any]] = {
+    np.arange: quick.arange,
+    np.array: quick.array,
+    np.asanyarray: quick.asarray,
+    np.asarray: quick.asarray,
+    np.empty: quick.empty,
+    np.full: quick.full,
+    np.ones: quick.ones,
+    np.zeros: quick.zeros,
+}

@@ -1,0 +1,388 @@
+"""Quick ways, as in `quick`, for reducing, multiplying and joining small arrays in host memory.
+
+Arithmetic is done by the loops that NumPy's own function would call, with the same arguments, so the bits are
+NumPy's. A floating-point error makes a way decline, and NumPy then reports it.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.string cimport memcpy, memset
+
+from gputensor.engine.dtypes cimport (
+    BOOL,
+    DTYPE_COUNT,
+    DTYPES,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    ITEM_SIZES,
+    Value,
+    copy_element,
+    is_inexact,
+)
+from gputensor.engine.handle cimport (
+    CHANNELS_LAST,
+    SCALAR,
+    Handle,
+    in_host_memory,
+    is_ours,
+    readable,
+    scalar_at,
+    stored_view,
+)
+from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, line, packed, same_shape
+from gputensor.engine.loops cimport (
+    RELEASES_GIL,
+    WEAK_FLOAT,
+    WEAK_INT,
+    Inner,
+    Operand,
+    clear_float_errors,
+    convert_number,
+    copied,
+    has_float_errors,
+    read_operand,
+    resolve_inner,
+)
+from gputensor.engine.placement cimport joint_home
+from gputensor.engine.route cimport leaves_to_blas, stays_on_host
+from gputensor.engine.storage cimport IN_CALL, pin
+
+import numpy as np
+
+from gputensor.engine.hosted import run as run_in_numpy
+
+cnp.import_array()
+
+
+cdef extern from *:
+    """
+    #define FUNCTIONS_OF(dtype) PyDataType_GetArrFuncs((PyArray_Descr *)(dtype))
+    #define DOT(dtype, ...) FUNCTIONS_OF(dtype)->dotfunc(__VA_ARGS__, NULL)
+    #define SEARCH(dtype, largest, ...) \\
+        ((largest) ? FUNCTIONS_OF(dtype)->argmax : FUNCTIONS_OF(dtype)->argmin)(__VA_ARGS__, NULL)
+    """
+    void DOT(void *dtype, void *a, cnp.npy_intp a_step, void *b, cnp.npy_intp b_step, void *out, cnp.npy_intp n)
+    void SEARCH(void *dtype, bint largest, void *data, cnp.npy_intp n, cnp.npy_intp *index)
+
+
+cdef enum Kind:
+    SUM, LARGEST, SMALLEST, ANY, EVERY, PRODUCT
+    KIND_COUNT
+
+cdef tuple UFUNCS = (np.add, np.maximum, np.minimum, np.logical_or, np.logical_and, np.matmul)
+cdef Inner loops[<int>KIND_COUNT][DTYPE_COUNT]
+
+
+cdef inline Inner *loop_for(Kind kind, int code) except NULL:
+    """The loop of a ufunc for two operands of one dtype. Finding it may let other threads run."""
+    cdef Operand operands[2]
+    cdef Inner *inner = &loops[<int>kind][code]
+    if not inner.is_resolved:
+        operands[0].kind = operands[1].kind = code
+        resolve_inner(UFUNCS[<int>kind], operands, 2, inner)
+    return inner
+
+
+cdef inline bint is_plain(object value) noexcept:
+    return is_ours(value) and not (<Handle>value).marks & (SCALAR | CHANNELS_LAST)
+
+
+@cython.nonecheck(False)
+cdef inline char *run_of(Handle array, Py_ssize_t *step) except? NULL:
+    """The address of a short array at hand whose elements lie one forward step apart, or NULL."""
+    cdef Layout layout = array.arrangement
+    if not 0 < layout.size < RELEASES_GIL or not stays_on_host(layout.size, array.stored.home):
+        return NULL
+    step[0] = ITEM_SIZES[array.code] * (1 if layout.contiguous else layout.steps[0] if layout.ndim == 1 else 0)
+    return readable(array) if step[0] > 0 else NULL
+
+
+@cython.nonecheck(False)
+cdef bint fold(tuple args, Kind kind, Value *total) except -1:
+    """Reduce all of the only argument, in its own dtype. Returns whether it could."""
+    cdef Py_ssize_t step
+    cdef char *data[3]
+    cdef cnp.npy_intp steps[3]
+    if len(args) != 1 or not is_plain(args[0]):
+        return False
+    cdef Handle array = <Handle>args[0]
+    if (array.code == BOOL) != (kind == ANY or kind == EVERY) or array.code == FLOAT16:
+        return False
+    if kind == SUM and not (array.code == INT64 or is_inexact(array.code)):
+        return False
+    cdef Inner *inner = loop_for(kind, array.code)
+    data[1] = run_of(array, &step)
+    if inner.function == NULL or data[1] == NULL:
+        return False
+    cdef cnp.npy_intp count = array.arrangement.size
+    memset(total, 0, sizeof(Value))
+    total.boolean = kind == EVERY
+    if kind == LARGEST or kind == SMALLEST:
+        copy_element(<char *>total, data[1], ITEM_SIZES[array.code])
+        data[1], count = data[1] + step, count - 1
+    data[0] = data[2] = <char *>total
+    steps[0], steps[1], steps[2] = 0, step, 0
+    clear_float_errors()
+    if count:
+        inner.function(data, &count, steps, inner.extra)
+    return not has_float_errors()
+
+
+cdef inline object folded(tuple args, Kind kind):
+    cdef Value total
+    if not fold(args, kind, &total):
+        return None
+    return scalar_at(&total, (<Handle>args[0]).code, (<Handle>args[0]).stored.home)
+
+
+def total(*args):
+    return folded(args, SUM)
+
+
+def largest(*args):
+    return folded(args, LARGEST)
+
+
+def smallest(*args):
+    return folded(args, SMALLEST)
+
+
+def any_true(*args):
+    return folded(args, ANY)
+
+
+def all_true(*args):
+    return folded(args, EVERY)
+
+
+def mean(*args):
+    cdef Value value
+    if not (args and is_plain(args[0]) and (<Handle>args[0]).code in (FLOAT32, FLOAT64)):
+        return None
+    cdef Handle array = <Handle>args[0]
+    if not fold(args, SUM, &value):
+        return None
+    if array.code == FLOAT32:
+        value.single = <float>(<double>value.single / array.arrangement.size)
+    else:
+        value.real /= array.arrangement.size
+    return None if has_float_errors() else scalar_at(&value, array.code, array.stored.home)
+
+
+cdef object place_of_extreme(tuple args, bint is_largest):
+    cdef Py_ssize_t step
+    cdef cnp.npy_intp index
+    cdef char *data = run_of(<Handle>args[0], &step) if len(args) == 1 and is_plain(args[0]) else NULL
+    if data == NULL or step != ITEM_SIZES[(<Handle>args[0]).code] or sizeof(index) != 8:
+        return None
+    cdef Handle array = <Handle>args[0]
+    SEARCH(<void *>DTYPES[array.code], is_largest, data, array.arrangement.size, &index)
+    return scalar_at(&index, INT64, array.stored.home)
+
+
+def argmax(*args):
+    return place_of_extreme(args, True)
+
+
+def argmin(*args):
+    return place_of_extreme(args, False)
+
+
+def product_work(a=None, b=None, *others, **keywords):
+    """An upper bound on the size of a matrix product, and of its operands."""
+    if others or keywords or not all([isinstance(x, Handle) or cnp.PyArray_Check(x) for x in (a, b)]):
+        return 1 << 62  # which leaves it to the implementation
+    cdef double left = a.size, right = b.size
+    cdef double inner = max(min(<double>a.shape[-1], right), 1) if a.ndim and b.ndim else 1
+    return max(left, right, left * right / (inner * inner))
+
+
+@cython.nonecheck(False)
+cdef inline bint are_factors(tuple args) noexcept:
+    """Whether the arguments are two vectors or matrices of one float or complex dtype, which fit together."""
+    if len(args) != 2 or not (is_plain(args[0]) and is_plain(args[1])):
+        return False
+    cdef Layout a = (<Handle>args[0]).arrangement, b = (<Handle>args[1]).arrangement
+    if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2 and a.lengths[a.ndim - 1] == b.lengths[0]):
+        return False
+    return (<Handle>args[0]).code == (<Handle>args[1]).code > FLOAT16
+
+
+@cython.nonecheck(False)
+def dot(*args):
+    """Of two vectors. NumPy copies one that runs backwards, and treats one of length 1 as a number."""
+    cdef Value value
+    cdef Py_ssize_t a_step, b_step
+    if not are_factors(args):
+        return None
+    cdef Handle a = <Handle>args[0], b = <Handle>args[1]
+    if a.arrangement.ndim + b.arrangement.ndim > 2:
+        if a.arrangement.ndim + b.arrangement.ndim == 3 and not stays_on_host(max(a.size, b.size), None):
+            return run_in_numpy(np.dot, args, None) if leaves_to_blas(stored_view(a), stored_view(b)) else None
+        return None
+    home = joint_home(a.stored.home, b.stored.home)
+    if not 2 <= a.arrangement.size < RELEASES_GIL or readable(a) == NULL or readable(b) == NULL:
+        return None
+    if a.arrangement.runs_backwards:
+        a = copied(a, a.code, packed(a.arrangement))
+    if b.arrangement.runs_backwards:
+        b = copied(b, b.code, packed(b.arrangement))
+    cdef char *left = NULL if a is None else run_of(a, &a_step)
+    cdef char *right = NULL if b is None else run_of(b, &b_step)
+    if left == NULL or right == NULL:
+        return None
+    clear_float_errors()
+    DOT(<void *>DTYPES[a.code], left, a_step, right, b_step, &value, a.arrangement.size)
+    return None if has_float_errors() else scalar_at(&value, a.code, home)
+
+
+@cython.nonecheck(False)
+def matmul(*args):
+    cdef Value value
+    cdef Handle result = None
+    cdef char *data[3]
+    # The count of products, and the rows, inner length and columns. Then a step for each of those that an
+    # operand or the result has.
+    cdef cnp.npy_intp lengths[4]
+    cdef cnp.npy_intp steps[9]
+    if not are_factors(args):
+        return None
+    cdef Handle a = <Handle>args[0], b = <Handle>args[1]
+    cdef Inner *inner = loop_for(PRODUCT, a.code)
+    home = joint_home(a.stored.home, b.stored.home)
+    cdef Layout left = a.arrangement, right = b.arrangement
+    cdef Py_ssize_t size = ITEM_SIZES[a.code], work = max(left.size, right.size)
+    cdef bint has_rows = left.ndim == 2, has_columns = right.ndim == 2
+    lengths[0], lengths[1] = 1, left.lengths[0] if has_rows else 1
+    lengths[2], lengths[3] = right.lengths[0], right.lengths[1] if has_columns else 1
+    if inner.function == NULL or not are_factors(args) or <double>lengths[1] * lengths[3] > 2.0**27:
+        return None
+    if not stays_on_host(max(work, lengths[1] * lengths[3]), home):
+        if has_rows == has_columns or not leaves_to_blas(stored_view(a), stored_view(b)):
+            return None
+    data[0], data[1] = readable(a), readable(b)
+    if data[0] == NULL or data[1] == NULL or a.arrangement is not left:
+        return None
+    if b.arrangement is not right or not (lengths[1] and lengths[3]):
+        return None
+    pins = (pin(a.stored, IN_CALL), pin(b.stored, IN_CALL)) if work >= RELEASES_GIL else None
+    data[2] = <char *>&value
+    if has_rows or has_columns:
+        steps[0], steps[1] = lengths[1], lengths[3]
+        shape = gapless(has_rows + has_columns, <Py_ssize_t *>&steps[not has_rows], NULL)
+        result = in_host_memory(shape, DTYPES[a.code], a.code, home)
+        data[2] = result.stored.block.data
+    steps[0] = steps[1] = steps[2] = 0
+    steps[3], steps[4] = left.steps[0] * size if has_rows else 0, left.steps[<int>has_rows] * size
+    steps[5], steps[6] = right.steps[0] * size, right.steps[1] * size if has_columns else 0
+    steps[7], steps[8] = lengths[3] * size if has_rows else 0, size if has_columns else 0
+    clear_float_errors()
+    if pins is None:
+        inner.function(data, lengths, steps, inner.extra)
+    else:
+        with nogil:
+            inner.function(data, lengths, steps, inner.extra)
+    if has_float_errors():
+        return run_in_numpy(np.matmul, args, None)
+    return scalar_at(&value, a.code, home) if result is None else result
+
+
+@cython.nonecheck(False)
+def where(*args):
+    """For a mask, and two choices that are each a number or a gapless array of its shape."""
+    cdef Operand choices[2]
+    cdef Py_ssize_t step, place
+    cdef int k, code = -1
+    if len(args) != 3 or not is_plain(args[0]) or (<Handle>args[0]).code != BOOL:
+        return None
+    cdef Layout shape = (<Handle>args[0]).arrangement
+    home = (<Handle>args[0]).stored.home
+    for k in range(2):
+        if is_plain(args[k + 1]):
+            if (<Handle>args[k + 1]).stored.home is not home or code not in (-1, (<Handle>args[k + 1]).code):
+                return None
+            code = (<Handle>args[k + 1]).code
+    cdef char *mask = run_of(<Handle>args[0], &step) if code >= 0 and shape.contiguous and shape.ndim else NULL
+    for k in range(2):
+        if mask == NULL or not read_operand(args[k + 1], &choices[k]) or choices[k].data == NULL:
+            return None
+        if choices[k].kind in (WEAK_INT, WEAK_FLOAT):
+            if not convert_number(&choices[k], code):
+                return None
+        elif choices[k].kind != code or choices[k].is_scalar or not (<Layout>choices[k].layout).contiguous:
+            return None
+        elif not same_shape(<Layout>choices[k].layout, shape):
+            return None
+    cdef Handle result = in_host_memory(packed(shape), DTYPES[code], code, home)
+    step = ITEM_SIZES[code]
+    for place in range(shape.size):
+        k = mask[place] == 0
+        copy_element(
+            result.stored.block.data + place * step, choices[k].data + place * step * (not choices[k].is_scalar), step
+        )
+    return result
+
+
+@cython.nonecheck(False)
+cdef object joined(object parts, int rank, bint adds_axis):
+    """Gapless arrays of one dtype, end to end along their first axis or a new one. `rank` may be 0 for any."""
+    cdef Py_ssize_t lengths[MAX_AXES]
+    cdef Py_ssize_t size = 0
+    cdef Handle part, first
+    cdef int axis
+    if (type(parts) is not list and type(parts) is not tuple) or not parts or not is_plain(parts[0]):
+        return None
+    parts, first, lengths[0] = tuple(parts), <Handle>parts[0], 0
+    cdef Layout shape = first.arrangement
+    if not 0 < shape.ndim < 32 or rank not in (0, shape.ndim):
+        return None
+    for each in <tuple>parts:
+        if not is_plain(each) or (<Handle>each).code != first.code or readable(<Handle>each) == NULL:
+            return None
+        part = <Handle>each
+        if part.stored.home is not first.stored.home or part.arrangement.ndim != shape.ndim:
+            return None
+        for axis in range(not adds_axis, shape.ndim):
+            if part.arrangement.lengths[axis] != shape.lengths[axis]:
+                return None
+            lengths[axis + adds_axis] = shape.lengths[axis]
+        size += part.arrangement.size
+        if not (part.arrangement.contiguous and part.arrangement.size and size < RELEASES_GIL * 8):
+            return None
+        if shape.ndim > 1 and not part.arrangement.in_c_order:
+            return None
+        lengths[0] += 1 if adds_axis else part.arrangement.lengths[0]
+    if not stays_on_host(size, first.stored.home):
+        return None
+    layout = gapless(shape.ndim + adds_axis, lengths, NULL)
+    cdef Handle result = in_host_memory(layout, DTYPES[first.code], first.code, first.stored.home)
+    cdef char *target = result.stored.block.data
+    for part in <tuple>parts:
+        size = part.arrangement.size * ITEM_SIZES[part.code]
+        memcpy(target, readable(part), size)
+        target += size
+    return result
+
+
+def concatenate(*args):
+    return joined(args[0], 0, False) if len(args) == 1 else None
+
+
+def stack(*args):
+    return joined(args[0], 0, True) if len(args) == 1 else None
+
+
+def hstack(*args):
+    return joined(args[0], 1, False) if len(args) == 1 else None
+
+
+def vstack(*args):
+    if len(args) != 1:
+        return None
+    return joined(args[0], 2, False) if (rows := joined(args[0], 1, True)) is None else rows
+
+
+def append(*args):
+    return joined(args, 1, False) if len(args) == 2 else None
