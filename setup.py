@@ -50,6 +50,7 @@ class BuildEngine(build_ext):
             compiler_directives=DIRECTIVES,
             nthreads=int(self.parallel),
             force=self.force,
+            emit_linenums="-g" in CHOSEN,  # so that a debugger or a sanitizer names lines of the .pyx file
         )
         for extension, in_c in zip(self.extensions, translated, strict=True):
             extension.sources, extension.depends = in_c.sources, in_c.depends
