@@ -73,13 +73,15 @@ def _default(value: Any) -> Any:
 
 def _source(cls: type) -> str:
     """`inspect.getsource`, for a class whose `__module__` may be the public one, or that has only a stub."""
+    name = cls.__name__
     if _is_compiled(cls):
+        name = name.lstrip("_")  # which a base class has in front where pickles name it
         stubs = (file.read_text("utf-8") for file in Path(engine.__file__).parent.glob("*.pyi"))
-        (text,) = (each for each in stubs if re.search(rf"^class {cls.__name__}\b", each, re.MULTILINE))
+        (text,) = (each for each in stubs if re.search(rf"^class {name}\b", each, re.MULTILINE))
     else:
         text = inspect.getsource(sys.modules[DEFINED_IN.get(cls, cls.__module__)])
     classes = {node.name: node for node in ast.parse(text).body if isinstance(node, ast.ClassDef)}
-    return f"{ast.get_source_segment(text, classes[cls.__name__])}\n"
+    return f"{ast.get_source_segment(text, classes[name])}\n"
 
 
 def _stub_constructor(cls: type) -> Any:
