@@ -1,23 +1,25 @@
 """The backward pass. Rules are array code, so it fuses, runs on any back end, and can itself be tracked."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
 
 from gputensor.autograd.algebra import widened
-from gputensor.autograd.sums import Sum, private_copy, zeros
+from gputensor.autograd.sums import Sum, fitted, private_copy, zeros
 from gputensor.core.errors import GradientError, NoGradient
 from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
 from gputensor.core.rules import IDENTITY, Rule, rule_of
 from gputensor.dispatch.operands import as_tensor, own
 from gputensor.engine import graph, hooks, tape
 from gputensor.engine.lock import lock
+from gputensor.engine.recipes import repeatable
 from gputensor.engine.recording import recordings
 from gputensor.engine.steps import Edge, Saved, Spent, Step, ancestors
 from gputensor.engine.storage import TensorStorage, View
+from gputensor.engine.tape import loading
 from gputensor.replay import replayed
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.creators import tensor_of
@@ -99,16 +101,61 @@ def _refusing(step: Step, g: TensorBuffer, gradient: Any) -> Any:
     return None if gradient is None else _tracked_copy(as_tensor(gradient)._view, edges, rule_of(refuse))
 
 
+def _as_arrays(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_as_arrays, value))
+    return own(value) if type(value) is View else value
+
+
+@repeatable
+def _run_rule(rule: Rule, values: list[Any], dtypes: Any, shape: Any, wanted: list[Any]) -> list[Any]:
+    """A rule's gradients, each `fitted` to its item of `wanted`. It takes views in place of arrays."""
+    arguments = _as_arrays(values)
+    for place, name in enumerate(rule.names):
+        if isinstance(value := arguments[place], TensorBuffer):
+            is_reshaped = shape is not None and name in ("g", "result")
+            arguments[place] = value.reshape(shape) if is_reshaped else as_tensor(value, dtypes[place])
+    returned = rule.function(*map(widened, arguments))
+    gradients = returned if len(wanted) > 1 else (returned,)
+    return [each and fitted(gradient, *each) for gradient, each in zip(gradients, wanted, strict=True)]
+
+
 def _apply_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
+    """Pass a gradient on to a step's operands, untracked."""
+    saved, dtypes = step.values, step.values.get("dtypes", {})
+    for operands, rule in step.rules:
+        edges = [edge if edge and edge.step in sums else None for edge in map(step.edges.get, operands)]
+        if not (first := next(filter(None, edges), None)):
+            continue
+        values: list[Any] = []
+        for name in rule.names:
+            if name == "g":
+                values.append(g._view)
+            elif name == "result":
+                result = step.result().load()  # type: ignore[union-attr]
+                values.append((result, *loading(saved["others"])) if "others" in saved else result)
+            elif name in saved:
+                values.append(loading(saved[name]))
+            else:
+                values.append({"layout": first.place.layout, "shape": first.place.layout.shape}[name])
+        wanted = [edge and (edge.place.dtype, edge.place.layout, edge.step.home) for edge in edges]
+        gradients = _run_rule(rule, values, [*map(dtypes.get, rule.names)], step.rule_shape, wanted)
+        for edge, gradient in zip(edges, gradients, strict=True):
+            if edge:
+                sums[edge.step].add_fitted(edge.place, gradient)
+
+
+def _apply_tracked_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
+    """The same, for a gradient that will itself be differentiated."""
     for operands, rule in step.rules:
         wanted = [name for name in operands if name in step.edges and step.edges[name].step in sums]
         if not wanted:
             continue
-        with setting(enabled, enabled.get() and not rule.once):
+        with setting(enabled, not rule.once):
             returned = rule.function(*(widened(_argument(name, step, g, wanted[0])) for name in rule.names))
         for name, gradient in zip(operands, returned if len(operands) > 1 else (returned,), strict=True):
             if name in wanted:
-                if rule.once and enabled.get():
+                if rule.once:
                     gradient = _refusing(step, g, gradient)
                 sums[step.edges[name].step].add(step.edges[name].place, gradient)
 
@@ -128,22 +175,29 @@ def _undo_write(step: Step, total: Sum, sums: dict[Step, Sum]) -> None:
         sums[value.step].add(value.place, written)
 
 
-def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step]) -> Iterator[tuple[Step, Sum]]:
-    """Each of these steps, which are given oldest first, with its finished gradient, newest first."""
+def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step], visit: Callable[[Step, Sum], None]) -> None:
+    """Visit each of these steps, which are given oldest first, with its finished gradient, newest first."""
     sums = {step: Sum(step) for step in steps}
-    if root.step in sums:
-        sums[root.step].add(root.place, seed)
-    while sums:
-        step, total = sums.popitem()
-        for hook in _hooks.get():
-            with no_grad():
-                hook(tensor_of(step), private_copy(step, total.total()))
-        yield step, total
-        with np.errstate(all="ignore"), setting(internal, True):
+    apply_rules = _apply_tracked_rules if enabled.get() else _apply_rules
+    users_hooks, users_context = _hooks.get(), copy_context()
+    with np.errstate(all="ignore"), setting(internal, True):
+        if root.step in sums:
+            sums[root.step].add(root.place, seed)
+        while sums:
+            step, total = sums.popitem()
+            for hook in users_hooks:
+                users_context.run(_call_hook, hook, step, total)
+            visit(step, total)
             if step.target is not None:
                 _undo_write(step, total, sums)
             elif step.rules:
-                _apply_rules(step, total.total(), sums)
+                apply_rules(step, total.total(), sums)
+
+
+@no_grad()
+def _call_hook(hook: Hook, step: Step, total: Sum) -> None:
+    if hook in _hooks.get():  # else it has removed itself
+        hook(tensor_of(step), private_copy(step, total.total()))
 
 
 def seed_for(output: TensorBuffer, gradient: Any) -> TensorBuffer:
@@ -195,12 +249,16 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
     spent = Spent(() if retain_graph else steps)
     taken: set[TensorStorage] = set()
     first_values = {id(step.owner()): step for step in reversed(steps) if step.name is None}
-    with no_grad():
-        for step, total in flow(root, seed_for(output, gradient), steps):
+
+    def visit(step: Step, total: Sum) -> None:
+        if (owner := step.owner()) is not None:
             with lock:
                 _keep(step, total, taken, first_values)
-                if step.name is None and (owner := step.owner()) is not None:
+                if step.name is None:
                     tape.watch_of(owner._view.storage).spend(spent, step)
+
+    with no_grad():
+        flow(root, seed_for(output, gradient), steps, visit)
     replayed.after_backward()
 
 

@@ -13,17 +13,16 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from gputensor.core.device import Device
-from gputensor.core.dtypes import is_supported
 from gputensor.core.errors import NoGradient
-from gputensor.core.gradient_mode import enabled, no_grad
+from gputensor.core.gradient_mode import no_grad
 from gputensor.core.operation import Op
 from gputensor.core.ops import COPY
 from gputensor.core.rules import IDENTITY, PARTIALS, REDUCTIONS, Rule, rule_of
 from gputensor.dispatch.operands import own
 from gputensor.dispatch.registry import F
 from gputensor.engine import graph, placement, tape
+from gputensor.engine.recipes import repeatable
 from gputensor.engine.storage import View
-from gputensor.tensor.buffer import TensorBuffer
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,25 +51,7 @@ def reduction_rule(*keys: str | Op) -> Callable[[F], F]:
     return register
 
 
-def _as_views(value: Any) -> Any:
-    if isinstance(value, TensorBuffer):
-        return value._view
-    if isinstance(value, np.ndarray) and is_supported(value.dtype):
-        return placement.borrow(value)
-    return type(value)(map(_as_views, value)) if type(value) in (list, tuple) else value
-
-
-def is_tracked(*values: Any) -> bool:
-    """Whether using any of these arrays or views, or of those in lists, must be recorded."""
-    for value in values:
-        if isinstance(value, TensorBuffer):
-            value = value._view
-        if type(value) is View:
-            if value.storage.tape is not None and value.storage.tape.is_tracked():
-                return True
-        elif type(value) in (list, tuple) and is_tracked(*value):
-            return True
-    return False
+is_tracked = tape.any_tracked
 
 
 def _home(values: Iterable[Any]) -> Device | None:
@@ -81,13 +62,32 @@ class Differentiable(Generic[P, R]):
     """A function that is one step on the tape. See `differentiable`."""
 
     def __init__(self, name: str, function: Callable[P, R]) -> None:
-        self._name, self._function = name, function
+        self._name, self._function = name, repeatable(function)
+        #: By the names of the tracked arguments, the rules that give their gradients.
+        self._needed: dict[tuple[str, ...], list[tuple[tuple[str, ...], Rule]]] = {}
         self._rules: dict[tuple[str, ...], Rule] = {}
         functools.update_wrapper(self, function)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self._function)
+
+    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name, with views in place of arrays."""
+        names = self._signature.parameters
+        if kwargs or len(args) != len(names):
+            bound = self._signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        return dict(zip(names, tape.as_views(args), strict=True))
+
+    def _rules_for(self, tracked: tuple[str, ...]) -> list[tuple[tuple[str, ...], Rule]]:
+        if tracked not in self._needed:
+            rules = [(names, rule) for names, rule in self._rules.items() if {*names} & {*tracked}]
+            if {*tracked}.difference(*(names for names, _ in rules)):
+                raise NoGradient(self._name)
+            self._needed[tracked] = rules
+        return self._needed[tracked]
 
     def gradient(self, *operands: str, once: bool = False) -> Callable[[F], F]:
         """Declare the rule for one argument, or for several, whose gradients it returns as a tuple.
@@ -102,15 +102,11 @@ class Differentiable(Generic[P, R]):
         return register
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if not (enabled.get() and is_tracked(*args, *kwargs.values())):
+        if not is_tracked(*args, *kwargs.values()):
             return self._function(*args, **kwargs)
-        bound = self._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        values = {name: _as_views(value) for name, value in bound.arguments.items()}
-        tracked = {name for name, value in values.items() if is_tracked(value)}
-        rules = [(names, rule) for names, rule in self._rules.items() if not tracked.isdisjoint(names)]
-        if tracked.difference(*(names for names, _ in rules)):
-            raise NoGradient(self._name)
+        values = self._named(args, kwargs)
+        tracked = tuple([name for name, value in values.items() if is_tracked(value)])
+        rules = self._rules_for(tracked)
         for name in tracked:
             if type(values[name]) is View:
                 tape.check_dtype(values[name])
@@ -122,12 +118,12 @@ class Differentiable(Generic[P, R]):
             view = first if type(first) is View else first._view
             if view.dtype.kind not in "fc":
                 return returned  # type: ignore[no-any-return]
-            is_old = any(type(each) is View and each.storage is view.storage for each in values.values())
+            is_old = view.storage in [each.storage for each in values.values() if type(each) is View]
             if is_old or not tape.is_whole(view):
                 view = graph.copy(view)
         step = tape.note(self._name, view, values, rules)
         if isinstance(returned, tuple) and step.needs_result:
-            step.values["others"] = tape.saving(_as_views(others))
+            step.values["others"] = tape.saving(tape.as_views(others))
         first = view if type(first) is View else own(view)._named_after(first)
         if not isinstance(returned, tuple):
             return first  # type: ignore[return-value]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gputensor.autograd.algebra import widened
-from gputensor.core.device import BEST
+from gputensor.core.device import BEST, Device
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.dispatch.operands import as_tensor, own, positions
 from gputensor.engine import graph
-from gputensor.engine.layout import may_repeat
+from gputensor.engine.layout import Layout, layout_of, may_repeat
 from gputensor.engine.steps import Place, Step
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -41,24 +41,32 @@ def _array(value: Any) -> TensorBuffer:
     return as_tensor(np.array(value))
 
 
-def _fitted(gradient: Any, step: Step, place: Place) -> tuple[TensorBuffer, Place]:
-    """A rule's result, in the shape, dtype and device of the view. Neither repeats along any axis now."""
-    dtype, layout, _ = place
+def _distinct(layout: Layout) -> Layout:
+    """A view's layout, with length 1 for each axis that it repeats along."""
+    if 0 not in layout.strides:
+        return layout
+    kept = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True))
+    return layout_of(kept, layout.strides)
+
+
+def fitted(gradient: Any, dtype: DType, layout: Layout, home: Device | None) -> TensorBuffer | None:
+    """A rule's result, in the shape, working dtype and device of a view. It is summed where that repeats."""
+    if gradient is None or not layout.size:
+        return None
     g: Any = _array(gradient)
     if g.dtype.kind == "c" and dtype.kind != "c":
         g = g.real
-    g = widened(g)
+    g, dtype = widened(g), FLOAT32 if dtype == FLOAT16 else dtype
     if g.shape != layout.shape or 0 in layout.strides:
-        full = np.broadcast_shapes(g.shape, layout.shape)
-        kept = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True))
+        full, kept = np.broadcast_shapes(g.shape, layout.shape), _distinct(layout).shape
         padded = (1,) * (len(full) - len(kept)) + kept
         g = g._derive(g._view.broadcast_to(full))
         if axes := tuple(axis for axis, n in enumerate(full) if n != padded[axis]):
             g = np.sum(g, axes, keepdims=True)
-        g, place = g.reshape(kept), Place.of(place.within(g._view.storage).strided(kept, layout.strides))
+        g = g.reshape(kept)
     if g.dtype != dtype:
         g = own(graph.copy(g._view, dtype))
-    return g if g._lives_on(step.home) else g.to_device(step.home or BEST), place
+    return g if g._lives_on(home) else g.to_device(home or BEST)
 
 
 def _rearranged(g: Any, place: Place, whole: Place) -> TensorBuffer:
@@ -107,11 +115,22 @@ class Sum:
 
     def add(self, place: Place, gradient: Any) -> None:
         """Add the gradient of a view. None is zero."""
-        if gradient is None or not place.layout.size:
+        self.add_fitted(place, fitted(gradient, place.dtype, place.layout, self._step.home))
+
+    def add_fitted(self, place: Place, g: Any) -> None:
+        """`add`, for a gradient that is `fitted` to the view."""
+        if g is None:
             return
         whole = self._whole
-        g, place = _fitted(gradient, self._step, _widened(place))
-        dtype, layout, offset = place
+        if (
+            place.layout is whole.layout
+            and place.dtype == whole.dtype
+            and self._total is None
+            and not place.offset
+        ):
+            self._total = g
+            return
+        dtype, layout, offset = place = _widened(Place(place.dtype, _distinct(place.layout), place.offset))
         if dtype == whole.dtype and layout.size == whole.layout.size and layout.dense and not offset:
             g = _rearranged(g, place, whole)
             self._total, self.is_private = g if self._total is None else _array(self._total + g), False

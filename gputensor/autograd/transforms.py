@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.autograd.backward import flow, seed_for
-from gputensor.autograd.sums import private_copy, zeros
+from gputensor.autograd.sums import Sum, private_copy, zeros
 from gputensor.core.errors import GradientError
 from gputensor.core.gradient_mode import enabled, setting
 from gputensor.dispatch.operands import as_tensor, own
@@ -85,9 +85,15 @@ def _gradients(
     for step in steps:
         if step in inputs or any(edge.step in between for edge in step.edges.values()):
             between[step] = None
+    gradients: dict[Step, TensorBuffer] = {}
+
+    def visit(step: Step, total: Sum) -> None:
+        if step in inputs:
+            gradients[step] = private_copy(step, total.total())
+
     with setting(enabled, is_nested):
-        flowing = flow(root, seed_for(output, None), between)
-        return {step: private_copy(step, g.total()) for step, g in flowing if step in inputs}, is_nested
+        flow(root, seed_for(output, None), between, visit)
+    return gradients, is_nested
 
 
 def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:

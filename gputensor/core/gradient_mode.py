@@ -1,7 +1,6 @@
 """Whether operations are being recorded for gradients, in this thread."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ContextDecorator
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,15 +9,24 @@ enabled: ContextVar[bool] = ContextVar("gradients", default=True)
 internal: ContextVar[bool] = ContextVar("internal", default=False)
 
 
-@contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class setting(ContextDecorator):
+    """A block, or a decorator, within which a context variable has a value."""
+
+    __slots__ = ("_token", "_value", "_variable")
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self._variable, self._value = variable, value
+
+    def _recreate_cm(self) -> "setting":
+        return setting(self._variable, self._value)
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *error: object) -> None:
+        self._variable.reset(self._token)
 
 
-def no_grad() -> AbstractContextManager[None]:
+def no_grad() -> setting:
     """A block, or a decorator, within which this thread tracks no gradient."""
     return setting(enabled, False)

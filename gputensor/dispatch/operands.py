@@ -1,6 +1,5 @@
 """What every function does with its arguments and its result."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from gputensor.engine.handle import own as own
 from gputensor.engine.handle import scalar_if_0d as scalar_if_0d
 from gputensor.engine.layout import describe
 from gputensor.engine.storage import View
-from gputensor.engine.trace import spoil
+from gputensor.engine.trace import warn
 from gputensor.engine.write import store
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -110,8 +109,7 @@ def lacks_float64(value: Any) -> bool:
 def warn_if_discarding(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "bc":
         message = "Casting complex values to real discards the imaginary part"
-        spoil()
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+        warn(message, np.exceptions.ComplexWarning, stacklevel=3)
 
 
 def cast(view: View, dtype: DType, order: Order = "K") -> View:

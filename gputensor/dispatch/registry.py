@@ -7,6 +7,7 @@ import numpy as np
 
 from gputensor.dispatch.quick_ways import QUICK_WAYS
 from gputensor.engine.calls import FUNCTIONS, Entry
+from gputensor.engine.recipes import repeatable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,6 +46,7 @@ def implements(
     - `on_host=False`: NumPy's own never runs, since it would treat an array's memory differently.
 
     `creates` marks one that takes `like=` and `device=`.
+    The function is made `repeatable`, so its arguments alone must decide what it does.
     """
 
     def register(function: F) -> F:
@@ -52,7 +54,9 @@ def implements(
             table: Any = UFUNC_METHODS if isinstance(key, str) else FUNCTIONS
             assert key not in table, f"{key} is implemented twice"
             may_grow = creates or broadcasts or not shortcut
-            table[key] = entry = Entry(key, function, creates, may_grow, broadcasts, not on_host, work)
+            # One that makes arrays, or that must see their memory, depends on more than a recipe's key.
+            body = function if creates or not on_host else repeatable(function)
+            table[key] = entry = Entry(key, body, creates, may_grow, broadcasts, not on_host, work)
             entry.quick = QUICK_WAYS.get(key)
         return function
 

@@ -28,7 +28,7 @@ from gputensor.engine.storage cimport (
     on_host,
     recordings,
 )
-from gputensor.engine.trace cimport is_tracing
+from gputensor.engine.trace cimport spoil_trace
 
 from gputensor.engine import hooks, recording
 
@@ -209,7 +209,7 @@ cpdef object scalar_if_0d(Handle result):
     if result.arrangement.ndim:
         return result
     cdef View view = view_of(result)
-    if gives_numpy_scalars() and not (is_tracked(view.storage) or is_tracing()):
+    if gives_numpy_scalars() and not is_tracked(view.storage):
         return fetch(view)[()]
     if result.parent is not None:
         result = owning(copy(view))
@@ -257,6 +257,7 @@ cdef class Handle:
     def _rebind(self, View view not None):
         """Change its view."""
         cdef TensorStorage old = self.stored
+        spoil_trace()
         view.storage.hold()
         self.stored, self.kind, self.code = view.storage, view.dtype, view.code
         self.arrangement, self.start, self.cached = view.layout, view.offset, view
@@ -336,6 +337,7 @@ cdef class Handle:
     @property
     def _known(self):
         """A scalar's value, once it has been read from a device."""
+        spoil_trace()
         return None if self.extras is None else self.extras.known
 
     @_known.setter

@@ -140,8 +140,8 @@ cdef class Queue:
 
     def __init__(self, queue, addresses, dict links not None, size_t groups_per_launch):
         self._raw = <void *><size_t>queue.int_ptr
-        for number in range(len(ENTRY_POINTS)):
-            self._entries[number] = <void *><size_t>addresses[number]
+        for number, address in enumerate(addresses[: FINISH + 1]):
+            self._entries[number] = <void *><size_t>address
         self._links, self._groups_per_launch = links, max(groups_per_launch, 1)
 
     cdef int _bind(self, Kernel kernel, Argument *arguments, int count) except -1:

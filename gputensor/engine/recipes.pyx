@@ -8,7 +8,8 @@ dtypes and views. That follows from the layouts and dtypes of its arrays and fro
    the operand or the earlier result whose storage it lies in, and its offset from that.
 3. Later calls take the same steps on their own operands. Each step asks the router as usual.
 
-A function may be marked `@repeatable` if nothing else decides what it does.
+A function may be marked `@repeatable` if nothing else decides what it does. The implementations of NumPy's
+functions are, and so are the bodies and rules of differentiable ones.
 """
 
 cimport cython
@@ -16,7 +17,6 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from libc.math cimport copysign
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, scalar_code, scalar_data
-from gputensor.engine.evaluate cimport fetch
 from gputensor.engine.handle cimport BORROWED, INLINE, SCALAR, Handle, is_ours, owning, stored_view
 from gputensor.engine.layout cimport Layout
 from gputensor.engine.liveness cimport claim
@@ -44,7 +44,7 @@ cdef enum:
 
 # The arguments that are equal only if they mean the same, given their type.
 cdef frozenset CONSTANTS = frozenset(
-    {int, bool, str, type(None), type(...), type, FunctionType, Layout, Loop, Op, Reduction, Device, np.ufunc}
+    {int, bool, str, bytes, type(None), type(...), type, FunctionType, Layout, Loop, Op, Reduction, Device, np.ufunc}
     | {type(np._NoValue), *[type(np.dtype(letter)) for letter in "?bhilqBHILQefdFD"]}
 )
 
@@ -64,7 +64,7 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
         view = <View>value
     else:
         key.append(kind)
-        if kind is tuple or kind is list:
+        if isinstance(value, tuple) or kind is list:
             key.append(len(value))
             for item in value:
                 if len(key) > 16 * MAX_OPERANDS or not describe(item, key, arrays, views):
@@ -74,6 +74,7 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
             return value == value
         elif kind in CONSTANTS:
             key.append(value)
+            return kind is not FunctionType or value.__closure__ is None
         elif (code := scalar_code(value)) != UNSUPPORTED:
             key.append(scalar_data(value)[: ITEM_SIZES[code]])
         else:
@@ -132,6 +133,8 @@ cdef object template(object value, list arrays, list slots, dict last_uses, Py_s
     cdef Sequence sequence
     cdef View view, slot
     cdef Py_ssize_t place
+    if type(value) is FunctionType and value.__closure__:
+        raise Unrepeatable
     if isinstance(value, (list, tuple)):
         sequence = Sequence()
         sequence.make = getattr(value, "_make", type(value))
@@ -139,8 +142,8 @@ cdef object template(object value, list arrays, list slots, dict last_uses, Py_s
         is_constant = all([new is old for new, old in zip(sequence.items, value)])
         return value if is_constant and type(value) is not list else sequence
     if not (is_ours(value) or type(value) is View):
-        if isinstance(value, (Handle, np.ndarray, dict)):
-            raise Unrepeatable
+        if not (type(value) in CONSTANTS or isinstance(value, (float, complex, np.generic))):
+            raise Unrepeatable  # it might hold an array, or be changed by whoever gets it
         return value
     for place, each in enumerate(arrays):
         if each is value:
@@ -248,15 +251,6 @@ cdef class Recipe:
                     view.storage.let_go()
 
 
-cdef object finished(object result):
-    """A traced function keeps its scalars on the device. Here they become NumPy's, if the settings say so."""
-    if type(result) is tuple or type(result) is list:
-        return type(result)([finished(each) for each in result])
-    if is_ours(result) and (<Handle>result).marks & SCALAR and not is_tracked(stored_view(result).storage):
-        return fetch(stored_view(result))[()]
-    return result
-
-
 cdef class Repeatable:
     """A function, and by each key its recipe, or how often it has been called with no recipe to show."""
 
@@ -269,7 +263,7 @@ cdef class Repeatable:
         functools.update_wrapper(self, function)
 
     def __call__(self, *args, **kwargs):
-        cdef list key = [settings.min_device_size], arrays = [], views = []
+        cdef list key = [settings.min_device_size, settings.numpy_scalars], arrays = [], views = []
         cdef bint has_key = not (recordings or is_tracing() or settings.requires_grad or wants_float_errors())
         for value in args:
             has_key = has_key and describe(value, key, arrays, views)
@@ -291,7 +285,7 @@ cdef class Repeatable:
             if not known:  # a key that comes only once is not worth a trace
                 return self.function(*args, **kwargs)
             result = self.trace(frozen, args, kwargs, arrays, views)
-        return finished(result) if settings.numpy_scalars else result
+        return result
 
     cdef object trace(self, tuple key, tuple args, dict kwargs, list arrays, list views):
         tracer.thread, tracer.paused, tracer.spoiled = PyThread_get_thread_ident(), False, False

@@ -5,13 +5,18 @@ from cpython.contextvars cimport get_value
 
 from gputensor.engine.dtypes cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, ITEM_SIZES, is_inexact
 from gputensor.engine.graph cimport copy
+from gputensor.engine.handle cimport Handle, view_of
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.overlap cimport coincide
+from gputensor.engine.placement cimport borrow
 from gputensor.engine.steps cimport new_edge, new_step, place_of, released, same_place
 from gputensor.engine.storage cimport IN_CALL, LENT, SHARED, covers_storage, flat_view
 
 import weakref
 
+from numpy import ndarray
+
+from gputensor.core.dtypes import is_supported
 from gputensor.core.errors import GradientError, NoGradient
 from gputensor.core.gradient_mode import enabled, no_grad
 from gputensor.core.rules import IDENTITY, OPERAND_NAMES, PARTIALS, REDUCTIONS
@@ -223,6 +228,33 @@ cpdef bint is_tracked(object operand) except -1:
         return False
     cdef Watcher watch = (<View>operand).storage.tape
     return watch is not None and watch.is_tracked()
+
+
+def any_tracked(*values):
+    """Whether using any of these arrays or views, or of those in lists and tuples, must be recorded."""
+    for value in values:
+        if isinstance(value, Handle):
+            if (<Handle>value).stored is not None and is_tracked(view_of(value)):
+                return True
+        elif any_tracked(*value) if type(value) is list or type(value) is tuple else is_tracked(value):
+            return True
+    return False
+
+
+cpdef object as_views(object value):
+    """A value, or nested lists and tuples of them, with a view in place of each array."""
+    if isinstance(value, Handle):
+        return view_of(value)
+    if type(value) is list or type(value) is tuple:
+        return type(value)([as_views(each) for each in value])
+    return borrow(value) if isinstance(value, ndarray) and is_supported(value.dtype) else value
+
+
+cpdef object loading(object value):
+    """The reverse of `saving`."""
+    if type(value) is list or type(value) is tuple:
+        return type(value)([loading(each) for each in value])
+    return (<Saved>value).load() if isinstance(value, Saved) else value
 
 
 cpdef Edge edge_of(View view):

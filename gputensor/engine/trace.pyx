@@ -5,7 +5,7 @@ It takes and returns views. Anything else that a later call might have to do aga
 spoils the trace: a read of values, a warning, a primitive outside a step.
 """
 
-import functools
+import warnings
 
 noted_steps = []
 
@@ -29,11 +29,19 @@ def spoil():
     spoil_trace()
 
 
-def step(function):
-    """Mark a function of views and constants as one step. It returns a view, a tuple of them, or None."""
+def warn(message, category, int stacklevel=2):
+    """`warnings.warn`, for a function that might otherwise be repeated without it."""
+    spoil_trace()
+    warnings.warn(message, category, stacklevel)
 
-    @functools.wraps(function)
-    def take(*arguments):
-        return traced(function, arguments) if is_tracing() else function(*arguments)
 
-    return take
+cdef class step:
+    """Marks a function of views and constants as one step. It returns a view, a tuple of them, or None."""
+
+    cdef object function
+
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, *arguments):
+        return traced(self.function, arguments) if is_tracing() else self.function(*arguments)

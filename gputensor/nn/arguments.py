@@ -11,6 +11,8 @@ from gputensor.core.gradient_mode import internal, setting
 from gputensor.dispatch.operands import ArrayLike, as_tensor, device_of, own, scalar_if_0d
 from gputensor.engine.evaluate import compute_all
 from gputensor.engine.lock import lock
+from gputensor.engine.storage import View
+from gputensor.engine.trace import step
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.indexing.masks import device_positions
 from gputensor.tensor.buffer import TensorBuffer
@@ -74,8 +76,13 @@ def counting(length: int, like: TensorBuffer) -> TensorBuffer:
 
 def compute_together(*arrays: Any) -> None:
     """Compute pending arrays now, in one kernel where they fit."""
+    _compute([as_tensor(each)._view for each in arrays])
+
+
+@step
+def _compute(views: list[View]) -> None:
     with lock:
-        compute_all([as_tensor(each)._view.storage for each in arrays])
+        compute_all([view.storage for view in views])
 
 
 def number(name: str, value: Any, below: float = math.inf) -> float:

@@ -11,6 +11,7 @@ from gputensor.autograd.transforms import grad
 from gputensor.backends.primitives.attention import Attention, attend, attend_backward
 from gputensor.core.gradient_mode import no_grad
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
+from gputensor.engine import trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.formula import Formula
 from gputensor.engine.storage import View
@@ -101,15 +102,34 @@ def _result(work: Work, shape: Shape, like: View) -> View:
     return work.empty(shape, like.dtype, order)
 
 
+@trace.step
+def _attend(views: list[View], causal: bool, scale: float) -> tuple[View, View, View]:
+    q, k, v = views[:3]
+    rows = q.shape[:-1]
+    with Work(*views, size=math.prod(rows) * k.shape[-2]) as work:
+        out = _result(work, (*rows, v.shape[-1]), q)
+        peaks, shares = work.empty(rows, q.dtype), work.empty(rows, q.dtype)
+        attend(work.backend, _given(work, views, causal, scale), out, peaks, shares)
+    return out, peaks, shares
+
+
+@trace.step
+def _attend_backward(
+    g: View, views: list[View], rows: list[View], causal: bool, scale: float
+) -> tuple[View, ...]:
+    with Work(g, *views, *rows, size=rows[0].size * views[1].shape[-2]) as work:
+        targets = [_result(work, view.shape, view) for view in views[:3]]
+        given, seed = _given(work, views, causal, scale), work.computed(g)
+        attend_backward(work.backend, given, seed, [*map(work.contiguous, rows)], targets)
+    return tuple(targets)
+
+
 @differentiable("scaled_dot_product_attention")
 def _attention(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
     """The result, and each query's peak and share. The operands have one rank, and q, k and v one batch."""
-    views, rows = [each._view for each in (q, k, v, mask) if each is not None], q.shape[:-1]
-    with Work(*views, size=math.prod(rows) * k.shape[-2]) as work:
-        out = _result(work, (*rows, v.shape[-1]), q._view)
-        peaks, shares = work.empty(rows, q.dtype), work.empty(rows, q.dtype)
-        attend(work.backend, _given(work, views, causal, scale), out, peaks, shares)
-    return own(out), own(peaks), own(shares)
+    return tuple(
+        map(own, _attend([each._view for each in (q, k, v, mask) if each is not None], causal, scale))
+    )
 
 
 @_attention.gradient("q", "k", "v")
@@ -119,10 +139,7 @@ def _(g: Any, result: Any, q: Any, k: Any, v: Any, mask: Any, causal: bool, scal
     with no_grad():
         means = np.multiply(g, out, order="C").sum(-1)
         rows = [each._view for each in (peaks, shares, means)]
-        with Work(g._view, *views, *rows, size=peaks.size * k.shape[-2]) as work:
-            targets = [_result(work, view.shape, view) for view in views[:3]]
-            given, seed = _given(work, views, causal, scale), work.computed(g._view)
-            attend_backward(work.backend, given, seed, [*map(work.contiguous, rows)], targets)
+        targets = _attend_backward(g._view, views, rows, causal, scale)
     found = zip("qkv", map(own, targets), strict=True)
     return tuple(_gradient(name, value, g, q, k, v, mask, causal, scale) for name, value in found)
 

@@ -64,5 +64,7 @@ def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, *, rng: Any = N
     if not (training and p):
         return x
     stream = rng.bit_generator if isinstance(rng, DeviceGenerator) else _stream(rng)
-    draws = Draw(stream, x.shape, home_of(x)).uniform(FLOAT32).reshape(x.shape)
+    draw = Draw(stream, x.shape, home_of(x))
+    draw.beside = x._view
+    draws = draw.uniform(FLOAT32).reshape(x.shape)
     return finished(np.where(draws < p, 0, working(x) * (1 / (1 - p) if p < 1 else 0)), x)

@@ -8,6 +8,8 @@ import numpy as np
 from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Windows, window_extremes
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
+from gputensor.engine.storage import View
+from gputensor.engine.trace import step
 from gputensor.engine.work import Work
 from gputensor.nn.arguments import counting, floating, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, pair, sliding, windows_of
@@ -20,15 +22,21 @@ def _spread(x: Any, windows: Windows) -> Any:
     return np.expand_dims(x, (windows.axis + 2, windows.axis + 3))
 
 
-def _extremes(x: TensorBuffer, windows: Windows, largest: bool) -> tuple[TensorBuffer, TensorBuffer]:
+@step
+def _find_extremes(x: View, windows: Windows, largest: bool) -> tuple[View, View]:
     shape = windows.replace_axes(x.shape, windows.grid)
-    with Work(x._view) as work:
+    with Work(x) as work:
         values, places = (
             work.empty(shape, x.dtype),
             work.empty(shape, np.min_scalar_type(math.prod(windows.size))),
         )
         if x.size:
-            window_extremes(work.backend, work.fused(x._view), windows, largest, values, places)
+            window_extremes(work.backend, work.fused(x), windows, largest, values, places)
+    return values, places
+
+
+def _extremes(x: TensorBuffer, windows: Windows, largest: bool) -> tuple[TensorBuffer, TensorBuffer]:
+    values, places = _find_extremes(x._view, windows, largest)
     return own(values), own(places)
 
 

@@ -9,6 +9,7 @@ from gputensor.backends.primitives.windows import Pair, Windows, fold_windows
 from gputensor.dispatch.operands import ArrayLike, home_of, own
 from gputensor.engine import graph
 from gputensor.engine.storage import View
+from gputensor.engine.trace import step
 from gputensor.engine.work import Work
 from gputensor.nn.arguments import floating
 from gputensor.tensor.buffer import TensorBuffer
@@ -77,10 +78,15 @@ def _folded(values: TensorBuffer, view: View, windows: Windows) -> TensorBuffer:
     shape = windows.replace_axes(view.shape, windows.image, 4)
     if not view.size:
         return own(graph.fill(view.dtype.type(0), shape, home_of(values)))
+    return own(_fold_windows(view, windows, shape))
+
+
+@step
+def _fold_windows(view: View, windows: Windows, shape: tuple[int, ...]) -> View:
     with Work(view, size=view.size // math.prod(windows.grid) * math.prod(windows.image)) as work:
         image = work.empty(shape, view.dtype)
         fold_windows(work.backend, work.fused(view), windows, image)
-    return own(image)
+    return image
 
 
 def sliding(x: TensorBuffer, windows: Windows) -> TensorBuffer:

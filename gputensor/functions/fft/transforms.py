@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -29,6 +28,7 @@ from gputensor.dispatch.operands import (
 from gputensor.dispatch.registry import implements
 from gputensor.engine import graph
 from gputensor.engine.aliases import Shape
+from gputensor.engine.trace import warn
 from gputensor.engine.work import Work
 from gputensor.functions.manipulation.positional import along, part
 from gputensor.tensor.buffer import TensorBuffer
@@ -197,7 +197,7 @@ def _sizes(shape: Shape, s: Any, axes: Any, half: bool = False) -> list[tuple[An
     if axes is None:
         if s is not None:
             message = "`axes` should not be `None` if `s` is not `None` (Deprecated in NumPy 2.0)"
-            warnings.warn(message, DeprecationWarning, stacklevel=2)
+            warn(message, DeprecationWarning, stacklevel=2)
         axes = range(-len(shape if s is None else list(s)), 0)
     sizes = [shape[axis] for axis in axes] if s is None else list(s)
     if len(sizes) != len(axes):
@@ -206,7 +206,7 @@ def _sizes(shape: Shape, s: Any, axes: Any, half: bool = False) -> list[tuple[An
         sizes[-1] = 2 * (sizes[-1] - 1)
     if None in sizes:
         message = "Passing an array containing `None` values to `s` is deprecated in NumPy 2.0"
-        warnings.warn(message, DeprecationWarning, stacklevel=2)
+        warn(message, DeprecationWarning, stacklevel=2)
     return [(shape[axis] if n == -1 else n, axis) for n, axis in zip(sizes, axes, strict=True)]
 
 

@@ -43,7 +43,9 @@ def index_ranges(views: Sequence[View]) -> list[tuple[int, int]]:
 
 def all_below(index: View, length: int) -> bool:
     """Whether every index lies in `range(length)`."""
-    low, high = index_ranges([index])[0] if index.size else (0, -1)
+    low, high = notes_on(index).get("range", (-1, -1)) if index.size else (0, -1)
+    if not (low >= 0 and high < length):
+        low, high = index_ranges([index])[0]
     return low >= 0 and high < length
 
 

@@ -19,6 +19,7 @@ from gputensor.engine.formula import Formula
 from gputensor.engine.layout import Layout, contiguous, layout_of
 from gputensor.engine.route import runs_on_host
 from gputensor.engine.storage import View
+from gputensor.engine.trace import step
 from gputensor.engine.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -148,6 +149,16 @@ def _formulas(work: Work, geometry: _Geometry, left: View, right: View) -> list[
     return formulas
 
 
+@step
+def _multiplied(left: View, right: View, geometry: _Geometry) -> View:
+    with Work(left, right, size=geometry.result.size) as work:
+        out = work.empty(geometry.result.shape, left.dtype)
+        x, y = _formulas(work, geometry, left, right)
+        target = View(out.storage, out.dtype, geometry.target)
+        matmul(work.backend, x, y, target, geometry.batch_rank, geometry.inner_rank)
+    return out
+
+
 @differentiable("matmul")
 def contract(
     a: TensorBuffer, a_labels: Labels, b: TensorBuffer, b_labels: Labels, labels: Labels, dtype: DType
@@ -166,18 +177,7 @@ def contract(
     first, second = (b._view, a._view) if geometry.swapped else (a._view, b._view)
     left = View(first.storage, dtype, geometry.left, first.offset)
     right = View(second.storage, dtype, geometry.right, second.offset)
-    with Work(left, right, size=result.size) as work:
-        out = work.empty(result.shape, dtype)
-        x, y = _formulas(work, geometry, left, right)
-        matmul(
-            work.backend,
-            x,
-            y,
-            View(out.storage, dtype, geometry.target),
-            geometry.batch_rank,
-            geometry.inner_rank,
-        )
-    return own(out)
+    return own(_multiplied(left, right, geometry))
 
 
 def _of_operand(g: Any, labels: Labels, other: Any, others: Labels, layout: Layout, names: Labels) -> Any:

@@ -1,7 +1,6 @@
 """Products of vectors and tensors: dot and its relatives, outer, kron, cross and trace."""
 
 import operator
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from gputensor.dispatch.registry import implements
 from gputensor.engine import graph, hosted
 from gputensor.engine.layout import describe
 from gputensor.engine.quick_math import product_work
+from gputensor.engine.trace import warn
 from gputensor.functions.linalg.contraction import aligned, contract, stays_on_host
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -144,7 +144,7 @@ def cross(
         message = (
             "Arrays of 2-dimensional vectors are deprecated. Use arrays of 3-dimensional vectors instead."
         )
-        warnings.warn(message, DeprecationWarning, stacklevel=2)
+        warn(message, DeprecationWarning, stacklevel=2)
     u, v = dict(enumerate(_components(a, axisa))), dict(enumerate(_components(b, axisb)))
 
     def component(i: int, j: int) -> Any:

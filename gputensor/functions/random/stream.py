@@ -1,5 +1,6 @@
 """A stream of random bits, and the basic variates that every distribution is made of."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +16,8 @@ from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import broadcast_shapes
 from gputensor.engine.lock import lock
 from gputensor.engine.recording import recordings
-from gputensor.engine.storage import HOST_DEVICE
+from gputensor.engine.storage import HOST_DEVICE, View
+from gputensor.functions.indexing.masks import device_positions
 from gputensor.functions.manipulation.positional import reshaped
 from gputensor.functions.random import philox, samplers
 from gputensor.replay import redraws
@@ -108,6 +110,9 @@ class Stream:
 class Draw:
     """Makes pending variates of one shape on one device. Each call takes new bits from the stream."""
 
+    #: An array that the variates will meet. If that is on a device they are drawn there, however few.
+    beside: View | None = None
+
     def __init__(self, stream: Stream, shape: Shape, home: Device | None, scalar: bool = False) -> None:
         self.shape, self.home, self._stream, self._scalar = shape, home, stream, scalar
 
@@ -124,7 +129,11 @@ class Draw:
 
     def _apply(self, op: Op, dtype: DType, bytes_each: int, *parameters: Parameter) -> TensorBuffer:
         # One variate has an axis until `finish`, so that arithmetic never makes a scalar of it.
-        places = own(graph.positions(self.shape or (1,), self.home))
+        shape = self.shape or (1,)
+        if self.beside is None or self.beside.storage.backend is None:
+            places = own(graph.positions(shape, self.home))
+        else:
+            places = own(device_positions(math.prod(shape), self.beside)).reshape(shape)
         reserve = partial(self._stream._reserve, ceil_div(places.size * bytes_each, 16))
         active = recordings and recording.current()
         stream = redraws.fed_words(active, self.home, reserve) if active else reserve()

@@ -1,6 +1,5 @@
 """Weighted averages, covariance and correlation."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from gputensor.dispatch.operands import (
 )
 from gputensor.dispatch.registry import implements
 from gputensor.engine import graph
+from gputensor.engine.trace import warn
 from gputensor.functions.manipulation.positional import reshaped, with_rank
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -91,7 +91,7 @@ def _freedom(count: int, weights: Any, aweights: Any, ddof: int) -> Any:
     total = count if weights is None else np.sum(weights)
     freedom = total - (ddof if aweights is None or not ddof else ddof * np.sum(weights * aweights) / total)
     if freedom <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
+        warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         return 0.0
     return freedom
 

@@ -4,7 +4,6 @@ import builtins
 import math
 import operator
 import os
-import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -31,6 +30,7 @@ from gputensor.dispatch.operands import (
 )
 from gputensor.dispatch.registry import implements
 from gputensor.engine import graph
+from gputensor.engine.trace import warn
 from gputensor.engine.work import Work
 from gputensor.functions.indexing.bounds import index_ranges, ranges_of
 from gputensor.functions.indexing.selection import flat_pick
@@ -181,7 +181,7 @@ def _sample(a: ArrayLike, weights: ArrayLike) -> tuple[TensorBuffer, TensorBuffe
         raise NoKernel
     if values.dtype == bool:
         message = f"Converting input from {values.dtype} to {np.uint8} for compatibility."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn(message, RuntimeWarning, stacklevel=2)
         values = as_tensor(values, np.uint8)
     if weights is not None and (weights := as_tensor(weights)).shape != values.shape:
         raise ValueError("weights should have the same shape as a.")

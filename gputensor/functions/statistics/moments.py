@@ -1,7 +1,6 @@
 """Means, variances and standard deviations."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from gputensor.dispatch.operands import (
     lacks_float64,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine.trace import warn
 from gputensor.functions.math import reductions
 from gputensor.functions.math.reductions import run_reduction
 from gputensor.tensor.buffer import TensorBuffer
@@ -73,7 +73,7 @@ def mean(
         result = run_reduction("mean", np.add, a, axes, keepdims, working, real_dtype(working).type(count))
         return deliver(as_tensor(result, dtype), out, "unsafe")
     if type(count) is int and not count:
-        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+        warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
     return deliver(
         _share(reductions.sum(a, axes, working, keepdims=keepdims, where=where), count, dtype), out, "unsafe"
     )
@@ -108,7 +108,7 @@ def var(
     freedom = max(count - ddof, 0) if type(count) is int else np.maximum(count - ddof, 0)
     if type(count) is int:
         if not freedom:
-            warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+            warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
         if a.size and not has_mean and working.kind == "f" and a.dtype.kind != "c":
             result = run_reduction("variance", np.add, a, axes, keepdims, working, working.type(freedom))
             return deliver(as_tensor(result, result_dtype), out, "unsafe")
