@@ -24,9 +24,10 @@ from numpy.fft import (
 )
 
 import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+from gputensor.core.gradient_mode import setting
 from gputensor.dispatch.operands import ArrayLike
 from gputensor.functions.creation.conversion import asarray
-from gputensor.functions.fft.transforms import fftfreq, rfftfreq, transform
+from gputensor.functions.fft.transforms import fftfreq, kept_plans, rfftfreq, transform
 from gputensor.namespace.exports import complete
 from gputensor.namespace.pickle_names import publish
 from gputensor.namespace.scipy_fft import __ua_function__ as __ua_function__
@@ -81,9 +82,10 @@ class Fft1dPlan:
                 f"this plan takes frames of {self.n} samples along the last axis, but got shape {x.shape}. "
                 f"To pad or crop them, use rfft(x, {self.n})."
             )
-        spectra, kept = transform("rfft", x, self.n, -1, None)
-        if kept is not None:
-            self._kept[x.device, spectra.dtype] = kept
+        plans: list[object] = []
+        with setting(kept_plans, plans):
+            spectra = transform("rfft", x, self.n, -1, None)
+        self._kept[x.device, spectra.dtype] = plans or self._kept.get((x.device, spectra.dtype))
         return spectra
 
     def __reduce__(self) -> Any:

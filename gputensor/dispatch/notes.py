@@ -12,14 +12,16 @@ from gputensor.engine.trace import spoil
 _MAX_VIEWS = 32
 
 
-def notes_on(view: View) -> dict[str, Any]:
+def notes_on(view: View, is_hint: bool = False) -> dict[str, Any]:
     """The notes on a view's values. Fetch them before reading the values: a write orphans them.
 
     Memory that can change unseen, on the host or shared with another library, keeps none. A recording has
-    notes of its own, since it will be run on other values.
+    notes of its own, since it will be run on other values. Notes that only choose between ways to the same result
+    are a hint, which a recipe may keep.
     """
     storage = view.storage
-    spoil()
+    if not is_hint:
+        spoil()
     if storage.backend is None or storage.shared:
         return {}
     with lock:

@@ -62,6 +62,14 @@ cdef extern from "arithmetic.h":
 
 
 cdef extern from *:
+    """
+    #define LOOP_TYPE(ufunc, place) (((PyUFuncObject *)(ufunc))->types[place])
+    #define LOOP_FUNCTION(ufunc, number) ((void *)((PyUFuncObject *)(ufunc))->functions[number])
+    #define LOOP_DATA(ufunc) (((PyUFuncObject *)(ufunc))->data)
+    """
+    int LOOP_TYPE(object ufunc, int place)
+    void *LOOP_FUNCTION(object ufunc, int number)
+    void **LOOP_DATA(object ufunc)
     int PyUFunc_getfperr()
     int PyUFunc_GiveFloatingpointErrors(const char *name, int flags) except -1
 
@@ -170,7 +178,6 @@ cdef inline InnerLoop loop_between(int source, int target) noexcept:
 
 cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner) except -1:
     """Find the loop that NumPy would run. It stays NULL if there is none that can be called from here."""
-    cdef cnp.ufunc table = ufunc
     cdef int number, place
     kinds = [DTYPES[operands[k].kind] if operands[k].kind < WEAK_INT else WEAK_TYPES[operands[k].kind - WEAK_INT]
              for k in range(count)]
@@ -184,12 +191,13 @@ cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner)
     except TypeError:
         dtypes = [None]
     codes = [code_of(dtype) for dtype in dtypes]
-    for number, letters in enumerate(ufunc.types if UNSUPPORTED not in codes else ()):
-        if [code_of(cnp.PyArray_DescrFromType(table.types[number * (count + 1) + k])) for k in range(count + 1)] == codes:
+    for number in range(ufunc.ntypes if UNSUPPORTED not in codes else 0):
+        types = [LOOP_TYPE(ufunc, number * (count + 1) + place) for place in range(count + 1)]
+        if [code_of(cnp.PyArray_DescrFromType(each)) for each in types] == codes:
             for place in range(count + 1):
                 inner.codes[place] = codes[place]
-            inner.extra = NULL if table.data == NULL else table.data[number]
-            inner.function = <InnerLoop><void *>table.functions[number]
+            inner.extra = NULL if LOOP_DATA(ufunc) == NULL else LOOP_DATA(ufunc)[number]
+            inner.function = <InnerLoop>LOOP_FUNCTION(ufunc, number)
             if ufunc.__name__ in ARITHMETIC and codes in ([FLOAT32] * 3, [FLOAT64] * 3):
                 inner.rows = <RowsLoop>arithmetic_loop(ARITHMETIC.index(ufunc.__name__), codes[0] == FLOAT64)
             break

@@ -37,8 +37,9 @@ cdef class Kernel:
 
 cdef class Queue:
     cdef void *_raw
-    cdef void *_entries[4]
+    cdef void *_entries[5]
     cdef dict _links
+    cdef public list snapshots
     cdef size_t _groups_per_launch
     cdef public Py_ssize_t countdown
     cdef readonly unsigned long long launches
@@ -46,6 +47,7 @@ cdef class Queue:
     cdef public object observer
 
     cdef int submit(self, Kernel kernel, Grid *grid, Argument *arguments, int count, size_t cost) except -1
+    cpdef forget(self, list snapshots)
     cdef int _bind(self, Kernel kernel, Argument *arguments, int count) except -1
     cdef int _start(self, Kernel kernel, Grid *grid, size_t cost, void **event) except -1
 

@@ -40,10 +40,14 @@ cdef extern from *:
     ctypedef int (*Finish)(void *) noexcept nogil
 
 #: The functions whose addresses a `Queue` takes, in this order.
-ENTRY_POINTS = ("clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "clFinish")
+ENTRY_POINTS = ("clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clFinish")
 
 cdef enum:
-    SET_ARGUMENT, ENQUEUE, READ, FINISH
+    SET_ARGUMENT, ENQUEUE, READ, WRITE, FINISH
+
+cdef enum:
+    # An upload of this many bytes counts as one more launch, which bounds the memory of snapshots.
+    BYTES_PER_LAUNCH = 32768
 
 cdef list recordings = recording.recordings
 cdef object profiles = profiling.active
@@ -140,9 +144,11 @@ cdef class Queue:
 
     def __init__(self, queue, addresses, dict links not None, size_t groups_per_launch):
         self._raw = <void *><size_t>queue.int_ptr
-        for number, address in enumerate(addresses[: FINISH + 1]):
+        cdef int number
+        for number, address in enumerate(addresses[: len(ENTRY_POINTS)]):
             self._entries[number] = <void *><size_t>address
         self._links, self._groups_per_launch = links, max(groups_per_launch, 1)
+        self.snapshots = []
 
     cdef int _bind(self, Kernel kernel, Argument *arguments, int count) except -1:
         cdef int number, status
@@ -232,20 +238,45 @@ cdef class Queue:
         cdef void *handle = <void *><size_t>mem.int_ptr
         cdef void *address = &into[0]
         cdef int status
+        cdef list earlier = self.snapshots[:]
         with nogil:
             status = (<Read>self._entries[READ])(
                 self._raw, handle, 1, start, into.shape[0], address, 0, NULL, NULL
             )
         if status:
             self.failure("clEnqueueReadBuffer", status, f"copy {into.shape[0]:,} bytes to the host")
+        self.forget(earlier)
+
+    def write(self, mem, size_t start, const unsigned char[::1] data):
+        """Copy to a buffer without waiting, from a snapshot that is kept in `snapshots`."""
+        cdef bytearray snapshot = bytearray(data)
+        cdef void *handle = <void *><size_t>mem.int_ptr
+        self.countdown -= 1 + len(snapshot) // BYTES_PER_LAUNCH
+        if self.countdown < 0:
+            self.catch_up()
+        self.snapshots.append(snapshot)
+        cdef int status = (<Read>self._entries[WRITE])(
+            self._raw, handle, 0, start, len(snapshot), <char *>snapshot, 0, NULL, NULL
+        )
+        if status:
+            self.failure("clEnqueueWriteBuffer", status, f"copy {len(snapshot):,} bytes to the device")
 
     def drain(self):
         """Wait for all that was enqueued. Ctrl-C cannot end this wait."""
         cdef int status
+        cdef list earlier = self.snapshots[:]
         with nogil:
             status = (<Finish>self._entries[FINISH])(self._raw)
         if status:
             self.failure("clFinish", status, "finish the work")
+        self.forget(earlier)
+
+    cpdef forget(self, list snapshots):
+        """Let go of some snapshots that have been written, which were the first in `snapshots`."""
+        cdef Py_ssize_t count = len(self.snapshots) if snapshots else 0
+        while count and self.snapshots[count - 1] is not snapshots[-1]:
+            count -= 1
+        del self.snapshots[:count]
 
 
 @cython.final

@@ -69,6 +69,8 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
             for item in value:
                 if len(key) > 16 * MAX_OPERANDS or not describe(item, key, arrays, views):
                     return False
+        elif kind is slice:
+            return describe((value.start, value.stop, value.step), key, arrays, views)
         elif kind is float:
             key += (value, copysign(1, value))
             return value == value
@@ -151,7 +153,8 @@ cdef object template(object value, list arrays, list slots, dict last_uses, Py_s
             argument.place = place
             return argument
     part, view = Part(), value if type(value) is View else stored_view(value)
-    for place, slot in enumerate(slots):
+    for place in range(len(slots) - 1, -1, -1):  # a step may return its operand, this time, in place of a copy
+        slot = slots[place]
         if slot.storage is view.storage:
             break
     else:

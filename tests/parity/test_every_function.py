@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from interpreter import interpreter
 from numpy.testing import overrides
 from support import assert_equal, make_device, put, sample
 
@@ -321,3 +322,21 @@ def test_ufunc_replayed(replays, ufunc):
     floats = any(types.startswith("d" * ufunc.nin) for types in ufunc.types)
     names = (("m", "spd") if floats else ("i", "j"))[: ufunc.nin]
     replays(ufunc, lambda f, x: f(*(getattr(x, name) for name in names)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name in NAMES if function_named(name) in FUNCTIONS])
+@pytest.mark.parametrize("scalars", ["device", "numpy"])
+def test_function_repeated_from_its_recipe(name, scalars):
+    """The second call with such operands is traced, and later ones follow the trace, on other values."""
+    gt.config.fallback, gt.config.scalars, call = "allow", scalars, CALLS[name]
+    for values in (OPERANDS, OPERANDS, LATER, OPERANDS):
+        theirs = SimpleNamespace(**{key: array.copy() for key, array in values.items()})
+        ours = SimpleNamespace(**{key: put(array.copy(), interpreter()) for key, array in values.items()})
+        try:
+            want = call(function_named(name), theirs)
+        except ValueError:  # the later values do not suit every function
+            assert values is LATER
+            continue
+        got = call(function_named(name), ours)
+        assert_equal([got, *vars(ours).values()], [want, *vars(theirs).values()], rtol=1e-10, atol=1e-12)

@@ -114,6 +114,8 @@ class Commands(Queue):
         self.countdown = MAX_AHEAD
         #: A marker of where the queue stood when `countdown` last began.
         self._checkpoint: Any = None
+        #: The snapshots of the uploads that came before it.
+        self._uploaded: list[bytearray] = []
         #: The batches that have been seen to take under `_BRIEF_SECONDS`, and when the present one began.
         self._brief = {0}
         self._began = time.perf_counter()
@@ -147,7 +149,11 @@ class Commands(Queue):
         earlier, self._checkpoint = self._checkpoint, None  # so that a failure is reported once
         try:
             self.wait_for(earlier)
-            self._checkpoint, self.countdown = cl.enqueue_marker(self._queue), MAX_AHEAD
+            if earlier is not None:
+                self.forget(self._uploaded)
+            uploaded = self.snapshots[:]
+            self._checkpoint, self._uploaded = cl.enqueue_marker(self._queue), uploaded
+            self.countdown = MAX_AHEAD
         except cl.Error as error:
             raise translated(error, f"finish the work on {self._backend.device}") from error
         except BaseException:

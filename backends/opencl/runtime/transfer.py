@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-from collections import deque
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,9 +17,6 @@ Bytes = NDArray[np.uint8]
 
 # Up to this size an upload takes a snapshot and does not wait for the queue.
 _SNAPSHOT_BYTES = 1 << 20
-_MAX_SNAPSHOTS = 64
-# Before taking one this large, finished ones are let go, or a stream of them would keep up to 64 MB.
-_BULKY_SNAPSHOT_BYTES = 1 << 15
 # From this size on, pinned staging repays its set-up.
 _STAGED_BYTES = 1 << 23
 # One core copies at 5 to 10 GB/s and the bus takes 50, so several lanes each fill their own chunk.
@@ -32,25 +28,11 @@ class Transfers:
     def __init__(self, context: Any, queue: Any, traits: Traits, commands: Commands) -> None:
         self._context, self._queue, self._traits, self._commands = context, queue, traits, commands
         self._lock = threading.Lock()
-        # Dropping the event of an unfinished copy blocks while holding the GIL, so they are kept.
-        self._snapshots: deque[Any] = deque()
 
     def upload(self, mem: Any, start: int, data: Bytes) -> None:
         """Write all of the data, or if it is interrupted, all or none."""
         if data.size <= _SNAPSHOT_BYTES:
-            snapshots = self._snapshots
-            if len(snapshots) > _MAX_SNAPSHOTS:
-                with contextlib.suppress(IndexError):  # other threads have taken them
-                    self._commands.wait_for(snapshots[0])
-                    snapshots.popleft().wait()
-            if data.size >= _BULKY_SNAPSHOT_BYTES:
-                with contextlib.suppress(IndexError):
-                    while snapshots[0].command_execution_status == cl.command_execution_status.COMPLETE:
-                        snapshots.popleft().wait()
-            snapshots.append(
-                cl.enqueue_copy(self._queue, mem, data.copy(), dst_offset=start, is_blocking=False)
-            )
-            return
+            return self._commands.write(mem, start, data)
         self._commands.wait()
         if self._traits.shares_host_memory or data.size < _STAGED_BYTES:
             cl.enqueue_copy(self._queue, mem, data, dst_offset=start)

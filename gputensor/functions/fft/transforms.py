@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -26,8 +27,9 @@ from gputensor.dispatch.operands import (
     positions,
 )
 from gputensor.dispatch.registry import implements
-from gputensor.engine import graph
+from gputensor.engine import graph, trace
 from gputensor.engine.aliases import Shape
+from gputensor.engine.storage import View
 from gputensor.engine.trace import warn
 from gputensor.engine.work import Work
 from gputensor.functions.manipulation.positional import along, part
@@ -85,28 +87,39 @@ def _call(kind: Kind, shape: Shape, given: DType, n: int | None, axis: int, norm
     return _Call(step, scale, shape, math.prod(shape), reads, writes, returns)
 
 
+#: While it is a list, that gains the object which keeps each transform's kernels and tables.
+kept_plans: ContextVar[list[object] | None] = ContextVar("fft_plans", default=None)
+
+
+@trace.step
+def _transformed(source: View, call: _Call, is_spent: bool) -> View:
+    with Work(source, size=call.size) as work:
+        formula = work.fused(source)
+        reusable = is_spent and source.storage.node is None and formula.view is source
+        target = source if reusable else work.empty(call.shape, call.writes, source.layout.order)
+        plan = primitive.fft(work.backend, formula, target, call.step, call.scale)
+    if (plans := kept_plans.get()) is not None:
+        plans.append(plan)
+    return target
+
+
 @differentiable("fft")
 def transform(
     kind: Kind, a: TensorBuffer, n: int | None, axis: int, norm: Norm, *, spent: bool = False
-) -> tuple[TensorBuffer, object]:
-    """One transform along one axis, and an object that keeps its kernels and tables.
+) -> TensorBuffer:
+    """One transform along one axis.
 
     A `spent` operand is an earlier result that nothing else holds, which this one may overwrite.
     """
     view = a._view
     layout = view.layout
-    step, scale, shape, size, reads, writes, returns = _call(
-        kind, layout.shape, view.dtype, None if n is None else operator.index(n), operator.index(axis), norm
-    )
+    length = None if n is None else operator.index(n)
+    call = _call(kind, layout.shape, view.dtype, length, operator.index(axis), norm)
     if not layout.size:
-        return own(graph.fill(returns.type(0), shape, home_of(a), layout.order)), None
-    source = view if view.dtype == reads else as_tensor(a, reads)._view
-    reusable = spent and (layout.shape, view.dtype) == (shape, writes) and view.storage.node is None
-    with Work(source, size=size) as work:
-        formula = work.fused(source)
-        target = source if reusable else work.empty(shape, writes, layout.order)
-        plan = primitive.fft(work.backend, formula, target, step, scale)
-    return own(target if writes == returns else cast(target, returns)), plan
+        return own(graph.fill(call.returns.type(0), call.shape, home_of(a), layout.order))
+    source = view if view.dtype == call.reads else as_tensor(a, call.reads)._view
+    target = _transformed(source, call, spent and (layout.shape, view.dtype) == (call.shape, call.writes))
+    return own(target if call.writes == call.returns else cast(target, call.returns))
 
 
 _ADJOINTS: dict[Kind, Kind] = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
@@ -124,7 +137,7 @@ def _(g: Any, kind: Kind, n: int | None, axis: int, norm: Norm, shape: Shape) ->
     axis = operator.index(axis) % len(shape)
     n = g.shape[axis] if kind != "rfft" else shape[axis] if n is None else operator.index(n)
     g = _by_pairs(g, n, axis, 0.5) if kind == "rfft" else g
-    g = transform(_ADJOINTS[kind], g, n, axis, _swapped(norm))[0]
+    g = transform(_ADJOINTS[kind], g, n, axis, _swapped(norm))
     g = part(_by_pairs(g, n, axis, 2) if kind == "irfft" else g, axis, None, shape[axis])
     missing = [(0, length - kept) for length, kept in zip(shape, g.shape, strict=True)]
     return g if g.shape == shape else np.pad(g, missing)
@@ -142,7 +155,7 @@ def _deliver(result: TensorBuffer, out: Out, axis: int) -> Any:
 
 
 def _along(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: Norm, out: Out) -> Any:
-    return _deliver(transform(kind, as_tensor(a), n, axis, norm)[0], out, axis)
+    return _deliver(transform(kind, as_tensor(a), n, axis, norm), out, axis)
 
 
 def _padded_size(a: TensorBuffer, n: Any = None, *others: Any, s: Any = None, **keywords: Any) -> int:
@@ -214,7 +227,7 @@ def _in_turn(a: TensorBuffer, steps: list[tuple[Kind, tuple[Any, int]]], norm: N
     if not steps:
         return a
     for number, (kind, (n, axis)) in enumerate(steps):
-        a, _ = transform(kind, a, n, axis, norm, spent=number > 0 and not is_tracked(a))
+        a = transform(kind, a, n, axis, norm, spent=number > 0 and not is_tracked(a))
     return _deliver(a, out, axis)
 
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.core.dtypes import BOOL
 from gputensor.dispatch.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
 from gputensor.engine import layout as layouts
 from gputensor.engine import placement
 from gputensor.engine.indexing import basic_view
 from gputensor.engine.layout import describe, may_repeat
+from gputensor.engine.recipes import repeatable
 from gputensor.engine.storage import View
 from gputensor.functions.indexing import masks
 from gputensor.functions.indexing.basic_indexing import (
@@ -167,7 +169,7 @@ def _progression(index: View, length: int, table: View) -> View | None:
     step = int(values[1]) - first
     if not (step and 0 <= first < length and 0 <= last < length and last - first == step * (index.size - 1)):
         return None
-    if not (np.diff(values) == step).all():
+    if not (values[1:] - values[:-1] == step).all():
         return None
     return masks.device_positions(length, table).strided((index.size,), (step,), first).reshape(index.shape)
 
@@ -207,8 +209,16 @@ def _read_in_order(parsed: _Parsed) -> View:
     return values.transpose(tuple(map(stored.index, range(len(stored)))))
 
 
+def _is_whole_mask(a: TensorBuffer, key: Any) -> bool:
+    """Whether a key is one of our masks, of the array's own shape, which is neither 0-d nor empty."""
+    return type(key) is TensorBuffer and key.dtype == BOOL and key.shape == a.shape and a.ndim > 0 < a.size
+
+
+@repeatable
 def getitem(a: TensorBuffer, key: Key) -> Any:
     """`a[key]`, for a key that holds an array."""
+    if len(key) == 1 and _is_whole_mask(a, key[0]):
+        return own(masks.selected(a._view, key[0]._view))
     parsed = _Parsed(a._view, key)
     mask = parsed.lone_mask()
     if mask is not None and parsed.is_whole(mask):
@@ -217,8 +227,14 @@ def getitem(a: TensorBuffer, key: Key) -> Any:
     return result if has_ellipsis(key) else scalar_if_0d(result)
 
 
+@repeatable
 def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
     """`a[key] = value`, for a key that holds an array."""
+    if len(key) == 1 and _is_whole_mask(a, key[0]) and a._view.layout.dense:
+        if type(value) in (int, float):
+            return masks.fill_selected(a._view, key[0]._view, converted(value, a.dtype))
+        if type(value) is TensorBuffer and value.dtype == a.dtype and value.ndim == 1 and value.size != 1:
+            return masks.assign_selected(a._view, key[0]._view, value._view)
     parsed = _Parsed(a._view, key)
     target, mask = parsed.view, parsed.lone_mask()
     operand = converted(value, a.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from gputensor.backends.primitives.extremes import extremes
 from gputensor.core.dtypes import INT64, UINT64, DType
 from gputensor.dispatch.notes import notes_on
-from gputensor.engine import evaluate, graph, recording
+from gputensor.engine import evaluate, graph, recording, trace
 from gputensor.engine.recording import recordings
 from gputensor.engine.storage import View
 from gputensor.engine.work import Work
@@ -64,16 +64,17 @@ def _report(index: View, length: int, axis: int) -> IndexError:
     return IndexError(f"index {bad[0]} is out of bounds for axis {axis} with size {length}")
 
 
-def needs_read_back(index: View, length: int) -> bool:
+def needs_read_back(index: View, length: int, is_hint: bool = False) -> bool:
     """Whether only the device can tell if these indices fit an axis."""
     return (
         index.storage.backend is not None
         and index.layout.size > 0
         and not _fits(_dtype_range(index.dtype), length)
-        and not _fits(notes_on(index).get("range"), length)
+        and not _fits(notes_on(index, is_hint).get("range"), length)
     )
 
 
+@trace.step
 def check_bounds(indices: Sequence[Unchecked]) -> None:
     """Raise IndexError unless every index is in range. It reads back once at most."""
     unknown = []

@@ -17,7 +17,7 @@ from gputensor.core.gradient_mode import no_grad
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import ADD, UFUNCS
 from gputensor.dispatch.operands import as_tensor, home_of, own
-from gputensor.engine import graph, placement
+from gputensor.engine import graph, placement, trace
 from gputensor.engine import layout as layouts
 from gputensor.engine.aliases import Operand, Shape
 from gputensor.engine.formula import NARROW_LIMIT, is_wide
@@ -73,6 +73,24 @@ def unravelled(flat: View, shape: Shape, strides: tuple[int, ...]) -> list[Index
     return [Index(digit(flat, lengths, axis), lengths[axis], step) for axis, step in enumerate(steps)]
 
 
+@trace.step
+def _take_rows(table: View, index: View, shape: Shape) -> View:
+    with Work(table, index) as work:
+        result = work.empty(shape, table.dtype)
+        take_rows(work.backend, work.computed(table), work.fused(index), result)
+    return result
+
+
+@trace.step
+def _scatter(rows: View, index: View, values: View, loop: Loop | None, is_plain: bool) -> None:
+    with Work(rows, index, values, writes=rows) as work:
+        operands = work.backend, work.target(rows), work.fused(index), work.fused(values)
+        if loop:
+            scatter_fold(*operands, loop)
+        else:
+            scatter(*operands, is_plain)
+
+
 class Pick(NamedTuple):
     """Elements of a table, by arrays of indices."""
 
@@ -119,16 +137,14 @@ class Pick(NamedTuple):
         return (
             length > 0
             and layout.size * self.rest.dtype.itemsize >= _LONG_ROW_BYTES
-            and needs_read_back(index, length)
+            and needs_read_back(index, length, is_hint=True)
         )
 
     def _rows(self) -> View:
         rest, ((index, length, stride),) = self.rest, self.indices
-        table = rest.strided((length, *rest.shape), (stride, *rest.layout.strides))
-        with Work(table, index) as work:
-            result = work.empty(self.shape, rest.dtype)
-            take_rows(work.backend, work.computed(table), work.fused(index), result)
-        return result
+        return _take_rows(
+            rest.strided((length, *rest.shape), (stride, *rest.layout.strides)), index, self.shape
+        )
 
     def _clamped(self) -> "Pick":
         """The nearest elements that exist, for indices whose check is deferred."""
@@ -256,12 +272,7 @@ class Pick(NamedTuple):
             return gradients.write(*self._replace(place=0)._on_line(), values, loop)
         rows, index = self._merged()
         alike = value.size == 1 or not any(values.layout.canonical.strides[: len(index.shape)])
-        with Work(rows, index, values, writes=rows) as work:
-            operands = work.backend, work.target(rows), work.fused(index), work.fused(values)
-            if loop:
-                scatter_fold(*operands, loop)
-            else:
-                scatter(*operands, self.distinct or alike)
+        _scatter(rows, index, values, loop, self.distinct or alike)
 
 
 def _located(rows: layouts.Layout, place: int, distinct: bool, line: View, index: View) -> Pick:

@@ -21,7 +21,7 @@ from gputensor.dispatch.operands import (
     warn_if_discarding,
 )
 from gputensor.dispatch.registry import implements
-from gputensor.engine import evaluate, graph, placement
+from gputensor.engine import evaluate, graph, placement, trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import Layout, contiguous, layout_of, memory_order
 from gputensor.engine.liveness import WORTH_A_GATHER
@@ -57,8 +57,13 @@ partials(_PICK, None, None, lambda g, x, y: np.where(x == y, g, 0), lambda g, x,
 
 def blank(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None = None) -> TensorBuffer:
     """A result with undefined contents, in the place where an operation on these operands runs."""
+    return own(_allocated(shape, dtype, tuple(operands), order))
+
+
+@trace.step
+def _allocated(shape: Shape, dtype: DType, operands: Sequence[View], order: Shape | None) -> View:
     with Work(*operands, size=contiguous(shape).size) as work:
-        return own(work.empty(shape, dtype, order))
+        return work.empty(shape, dtype, order)
 
 
 def paste(result: TensorBuffer, pieces: Iterable[Piece]) -> TensorBuffer:

@@ -26,6 +26,7 @@ from gputensor.dispatch.operands import (
     positions,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.engine import trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import describe
 from gputensor.engine.storage import View
@@ -80,7 +81,8 @@ def _one_axis(method: str, axis: Any, ndim: int) -> int:
     return normalize_axis_index(axes[0], ndim)
 
 
-def _prefixes(loop: Loop, source: View, axis: int | None, order: Shape | None) -> TensorBuffer:
+@trace.step
+def _scanned(loop: Loop, source: View, axis: int | None, order: Shape | None) -> View:
     with Work(source, dtype=loop.dtype) as work:
         if axis is None:
             result = work.empty((source.size,), loop.dtype)
@@ -89,7 +91,11 @@ def _prefixes(loop: Loop, source: View, axis: int | None, order: Shape | None) -
         else:
             result = target = work.empty(source.shape, loop.dtype, order)
         scan(work.backend, loop, loop.op.numpy in _ASSOCIATIVE, work.fused(source), axis, target)
-    return own(result)
+    return result
+
+
+def _prefixes(loop: Loop, source: View, axis: int | None, order: Shape | None) -> TensorBuffer:
+    return own(_scanned(loop, source, axis, order))
 
 
 _sums, _folds = differentiable("cumsum")(_prefixes), differentiable("accumulate")(_prefixes)
