@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gputensor.autograd.sums import Sum, fitted, private_copy, zeros
 from gputensor.core.errors import GradientError, NoGradient
 from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
 from gputensor.core.rules import IDENTITY, Rule, rule_of
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import as_tensor, own
 from gputensor.engine import graph, hooks, tape
 from gputensor.engine.lock import lock
@@ -19,7 +21,6 @@ from gputensor.engine.recipes import repeatable
 from gputensor.engine.recording import recordings
 from gputensor.engine.steps import Edge, Saved, Spent, Step, ancestors
 from gputensor.engine.storage import TensorStorage, View
-from gputensor.engine.tape import loading
 from gputensor.replay import replayed
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.creators import tensor_of
@@ -107,7 +108,13 @@ def _as_arrays(value: Any) -> Any:
     return own(value) if type(value) is View else value
 
 
-@repeatable
+@lru_cache(CACHE_SIZE)
+def _runner(rule: Rule) -> Callable[..., list[Any]]:
+    """`_run_rule` for one rule, with recipes of its own."""
+    run = partial(_run_rule, rule)
+    return run if getattr(rule.function, "__closure__", None) else repeatable(run)
+
+
 def _run_rule(rule: Rule, values: list[Any], dtypes: Any, shape: Any, wanted: list[Any]) -> list[Any]:
     """A rule's gradients, each `fitted` to its item of `wanted`. It takes views in place of arrays."""
     arguments = _as_arrays(values)
@@ -122,24 +129,8 @@ def _run_rule(rule: Rule, values: list[Any], dtypes: Any, shape: Any, wanted: li
 
 def _apply_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
     """Pass a gradient on to a step's operands, untracked."""
-    saved, dtypes = step.values, step.values.get("dtypes", {})
-    for operands, rule in step.rules:
-        edges = [edge if edge and edge.step in sums else None for edge in map(step.edges.get, operands)]
-        if not (first := next(filter(None, edges), None)):
-            continue
-        values: list[Any] = []
-        for name in rule.names:
-            if name == "g":
-                values.append(g._view)
-            elif name == "result":
-                result = step.result().load()  # type: ignore[union-attr]
-                values.append((result, *loading(saved["others"])) if "others" in saved else result)
-            elif name in saved:
-                values.append(loading(saved[name]))
-            else:
-                values.append({"layout": first.place.layout, "shape": first.place.layout.shape}[name])
-        wanted = [edge and (edge.place.dtype, edge.place.layout, edge.step.home) for edge in edges]
-        gradients = _run_rule(rule, values, [*map(dtypes.get, rule.names)], step.rule_shape, wanted)
+    for rule, edges, values, dtypes, wanted in tape.needed_rules(step, g._view, sums):
+        gradients = _runner(rule)(values, dtypes, step.rule_shape, wanted)
         for edge, gradient in zip(edges, gradients, strict=True):
             if edge:
                 sums[edge.step].add_fitted(edge.place, gradient)

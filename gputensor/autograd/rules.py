@@ -72,9 +72,13 @@ class Differentiable(Generic[P, R]):
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self._function)
 
+    @functools.cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self._signature.parameters)
+
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments by name, with views in place of arrays."""
-        names = self._signature.parameters
+        names = self._names
         if kwargs or len(args) != len(names):
             bound = self._signature.bind(*args, **kwargs)
             bound.apply_defaults()
@@ -105,11 +109,7 @@ class Differentiable(Generic[P, R]):
         if not is_tracked(*args, *kwargs.values()):
             return self._function(*args, **kwargs)
         values = self._named(args, kwargs)
-        tracked = tuple([name for name, value in values.items() if is_tracked(value)])
-        rules = self._rules_for(tracked)
-        for name in tracked:
-            if type(values[name]) is View:
-                tape.check_dtype(values[name])
+        rules = self._rules_for(tape.tracked_names(values))
         with no_grad():
             returned: Any = self._function(*args, **kwargs)
             first, *others = returned if isinstance(returned, tuple) else (returned,)
@@ -118,8 +118,7 @@ class Differentiable(Generic[P, R]):
             view = first if type(first) is View else first._view
             if view.dtype.kind not in "fc":
                 return returned  # type: ignore[no-any-return]
-            is_old = view.storage in [each.storage for each in values.values() if type(each) is View]
-            if is_old or not tape.is_whole(view):
+            if not tape.is_new_whole(view, values):
                 view = graph.copy(view)
         step = tape.note(self._name, view, values, rules)
         if isinstance(returned, tuple) and step.needs_result:

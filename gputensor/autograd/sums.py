@@ -31,7 +31,7 @@ def private_copy(step: Step, gradient: TensorBuffer, dtype: DType | None = None)
 
 def _widened(place: Place) -> Place:
     """The same elements of a storage in the working dtype."""
-    return Place(FLOAT32, place.layout, place.offset) if place.dtype == FLOAT16 else place
+    return Place(FLOAT32, place.layout, place.offset) if place.dtype.char == "e" else place
 
 
 def _array(value: Any) -> TensorBuffer:
@@ -85,11 +85,12 @@ def _rearranged(g: Any, place: Place, whole: Place) -> TensorBuffer:
 class Sum:
     """While every view covers the storage, the sum is a formula. After a part, it is added to in place."""
 
+    _total: Any = None
+    #: Whether the total is laid out as the step's values, and nothing else holds it.
+    is_private = False
+
     def __init__(self, step: Step) -> None:
         self._step, self._whole = step, _widened(step.place)
-        self._total: Any = None
-        #: Whether the total is laid out as the step's values, and nothing else holds it.
-        self.is_private = False
 
     def total(self) -> TensorBuffer:
         return self.writeable() if self._total is None else self._total
@@ -122,13 +123,8 @@ class Sum:
         if g is None:
             return
         whole = self._whole
-        if (
-            place.layout is whole.layout
-            and place.dtype == whole.dtype
-            and self._total is None
-            and not place.offset
-        ):
-            self._total = g
+        if place == whole:
+            self._total, self.is_private = g if self._total is None else _array(self._total + g), False
             return
         dtype, layout, offset = place = _widened(Place(place.dtype, _distinct(place.layout), place.offset))
         if dtype == whole.dtype and layout.size == whole.layout.size and layout.dense and not offset:

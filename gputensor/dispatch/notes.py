@@ -16,8 +16,9 @@ def notes_on(view: View, is_hint: bool = False) -> dict[str, Any]:
     """The notes on a view's values. Fetch them before reading the values: a write orphans them.
 
     Memory that can change unseen, on the host or shared with another library, keeps none. A recording has
-    notes of its own, since it will be run on other values. Notes that only choose between ways to the same result
-    are a hint, which a recipe may keep.
+    notes of its own, since it will be run on other values.
+
+    Notes that only choose between ways to the same result are a hint, which a recipe may keep.
     """
     storage = view.storage
     if not is_hint:

@@ -5,7 +5,7 @@ Each tries the engine's short ways, and otherwise calls the Python half, by a me
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE
+from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE, PyTypeObject
 
 from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, functions
 from gputensor.engine.dtypes cimport BOOL, COMPLEX64, FLOAT64, INT64, is_inexact, is_integer, make_scalar
@@ -284,6 +284,9 @@ cdef class Array(Handle):
         """A copy, by default in C order."""
         result = quick_copy(self) if order == "C" else None
         return hooks.function(ndarray.astype, (self, self.kind, order or "C"), {}) if result is None else result
+
+
+(<PyTypeObject *>Array).tp_name = "gputensor._Array"  # a pickle of one of its methods names it
 
 
 @cython.final

@@ -197,6 +197,7 @@ cdef class Method:
     def __init__(self, function):
         self.function = function
         self.__name__, self.__qualname__ = function.__name__, f"TensorBuffer.{function.__name__}"
+        self.__text_signature__ = "($self, /, *args, **kwargs)"
         self.__doc__ = f"As `numpy.ndarray.{function.__name__}`."
 
     def __get__(self, instance, owner):

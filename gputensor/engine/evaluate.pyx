@@ -55,9 +55,15 @@ cdef bint is_fusable(Backend backend, Node node) except -1:
     """Whether a reduction's kernel can also hold other reductions of the same rows, and their users."""
     cdef Layout source = (<View>node.inputs[0]).layout
     cdef Rows rows = row_geometry(source, source.ndim - node.layout.ndim)
-    if rows.count == 1 or node.op.is_float_product:  # a second kernel may correct a product
+    if rows.count == 1:
         return False
-    return backend.fuses_rows(rows.count, rows.length, rows.interleaved, node.op.operand)
+    key = (source, node.layout.ndim, node.op)
+    if (answer := backend.plans.get(key)) is None:
+        answer = not node.op.is_float_product  # a second kernel may correct a product
+        answer = answer and backend.fuses_rows(rows.count, rows.length, rows.interleaved, node.op.operand)
+        if backend.commands is not None:  # whose plans are bounded
+            backend.plans[key] = answer
+    return answer
 
 
 cdef inline unsigned long long launches(Backend backend) noexcept:

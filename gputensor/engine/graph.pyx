@@ -293,22 +293,48 @@ def gather(View table not None, View distances not None):
     return made
 
 
+cdef int arrange_rows(Layout layout, tuple axes, bint is_ordered, int *order, int *places) except -1:
+    """Order the axes that are kept, and then those that are reduced, each as they are stored, slowest first.
+
+    If it `is_ordered`, the reduced ones stay as given. Returns how many are kept. `places` gets where each went.
+    """
+    cdef int stored[MAX_AXES]
+    cdef int position[MAX_AXES]
+    cdef int axis, place, kept = 0, count
+    cdef void *itself = <void *>layout
+    is_permuted = not layout.in_c_order and find_order(&itself, 1, stored)
+    for axis in range(layout.ndim):
+        position[axis], stored[axis] = 0, stored[axis] if is_permuted else axis
+    for axis in axes:
+        if not 0 <= axis < layout.ndim or position[axis]:
+            raise ValueError(f"{axes} are not distinct axes of {layout.ndim}")
+        position[axis] = -1
+    for place in range(layout.ndim):
+        if position[stored[place]] >= 0:
+            order[kept], position[stored[place]] = stored[place], kept
+            kept += 1
+    count = kept
+    for place in range(len(axes) if is_ordered else layout.ndim):
+        axis = axes[place] if is_ordered else stored[place]
+        if position[axis] < 0:
+            order[count], count = axis, count + 1
+    count = 0
+    for axis in range(layout.ndim):
+        if position[axis] >= 0:
+            places[count], count = position[axis], count + 1
+    return kept
+
+
 def reduce(reduction, View view not None, tuple axes not None, divisor=None):
     """Reduce a view that is not empty over some axes. An index counts through them in the order given."""
     if is_tracing():
         return traced(reduce, (reduction, view, axes, divisor))
     cdef int order[MAX_AXES]
     cdef int places[MAX_AXES]
-    cdef int axis, ndim = view.layout.ndim
     cdef TensorStorage storage
-    slowest_first = view.layout.order or range(ndim)
-    kept = [each for each in slowest_first if each not in axes]
-    is_ordered = reduction.kind in ("argmin", "argmax")
-    read_order((*kept, *(axes if is_ordered else [each for each in slowest_first if each in axes])), ndim, order)
+    cdef int kept = arrange_rows(view.layout, axes, reduction.kind in ("argmin", "argmax"), order, places)
     cdef Layout moved_last = permuted(view.layout, order)
-    cdef Layout stored = gapless(len(kept), moved_last.lengths, NULL)
-    for axis, place in enumerate(sorted(kept)):
-        places[axis] = kept.index(place)
+    cdef Layout stored = gapless(kept, moved_last.lengths, NULL)
     cdef Backend backend = choose((view,), 0, host_device, reduction.operand, None)
     cdef View source = localize(view, backend)
     source = moved(source, moved_last if source is view else permuted(source.layout, order), source.offset)

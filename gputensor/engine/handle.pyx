@@ -57,6 +57,7 @@ cdef extern from *:
     void PyObject_ClearWeakRefs(PyObject *instance)
     void Py_SET_REFCNT(PyObject *instance, Py_ssize_t count)
     void release "Py_DECREF"(PyObject *instance)
+    const bint CYTHON_USE_FREELISTS  # off under the sanitizers, since spares hide a use after free
 
 
 cdef enum:
@@ -82,7 +83,7 @@ cdef void dispose(PyObject *instance) noexcept:
         (<Handle>instance).stored = (<Handle>instance).cached = (<Handle>instance).parent = None
     (<Handle>instance).extras = None
     Py_SET_REFCNT(instance, 0)
-    if kind == <PyObject *>array_type and spare_count < MAX_SPARES:
+    if CYTHON_USE_FREELISTS and kind == <PyObject *>array_type and spare_count < MAX_SPARES:
         spares[spare_count] = instance
         spare_count += 1
     else:

@@ -1,7 +1,7 @@
 """Bounding the number of live pending values, and the memory that they keep alive."""
 
 from gputensor.engine.evaluate cimport compute, copied_element
-from gputensor.engine.layout cimport Layout, line, stretched, NO_AXES
+from gputensor.engine.layout cimport NO_AXES, Layout, line, stretched
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport live, reach
 from gputensor.engine.storage cimport (

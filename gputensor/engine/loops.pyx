@@ -19,15 +19,15 @@ from libc.math cimport fabs, isfinite
 
 from gputensor.engine.dtypes cimport (
     BOOL,
-    COMPLEX64,
     COMPLEX128,
+    COMPLEX64,
     DTYPES,
     FLOAT32,
     FLOAT64,
     INT64,
     ITEM_SIZES,
-    UINT8,
     UINT64,
+    UINT8,
     UNSUPPORTED,
     code_of,
     copy_element,

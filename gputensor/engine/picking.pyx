@@ -4,20 +4,25 @@ Nothing here runs Python code between finding an address and using it, so no oth
 """
 
 cimport cython
+cimport numpy as cnp
 from libc.string cimport memcpy
 
-from gputensor.engine.dtypes cimport BOOL, INT64, ITEM_SIZES, UINT64, copy_element
+from gputensor.engine.dtypes cimport BOOL, INT64, ITEM_SIZES, UINT64, code_of, copy_element
 from gputensor.engine.handle cimport CHANNELS_LAST, SCALAR, in_host_memory, is_ours, readable, writable
 from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, same_shape
 from gputensor.engine.loops cimport RELEASES_GIL, WEAK_INT, convert_number, read_operand, replace_by_copy
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport host_device
 
+cnp.import_array()
+
 cdef enum:
     # A mask is read in words of this many elements, so that runs of one value go quickly.
     WORD = 8
     # A result with more elements than this is left to NumPy, which lets other threads run.
     MAX_RESULT = 65536
+    # Indices from here on are not taken for even steps, since a kernel would need wide addresses for them.
+    MAX_INDEX = 1073741824
 
 cdef unsigned long long ALL_TRUE = 0x0101010101010101ULL, LOW_BITS = 0x7F7F7F7F7F7F7F7FULL
 
@@ -158,3 +163,22 @@ cdef bint put_values(Handle array, object key, Operand *value) except -1:
         step = (<Layout>value.layout).steps[0] * itemsize
     move_picked(picks, writable(array), value.data, step, itemsize, False)
     return True
+
+
+def even_steps(item):
+    """For gapless int64 indices in host memory that step evenly, from 0 or more to 0 or more: the first, and
+    the step. For anything else, None."""
+    cdef long long *values = NULL
+    cdef Py_ssize_t place, count = 0
+    if is_ours(item) and (<Handle>item).code == INT64 and (<Handle>item).arrangement.contiguous:
+        values, count = <long long *>readable(<Handle>item), (<Handle>item).arrangement.size
+    elif cnp.PyArray_CheckExact(item) and code_of(item.dtype) == INT64 and cnp.PyArray_ISCARRAY_RO(item):
+        values, count = <long long *>cnp.PyArray_DATA(item), cnp.PyArray_SIZE(item)
+    if values == NULL or count < 2 or values[0] == values[1]:
+        return None
+    for place in range(count):
+        if not 0 <= values[place] < MAX_INDEX:
+            return None
+        if place > 1 and values[place] - values[place - 1] != values[1] - values[0]:
+            return None
+    return values[0], values[1] - values[0]

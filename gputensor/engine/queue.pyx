@@ -145,8 +145,8 @@ cdef class Queue:
     def __init__(self, queue, addresses, dict links not None, size_t groups_per_launch):
         self._raw = <void *><size_t>queue.int_ptr
         cdef int number
-        for number, address in enumerate(addresses[: len(ENTRY_POINTS)]):
-            self._entries[number] = <void *><size_t>address
+        for number in range(<int>FINISH + 1):
+            self._entries[number] = <void *><size_t>addresses[number]
         self._links, self._groups_per_launch = links, max(groups_per_launch, 1)
         self.snapshots = []
 

@@ -14,12 +14,16 @@ functions are, and so are the bodies and rules of differentiable ones.
 
 cimport cython
 from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport copysign
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, scalar_code, scalar_data
+from gputensor.engine.graph cimport apply_on, shape_of
 from gputensor.engine.handle cimport BORROWED, INLINE, SCALAR, Handle, is_ours, owning, stored_view
-from gputensor.engine.layout cimport Layout
+from gputensor.engine.layout cimport Layout, as_shape_layout
 from gputensor.engine.liveness cimport claim
+from gputensor.engine.route cimport choose
 from gputensor.engine.settings cimport settings, wants_float_errors
 from gputensor.engine.storage cimport TensorStorage, View, is_tracked, new_view, recordings
 from gputensor.engine.trace cimport is_tracing, noted_steps, tracer
@@ -32,6 +36,7 @@ import numpy as np
 from gputensor.core.device import Device
 from gputensor.core.operation import Loop, Op
 from gputensor.core.reduction import Reduction
+from gputensor.engine import graph
 
 cdef enum:
     # A function has this many recipes at most. Past that it starts afresh.
@@ -55,6 +60,9 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
     cdef Py_ssize_t place
     cdef int code, marks = -1
     kind = type(value)
+    if value is None or kind is str or kind is Layout:  # nothing else in a key equals these
+        key.append(value)
+        return True
     if is_ours(value):
         marks = (<Handle>value).marks
         if marks & INLINE:
@@ -89,7 +97,9 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
             key += (place, view.offset * ITEM_SIZES[view.code] - other.offset * ITEM_SIZES[other.code], arrays[place] is value)
             break
     is_whole = not view.offset and view.layout.size == view.storage.size
-    key += (view.layout, view.storage.backend, marks << 10 | view.code << 5 | view.storage.code << 1 | is_whole)
+    key.append(marks << 10 | view.code << 5 | view.storage.code << 1 | is_whole)
+    key.append(view.layout)
+    key.append(view.storage.backend)
     arrays.append(value)
     views.append(view)
     return True
@@ -184,7 +194,8 @@ cdef object instance(object value, list arrays, list slots):
     if type(value) is Argument:
         return arrays[(<Argument>value).place]
     if type(value) is Sequence:
-        return (<Sequence>value).make([instance(item, arrays, slots) for item in (<Sequence>value).items])
+        items = instances((<Sequence>value).items, arrays, slots)
+        return items if (<Sequence>value).make is tuple else (<Sequence>value).make(items)
     if type(value) is not Part:
         return value
     part = <Part>value
@@ -199,6 +210,32 @@ cdef object instance(object value, list arrays, list slots):
         array.parent = instance(part.base, arrays, slots)
         array.parent = array.parent if array.parent.parent is None else array.parent.parent
     return array
+
+
+cdef tuple instances(list templates, list arrays, list slots):
+    cdef Py_ssize_t place
+    cdef tuple values = PyTuple_New(len(templates))
+    for place in range(len(templates)):
+        value = instance(templates[place], arrays, slots)
+        Py_INCREF(value)
+        PyTuple_SET_ITEM(values, place, value)
+    return values
+
+
+@cython.final
+cdef class Elementwise:
+    """The commonest step, with all but its operands worked out."""
+
+    cdef object loop, order, home
+    cdef Layout shape
+
+    def __init__(self, loop, tuple operands not None, shape, order, home):
+        self.loop, self.order, self.home = loop, order, home
+        self.shape = shape_of(operands) if shape is None else as_shape_layout(shape)
+
+    cdef View take(self, tuple operands):
+        backend = choose(operands, self.shape.size, self.home, self.loop if self.shape.size else None, None)
+        return apply_on(backend, self.loop, operands, self.shape, self.order, self.home)
 
 
 cdef inline tuple views_in(object result):
@@ -217,6 +254,8 @@ cdef class Recipe:
         cdef dict last_uses = {}
         cdef View view
         for number, (function, arguments, made) in enumerate(noted):
+            if function is graph.elementwise:
+                function, arguments = Elementwise(*arguments), arguments[1]
             steps.append((function, [template(each, arrays, slots, last_uses, number) for each in arguments], []))
             for each in views_in(made):
                 if type(each) is not View or (<View>each).storage.backend is None:
@@ -238,15 +277,16 @@ cdef class Recipe:
         cdef View view
         try:
             for function, templates, finished in self.steps:
-                arguments = [instance(each, arrays, slots) for each in templates]
+                arguments = instances(templates, arrays, slots)
                 for place in finished:
                     (<View>slots[place]).storage.let_go()
                     slots[place] = None
-                for view in views_in(function(*arguments)):
+                made = (<Elementwise>function).take(arguments) if type(function) is Elementwise else function(*arguments)
+                for view in views_in(made):
                     view.storage.hold()
                     slots.append(view)
                     claim(view.storage)
-            arguments = view = None
+            arguments = made = view = None
             return instance(self.result, arrays, slots)
         finally:
             for view in slots[operands:]:

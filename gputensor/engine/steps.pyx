@@ -58,7 +58,10 @@ cdef class Place:
         return iter((self.dtype, self.layout, self.offset))
 
     def __eq__(self, other):
-        return type(other) is Place and tuple(self) == tuple(other)
+        if type(other) is not Place:
+            return False
+        cdef Place that = <Place>other
+        return self.code == that.code and self.layout is that.layout and self.offset == that.offset
 
     def __hash__(self):
         return hash((self.code, self.layout, self.offset))

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.contextvars cimport get_value
 
-from gputensor.engine.dtypes cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, ITEM_SIZES, is_inexact
+from gputensor.engine.dtypes cimport COMPLEX128, COMPLEX64, FLOAT32, FLOAT64, ITEM_SIZES, is_inexact
 from gputensor.engine.graph cimport copy
 from gputensor.engine.handle cimport Handle, view_of
 from gputensor.engine.lock cimport engine_lock
@@ -250,11 +250,67 @@ cpdef object as_views(object value):
     return borrow(value) if isinstance(value, ndarray) and is_supported(value.dtype) else value
 
 
-cpdef object loading(object value):
+cdef object loading(object value):
     """The reverse of `saving`."""
     if type(value) is list or type(value) is tuple:
         return type(value)([loading(each) for each in value])
     return (<Saved>value).load() if isinstance(value, Saved) else value
+
+
+def needed_rules(Step step not None, View gradient not None, dict wanted not None):
+    """For each of a step's rules that leads to a `wanted` step: the rule, its edges, and what to call it with.
+
+    An edge is None for an operand whose gradient is not wanted. The rest are the values that the rule names,
+    their dtypes in the operation, and for each edge the dtype, layout and home of its view.
+    """
+    cdef list found = [], edges, places, values, dtypes
+    cdef dict known_dtypes = step.values.get("dtypes")
+    cdef Edge edge, first
+    for operands, rule in step.rules:
+        edges, places, first = [], [], None
+        for name in <tuple?>operands:
+            edge = step.edges.get(name)
+            edge = edge if edge is not None and edge.step in wanted else None
+            first = edge if first is None else first
+            edges.append(edge)
+            places.append(None if edge is None else (edge.place.dtype, edge.place.layout, edge.step.home))
+        if first is None:
+            continue
+        values, dtypes = [], []
+        for name in <tuple?>rule.names:
+            if name == "g":
+                value = gradient
+            elif name == "result":
+                value = loading(step.result())
+                value = (value, *loading(step.values["others"])) if "others" in step.values else value
+            elif name in step.values or name not in ("layout", "shape"):
+                value = loading(step.values[name])
+            else:
+                value = first.place.layout if name == "layout" else first.place.layout.shape
+            values.append(value)
+            dtypes.append(None if known_dtypes is None else known_dtypes.get(name))
+        found.append((rule, edges, values, dtypes, places))
+    return found
+
+
+def tracked_names(dict values not None):
+    """The names of the tracked values, whose dtypes it checks."""
+    cdef list names = []
+    for name, value in values.items():
+        if is_tracked(value):
+            check_dtype(value)
+            names.append(name)
+        elif (type(value) is list or type(value) is tuple) and any_tracked(*value):
+            names.append(name)
+    return tuple(names)
+
+
+def is_new_whole(View view not None, dict values not None):
+    """Whether a result can be the `place` of a step that made it from these values."""
+    for value in values.values():
+        if type(value) is View and (<View>value).storage is view.storage:
+            return False
+    return is_whole(view)
 
 
 cpdef Edge edge_of(View view):

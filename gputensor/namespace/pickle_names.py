@@ -16,6 +16,7 @@ from gputensor.backends.host import HostBackend
 from gputensor.core.config import Config
 from gputensor.core.device import Device, resolve
 from gputensor.core.errors import DeviceError, NoGradient
+from gputensor.engine.array import Array
 from gputensor.functions.random.stream import Stream
 from gputensor.namespace import makers, public
 from gputensor.namespace.array_type import ndarray
@@ -72,6 +73,7 @@ copyreg.pickle(Device, _reduce_device)
 UNLISTED: dict[str, Any] = {
     "_unpickle": _unpickle,
     "_named_device": _named_device,
+    "_Array": Array,
     "_Config": Config,
     "_DenseGrid": makers._DenseGrid,
     "_Flags": Flags,

@@ -37,6 +37,13 @@ def tensors(*values: ArrayLike, required: int = 1) -> list[Any]:
 
 def floating(*values: ArrayLike, required: int = 1) -> list[Any]:
     """`tensors`, cast to the floating dtype that they promote to. Integers alone become float64."""
+    first = values[0]
+    if type(first) is TensorBuffer and (dtype := first.dtype).kind == "f":
+        for each in values:
+            if type(each) is not TensorBuffer or each.dtype != dtype:
+                break
+        else:
+            return list(values)
     found = tensors(*values, required=required)
     dtypes = {each.dtype for each in found if each is not None}
     dtype = np.result_type(*dtypes)
@@ -66,7 +73,9 @@ def working(x: ArrayLike) -> Any:
 def finished(result: ArrayLike, like: TensorBuffer) -> Any:
     """A new result with the dtype of `like`, and its `layout` tag if the rank is the same."""
     result = as_tensor(result, like.dtype)
-    return scalar_if_0d(tagged(result, like.layout) if result.ndim == like.ndim else result)
+    if result.ndim == like.ndim:
+        result._axis_layout = like._axis_layout
+    return scalar_if_0d(result)
 
 
 def counting(length: int, like: TensorBuffer) -> TensorBuffer:

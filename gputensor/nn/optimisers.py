@@ -4,16 +4,20 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from gputensor.core.dtypes import FLOAT32, INT64, DType, real_dtype
+from gputensor.core.dtypes import FLOAT16, FLOAT32, INT64, DType, real_dtype
 from gputensor.core.gradient_mode import no_grad
+from gputensor.core.operation import Op, loop_of
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import check_writeable, home_of, own
 from gputensor.engine import graph, recording
 from gputensor.engine.aliases import Order
 from gputensor.engine.overlap import overlaps
+from gputensor.engine.storage import View
 from gputensor.engine.write import store_together
 from gputensor.nn.arguments import compute_together, number, working, working_dtype
 from gputensor.tensor.buffer import TensorBuffer
@@ -95,11 +99,11 @@ class Optimiser(ABC):
     def step(self) -> None:
         """Update each parameter in place. One whose `.grad` is None is left alone, and so is its state."""
         with no_grad():
+            gradients = {k: g for k, p in enumerate(self.params) if (g := p.grad) is not None}
             self._step(
                 {
-                    k: (p if p.ndim else p[None], working(p.grad))
-                    for k, p in enumerate(self.params)
-                    if p.grad is not None
+                    k: (p if (p := self.params[k]).ndim else p[None], working(g) if g.dtype == FLOAT16 else g)
+                    for k, g in gradients.items()
                 }
             )
 
@@ -146,6 +150,25 @@ class SGD(Optimiser):
             _update(self._with_momentum if self._momentum else self._plain, (p, *self._velocities[k]), g)
 
 
+# Adam's three formulas are one operation each, since recording their parts would take longer than the launch.
+_MEAN = Op("adam_mean", lambda a, b, c, d: c * a + d * b, {"f": "c * a + d * b"})
+_SQUARE = Op("adam_square", lambda a, b, c, d: c * a + d * b * b, {"f": "c * a + d * b * b"})
+_MOVE = Op(
+    "adam_move",
+    lambda a, b, c, d, e, f: a - d * b / (np.sqrt(c) * e + f),
+    {"f": "a - d * b / (sqrt(c) * e + f)"},
+)
+
+
+@lru_cache(CACHE_SIZE)
+def _adam_terms(dtype: DType, rate_dtype: DType, first: float, second: float, eps: float) -> tuple[Any, ...]:
+    """The three loops, the weights of the old and the new in each moment, and `eps`, in their dtypes."""
+    wider = np.promote_types(dtype, rate_dtype)
+    loops = [loop_of(op, (dtype,) * 4, dtype) for op in (_MEAN, _SQUARE)]
+    weights = [(dtype.type(beta), dtype.type(1 - beta)) for beta in (first, second)]
+    return (*loops, loop_of(_MOVE, (wider,) * 6, wider)), *weights, wider.type(eps)
+
+
 class Adam(Optimiser):
     """Kingma and Ba's "Adam: a method for stochastic optimization" (2015), on a list or a dict of arrays.
 
@@ -180,14 +203,18 @@ class Adam(Optimiser):
         first, second = (-np.expm1(age * (math.log(beta) if beta else -math.inf)) for beta in self._betas)
         return steps, self._rate / first, 1 / np.sqrt(second)
 
-    def _moved(self, p: Any, mean: Any, square: Any, g: Any, size: Any, scale: Any) -> Sequence[Any]:
+    def _move(self, p: Any, moments: Sequence[Any], g: Any, factors: Sequence[View]) -> None:
+        """Update a parameter and its moments, in one launch. `factors` are the step's size and scale."""
+        start, (mean, square) = p, [each._view for each in moments]
         if not self._decoupled:
             g = self._decayed(g, p)
         elif self._decay:
-            p = p * (1 - self._rate * self._decay)
-        first, second = self._betas
-        mean, square = first * mean + (1 - first) * g, second * square + (1 - second) * g * g
-        return p - size * mean / (np.sqrt(square) * scale + self._eps), mean, square
+            start = p * (1 - self._rate * self._decay)
+        loops, first, second, eps = _adam_terms(mean.dtype, self._dtype, *self._betas, self._eps)
+        new_mean = graph.elementwise(loops[0], (mean, g._view, *first))
+        new_square = graph.elementwise(loops[1], (square, g._view, *second))
+        moved = graph.elementwise(loops[2], (start._view, new_mean, new_square, *factors, eps))
+        store_together((p._view, mean, square), (moved, new_mean, new_square))
 
     def _step(self, chosen: dict[int, tuple[TensorBuffer, TensorBuffer]]) -> None:
         numbers, (_, sizes, scales) = range(len(self.params)), self._counts
@@ -195,4 +222,4 @@ class Adam(Optimiser):
             self._counted, self._counts, 1 if len(chosen) == len(numbers) else np.isin(numbers, [*chosen])
         )
         for k, (p, g) in chosen.items():
-            _update(self._moved, (p, *self._moments[k]), g, sizes[k : k + 1], scales[k : k + 1])
+            self._move(p, self._moments[k], g, (sizes[k : k + 1]._view, scales[k : k + 1]._view))

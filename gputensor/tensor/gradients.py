@@ -61,9 +61,11 @@ class Gradients(Attributes):
     @property
     def grad(self) -> Any:
         """The sum of the gradients that `backward` has found for it, or None. A view's is a view too."""
-        if not self.requires_grad:
+        step = tape.step_of(self._view.storage)
+        if step is None:
             return self._grad
-        owner = self._base_or_self()
+        if (owner := step.owner()) is None:
+            owner = self._base_or_self()
         whole = owner._grad
         if whole is None or Place.of(whole._view) == Place.of(self._view):
             return whole

@@ -3,9 +3,14 @@
 A new optional parameter goes at the end of its line, or after a `*`.
 """
 
+import inspect
+import operator
+import pickle
+import pydoc
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import gputensor as gt
 from docs import list_names
@@ -26,3 +31,12 @@ def test_every_name_of_numpys_is_offered():
 
 def test_the_reference_is_current():
     assert list_names.page() == list_names.PAGE.read_text("utf-8"), "run `make reference`"
+
+
+@pytest.mark.parametrize("name", ["ones", "TensorBuffer.sum", "TensorBuffer.reshape"])
+def test_compiled_callables_have_signatures_and_pickle_by_public_names(name):
+    function = operator.attrgetter(name)(gt)
+    pickled = pickle.dumps(function)
+    assert pickle.loads(pickled) is function and b"gputensor." not in pickled
+    assert inspect.signature(function).parameters
+    assert f"{function.__name__}(" in pydoc.render_doc(function, renderer=pydoc.plaintext)

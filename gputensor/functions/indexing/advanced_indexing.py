@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from gputensor.core.dtypes import BOOL
 from gputensor.dispatch.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
 from gputensor.engine import layout as layouts
 from gputensor.engine import placement
+from gputensor.engine.aliases import Shape
 from gputensor.engine.indexing import basic_view
-from gputensor.engine.layout import describe, may_repeat
+from gputensor.engine.layout import contiguous, describe, may_repeat
+from gputensor.engine.picking import even_steps
 from gputensor.engine.recipes import repeatable
 from gputensor.engine.storage import View
 from gputensor.functions.indexing import masks
@@ -30,6 +32,25 @@ from gputensor.tensor.buffer import TensorBuffer
 Key = tuple[Any, ...]
 
 _EVERYTHING = slice(None)
+
+
+class _Steps(NamedTuple):
+    """Indices that step evenly and are not negative, like `np.arange(n)`. They need no upload."""
+
+    first: int
+    step: int
+    shape: Shape
+
+    @property
+    def highest(self) -> int:
+        return self.first + max(self.step, 0) * (math.prod(self.shape) - 1)
+
+    def beside(self, table: View) -> View:
+        """The indices, as a formula on the table's device."""
+        positions = masks.device_positions(self.highest + 1, table)
+        return positions.strided(
+            self.shape, [self.step * n for n in contiguous(self.shape).strides], self.first
+        )
 
 
 def _index_item(item: Any) -> Any:
@@ -78,11 +99,15 @@ class _Parsed:
         skipped = len(table.shape) - sum(map(_axes_taken, key))
         #: Each array, with its first axis in `self.view`, and in the table.
         self.arrays: list[tuple[View, int, int]] = []
+        #: By their first axes, those of the arrays that step evenly.
+        self._steps: dict[int, _Steps] = {}
         basic: list[Any] = []
         advanced: list[int] = []
         axis = source_axis = self.place = 0
         for number, item in enumerate(key):
             taken = skipped if item is ... else _axes_taken(item)
+            if type(item) is _Steps:
+                self._steps[axis], item = item, own(item.beside(table))
             if _is_array(item) or type(item) is int:
                 self.place = self.place if advanced else axis
                 advanced.append(number)
@@ -134,8 +159,7 @@ class _Parsed:
                 distinct.append(array.size)
             else:
                 axes = slice(first, first + 1)
-                if progression := _progression(array, shape[first], self.view):
-                    array = progression
+                if first in self._steps and self._steps[first].highest < shape[first]:
                     distinct.append(array.size)
                 elif array.shape or is_deferred(array, shape[first]):
                     unchecked.append((array, shape[first], source_axis))
@@ -157,26 +181,16 @@ class _Parsed:
         return Pick(rest, indices, index_shape, self.place, size in distinct, unchecked if size else ())
 
 
-def _progression(index: View, length: int, table: View) -> View | None:
-    """Host indices that step evenly within an axis, like `np.arange(n)`, as a formula beside the table.
-
-    Those need no upload and no other check, and none of them repeats.
-    """
-    if index.storage.backend is not None or table.storage.backend is None or index.size < 2:
-        return None
-    values = index.array().ravel().astype(np.int64, copy=False)
-    first, last = int(values[0]), int(values[-1])
-    step = int(values[1]) - first
-    if not (step and 0 <= first < length and 0 <= last < length and last - first == step * (index.size - 1)):
-        return None
-    if not (values[1:] - values[:-1] == step).all():
-        return None
-    return masks.device_positions(length, table).strided((index.size,), (step,), first).reshape(index.shape)
+def _with_steps(table: View, key: Key) -> Key:
+    """A key for a table on a device, with `_Steps` in place of each array in host memory that is such."""
+    if table.storage.backend is None:
+        return key
+    return tuple([_Steps(*found, item.shape) if (found := even_steps(item)) else item for item in key])
 
 
 def pick_of(table: View, key: Key) -> Pick:
     """The elements that any key selects."""
-    parsed = _Parsed(table, key)
+    parsed = _Parsed(table, _with_steps(table, key))
     if parsed.arrays:
         return parsed.pick()
     return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
@@ -214,11 +228,15 @@ def _is_whole_mask(a: TensorBuffer, key: Any) -> bool:
     return type(key) is TensorBuffer and key.dtype == BOOL and key.shape == a.shape and a.ndim > 0 < a.size
 
 
-@repeatable
 def getitem(a: TensorBuffer, key: Key) -> Any:
     """`a[key]`, for a key that holds an array."""
     if len(key) == 1 and _is_whole_mask(a, key[0]):
         return own(masks.selected(a._view, key[0]._view))
+    return _read(a, _with_steps(a._view, key))
+
+
+@repeatable
+def _read(a: TensorBuffer, key: Key) -> Any:
     parsed = _Parsed(a._view, key)
     mask = parsed.lone_mask()
     if mask is not None and parsed.is_whole(mask):
@@ -227,7 +245,6 @@ def getitem(a: TensorBuffer, key: Key) -> Any:
     return result if has_ellipsis(key) else scalar_if_0d(result)
 
 
-@repeatable
 def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
     """`a[key] = value`, for a key that holds an array."""
     if len(key) == 1 and _is_whole_mask(a, key[0]) and a._view.layout.dense:
@@ -235,6 +252,11 @@ def setitem(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
             return masks.fill_selected(a._view, key[0]._view, converted(value, a.dtype))
         if type(value) is TensorBuffer and value.dtype == a.dtype and value.ndim == 1 and value.size != 1:
             return masks.assign_selected(a._view, key[0]._view, value._view)
+    _write(a, _with_steps(a._view, key), value)
+
+
+@repeatable
+def _write(a: TensorBuffer, key: Key, value: ArrayLike) -> None:
     parsed = _Parsed(a._view, key)
     target, mask = parsed.view, parsed.lone_mask()
     operand = converted(value, a.dtype)
