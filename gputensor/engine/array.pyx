@@ -1,11 +1,12 @@
 """The compiled half of TensorBuffer: its operators, its subscripts, and both of NumPy's protocols.
 
-Each tries the engine's short ways, and otherwise calls the Python half, by a method whose name starts with `_`.
+Each tries the engine's short ways, and otherwise calls the Python half, by a method whose name
+starts with `_`.
 """
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE, PyTypeObject
+from cpython.object cimport PyTypeObject
 
 from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, functions
 from gputensor.engine.dtypes cimport BOOL, COMPLEX64, FLOAT64, INT64, is_inexact, is_integer, make_scalar
@@ -33,7 +34,10 @@ cdef Ufunc NEGATIVE = ufunc_of(np.negative), POSITIVE = ufunc_of(np.positive)
 cdef Ufunc ABSOLUTE = ufunc_of(np.absolute), INVERT = ufunc_of(np.invert)
 # In the order of Python's numbers for them.
 cdef tuple COMPARISONS = tuple(
-    [ufunc_of(each) for each in (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)]
+    [
+        ufunc_of(each)
+        for each in (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
+    ]
 )
 cdef object matmul = np.matmul, divmod_ufunc = np.divmod, transpose = np.transpose, reshape = np.reshape
 cdef object ndarray = np.ndarray, quick_copy = quick.copy_method
@@ -65,7 +69,9 @@ cdef Ufunc unary_power(object base, object exponent):
     if not isinstance(base, Handle) or (<Handle>base).marks & SCALAR:
         return None
     if type(exponent) is int:
-        return SQUARE if exponent == 2 else RECIPROCAL if exponent == -1 and is_inexact((<Handle>base).code) else None
+        if exponent == 2:
+            return SQUARE
+        return RECIPROCAL if exponent == -1 and is_inexact((<Handle>base).code) else None
     return ROOT if type(exponent) is float and exponent == 0.5 and is_inexact((<Handle>base).code) else None
 
 
@@ -278,12 +284,15 @@ cdef class Array(Handle):
 
     def transpose(self, *axes):
         """The view with its axes permuted, by default reversed."""
-        return call_entry(functions[transpose], (self, axes[0] if len(axes) == 1 else axes or None), None, False)
+        order = axes[0] if len(axes) == 1 else axes or None
+        return call_entry(functions[transpose], (self, order), None, False)
 
     def copy(self, order="C"):
         """A copy, by default in C order."""
         result = quick_copy(self) if order == "C" else None
-        return hooks.function(ndarray.astype, (self, self.kind, order or "C"), {}) if result is None else result
+        if result is not None:
+            return result
+        return hooks.function(ndarray.astype, (self, self.kind, order or "C"), {})
 
 
 (<PyTypeObject *>Array).tp_name = "gputensor._Array"  # a pickle of one of its methods names it
@@ -292,7 +301,10 @@ cdef class Array(Handle):
 @cython.final
 @cython.no_gc
 cdef class Items:
-    """The items along an array's first axis. Elements on a device are left to `_elements`, which reads ahead."""
+    """The items along an array's first axis.
+
+    Elements on a device are left to `_elements`, which reads ahead.
+    """
 
     cdef Handle array
     cdef Py_ssize_t index

@@ -103,7 +103,9 @@ cdef class Call:
     cdef readonly tuple first, args
     cdef readonly dict kwargs
 
-    def __init__(self, Entry entry not None, numpy, name, tuple first not None, tuple args not None, dict kwargs):
+    def __init__(
+        self, Entry entry not None, numpy, name, tuple first not None, tuple args not None, dict kwargs
+    ):
         self.entry, self.numpy, self.name, self.first = entry, numpy, name, first
         self.args, self.kwargs = args, kwargs or {}
 
@@ -117,7 +119,9 @@ cdef class Call:
         return dispatch(self.entry, on_host, self.numpy, self.name, self.first, self.args, self.kwargs)
 
 
-cdef object dispatch(Entry entry, object on_host, object numpy, object name, tuple first, tuple args, dict kwargs):
+cdef object dispatch(
+    Entry entry, object on_host, object numpy, object name, tuple first, tuple args, dict kwargs
+):
     """Steps 2 and 3. `on_host` is NumPy's function to run on ndarrays, or None if it has none."""
     cdef Survey found = None
     cdef bint in_numpy = False
@@ -155,7 +159,9 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
     on_host = entry.on_host
     if len(args) and isinstance(args[0], Handle) and (<Handle>args[0]).marks & SCALAR:
         on_host = None if entry.is_unbound_method else on_host
-    elif as_method or (entry.forwards and 0 < len(args) <= 2 and is_ours(args[0]) and has_usual_names(kwargs)):
+    elif as_method or (
+        entry.forwards and 0 < len(args) <= 2 and is_ours(args[0]) and has_usual_names(kwargs)
+    ):
         on_host = entry.method
     return dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs)
 
@@ -166,6 +172,14 @@ def call(func, tuple args not None, dict kwargs):
     if entry is None:
         return hooks.fall_back(func.__name__, func, args, kwargs or {})
     return call_entry(entry, args, kwargs, False)
+
+
+cdef object outer(Ufunc ufunc, tuple inputs):
+    """`ufunc.outer` of two vectors, or None."""
+    cdef Handle a = inputs[0], b = inputs[1]
+    if ufunc.count != 2 or a.arrangement.ndim != 1 or b.arrangement.ndim != 1:
+        return None
+    return ufunc.call(a[:, None], b, None, False)
 
 
 cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
@@ -180,9 +194,11 @@ cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
         if not kwargs or is_ours(out):
             if (result := known.call(inputs[0], inputs[-1], <Handle>out, False)) is not None:
                 return result
-    elif not kwargs and method == "__call__" and len(inputs) == 2 and is_ours(inputs[0]) and is_ours(inputs[1]):
-        if (entry := functions.get(ufunc)) is not None:  # such as matmul
+    elif not kwargs and len(inputs) == 2 and is_ours(inputs[0]) and is_ours(inputs[1]):
+        if method == "__call__" and (entry := functions.get(ufunc)) is not None:  # such as matmul
             return call_entry(entry, inputs, None, False)
+        if method == "outer" and known is not None and (result := outer(known, inputs)) is not None:
+            return result
     return hooks.ufunc(ufunc, method, inputs, kwargs or {})
 
 

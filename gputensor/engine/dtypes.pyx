@@ -1,4 +1,4 @@
-"""A small number for each dtype that a storage can hold, so that compiled code can compare and index by it."""
+"""A small number for each dtype that a storage can hold, for compiled code to compare and index by."""
 
 cimport numpy as cnp
 from cpython.object cimport Py_TYPE, PyTypeObject

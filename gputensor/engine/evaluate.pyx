@@ -3,7 +3,7 @@
 from cpython.ref cimport Py_REFCNT, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
 
-from gputensor.engine.dtypes cimport ITEM_SIZES, code_of, is_double, scalar_code, scalar_data
+from gputensor.engine.dtypes cimport ITEM_SIZES, is_double, scalar_code, scalar_data
 from gputensor.engine.formula cimport reading
 from gputensor.engine.fuse cimport MAX_RESULTS, Rows, fuse_reduction, fuse_values, row_geometry
 from gputensor.engine.layout cimport MAX_AXES, canonical, gapless, packed, read_order
@@ -70,7 +70,9 @@ cdef inline unsigned long long launches(Backend backend) noexcept:
     return 0 if backend.commands is None else backend.commands.launches
 
 
-cdef int launch(Backend backend, Formula formula, list targets, TensorStorage stored, Node its_node) except -1:
+cdef int launch(
+    Backend backend, Formula formula, list targets, TensorStorage stored, Node its_node
+) except -1:
     """Run a formula. A pending target gets its memory, and counts as computed only once the launch stands.
 
     `stored` is None, or another pending storage, which from then on has `its_node`.
@@ -105,7 +107,7 @@ cdef TensorStorage find_donor(TensorStorage result):
     It is read at the very index that is being written, through values that only this result refers to.
     """
     cdef void *stack[DONOR_SEARCH]
-    cdef int count = 1, looked = 0, reason
+    cdef int count = 1, looked = 0
     cdef Py_ssize_t place
     cdef PyObject *operand
     cdef PyObject *source
@@ -120,7 +122,9 @@ cdef TensorStorage find_donor(TensorStorage result):
                 continue
             if canonical((<View>operand).layout) is not canonical(result.node.layout):
                 continue
-            if (<TensorStorage>source).size != result.size or (<View>operand).code != (<TensorStorage>source).code:
+            if (<TensorStorage>source).size != result.size:
+                continue
+            if (<View>operand).code != (<TensorStorage>source).code:
                 continue
             if (<TensorStorage>source).state == PENDING:
                 if (<TensorStorage>source).node.kind == LOOP and count < DONOR_SEARCH:
@@ -320,7 +324,8 @@ def read(View view not None):
 
 
 cdef object copy_on_host(View view):
-    return (<object>as_ndarray(memory_of(view.storage), view.dtype, view.code, view.layout, view.offset, 0)).copy("K")
+    array = <object>as_ndarray(memory_of(view.storage), view.dtype, view.code, view.layout, view.offset, 0)
+    return array.copy("K")
 
 
 cpdef object fetch(View view):

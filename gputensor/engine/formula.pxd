@@ -48,7 +48,8 @@ cpdef bint is_wide(View view) except -1
 
 cdef inline void add_step(Key *key, StepKind kind, object what, int arguments) noexcept:
     # The caller adds the arguments.
-    key.words[key.count], key.words[key.count + 1] = <size_t>kind | <size_t>arguments << 8, <size_t><void *>what
+    key.words[key.count] = <size_t>kind | <size_t>arguments << 8
+    key.words[key.count + 1] = <size_t><void *>what
     key.count += 2
 
 

@@ -76,9 +76,10 @@ cdef class Structure:
 
 
 cdef Structure structure_for(
-    Key *key, Layout shape, list leaves, int *results, int count, int row_rank, Py_ssize_t interleaved, bint wide
+    Key *key, Layout shape, list leaves, int *results, int count, int row_rank,
+    Py_ssize_t interleaved, bint wide
 ):
-    """The structure whose steps are in a key: for each its kind and length, what it works in, and arguments."""
+    """The structure whose steps are in a key: each has a kind, length, what it works in, and arguments."""
     cdef int end = key.count, at = 0, number
     cdef View leaf
     shape = packed(shape)

@@ -344,7 +344,9 @@ cdef class Fusion:
             if not is_among(storage, self.outputs):
                 if self.tables.absorptions[place] > 1:
                     return storage
-                if best is None or abs(2 * storage.node.weight - heaviest) < abs(2 * best.node.weight - heaviest):
+                if best is None or (
+                    abs(2 * storage.node.weight - heaviest) < abs(2 * best.node.weight - heaviest)
+                ):
                     best = storage
         return self.outputs[0] if best is None and results > 1 and self.outputs else best
 

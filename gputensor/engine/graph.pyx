@@ -28,7 +28,7 @@ from gputensor.engine.layout cimport (
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport is_among, live, reach
 from gputensor.engine.placement cimport allocated, borrow, first_value, home_among, to_device, uploaded
-from gputensor.engine.residence cimport copy_to_host, with_gaps
+from gputensor.engine.residence cimport copy_to_host
 from gputensor.engine.route cimport choose, host_backend, is_in_doubles, localize
 from gputensor.engine.storage cimport (
     GATHERING,
@@ -62,7 +62,8 @@ cnp.import_array()
 
 cdef enum:
     # The bound on one kernel. An operation weighs 1 and an array that it reads 2, so this is about 30
-    # operations on 15 arrays, or 60 on one. Beyond it, compile time and registers cost more than a pass saves.
+    # operations on 15 arrays, or 60 on one. Beyond it, compile time and registers cost more than a pass
+    # saves.
     MAX_WEIGHT = 64
     LEAF_WEIGHT = 2
     MAX_OPERANDS = 64
@@ -218,8 +219,12 @@ cdef View apply_on(Backend backend, object loop, tuple operands, Layout shape, o
         inputs = list(operands)
         for place, operand in enumerate(operands):
             if type(operand) is View:
-                inputs[place] = node_input(operand, shape, axes if is_permuted else NULL, backend, loop, place)
-        storage = pend(LOOP, loop, tuple(inputs), permuted(result, axes) if is_permuted else result, dtype, backend)
+                inputs[place] = node_input(
+                    operand, shape, axes if is_permuted else NULL, backend, loop, place
+                )
+        storage = pend(
+            LOOP, loop, tuple(inputs), permuted(result, axes) if is_permuted else result, dtype, backend
+        )
         made = new_view(storage, dtype, storage.code, result, 0)
     for operand in operands:
         if type(operand) is View and (<View>operand).storage.tape is not None:
@@ -263,7 +268,8 @@ def positions(shape, home):
     if backend.device is host_device or not layout.size:
         host_backend().check_size(int(layout.size) * 8)
         return adopt(np.arange(layout.size, dtype=np.int64).reshape(shape), home)
-    return new_view(pend(POSITIONS, None, (), layout, DTYPES[INT64], backend), DTYPES[INT64], INT64, layout, 0)
+    storage = pend(POSITIONS, None, (), layout, DTYPES[INT64], backend)
+    return new_view(storage, DTYPES[INT64], INT64, layout, 0)
 
 
 def whole_table(View table not None):
@@ -287,7 +293,9 @@ def gather(View table not None, View distances not None):
     else:
         first = moved(to_device(everything, backend), stretched(NO_AXES, layout), table.offset)
         inputs = first, to_device(distances, backend)
-        made = new_view(pend(GATHERING, None, inputs, layout, table.dtype, backend), table.dtype, table.code, layout, 0)
+        made = new_view(
+            pend(GATHERING, None, inputs, layout, table.dtype, backend), table.dtype, table.code, layout, 0
+        )
     if table.storage.tape is not None:
         table.storage.tape.gathered(table, distances, made)
     return made
@@ -296,7 +304,8 @@ def gather(View table not None, View distances not None):
 cdef int arrange_rows(Layout layout, tuple axes, bint is_ordered, int *order, int *places) except -1:
     """Order the axes that are kept, and then those that are reduced, each as they are stored, slowest first.
 
-    If it `is_ordered`, the reduced ones stay as given. Returns how many are kept. `places` gets where each went.
+    If it `is_ordered`, the reduced ones stay as given. Returns how many are kept. `places` gets where each
+    went.
     """
     cdef int stored[MAX_AXES]
     cdef int position[MAX_AXES]
@@ -350,8 +359,9 @@ def reduce(reduction, View view not None, tuple axes not None, divisor=None):
                 compute(storage)
             else:
                 row_reductions.append(weakref.ref(storage))
-            if len(row_reductions) > MAX_ROW_REDUCTIONS and (oldest := row_reductions.popleft()()) is not None:
-                compute(oldest)
+            if len(row_reductions) > MAX_ROW_REDUCTIONS:
+                if (oldest := row_reductions.popleft()()) is not None:
+                    compute(oldest)
     cdef View made = new_view(storage, storage.dtype, storage.code, permuted(stored, places), 0)
     if view.storage.tape is not None:
         view.storage.tape.reduced(reduction, view, axes, divisor, made)

@@ -77,4 +77,6 @@ cdef inline char *writable(Handle array) noexcept:
     # The same, if nothing need hear of a write.
     if not array.marks & WRITEABLE or array.stored.state != ON_HOST or array.stored.tape is not None:
         return NULL
-    return array.stored.block.data + array.start * ITEM_SIZES[array.code] if array.stored.block.writeable else NULL
+    if not array.stored.block.writeable:
+        return NULL
+    return array.stored.block.data + array.start * ITEM_SIZES[array.code]

@@ -4,13 +4,12 @@ A handle is a view, spread out in its own fields, that holds its storage (see `s
 array keeps that as its `base`. A scalar from host memory is *inline*: it has only its value and its home.
 
 TensorBuffer is a Python subclass, and Python's general way to make and free its instances would take longer
-than NumPy takes over `a[3]`. So `register` gives it a list of spare instances, and keeps them from the garbage
-collector. That is safe, since nothing that an array refers to refers back to it.
+than NumPy takes over `a[3]`. So `register` gives it a list of spare instances, and keeps them from the
+garbage collector. That is safe, since nothing that an array refers to refers back to it.
 """
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF
 
 from gputensor.engine.dtypes cimport DTYPES, copy_element, make_scalar
 from gputensor.engine.evaluate cimport fetch
@@ -122,7 +121,8 @@ cdef inline Handle blank():
 @cython.nonecheck(False)
 cdef inline Handle holding(TensorStorage storage, object dtype, int code, Layout layout, Py_ssize_t offset):
     cdef Handle array = blank()
-    array.stored, array.kind, array.code, array.arrangement, array.start = storage, dtype, code, layout, offset
+    array.stored, array.kind, array.code = storage, dtype, code
+    array.arrangement, array.start = layout, offset
     array.marks = WRITEABLE
     storage.hold()
     return array
@@ -152,7 +152,8 @@ cdef Handle deriving(Handle array, Layout layout, Py_ssize_t offset):
         memory_of(array.stored)
     cdef Handle part = holding(array.stored, array.kind, array.code, layout, offset)
     part.parent = array if array.parent is None else array.parent
-    part.marks = array.marks & (WRITEABLE | CHANNELS_LAST if layout.ndim == array.arrangement.ndim else WRITEABLE)
+    cdef bint same_rank = layout.ndim == array.arrangement.ndim
+    part.marks = array.marks & (WRITEABLE | CHANNELS_LAST if same_rank else WRITEABLE)
     return part
 
 
@@ -298,13 +299,15 @@ cdef class Handle:
         return self._frozen() if source.marks & SCALAR else self
 
     def _host_copy(self):
-        """NumPy's own scalar, or an ndarray of its own, if the values are at hand in host memory. Else None."""
+        """NumPy's own scalar, or an ndarray of its own, for values at hand in host memory. Else None."""
         cdef char *data = NULL if recordings else readable(self)
         if data == NULL:
             return None
         if self.marks & SCALAR:
             return make_scalar(data, self.code)
-        array = <object>as_ndarray(self.stored.block, self.kind, self.code, self.arrangement, self.start, False)
+        array = <object>as_ndarray(
+            self.stored.block, self.kind, self.code, self.arrangement, self.start, False
+        )
         return array.copy("K") if self.arrangement.size <= self.stored.size else None
 
     @property

@@ -3,8 +3,8 @@
 1. A *survey* finds the arrays among the arguments, within sequences and dicts too, and their sizes and home.
 2. Each is *lowered* to an ndarray. One in host memory shares that memory, and pins it for as long as the
    ndarray lives. One on a device is downloaded, and written back if NumPy has changed it.
-3. Each ndarray in the result is *lifted*: to the argument that it is, to a view of the argument whose memory it
-   lies in, or to a new array over its own memory. What we cannot stand for stays NumPy's.
+3. Each ndarray in the result is *lifted*: to the argument that it is, to a view of the argument whose memory
+   it lies in, or to a new array over its own memory. What we cannot stand for stays NumPy's.
 """
 
 cimport cython
@@ -19,7 +19,6 @@ from gputensor.engine.handle cimport (
     SCALAR,
     WRITEABLE,
     home_of,
-    is_ours,
     owning,
     scalar_at,
     view_of,
@@ -31,13 +30,11 @@ from gputensor.engine.storage cimport (
     ON_HOST,
     Block,
     Pin,
-    View,
     adopt,
     as_ndarray,
     host_device,
     is_tracked,
     layout_in,
-    memory_of,
     new_view,
     pin,
     recordings,
@@ -61,7 +58,9 @@ cdef object user_list = UserList, queue = deque
 cdef inline bint is_sequence(object value) noexcept:
     if isinstance(value, (list, tuple)):
         return True
-    return PyObject_TypeCheck(value, <PyTypeObject *>queue) or PyObject_TypeCheck(value, <PyTypeObject *>user_list)
+    if PyObject_TypeCheck(value, <PyTypeObject *>queue):
+        return True
+    return PyObject_TypeCheck(value, <PyTypeObject *>user_list)
 
 
 cdef inline bint is_plain(object value) noexcept:
@@ -79,7 +78,9 @@ cdef object rebuilt(object container, list items):
 cdef object pinned_ndarray(Handle array):
     """An ndarray over an array in host memory, which stays there for as long as that lives."""
     writeable = array.marks & WRITEABLE
-    return as_ndarray(pin(array.stored, IN_CALL), array.kind, array.code, array.arrangement, array.start, writeable)
+    return as_ndarray(
+        pin(array.stored, IN_CALL), array.kind, array.code, array.arrangement, array.start, writeable
+    )
 
 
 cdef Handle adopted(object array, object home):
@@ -223,10 +224,12 @@ cdef class Survey:
 
 
 cdef Handle located(cnp.ndarray array, Handle parent, cnp.ndarray given):
-    """The view of `parent` that NumPy has made from the ndarray it was given, if whole elements describe it."""
+    """The view of `parent` that NumPy made from the ndarray it was given, if whole elements describe it."""
     dtype = <object>cnp.PyArray_DESCR(array)
     cdef int code = code_of(dtype)
-    if code == UNSUPPORTED or cnp.PyArray_BASE(given) == NULL or type(<object>cnp.PyArray_BASE(given)) is not Pin:
+    if code == UNSUPPORTED or cnp.PyArray_BASE(given) == NULL:
+        return None
+    if type(<object>cnp.PyArray_BASE(given)) is not Pin:
         return None
     cdef Block block = <Block>cnp.PyArray_BASE(given)
     cdef Layout layout = layout_in(array)

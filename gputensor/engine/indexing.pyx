@@ -1,7 +1,7 @@
 """`a[key]` and `a[key] = value`, by the short ways. `functions.indexing.subscripts` has the long ones.
 
-Integers, slices, None and ... make a view, wherever the values are. Elements, assignments and small selections
-by arrays are done here if the values are in host memory.
+Integers, slices, None and ... make a view, wherever the values are. Elements, assignments and small
+selections by arrays are done here if the values are in host memory.
 """
 
 cimport cython
@@ -9,16 +9,12 @@ cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.ref cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
-from libc.string cimport memcpy
 
 from gputensor.engine.dtypes cimport (
     BOOL,
     INT64,
     ITEM_SIZES,
     UINT64,
-    UNSUPPORTED,
-    code_of,
-    copy_element,
     is_integer,
     make_scalar,
     scalar_code,
@@ -30,7 +26,6 @@ from gputensor.engine.handle cimport (
     WRITEABLE,
     deriving,
     home_of,
-    in_host_memory,
     is_ours,
     readable,
     scalar_at,
@@ -38,14 +33,12 @@ from gputensor.engine.handle cimport (
     writable,
 )
 from gputensor.engine.hosted cimport Survey, survey
-from gputensor.engine.layout cimport MAX_AXES, NO_AXES, Axes, Layout, gapless, intern
+from gputensor.engine.layout cimport NO_AXES, Axes, Layout, intern
 from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, read_operand
 from gputensor.engine.picking cimport put_values, take_rows
-from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
-from gputensor.engine.settings cimport settings, wants_float_errors
+from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport View, host_device, moved, recordings
-from gputensor.engine.trace cimport is_tracing
 from gputensor.engine.write cimport store
 
 import operator
@@ -117,7 +110,9 @@ cdef int select(Layout layout, object key, Axes *axes, Py_ssize_t *offset) excep
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if used > layout.ndim:
-        raise IndexError(f"too many indices for array: array is {layout.ndim}-dimensional, but {used} were indexed")
+        raise IndexError(
+            f"too many indices for array: array is {layout.ndim}-dimensional, but {used} were indexed"
+        )
     if layout.ndim - integers + added > max(MAX_DIMS, layout.ndim) or integers > MAX_DIMS:
         raise IndexError(f"number of dimensions must be within [0, {MAX_DIMS}]")
     axes.count = integers = 0
@@ -127,7 +122,8 @@ cdef int select(Layout layout, object key, Axes *axes, Py_ssize_t *offset) excep
             length = PySlice_AdjustIndices(layout.lengths[axis], &start, &stop, step)
             if length:
                 offset[0] += start * layout.steps[axis]
-            axes.lengths[axes.count], axes.steps[axes.count] = length, layout.steps[axis] * (step if length > 1 else 1)
+            axes.lengths[axes.count] = length
+            axes.steps[axes.count] = layout.steps[axis] * (step if length > 1 else 1)
             axes.count, axis = axes.count + 1, axis + 1
         elif <object>items[place] is None:
             axes.lengths[axes.count], axes.steps[axes.count] = 1, 0
@@ -152,7 +148,9 @@ def basic_view(View view not None, tuple key not None):
     """The view that integers, slices, None and ... select."""
     cdef Axes axes
     cdef Py_ssize_t offset = view.offset
-    key = tuple([each if each is None or each is ... or type(each) is slice else operator.index(each) for each in key])
+    key = tuple([
+        each if each is None or each is ... or type(each) is slice else operator.index(each) for each in key
+    ])
     if select(view.layout, key, &axes, &offset) == NOT_BASIC:
         raise IndexError("an index is too large: cannot fit 'int' into an index-sized integer")
     return moved(view, intern(axes.count, axes.lengths, axes.steps), offset)
@@ -192,7 +190,9 @@ cdef object get_item(Handle array, object key):
             return deriving(array, intern(axes.count, axes.lengths, axes.steps), offset)
         if (data := readable(array)) != NULL and not array.marks & CHANNELS_LAST:
             if selection == ELEMENT:
-                return scalar_at(data + (offset - array.start) * ITEM_SIZES[array.code], array.code, array.stored.home)
+                return scalar_at(
+                    data + (offset - array.start) * ITEM_SIZES[array.code], array.code, array.stored.home
+                )
             if (result := take_rows(array, key)) is not None:
                 return result
             if (found := small_selection(array, key, None)) is not None:
@@ -214,7 +214,10 @@ cdef Survey small_selection(Handle array, object key, object value):
         if isinstance(item, Handle) or cnp.PyArray_CheckExact(item):
             # A mask selects no more than there is. Each integer may select a whole subarray.
             count = max(count, <double>layout.size) if item.dtype.kind == "b" else count * item.size * each
-        elif not (type(item) is int or type(item) is slice or item is None or item is ... or scalar_code(item) > BOOL):
+        elif not (
+            type(item) is int or type(item) is slice or item is None or item is ...
+            or scalar_code(item) > BOOL
+        ):
             return None
     if layout.size < settings.min_device_size:
         count = found.largest
@@ -273,7 +276,10 @@ cdef int set_item(Handle array, object key, object value) except -1:
 
 
 cdef bint store_plainly(Handle array, Layout layout, Py_ssize_t offset, Operand *value) except -1:
-    """Store a number, or an array of the same dtype and no more axes, through a view. Returns whether it did."""
+    """Store a number, or an array of the same dtype and no more axes, through a view.
+
+    Returns whether it did.
+    """
     if value.kind >= WEAK_INT and not convert_number(value, array.code):
         return False
     if value.kind != array.code or (<Layout>value.layout).ndim > layout.ndim:

@@ -386,7 +386,9 @@ cdef int read_numbers(object numbers, Py_ssize_t *into) except -1:
         for place in range(len(items)):
             into[place] = items[place]
     except OverflowError:
-        raise ValueError("array is too big; a length or a stride is larger than the maximum possible") from None
+        raise ValueError(
+            "array is too big; a length or a stride is larger than the maximum possible"
+        ) from None
     return len(items)
 
 
@@ -463,7 +465,10 @@ def broadcast_shapes(*shapes):
 
 
 def compose(Layout outer not None, Py_ssize_t offset, Layout inner not None):
-    """The layout and offset that look through `outer`, in an array of `inner`'s shape, at `inner`; or None."""
+    """The layout and offset that look through `outer`, in an array of `inner`'s shape, at `inner`.
+
+    None if there are none.
+    """
     found = composed(outer, &offset, inner)
     return None if found is None else (found, offset)
 
@@ -496,7 +501,7 @@ def describe(shape):
 
 
 def collapse(shape, strides):
-    """The same C-order walk in the fewest axes, for several operands at once: a shape, and strides for each."""
+    """The same C-order walk in the fewest axes, for several operands: a shape, and strides for each."""
     cdef list lengths = [], merged = [[] for _ in strides], own
     cdef Py_ssize_t axis, number
     cdef bint joins

@@ -80,7 +80,7 @@ cdef int claim(TensorStorage storage) except -1:
 
 
 cdef int catch_up(TensorStorage storage) except -1:
-    """Until a value is held, its inputs may be written elsewhere or go to the host as if nothing read them."""
+    """Until a value is held, its inputs may be written elsewhere or go to the host as if unread."""
     cdef TensorStorage each
     cdef bint has_lost_input = False
     for each in reach(storage.node.inputs) if storage.state == PENDING else ():

@@ -26,7 +26,6 @@ from gputensor.engine.dtypes cimport (
     FLOAT64,
     INT64,
     ITEM_SIZES,
-    UINT64,
     UINT8,
     UNSUPPORTED,
     code_of,
@@ -45,7 +44,7 @@ from gputensor.engine.handle cimport (
     scalar_at,
     writable,
 )
-from gputensor.engine.layout cimport NO_AXES, canonical, find_order, gapless, packed, stretched
+from gputensor.engine.layout cimport NO_AXES, find_order, gapless, packed, stretched
 from gputensor.engine.storage cimport IN_CALL, pin
 
 cnp.import_array()
@@ -118,7 +117,8 @@ cdef bint read_operand(object value, Operand *operand) except -1:
         operand.kind, operand.value.boolean = BOOL, value is True
     elif type(value) is complex:
         operand.kind = WEAK_COMPLEX
-        operand.value.parts[0], operand.value.parts[1] = PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value)
+        operand.value.parts[0] = PyComplex_RealAsDouble(value)
+        operand.value.parts[1] = PyComplex_ImagAsDouble(value)
     else:
         operand.kind = scalar_code(value)
         if operand.kind == UNSUPPORTED:
@@ -179,10 +179,14 @@ cdef inline InnerLoop loop_between(int source, int target) noexcept:
 cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner) except -1:
     """Find the loop that NumPy would run. It stays NULL if there is none that can be called from here."""
     cdef int number, place
-    kinds = [DTYPES[operands[k].kind] if operands[k].kind < WEAK_INT else WEAK_TYPES[operands[k].kind - WEAK_INT]
-             for k in range(count)]
+    kinds = [
+        DTYPES[operands[k].kind] if operands[k].kind < WEAK_INT else WEAK_TYPES[operands[k].kind - WEAK_INT]
+        for k in range(count)
+    ]
     # A Python int that fits compares as a number of the other's dtype does.
-    if count == 2 and ufunc.__name__ in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):
+    if count == 2 and ufunc.__name__ in (
+        "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"
+    ):
         for place in range(2):
             if operands[place].kind == WEAK_INT and is_integer(operands[1 - place].kind):
                 kinds[place] = kinds[1 - place]
@@ -268,13 +272,16 @@ cdef void run_walk(Walk *walk, InnerLoop function, void *extra) noexcept nogil:
 
 
 cdef int run_shared(Walk *walk, InnerLoop function, void *extra, Py_ssize_t size, void **arrays) except -1:
-    """`run_walk`, which lets other threads run if it is long. They may not move `arrays`, which may be NULL."""
+    """`run_walk`, which lets other threads run if it is long.
+
+    They may not move `arrays`, which may be NULL.
+    """
     cdef int k
     if size < RELEASES_GIL:
         run_walk(walk, function, extra)
         return 0
-    pins = [pin((<Handle>arrays[k]).stored, IN_CALL) for k in range(walk.count)
-            if arrays[k] != NULL and (<Handle>arrays[k]).stored is not None]
+    _pins = [pin((<Handle>arrays[k]).stored, IN_CALL) for k in range(walk.count)
+             if arrays[k] != NULL and (<Handle>arrays[k]).stored is not None]
     with nogil:
         run_walk(walk, function, extra)
     return 0
@@ -287,7 +294,10 @@ cdef inline int report_float_errors(const char *name) except -1:
 
 
 cdef bint move_elements(Operand *source, char *target, int code, Layout layout, Handle owner) except -1:
-    """Copy or cast an operand that broadcasts to a layout and does not overlap it. Returns whether it could."""
+    """Copy or cast an operand that broadcasts to a layout and does not overlap it.
+
+    Returns whether it could.
+    """
     cdef InnerLoop function = loop_between(source.kind, code)
     cdef Walk walk
     cdef int order[MAX_RANK]
@@ -317,7 +327,8 @@ cdef Handle replace_by_copy(Operand *operand, int code):
     cdef Handle copy = in_host_memory(layout, DTYPES[code], code, None)
     if not move_elements(operand, copy.stored.block.data, code, layout, copy):
         return None
-    operand.kind, operand.data, operand.layout, operand.array = code, copy.stored.block.data, <void *>layout, <void *>copy
+    operand.kind, operand.data = code, copy.stored.block.data
+    operand.layout, operand.array = <void *>layout, <void *>copy
     return copy
 
 
@@ -335,7 +346,10 @@ cdef bint may_collide(Operand *operand, char *target, int code, Layout layout) n
 cdef inline bint is_one_run(
     Inner *inner, Operand *operands, int count, Layout shape, cnp.npy_intp *steps
 ) noexcept:
-    """Whether each operand is one value or one evenly spaced run, in the loop's dtype. It finds their steps."""
+    """Whether each operand is one value or one evenly spaced run, in the loop's dtype.
+
+    It finds their steps.
+    """
     cdef int k
     cdef Layout layout
     for k in range(count):
@@ -446,7 +460,9 @@ cdef object run_axes(
             target != NULL and may_collide(&operands[k], target, code, out.arrangement)
         ):
             if shape.size >= RELEASES_GIL:  # the copy would let another thread move the others
-                held = [held, *[pin((<Handle>each).stored, IN_CALL) for each in handles(operands, count, out)]]
+                held = [
+                    held, *[pin((<Handle>each).stored, IN_CALL) for each in handles(operands, count, out)]
+                ]
             if (copy := replace_by_copy(&operands[k], inner.codes[k])) is None:
                 return None
             held = [copy, held]
@@ -497,10 +513,12 @@ cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value)
     for axis in range(extra, layout.ndim):
         if (<Layout>value.layout).lengths[axis - extra] not in (1, layout.lengths[axis]):
             return False
-    if not layout.size or (value.data == target and value.layout == <void *>layout and value.kind == array.code):
+    if not layout.size or (
+        value.data == target and value.layout == <void *>layout and value.kind == array.code
+    ):
         return True  # the second as after every `x[i:j] += y`
     if may_collide(value, target, array.code, layout):
-        held = pin(array.stored, IN_CALL), replace_by_copy(value, value.kind)
+        _held = pin(array.stored, IN_CALL), replace_by_copy(value, value.kind)
     return move_elements(value, target, array.code, layout, array)
 
 
@@ -509,5 +527,7 @@ cdef Handle copied(Handle array, int code, Layout layout):
     cdef Operand source
     if not (read_operand(array, &source) and layout.size) or loop_between(array.code, code) == NULL:
         return None
-    cdef Handle copy = in_host_memory(layout, array.kind if code == array.code else DTYPES[code], code, home_of(array))
+    cdef Handle copy = in_host_memory(
+        layout, array.kind if code == array.code else DTYPES[code], code, home_of(array)
+    )
     return copy if move_elements(&source, copy.stored.block.data, code, layout, copy) else None

@@ -52,7 +52,7 @@ cdef list live_readers(TensorStorage target):
     latest_walk += 1
     target.visit, target.verdict = latest_walk, True
     for candidate in candidates:
-        # Each storage gets its verdict once: after its inputs have theirs, or as soon as one reads the target.
+        # Each storage gets one verdict: after its inputs have theirs, or as soon as one reads the target.
         stack.append(candidate)
         while stack:
             storage = <TensorStorage>stack[-1]

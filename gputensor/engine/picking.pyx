@@ -129,25 +129,31 @@ cdef object take_rows(Handle array, object key):
     cdef Py_ssize_t lengths[MAX_AXES]
     cdef Picks picks
     cdef int axis
-    if not (layout.ndim == 1 or layout.contiguous) or (held := read_picks(array, key, &picks)) is None:
+    if not (layout.ndim == 1 or layout.contiguous) or (_held := read_picks(array, key, &picks)) is None:
         return None
     cdef int ndim = layout.ndim + 1 - (<Handle>key).arrangement.ndim
-    cdef Py_ssize_t row = 1 if ndim == 1 else layout.size // picks.length, nbytes = row * ITEM_SIZES[array.code]
+    cdef Py_ssize_t row = 1 if ndim == 1 else layout.size // picks.length
+    cdef Py_ssize_t nbytes = row * ITEM_SIZES[array.code]
     if <double>picks.count * row >= min(settings.min_device_size, MAX_RESULT) or readable(array) == NULL:
         return None
     for axis in range(ndim):
         lengths[axis] = layout.lengths[axis] if axis else picks.count
-    cdef Handle result = in_host_memory(gapless(ndim, lengths, NULL), array.kind, array.code, array.stored.home)
+    cdef Handle result = in_host_memory(
+        gapless(ndim, lengths, NULL), array.kind, array.code, array.stored.home
+    )
     move_picked(picks, readable(array), result.stored.block.data, nbytes, nbytes, True)
     return result
 
 
 @cython.nonecheck(False)
 cdef bint put_values(Handle array, object key, Operand *value) except -1:
-    """`array[key] = value`, for single elements and a value at hand that needs no cast. Returns whether it did."""
+    """`array[key] = value`, for single elements and a value at hand that needs no cast.
+
+    Returns whether it did.
+    """
     cdef Py_ssize_t step = 0, itemsize = ITEM_SIZES[array.code]
     cdef Picks picks
-    if (held := read_picks(array, key, &picks)) is None or picks.length != array.arrangement.size:
+    if (_held := read_picks(array, key, &picks)) is None or picks.length != array.arrangement.size:
         return False
     if (value.kind >= WEAK_INT and not convert_number(value, array.code)) or value.kind != array.code:
         return False

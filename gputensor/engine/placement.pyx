@@ -62,7 +62,7 @@ def home_of(views):
 
 
 cdef View allocated(Layout layout, object dtype, Backend backend, object home):
-    """New memory with undefined contents, in a gapless layout: the host's, if the back end lacks the dtype."""
+    """New memory of undefined values, in a gapless layout: the host's, if the back end lacks the dtype."""
     cdef int code = code_of(dtype)
     cdef TensorStorage storage
     if code < 0:
@@ -78,7 +78,8 @@ cdef View allocated(Layout layout, object dtype, Backend backend, object home):
 cdef TensorStorage uploaded(TensorStorage storage, Backend backend):
     """A copy on a device of a storage in host memory."""
     cdef TensorStorage copy
-    if recordings and recording.current() is not None:  # it needs no step, unless the block goes on to change it
+    # It needs no step, unless the block goes on to change it.
+    if recordings and recording.current() is not None:
         with recording.acting_for(None):
             copy = uploaded(storage, backend)
         recording.note_birth(copy)
@@ -140,5 +141,6 @@ cpdef View borrow(cnp.ndarray array):
     else:
         return adopt(array, host_device)
     given = <object>array
-    cdef View distinct = adopt(given[tuple([slice(None if step else 1) for step in given.strides])], host_device)
+    once_each = tuple([slice(None if step else 1) for step in given.strides])
+    cdef View distinct = adopt(given[once_each], host_device)
     return moved(distinct, stretched(distinct.layout, as_shape_layout(given.shape)), distinct.offset)

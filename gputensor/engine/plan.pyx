@@ -1,8 +1,8 @@
 """Plans: what to launch for a formula's structure, as data, and the one executor that runs them.
 
-A `Plan` is a list of launches and the sizes of the scratch buffers that they share. A `Launch` is a kernel, its
-work-groups, and its arguments. Those that the structure fixes, such as lengths and strides, are stored as the
-driver wants them. Each of the others is a `Slot`, which says where in the call's operands to find it.
+A `Plan` is a list of launches and the sizes of the scratch buffers that they share. A `Launch` is a kernel,
+its work-groups, and its arguments. Those that the structure fixes, such as lengths and strides, are stored as
+the driver wants them. Each of the others is a `Slot`, which says where in the call's operands to find it.
 """
 
 cimport cython
@@ -92,7 +92,10 @@ cdef inline object scalar_in(Formula formula, int number):
 
 
 def filled(list arguments not None, Formula formula, targets=()):
-    """Arguments for `Queue.launch`: each slot's value in this formula, whatever its operand, or these targets."""
+    """Arguments for `Queue.launch`.
+
+    Each slot gets its value in this formula, whatever its operand, or these targets.
+    """
     cdef list values = list(arguments)
     cdef Blank blank
     cdef View view
@@ -191,7 +194,9 @@ cdef class Plan:
     cdef int execute(self, tuple formulas, list targets) except -1:
         cdef Launch launch
         cdef Queue commands = self.backend.commands
-        cdef list leases = [self.backend.take_lease(size, False) for size in self.scratch] if self.scratch else None
+        cdef list leases = None
+        if self.scratch:
+            leases = [self.backend.take_lease(size, False) for size in self.scratch]
         self.backend.check_usable()
         for launch in self.launches:
             launch.fill(formulas, targets, leases)

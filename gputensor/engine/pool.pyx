@@ -68,8 +68,8 @@ cdef class Lease:
 cdef class Pool:
     """The books of a pool: the bytes `used` and `idle`, whose sum stays within `limit`.
 
-    `peak_bytes` is the most that has been in use since it was last set. `observer`, if set, is called with the
-    size of each request before it is met, and may raise. Tests use it.
+    `peak_bytes` is the most that has been in use since it was last set. `observer`, if set, is called with
+    the size of each request before it is met, and may raise. Tests use it.
     """
 
     def __cinit__(self):

@@ -32,7 +32,8 @@ cdef extern from *:
     """
     ctypedef int (*SetArgument)(void *, unsigned, size_t, const void *) noexcept nogil
     ctypedef int (*Enqueue)(
-        void *, void *, unsigned, const size_t *, const size_t *, const size_t *, unsigned, const void *, void **
+        void *, void *, unsigned, const size_t *, const size_t *, const size_t *,
+        unsigned, const void *, void **
     ) noexcept nogil
     ctypedef int (*Read)(
         void *, void *, unsigned, size_t, size_t, void *, unsigned, const void *, void **
@@ -40,7 +41,9 @@ cdef extern from *:
     ctypedef int (*Finish)(void *) noexcept nogil
 
 #: The functions whose addresses a `Queue` takes, in this order.
-ENTRY_POINTS = ("clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clFinish")
+ENTRY_POINTS = (
+    "clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clFinish"
+)
 
 cdef enum:
     SET_ARGUMENT, ENQUEUE, READ, WRITE, FINISH
@@ -147,7 +150,7 @@ cdef class Queue:
         cdef int number
         for number in range(<int>FINISH + 1):
             self._entries[number] = <void *><size_t>addresses[number]
-        self._links, self._groups_per_launch = links, max(groups_per_launch, 1)
+        self._links, self._groups_per_launch = links, groups_per_launch or 1
         self.snapshots = []
 
     cdef int _bind(self, Kernel kernel, Argument *arguments, int count) except -1:
@@ -222,7 +225,7 @@ cdef class Queue:
         return call
 
     def enqueue(self, Call call not None, bint timed=False):
-        """Start a prepared launch. If it is `timed`, this returns the address of its event, to be released."""
+        """Start a prepared launch. If it is `timed`, returns the address of its event, to be released."""
         cdef void *event = NULL
         self._start(call.kernel, &call.grid, call.cost, &event if timed else NULL)
         return <size_t>event

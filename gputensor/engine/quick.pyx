@@ -4,11 +4,10 @@ Each takes the positional arguments of a call with no keywords. It returns the r
 then the usual way runs and raises whatever is due. Those that make views work wherever the values are.
 """
 
-cimport cython
 cimport numpy as cnp
 from libc.string cimport memset
 
-from gputensor.engine.dtypes cimport DTYPES, FLOAT64, INT64, ITEM_SIZES, UNSUPPORTED, code_of, scalar_code
+from gputensor.engine.dtypes cimport DTYPES, FLOAT64, INT64, UNSUPPORTED, code_of, scalar_code
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     SCALAR,
@@ -22,15 +21,13 @@ from gputensor.engine.handle cimport (
     view_of,
 )
 from gputensor.engine.graph cimport copy as copy_view
-from gputensor.engine.hosted cimport Survey, adopted, survey
+from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, intern, line, packed, permuted, regrouped
 from gputensor.engine.loops cimport Operand, assign, copied, read_operand
-from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport default_home, settings
 from gputensor.engine.storage cimport host_device, recordings
 
-from types import MethodType
 
 import numpy as np
 
@@ -41,7 +38,9 @@ cdef enum:
     MAX_DIMS = 64
 
 cdef object numpy_array = np.array
-cdef dict DTYPE_CODES = {float: FLOAT64, int: INT64, bool: 0, **{each.type: code for code, each in enumerate(DTYPES)}}
+cdef dict DTYPE_CODES = {
+    float: FLOAT64, int: INT64, bool: 0, **{each.type: code for code, each in enumerate(DTYPES)}
+}
 
 
 cdef inline Handle plain_array(tuple args):
@@ -149,7 +148,9 @@ def copy_method(*args):
 
 def flatten(*args):
     cdef Handle array = plain_array(args)
-    if array is None or len(args) > 1 or readable(array) == NULL or (array := copy_in_c_order(array, array.code)) is None:
+    if array is None or len(args) > 1 or readable(array) == NULL:
+        return None
+    if (array := copy_in_c_order(array, array.code)) is None:
         return None
     array.arrangement = line(array.arrangement.size)
     return array
@@ -174,7 +175,9 @@ cdef object filled(Layout layout, int code, object home, object value):
     if type(value) is int and value == 0:
         memset(array.stored.block.data, 0, array.stored.nbytes)
         return array
-    return array if read_operand(True if code == 0 and value == 1 else value, &operand) and assign(array, layout, 0, &operand) else None
+    if not read_operand(True if code == 0 and value == 1 else value, &operand):
+        return None
+    return array if assign(array, layout, 0, &operand) else None
 
 
 cdef object uniform(tuple args, object value):
@@ -224,7 +227,9 @@ def ones_like(*args):
 def full(*args):
     if len(args) == 2 and (type(args[1]) is float or type(args[1]) is int):
         return uniform((args[0], type(args[1])), args[1])
-    return uniform((args[0], args[2]), args[1]) if len(args) == 3 and args[2] is not None and type(args[1]) in (int, float) else None
+    if len(args) == 3 and args[2] is not None and type(args[1]) in (int, float):
+        return uniform((args[0], args[2]), args[1])
+    return None
 
 
 def arange(*args):
@@ -242,13 +247,19 @@ def array(*args):
     cdef Survey found
     cdef Handle source = plain_array(args)
     if source is not None:
-        return astype(source, source.kind if len(args) == 1 or args[1] is None else args[1]) if len(args) <= 2 else None
+        if len(args) > 2:
+            return None
+        return astype(source, source.kind if len(args) == 1 or args[1] is None else args[1])
     if not 1 <= len(args) <= 2 or (type(args[0]) is not list and type(args[0]) is not tuple) or recordings:
         return None
-    if len(args[0]) >= settings.min_device_size or dtype_code(args[-1] if len(args) == 2 else None, 0) == UNSUPPORTED:
+    if len(args[0]) >= settings.min_device_size:
+        return None
+    if dtype_code(args[-1] if len(args) == 2 else None, 0) == UNSUPPORTED:
         return None
     found = survey(args[:1], None, host_device)
-    if not found.at_hand or found.is_tracked or found.is_tagged or found.largest * len(found.arrays) >= settings.min_device_size:
+    if not found.at_hand or found.is_tracked or found.is_tagged:
+        return None
+    if found.largest * len(found.arrays) >= settings.min_device_size:
         return None
     first = args[0]
     for _ in range(MAX_DIMS):
@@ -272,7 +283,9 @@ def asarray(*args):
     cdef Handle source = plain_array(args)
     if source is None:
         return array(*args)
-    return source if len(args) == 1 or (len(args) == 2 and dtype_code(args[1], source.code) == source.code) else None
+    if len(args) == 1 or (len(args) == 2 and dtype_code(args[1], source.code) == source.code):
+        return source
+    return None
 
 
 def copy(*args):

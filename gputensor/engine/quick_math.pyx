@@ -31,7 +31,7 @@ from gputensor.engine.handle cimport (
     scalar_at,
     stored_view,
 )
-from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, line, packed, same_shape
+from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, packed, same_shape
 from gputensor.engine.loops cimport (
     RELEASES_GIL,
     WEAK_FLOAT,
@@ -63,7 +63,9 @@ cdef extern from *:
     #define SEARCH(dtype, largest, ...) \\
         ((largest) ? FUNCTIONS_OF(dtype)->argmax : FUNCTIONS_OF(dtype)->argmin)(__VA_ARGS__, NULL)
     """
-    void DOT(void *dtype, void *a, cnp.npy_intp a_step, void *b, cnp.npy_intp b_step, void *out, cnp.npy_intp n)
+    void DOT(
+        void *dtype, void *a, cnp.npy_intp a_step, void *b, cnp.npy_intp b_step, void *out, cnp.npy_intp n
+    )
     void SEARCH(void *dtype, bint largest, void *data, cnp.npy_intp n, cnp.npy_intp *index)
 
 
@@ -95,7 +97,9 @@ cdef inline char *run_of(Handle array, Py_ssize_t *step) except? NULL:
     cdef Layout layout = array.arrangement
     if not 0 < layout.size < RELEASES_GIL or not stays_on_host(layout.size, array.stored.home):
         return NULL
-    step[0] = ITEM_SIZES[array.code] * (1 if layout.contiguous else layout.steps[0] if layout.ndim == 1 else 0)
+    step[0] = ITEM_SIZES[array.code] * (
+        1 if layout.contiguous else layout.steps[0] if layout.ndim == 1 else 0
+    )
     return readable(array) if step[0] > 0 else NULL
 
 
@@ -220,7 +224,9 @@ def dot(*args):
     cdef Handle a = <Handle>args[0], b = <Handle>args[1]
     if a.arrangement.ndim + b.arrangement.ndim > 2:
         if a.arrangement.ndim + b.arrangement.ndim == 3 and not stays_on_host(max(a.size, b.size), None):
-            return run_in_numpy(np.dot, args, None) if leaves_to_blas(stored_view(a), stored_view(b)) else None
+            if leaves_to_blas(stored_view(a), stored_view(b)):
+                return run_in_numpy(np.dot, args, None)
+            return None
         return None
     home = joint_home(a.stored.home, b.stored.home)
     if not 2 <= a.arrangement.size < RELEASES_GIL or readable(a) == NULL or readable(b) == NULL:
@@ -304,7 +310,9 @@ def where(*args):
             if (<Handle>args[k + 1]).stored.home is not home or code not in (-1, (<Handle>args[k + 1]).code):
                 return None
             code = (<Handle>args[k + 1]).code
-    cdef char *mask = run_of(<Handle>args[0], &step) if code >= 0 and shape.contiguous and shape.ndim else NULL
+    cdef char *mask = NULL
+    if code >= 0 and shape.contiguous and shape.ndim:
+        mask = run_of(<Handle>args[0], &step)
     for k in range(2):
         if mask == NULL or not read_operand(args[k + 1], &choices[k]) or choices[k].data == NULL:
             return None
@@ -320,14 +328,19 @@ def where(*args):
     for place in range(shape.size):
         k = mask[place] == 0
         copy_element(
-            result.stored.block.data + place * step, choices[k].data + place * step * (not choices[k].is_scalar), step
+            result.stored.block.data + place * step,
+            choices[k].data + place * step * (not choices[k].is_scalar),
+            step,
         )
     return result
 
 
 @cython.nonecheck(False)
 cdef object joined(object parts, int rank, bint adds_axis):
-    """Gapless arrays of one dtype, end to end along their first axis or a new one. `rank` may be 0 for any."""
+    """Gapless arrays of one dtype, end to end along their first axis or a new one.
+
+    `rank` may be 0 for any.
+    """
     cdef Py_ssize_t lengths[MAX_AXES]
     cdef Py_ssize_t size = 0
     cdef Handle part, first

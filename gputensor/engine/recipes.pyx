@@ -4,8 +4,8 @@ A function that composes primitives spends its time on its arguments: checking t
 dtypes and views. That follows from the layouts and dtypes of its arrays and from its other arguments. So:
 
 1. Those make a key. There is none unless every array is on a device, and untracked.
-2. The second call with a key is traced (see `trace`). Each view in its steps and in its result is described by
-   the operand or the earlier result whose storage it lies in, and its offset from that.
+2. The second call with a key is traced (see `trace`). Each view in its steps and in its result is described
+   by the operand or the earlier result whose storage it lies in, and its offset from that.
 3. Later calls take the same steps on their own operands. Each step asks the router as usual.
 
 A function may be marked `@repeatable` if nothing else decides what it does. The implementations of NumPy's
@@ -20,12 +20,12 @@ from libc.math cimport copysign
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, scalar_code, scalar_data
 from gputensor.engine.graph cimport apply_on, shape_of
-from gputensor.engine.handle cimport BORROWED, INLINE, SCALAR, Handle, is_ours, owning, stored_view
+from gputensor.engine.handle cimport BORROWED, INLINE, Handle, is_ours, owning, stored_view
 from gputensor.engine.layout cimport Layout, as_shape_layout
 from gputensor.engine.liveness cimport claim
 from gputensor.engine.route cimport choose
 from gputensor.engine.settings cimport settings, wants_float_errors
-from gputensor.engine.storage cimport TensorStorage, View, is_tracked, new_view, recordings
+from gputensor.engine.storage cimport View, is_tracked, new_view, recordings
 from gputensor.engine.trace cimport is_tracing, noted_steps, tracer
 
 import functools
@@ -49,13 +49,17 @@ cdef enum:
 
 # The arguments that are equal only if they mean the same, given their type.
 cdef frozenset CONSTANTS = frozenset(
-    {int, bool, str, bytes, type(None), type(...), type, FunctionType, Layout, Loop, Op, Reduction, Device, np.ufunc}
+    {int, bool, str, bytes, type(None), type(...), type, FunctionType}
+    | {Layout, Loop, Op, Reduction, Device, np.ufunc}
     | {type(np._NoValue), *[type(np.dtype(letter)) for letter in "?bhilqBHILQefdFD"]}
 )
 
 
 cdef bint describe(object value, list key, list arrays, list views) except -1:
-    """Add an argument to a key, and its arrays to the operands. Returns False if a key cannot stand for it."""
+    """Add an argument to a key, and its arrays to the operands.
+
+    Returns False if a key cannot stand for it.
+    """
     cdef View view, other
     cdef Py_ssize_t place
     cdef int code, marks = -1
@@ -90,11 +94,14 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
         else:
             return False
         return True
-    if view.storage.backend is None or is_tracked(view.storage) or not view.layout.size or len(views) == MAX_OPERANDS:
+    if view.storage.backend is None or is_tracked(view.storage):
+        return False
+    if not view.layout.size or len(views) == MAX_OPERANDS:
         return False
     for place, other in enumerate(views):
         if other.storage is view.storage:
-            key += (place, view.offset * ITEM_SIZES[view.code] - other.offset * ITEM_SIZES[other.code], arrays[place] is value)
+            distance = view.offset * ITEM_SIZES[view.code] - other.offset * ITEM_SIZES[other.code]
+            key += (place, distance, arrays[place] is value)
             break
     is_whole = not view.offset and view.layout.size == view.storage.size
     key.append(marks << 10 | view.code << 5 | view.storage.code << 1 | is_whole)
@@ -107,7 +114,7 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
 
 @cython.final
 cdef class Part:
-    """A view, described by the `slot` that has its storage, and the bytes from that slot's own first element."""
+    """A view, given by the `slot` that has its storage, and the bytes from that slot's own first element."""
 
     cdef Py_ssize_t slot, distance
     cdef object dtype
@@ -163,7 +170,8 @@ cdef object template(object value, list arrays, list slots, dict last_uses, Py_s
             argument.place = place
             return argument
     part, view = Part(), value if type(value) is View else stored_view(value)
-    for place in range(len(slots) - 1, -1, -1):  # a step may return its operand, this time, in place of a copy
+    # From the end, since a step may return its operand, this time, in place of a copy.
+    for place in range(len(slots) - 1, -1, -1):
         slot = slots[place]
         if slot.storage is view.storage:
             break
@@ -244,7 +252,7 @@ cdef inline tuple views_in(object result):
 
 @cython.final
 cdef class Recipe:
-    """For each step: its function, the template of its arguments, and the slots that it is the last to use."""
+    """For each step: its function, the template of its arguments, and the slots it is the last to use."""
 
     cdef list steps
     cdef object result
@@ -252,11 +260,11 @@ cdef class Recipe:
     def __init__(self, list noted, result, list arrays, list views):
         cdef list slots = list(views), steps = []
         cdef dict last_uses = {}
-        cdef View view
         for number, (function, arguments, made) in enumerate(noted):
             if function is graph.elementwise:
                 function, arguments = Elementwise(*arguments), arguments[1]
-            steps.append((function, [template(each, arrays, slots, last_uses, number) for each in arguments], []))
+            templates = [template(each, arrays, slots, last_uses, number) for each in arguments]
+            steps.append((function, templates, []))
             for each in views_in(made):
                 if type(each) is not View or (<View>each).storage.backend is None:
                     raise Unrepeatable  # values in host memory can be read and changed unseen
@@ -281,7 +289,10 @@ cdef class Recipe:
                 for place in finished:
                     (<View>slots[place]).storage.let_go()
                     slots[place] = None
-                made = (<Elementwise>function).take(arguments) if type(function) is Elementwise else function(*arguments)
+                if type(function) is Elementwise:
+                    made = (<Elementwise>function).take(arguments)
+                else:
+                    made = function(*arguments)
                 for view in views_in(made):
                     view.storage.hold()
                     slots.append(view)

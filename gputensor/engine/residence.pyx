@@ -1,8 +1,8 @@
 """Bringing storages back to host memory, once a program has turned to small work on them.
 
-A launch takes microseconds where NumPy takes a fraction of one, so a loop over elements or short slices belongs
-on the host. Moving costs a wait, and on a GPU a transfer, so it is put off until the launches spent on
-small work would have paid for it. Any large operation starts the count again, and takes its operands back.
+A launch takes microseconds where NumPy takes a fraction of one, so a loop over elements or short slices
+belongs on the host. Moving costs a wait, and on a GPU a transfer, so it is put off until the launches spent
+on small work would have paid for it. Any large operation starts the count again, and takes its operands back.
 """
 
 cimport numpy as cnp
@@ -191,4 +191,6 @@ cpdef View copy_to_host(View view):
     if storage.state == PENDING and storage.node.kind == POSITIONS:
         indices = adopt(np.arange(storage.size, dtype=storage.dtype), host_device)
         return new_view(indices.storage, view.dtype, view.code, view.layout, view.offset)
-    return with_gaps(view) if view.layout.high - view.layout.low < 2 * view.layout.size else borrow(fetch(view))
+    if view.layout.high - view.layout.low < 2 * view.layout.size:
+        return with_gaps(view)
+    return borrow(fetch(view))

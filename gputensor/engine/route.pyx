@@ -1,7 +1,7 @@
 """The router: the one place that decides where an operation runs.
 
-An operation has operands, and an amount of *work*: the elements of its largest operand or of its result, unless
-its function knows better. Work under `min_device_size` is small. The first rule that applies decides:
+An operation has operands, and an amount of *work*: the elements of its largest operand or of its result,
+unless its function knows better. Work under `min_device_size` is small. The first rule that applies decides:
 
 1. It writes to memory that is held on the host: the host.
 2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host.

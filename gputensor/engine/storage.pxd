@@ -144,7 +144,9 @@ cdef TensorStorage new_storage(Py_ssize_t size, object dtype, int code, object h
 cdef TensorStorage on_host(Py_ssize_t size, object dtype, int code, object home)
 cdef TensorStorage alias(TensorStorage storage)
 cdef View new_view(TensorStorage storage, object dtype, int code, Layout layout, Py_ssize_t offset)
-cdef cnp.ndarray as_ndarray(Block block, object dtype, int code, Layout layout, Py_ssize_t offset, bint writeable)
+cdef cnp.ndarray as_ndarray(
+    Block block, object dtype, int code, Layout layout, Py_ssize_t offset, bint writeable
+)
 cdef Layout layout_in(cnp.ndarray array)
 cpdef View adopt(cnp.ndarray array, object home)
 cpdef View flat_view(TensorStorage storage)

@@ -27,7 +27,6 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
-from libc.string cimport memset
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, code_of
 from gputensor.engine.layout cimport (
@@ -237,9 +236,10 @@ cdef Pin pin(TensorStorage storage, Reason reason):
 cdef class Node:
     """An operation whose result will fill a storage, in the C-contiguous `layout`.
 
-    `op` is a `Loop`, whose inputs are scalars and views of that same shape; or a `Reduction`, which has a view
-    with the reduced axes appended to that shape, and perhaps a scalar divisor; or None. Then with no inputs each
-    element is its own flat index, and otherwise they are a table's first element and how far past it to look.
+    `op` is a `Loop`, whose inputs are scalars and views of that same shape; or a `Reduction`, which has a
+    view with the reduced axes appended to that shape, and perhaps a scalar divisor; or None. Then with no
+    inputs each element is its own flat index, and otherwise they are a table's first element and how far past
+    it to look.
 
     `weight` is an upper bound on the pending operations that it takes in, and `uses` counts the kernels that
     have worked it out without storing it. A write computes only the readers that are held, so a value that
@@ -569,7 +569,9 @@ cdef class View:
 
     def broadcast_to(self, shape):
         cdef Layout wanted = as_shape_layout(shape)
-        return self if same_shape(self.layout, wanted) else moved(self, stretched(self.layout, wanted), self.offset)
+        if same_shape(self.layout, wanted):
+            return self
+        return moved(self, stretched(self.layout, wanted), self.offset)
 
     def reshape(self, shape):
         """The view under a shape of equal size, or None where that takes a copy."""

@@ -38,7 +38,7 @@ cdef class Watch(Watcher):
     """The `Watcher` of a storage that is tracked, or that holds saved values.
 
     - `began_as_input`: whether it is an input, or was one until a tracked write.
-    - `is_argument`: whether `gt.grad` made it, to stand for an argument of the function that it differentiates.
+    - `is_argument`: whether `gt.grad` made it, to stand for an argument of the function it differentiates.
     - `spent`: for an input, each `backward` that has come here, with the step's serial. None until one has.
     """
 
@@ -146,8 +146,9 @@ cdef class Watch(Watcher):
         cdef bint from_tracked = is_tracked(value) and is_inexact(target.code)
         cdef bint is_recorded = from_tracked or is_tracked(target)
         cdef bint is_computed = watch is not None and watch.step is not None and watch.step.name is not None
-        if is_recorded and not (from_tracked or is_computed) and covers_storage(target, ITEM_SIZES[target.code]):
-            return watch.refill(target)
+        if is_recorded and not (from_tracked or is_computed):
+            if covers_storage(target, ITEM_SIZES[target.code]):
+                return watch.refill(target)
         if watch is not None and watch.spent is not None and (is_recorded or is_computed):
             raise GradientError(
                 "an input is being updated after backward(), but this write to it, or an earlier one, was "
@@ -258,7 +259,7 @@ cdef object loading(object value):
 
 
 def needed_rules(Step step not None, View gradient not None, dict wanted not None):
-    """For each of a step's rules that leads to a `wanted` step: the rule, its edges, and what to call it with.
+    """For each rule of a step that leads to a `wanted` step: the rule, its edges, and what to call it with.
 
     An edge is None for an operand whose gradient is not wanted. The rest are the values that the rule names,
     their dtypes in the operation, and for each edge the dtype, layout and home of its view.

@@ -1,8 +1,8 @@
 """Noting the steps that a function takes, so that `recipes` can repeat them without the function.
 
-A step is a call of a few engine functions, such as `elementwise` and `store`, or of one that is marked `@step`.
-It takes and returns views. Anything else that a later call might have to do again, or might do otherwise,
-spoils the trace: a read of values, a warning, a primitive outside a step.
+A step is a call of a few engine functions, such as `elementwise` and `store`, or of one that is marked
+`@step`. It takes and returns views. Anything else that a later call might have to do again, or might do
+otherwise, spoils the trace: a read of values, a warning, a primitive outside a step.
 """
 
 import warnings

@@ -1,7 +1,8 @@
 """A ufunc call with no keywords, other than one `out`: most calls, so every nanosecond counts.
 
-Its operands are our arrays, ndarrays and numbers. In host memory it runs NumPy's inner loop, and on a device it
-records a node. It declines whatever else there is, and `dispatch` then takes the long way, which also raises.
+Its operands are our arrays, ndarrays and numbers. In host memory it runs NumPy's inner loop, and on a device
+it records a node. It declines whatever else there is, and `dispatch` then takes the long way, which also
+raises.
 """
 
 cimport cython
@@ -15,13 +16,11 @@ from gputensor.engine.dtypes cimport (
     INT64,
     UNSUPPORTED,
     code_of,
-    is_integer,
     make_scalar,
 )
 from gputensor.engine.graph cimport apply_on
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
-    INLINE,
     WRITEABLE,
     home_of,
     owning,
@@ -88,8 +87,9 @@ cdef inline bint is_modest(Operand *operand) noexcept:
 
 cdef inline object as_operand(object value):
     """An ndarray of one of our dtypes as one of our arrays, to read now. Anything else passes through."""
-    if cnp.PyArray_CheckExact(value) and code_of(<object>cnp.PyArray_DESCR(<cnp.ndarray>value)) != UNSUPPORTED:
-        return owning(borrow(<cnp.ndarray>value))
+    if cnp.PyArray_CheckExact(value):
+        if code_of(<object>cnp.PyArray_DESCR(<cnp.ndarray>value)) != UNSUPPORTED:
+            return owning(borrow(<cnp.ndarray>value))
     return value
 
 
@@ -190,7 +190,9 @@ cdef class Ufunc:
             kinds = [DTYPES[kind] if kind < WEAK_INT else WEAK_TYPES[kind - WEAK_INT] for kind in kinds]
             self.loops[place] = hooks.plain_loop(self.ufunc, tuple(kinds))
             return self.on_device(a, b, out, as_operator)
-        if loop is None or shape is None or not shape.size or (out is not None and out.code != code_of(loop.dtype)):
+        if loop is None or shape is None or not shape.size:
+            return None
+        if out is not None and out.code != code_of(loop.dtype):
             return None
         home = host_device if out is None else view_of(out).storage.home
         for place in range(self.count):
@@ -204,7 +206,9 @@ cdef class Ufunc:
                 operands[place].data = readable(<Handle>operands[place].array)
             dtype = loop.inputs[place]
             code = code_of(dtype)
-            if operands[place].kind == code or (operands[place].kind >= WEAK_INT and convert_number(&operands[place], code)):
+            if operands[place].kind == code or (
+                operands[place].kind >= WEAK_INT and convert_number(&operands[place], code)
+            ):
                 inputs[place] = make_scalar(operands[place].data, code)
             else:
                 try:

@@ -92,7 +92,10 @@ cdef class Work:
         return allocated(layout, dtype, self.backend, self.home)
 
     def target(self, View view not None):
-        """An operand that the primitive will change. Ask for it first: inputs in its storage are then copied."""
+        """An operand that the primitive will change.
+
+        Ask for it first: inputs in its storage are then copied.
+        """
         refuse_tracked(view)
         if self.backend.device is not host_device and localize(view, self.backend) is not view:
             raise ReplayError("a kernel cannot write to a host array that a CommandBuffer is recording.")

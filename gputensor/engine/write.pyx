@@ -19,7 +19,7 @@ from gputensor.engine.evaluate cimport (
     snapshot,
     whole,
 )
-from gputensor.engine.formula cimport Formula, constant, reading
+from gputensor.engine.formula cimport Formula, constant
 from gputensor.engine.fuse cimport MAX_RESULTS, fuse_values
 from gputensor.engine.dtypes cimport ITEM_SIZES, scalar_code
 from gputensor.engine.graph cimport cast_loop
@@ -125,7 +125,7 @@ cdef bint conflicts(Formula formula, View target, bint repeats) except -1:
 
 
 cdef View last_writers(View view, Layout target):
-    """Along an axis where the target's stride is zero every index is one element, and the last value stays."""
+    """Along an axis of stride zero in the target, every index is one element, and the last value stays."""
     cdef Axes axes
     cdef Py_ssize_t offset = view.offset
     cdef int axis
@@ -146,7 +146,8 @@ cdef Formula formula_with(Backend backend, View target, View value, list compani
         for each in companions:
             values.append(whole(each))
             dtypes.append(each.dtype)
-        if (formula := fuse_values(backend, target.layout, values, dtypes, companions, True, blockers)) is not None:
+        formula = fuse_values(backend, target.layout, values, dtypes, companions, True, blockers)
+        if formula is not None:
             return formula
         for each in blockers:
             compute(each)
@@ -172,10 +173,14 @@ cdef int store_on_device(Backend backend, View target, object operand) except -1
     if storage.state == PENDING and not covers_storage(target, ITEM_SIZES[target.code]):
         compute(storage)
     if value is None:
-        formula = constant(on_host_as(operand, target)[()] if scalar_code(operand) != target.code else operand,
-                           target.layout)
+        formula = constant(
+            on_host_as(operand, target)[()] if scalar_code(operand) != target.code else operand, target.layout
+        )
     else:
-        if companions and not repeats and value.storage.state == PENDING and is_among(value.storage, companions):
+        if (
+            companions and not repeats
+            and value.storage.state == PENDING and is_among(value.storage, companions)
+        ):
             if target.code == value.code == value.storage.code and coincide(value, whole(value.storage)):
                 stored = value.storage
                 companions = [each for each in companions if each is not stored]
@@ -188,7 +193,10 @@ cdef int store_on_device(Backend backend, View target, object operand) except -1
                 formula = formula_with(backend, target, snapshot(value, backend), companions)
     if stored is not None and stored.state == PENDING:
         copy = new_node(LOOP, cast_loop(stored.dtype), (target,), stored.node.layout, 3)
-    launch(backend, formula, [target, *[whole(each) for each in companions]], None if copy is None else stored, copy)
+    launch(
+        backend, formula, [target, *[whole(each) for each in companions]],
+        None if copy is None else stored, copy,
+    )
     storage.has_readers = copy is not None
     return 0
 
@@ -212,7 +220,10 @@ cdef int store_on_host(View target, object value) except -1:
 
 
 cdef int write_back(View target, View copy) except -1:
-    """Upload a copy that `with_gaps` made of a view on a device, and that has changed since. Needs the lock."""
+    """Upload a copy that `with_gaps` made of a view on a device, and that has changed since.
+
+    Needs the lock.
+    """
     target.storage.backend.upload(span_of(target), span_of(copy).array())
     return 0
 
@@ -240,7 +251,9 @@ cdef int write(View target, object value, View view) except -1:
             if backend.device is host_device or is_held_on_host(storage):
                 return store_on_host(target, value)
             to_device(target, backend)
-        if view is not None and (storage.backend is not backend or not backend.has_float64 and is_in_doubles(view)):
+        if view is not None and (
+            storage.backend is not backend or not backend.has_float64 and is_in_doubles(view)
+        ):
             value = borrow(on_host_as(value, target))  # the target's kernels cannot read it as it is
             view = fitted(value, target.layout)
         backend = storage.backend
@@ -269,7 +282,7 @@ cdef int write(View target, object value, View view) except -1:
             return 0
         compute(storage)
         copy = new_view(alias(storage), target.dtype, target.code, target.layout, target.offset)
-        in_transfer = pin(storage, IN_TRANSFER)
+        _in_transfer = pin(storage, IN_TRANSFER)
     finally:
         engine_lock.give()
     backend.upload(copy, data)
@@ -304,7 +317,7 @@ cpdef store(View target, object value):
 
 
 def store_together(targets, values):
-    """Write new values, which may be made from any of the targets, to targets of their one shape, in one launch.
+    """Write new values, perhaps made from any of the targets, to targets of their one shape, in one launch.
 
     The targets must not overlap. A value that nothing holds fuses into the launch, and is then invalid.
     """
@@ -323,7 +336,7 @@ def store_together(targets, values):
             for each, value in zip(written, sources, strict=True):
                 store(each, value)
             return
-        # A loop of these would otherwise send small targets to the host, only for its next round to fetch them.
+        # A loop of these would otherwise send small targets to the host, and its next round fetch them.
         backend.small_streak = 0
         sources = [to_device(each, backend) for each in sources]
         for each in written:
