@@ -12,15 +12,18 @@ from gputensor.autograd.algebra import widened
 from gputensor.autograd.sums import Sum, fitted, private_copy, zeros
 from gputensor.core.errors import GradientError, NoGradient
 from gputensor.core.gradient_mode import enabled, internal, no_grad, setting
+from gputensor.core.operation import loop_of
+from gputensor.core.ops import ADD
 from gputensor.core.rules import IDENTITY, Rule, rule_of
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import as_tensor, own
 from gputensor.engine import graph, hooks, tape
-from gputensor.engine.lock import lock
+from gputensor.engine.backflow import Keeper, apply_rules
 from gputensor.engine.recipes import repeatable
 from gputensor.engine.recording import recordings
+from gputensor.engine.route import least_large_size
 from gputensor.engine.steps import Edge, Saved, Spent, Step, ancestors
-from gputensor.engine.storage import TensorStorage, View
+from gputensor.engine.storage import View
 from gputensor.replay import replayed
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.creators import tensor_of
@@ -127,17 +130,11 @@ def _run_rule(rule: Rule, values: list[Any], dtypes: Any, shape: Any, wanted: li
     return [each and fitted(gradient, *each) for gradient, each in zip(gradients, wanted, strict=True)]
 
 
-def _apply_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
-    """Pass a gradient on to a step's operands, untracked."""
-    for rule, edges, values, dtypes, wanted in tape.needed_rules(step, g._view, sums):
-        gradients = _runner(rule)(values, dtypes, step.rule_shape, wanted)
-        for edge, gradient in zip(edges, gradients, strict=True):
-            if edge:
-                sums[edge.step].add_fitted(edge.place, gradient)
+_apply_rules = partial(apply_rules, _runner)
 
 
 def _apply_tracked_rules(step: Step, g: TensorBuffer, sums: dict[Step, Sum]) -> None:
-    """The same, for a gradient that will itself be differentiated."""
+    """Pass a gradient that will itself be differentiated on to a step's operands."""
     for operands, rule in step.rules:
         wanted = [name for name in operands if name in step.edges and step.edges[name].step in sums]
         if not wanted:
@@ -168,8 +165,8 @@ def _undo_write(step: Step, total: Sum, sums: dict[Step, Sum]) -> None:
 
 def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step], visit: Callable[[Step, Sum], None]) -> None:
     """Visit each of these steps, which are given oldest first, with its finished gradient, newest first."""
-    sums = {step: Sum(step) for step in steps}
-    apply_rules = _apply_tracked_rules if enabled.get() else _apply_rules
+    sums = dict(zip(steps, map(Sum, steps), strict=True))
+    pass_on: Callable[..., None] = _apply_tracked_rules if enabled.get() else _apply_rules
     users_hooks, users_context = _hooks.get(), copy_context()
     with np.errstate(all="ignore"), setting(internal, True):
         if root.step in sums:
@@ -182,7 +179,7 @@ def flow(root: Edge, seed: TensorBuffer, steps: Collection[Step], visit: Callabl
             if step.target is not None:
                 _undo_write(step, total, sums)
             elif step.rules:
-                apply_rules(step, total.total(), sums)
+                pass_on(step, total.total(), sums)
 
 
 @no_grad()
@@ -193,6 +190,14 @@ def _call_hook(hook: Hook, step: Step, total: Sum) -> None:
 
 def seed_for(output: TensorBuffer, gradient: Any) -> TensorBuffer:
     """The gradient of the output itself: a copy of what was given, or ones."""
+    backend = output._view.storage.backend
+    if gradient is None and output.size == 1 and backend is not None and backend.patience:
+        # It is made beside the output, since a rule has no recipe for an operand in host memory.
+        first = graph.positions((least_large_size() or 1,), backend.device).strided(
+            output.shape, output.element_strides
+        )
+        loop = loop_of(ADD, (output.dtype,) * 2, output.dtype)
+        return own(graph.elementwise(loop, (first, output.dtype.type(1))))
     if gradient is None:
         return own(graph.fill(output.dtype.type(1), output.shape, output._view.storage.home))
     seed = as_tensor(gradient)
@@ -203,27 +208,14 @@ def seed_for(output: TensorBuffer, gradient: Any) -> TensorBuffer:
     return own(graph.copy(seed._view, output.dtype, home=output._view.storage.home))
 
 
-def _keep(step: Step, total: Sum, taken: set[TensorStorage], first_values: dict[int, Step]) -> None:
-    """Add a step's gradient to the `grad` of its array, if that is alive. No two arrays share one.
-
-    An input that was refilled has several steps. `first_values` has its oldest in this graph, by its id.
-    """
-    owner = step.owner()
-    if owner is None or (watcher := owner._view.storage.tape) is None:
-        return
-    if step is not (first_values.get(id(owner)) if watcher.began_as_input else watcher.step):
-        return
-    g = total.total()
+def _keep(owner: Any, step: Step, g: TensorBuffer, may_take: bool) -> None:
+    """Add a step's gradient to the `grad` of its array, which `may_take` its memory if it has none."""
     if recordings:
         replayed.before_adding(owner)
     if owner._grad is not None:
-        np.add(owner._grad, g, out=owner._grad)  # type: ignore[call-overload]
-        return
-    view = g._view
-    fits = tape.is_whole(view) and view.layout.canonical is step.place.layout.canonical and g._writeable
-    is_free = view.storage not in taken and not step.target
-    owner._grad = own(view) if fits and is_free and g.dtype == step.place.dtype else private_copy(step, g)
-    taken.add(owner._grad._view.storage)
+        np.add(owner._grad, g, out=owner._grad)
+    else:
+        owner._grad = own(g._view) if may_take else private_copy(step, g)
 
 
 def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
@@ -237,19 +229,9 @@ def _backward(output: TensorBuffer, gradient: Any, retain_graph: bool) -> None:
     for step in steps:  # before any gradient changes
         step.check_saved()
     replayed.before_backward(steps)
-    spent = Spent(() if retain_graph else steps)
-    taken: set[TensorStorage] = set()
-    first_values = {id(step.owner()): step for step in reversed(steps) if step.name is None}
-
-    def visit(step: Step, total: Sum) -> None:
-        if (owner := step.owner()) is not None:
-            with lock:
-                _keep(step, total, taken, first_values)
-                if step.name is None:
-                    tape.watch_of(owner._view.storage).spend(spent, step)
-
+    keeper = Keeper(steps, Spent(() if retain_graph else steps), _keep)
     with no_grad():
-        flow(root, seed_for(output, gradient), steps, visit)
+        flow(root, seed_for(output, gradient), steps, keeper)
     replayed.after_backward()
 
 

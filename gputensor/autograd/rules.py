@@ -23,9 +23,11 @@ from gputensor.dispatch.registry import F
 from gputensor.engine import graph, placement, tape
 from gputensor.engine.recipes import repeatable
 from gputensor.engine.storage import View
+from gputensor.engine.trace import step
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_Rules = tuple[tuple[tuple[str, ...], Rule], ...]
 
 _ZERO = rule_of(lambda: None)
 
@@ -52,6 +54,7 @@ def reduction_rule(*keys: str | Op) -> Callable[[F], F]:
 
 
 is_tracked = tape.any_tracked
+_note = step(tape.note_call)
 
 
 def _home(values: Iterable[Any]) -> Device | None:
@@ -64,7 +67,7 @@ class Differentiable(Generic[P, R]):
     def __init__(self, name: str, function: Callable[P, R]) -> None:
         self._name, self._function = name, repeatable(function)
         #: By the names of the tracked arguments, the rules that give their gradients.
-        self._needed: dict[tuple[str, ...], list[tuple[tuple[str, ...], Rule]]] = {}
+        self._needed: dict[tuple[str, ...], _Rules] = {}
         self._rules: dict[tuple[str, ...], Rule] = {}
         functools.update_wrapper(self, function)
 
@@ -85,12 +88,12 @@ class Differentiable(Generic[P, R]):
             args = tuple(bound.arguments.values())
         return dict(zip(names, tape.as_views(args), strict=True))
 
-    def _rules_for(self, tracked: tuple[str, ...]) -> list[tuple[tuple[str, ...], Rule]]:
+    def _rules_for(self, tracked: tuple[str, ...]) -> _Rules:
         if tracked not in self._needed:
             rules = [(names, rule) for names, rule in self._rules.items() if {*names} & {*tracked}]
             if {*tracked}.difference(*(names for names, _ in rules)):
                 raise NoGradient(self._name)
-            self._needed[tracked] = rules
+            self._needed[tracked] = tuple(rules)
         return self._needed[tracked]
 
     def gradient(self, *operands: str, once: bool = False) -> Callable[[F], F]:
@@ -120,9 +123,8 @@ class Differentiable(Generic[P, R]):
                 return returned  # type: ignore[no-any-return]
             if not tape.is_new_whole(view, values):
                 view = graph.copy(view)
-        step = tape.note(self._name, view, values, rules)
-        if isinstance(returned, tuple) and step.needs_result:
-            step.values["others"] = tape.saving(tape.as_views(others))
+        further = tape.as_views(others) if isinstance(returned, tuple) else None
+        _note(self._name, view, self._names, tuple(values.values()), rules, further)
         first = view if type(first) is View else own(view)._named_after(first)
         if not isinstance(returned, tuple):
             return first  # type: ignore[return-value]

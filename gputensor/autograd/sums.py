@@ -13,6 +13,7 @@ from gputensor.core.device import BEST, Device
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.dispatch.operands import as_tensor, own, positions
 from gputensor.engine import graph
+from gputensor.engine.backflow import Total
 from gputensor.engine.layout import Layout, layout_of, may_repeat
 from gputensor.engine.steps import Place, Step
 from gputensor.tensor.buffer import TensorBuffer
@@ -82,26 +83,18 @@ def _rearranged(g: Any, place: Place, whole: Place) -> TensorBuffer:
     return stored.transpose(np.argsort(wanted.order).tolist())
 
 
-class Sum:
+class Sum(Total):
     """While every view covers the storage, the sum is a formula. After a part, it is added to in place."""
 
-    _total: Any = None
-    #: Whether the total is laid out as the step's values, and nothing else holds it.
-    is_private = False
-
-    def __init__(self, step: Step) -> None:
-        self._step, self._whole = step, _widened(step.place)
-
-    def total(self) -> TensorBuffer:
-        return self.writeable() if self._total is None else self._total
+    __slots__ = ()
 
     def writeable(self) -> TensorBuffer:
         """The total, to be changed in place."""
         if not self.is_private:
-            step, total, dtype = self._step, self._total, self._whole.dtype
-            self._total = zeros(step, dtype) if total is None else private_copy(step, total, dtype)
+            step, total, dtype = self.step, self.value, _widened(self.step.place).dtype
+            self.value = zeros(step, dtype) if total is None else private_copy(step, total, dtype)
             self.is_private = True
-        return self._total
+        return self.value
 
     def part(self, place: Place) -> TensorBuffer:
         """The writeable view of the total that belongs to a view of the step's values."""
@@ -110,26 +103,24 @@ class Sum:
 
     def take(self, other: "Sum") -> None:
         """Add the total of a later step of the same storage, which has no more use for it."""
-        if self._total is not None:
-            other.add(self._step.place, self._total)
-        self._total, self.is_private = other._total, other.is_private
+        if self.value is not None:
+            other.add(self.step.place, self.value)
+        self.value, self.is_private = other.value, other.is_private
 
     def add(self, place: Place, gradient: Any) -> None:
         """Add the gradient of a view. None is zero."""
-        self.add_fitted(place, fitted(gradient, place.dtype, place.layout, self._step.home))
+        self.add_fitted(place, fitted(gradient, place.dtype, place.layout, self.step.home))
 
-    def add_fitted(self, place: Place, g: Any) -> None:
-        """`add`, for a gradient that is `fitted` to the view."""
-        if g is None:
-            return
-        whole = self._whole
-        if place == whole:
-            self._total, self.is_private = g if self._total is None else _array(self._total + g), False
-            return
+    def add_whole(self, g: Any) -> None:
+        """Add a gradient in the shape of the step's values."""
+        self.value, self.is_private = g if self.value is None else _array(self.value + g), False
+
+    def add_part(self, place: Place, g: Any) -> None:
+        """`add_fitted`, for any view but the step's own."""
+        whole = _widened(self.step.place)
         dtype, layout, offset = place = _widened(Place(place.dtype, _distinct(place.layout), place.offset))
         if dtype == whole.dtype and layout.size == whole.layout.size and layout.dense and not offset:
-            g = _rearranged(g, place, whole)
-            self._total, self.is_private = g if self._total is None else _array(self._total + g), False
+            self.add_whole(_rearranged(g, place, whole))
         elif may_repeat(layout):
             count = whole.layout.size * whole.dtype.itemsize // dtype.itemsize
             index = positions((count,), g)

@@ -1,4 +1,4 @@
-"""What every function does with its arguments and its result."""
+"""What every function does with its arguments."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,14 +11,12 @@ from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported
 from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.core.operation import Op, loop_of
 from gputensor.dispatch import array_likes
-from gputensor.engine import evaluate, graph, placement
+from gputensor.engine import graph, placement
 from gputensor.engine.aliases import Operand, Order, Shape
 from gputensor.engine.handle import own as own
 from gputensor.engine.handle import scalar_if_0d as scalar_if_0d
-from gputensor.engine.layout import describe
 from gputensor.engine.storage import View
 from gputensor.engine.trace import warn
-from gputensor.engine.write import store
 from gputensor.tensor.buffer import TensorBuffer
 
 #: A TensorBuffer, an ndarray, a scalar or nested sequences.
@@ -144,38 +142,3 @@ def gather(table: TensorBuffer, distances: TensorBuffer) -> TensorBuffer:
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     """An `axis` argument as distinct, non-negative axes. None is all of them."""
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)  # type: ignore[arg-type]
-
-
-def check_writeable(target: Any, what: str = "assignment destination") -> None:
-    if not (target._writeable if isinstance(target, TensorBuffer) else target.flags.writeable):
-        raise ValueError(f"{what} is read-only")
-
-
-def write(target: Any, value: Operand) -> None:
-    """Broadcast, cast and write a value to a TensorBuffer or an ndarray."""
-    check_writeable(target)
-    if isinstance(target, TensorBuffer):
-        warn_if_discarding(value.dtype, target.dtype)
-        store(target._view, value)
-    else:
-        target[...] = evaluate.read(value) if isinstance(value, View) else value
-
-
-def deliver(result: TensorBuffer, out: Out = None, casting: Any = "same_kind") -> Any:
-    """Return a new result, or write it to `out` and return that."""
-    if isinstance(out, tuple):
-        (out,) = out
-    if out is None:
-        return scalar_if_0d(result)
-    if not isinstance(out, (TensorBuffer, np.ndarray)):
-        raise TypeError(f"out must be an array, not {type(out).__name__}")
-    if out.shape != result.shape:
-        raise ValueError(
-            f"out has shape {describe(out.shape)}, but the result has shape {describe(result.shape)}"
-        )
-    if not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(
-            f"Cannot cast the result from {result.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
-        )
-    write(out, result._view)
-    return out

@@ -12,17 +12,9 @@ from gputensor.core.operation import Loop, loop_of
 from gputensor.core.ops import COPY, UFUNCS, WHERE
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.comparisons import COMPARISONS, within_range
-from gputensor.dispatch.operands import (
-    ArrayLike,
-    as_mask,
-    as_tensor,
-    check_writeable,
-    own,
-    scalar_if_0d,
-    warn_if_discarding,
-    write,
-)
+from gputensor.dispatch.operands import ArrayLike, as_mask, as_tensor, own, scalar_if_0d, warn_if_discarding
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import check_writeable, write
 from gputensor.engine import graph, hosted, placement
 from gputensor.engine import layout as layouts
 from gputensor.engine.aliases import Operand, Order, Shape

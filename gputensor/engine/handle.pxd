@@ -46,6 +46,7 @@ cdef PyTypeObject *array_type
 
 cdef View stored_view(Handle array)
 cdef View view_of(Handle array)
+cdef Extras extras_of(Handle array)
 cdef Handle owning(View view)
 cdef Handle deriving(Handle array, Layout layout, Py_ssize_t offset)
 cdef Handle in_host_memory(Layout layout, object dtype, int code, object home)

@@ -36,6 +36,7 @@ from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.layout cimport NO_AXES, Axes, Layout, intern
 from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, read_operand
 from gputensor.engine.picking cimport put_values, take_rows
+from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport View, host_device, moved, recordings
@@ -250,10 +251,10 @@ cdef int set_item(Handle array, object key, object value) except -1:
         selection = select(layout, key, &axes, &offset)
         if array.arrangement is not layout:  # a slice's bound has reshaped it
             return set_item(array, key, value)
+        if is_ours(value) and home_of(<Handle>value) is not array.stored.home:
+            joint_home(array.stored.home, home_of(<Handle>value))  # which raises for two devices
         is_known = read_operand(value, &operand)
         data = writable(array)
-        if is_known and operand.array != NULL and home_of(<Handle>value) is not array.stored.home:
-            data = data if home_of(<Handle>value) is host_device else NULL
         if selection != NOT_BASIC:
             layout = intern(axes.count, axes.lengths, axes.steps) if axes.count else NO_AXES
             if data != NULL and stays_on_host(layout.size, array.stored.home):

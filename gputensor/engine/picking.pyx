@@ -5,7 +5,7 @@ Nothing here runs Python code between finding an address and using it, so no oth
 
 cimport cython
 cimport numpy as cnp
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from gputensor.engine.dtypes cimport BOOL, INT64, ITEM_SIZES, UINT64, code_of, copy_element
 from gputensor.engine.handle cimport CHANNELS_LAST, SCALAR, in_host_memory, is_ours, readable, writable
@@ -108,8 +108,11 @@ cdef inline void move_picked(
     while place + WORD <= picks.size:
         memcpy(&word, picks.data + place, WORD)
         if word == ALL_TRUE and picks.stride == run_step == nbytes:
-            move_one(table + place * nbytes, run, WORD * nbytes, reads)
-            run += WORD * nbytes
+            index = place
+            while place + 2 * WORD <= picks.size and memcmp(picks.data + place + WORD, &word, WORD) == 0:
+                place += WORD
+            move_one(table + index * nbytes, run, (place + WORD - index) * nbytes, reads)
+            run += (place + WORD - index) * nbytes
         elif word:
             for lane in range(place, place + WORD):
                 if picks.data[lane]:

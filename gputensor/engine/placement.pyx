@@ -33,14 +33,22 @@ from gputensor.engine import hooks, recording
 
 cnp.import_array()
 
+# The device that a home of None has been found to stand for, unless that is the host.
+cdef object best = None
+
 
 cpdef object joint_home(object first, object second):
     """The device of a result whose operands belong to these two. The host gives way to any other."""
+    global best
     if first is second or second is host_device:
         return first
     if first is host_device:
         return second
-    first, second = resolve(first), resolve(second)
+    if best is not None and (first is None and second is best or second is None and first is best):
+        return best
+    is_open, first, second = (first is None, second is None), resolve(first), resolve(second)
+    if first is second and True in is_open and first.kind != "host":
+        best = first
     if first is not second and host_device not in (first, second):
         raise DeviceError(
             f"the operands are on two devices, {first} ({first.name}) and {second} ({second.name}). "

@@ -117,6 +117,11 @@ cdef class Pool:
         cdef Buffer buffer = self._buffers.get(id(mem))
         return None if buffer is None or buffer.lease == NULL else <Lease>buffer.lease
 
+    def idle_size(self, mem):
+        """The bytes of a buffer that is idle in this pool. For any other, 0."""
+        cdef Buffer buffer = self._buffers.get(id(mem))
+        return 0 if buffer is None or buffer.lease != NULL else buffer.nbytes
+
     def drop_idle(self, wait):
         """Forget the idle buffers, once `wait()` has returned: one over host memory takes that with it."""
         cdef Buffer buffer

@@ -45,6 +45,7 @@ cdef class Queue:
     cdef readonly unsigned long long launches
     cdef public unsigned long long batch
     cdef public object observer
+    cdef list noted
 
     cdef int submit(self, Kernel kernel, Grid *grid, Argument *arguments, int count, size_t cost) except -1
     cpdef forget(self, list snapshots)

@@ -143,6 +143,7 @@ cdef class Queue:
 
     `links` is the back end's live table of shared buffers. `groups_per_launch` work-groups count as one more
     launch against `countdown`. `observer`, if set, is there for `attend` to call: tests use it.
+    While `noted` is a list, launches are added to it, for `binding`. A transfer or a wait ends that.
     """
 
     def __init__(self, queue, addresses, dict links not None, size_t groups_per_launch):
@@ -196,7 +197,7 @@ cdef class Queue:
         cdef list values
         if not grid.groups:
             return 0
-        if not (self._links or recordings or self.observer is not None or get_value(profiles)):
+        if self.noted is None and not (self._links or recordings or self.observer or get_value(profiles)):
             self._bind(kernel, arguments, count)
             return self._start(kernel, grid, cost, NULL)
         values = [
@@ -207,6 +208,8 @@ cdef class Queue:
         ]
         groups = tuple([grid.items[axis] // (grid.group[axis] or 1) for axis in range(grid.rank)])
         size = tuple([grid.group[axis] for axis in range(grid.rank)]) if grid.group[0] else None
+        if self.noted is not None:
+            self.noted.append((kernel, groups, size, values))
         self.attend(kernel, groups, size, values)
         return 0
 
@@ -242,6 +245,7 @@ cdef class Queue:
         cdef void *address = &into[0]
         cdef int status
         cdef list earlier = self.snapshots[:]
+        self.noted = None
         with nogil:
             status = (<Read>self._entries[READ])(
                 self._raw, handle, 1, start, into.shape[0], address, 0, NULL, NULL
@@ -254,6 +258,7 @@ cdef class Queue:
         """Copy to a buffer without waiting, from a snapshot that is kept in `snapshots`."""
         cdef bytearray snapshot = bytearray(data)
         cdef void *handle = <void *><size_t>mem.int_ptr
+        self.noted = None
         self.countdown -= 1 + len(snapshot) // BYTES_PER_LAUNCH
         if self.countdown < 0:
             self.catch_up()
@@ -264,10 +269,15 @@ cdef class Queue:
         if status:
             self.failure("clEnqueueWriteBuffer", status, f"copy {len(snapshot):,} bytes to the device")
 
+    def stop_noting(self):
+        """Say that what is being `noted` is more than launches."""
+        self.noted = None
+
     def drain(self):
         """Wait for all that was enqueued. Ctrl-C cannot end this wait."""
         cdef int status
         cdef list earlier = self.snapshots[:]
+        self.noted = None
         with nogil:
             status = (<Finish>self._entries[FINISH])(self._raw)
         if status:

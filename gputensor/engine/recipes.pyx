@@ -9,7 +9,8 @@ dtypes and views. That follows from the layouts and dtypes of its arrays and fro
 3. Later calls take the same steps on their own operands. Each step asks the router as usual.
 
 A function may be marked `@repeatable` if nothing else decides what it does. The implementations of NumPy's
-functions are, and so are the bodies and rules of differentiable ones.
+functions are, and so are the bodies and rules of differentiable ones. One that is marked as one that `tracks`
+has recipes for tracked operands too: each step is then taken with gradients on or off, as it was.
 """
 
 cimport cython
@@ -34,6 +35,7 @@ from types import FunctionType
 import numpy as np
 
 from gputensor.core.device import Device
+from gputensor.core.gradient_mode import enabled
 from gputensor.core.operation import Loop, Op
 from gputensor.core.reduction import Reduction
 from gputensor.engine import graph
@@ -53,9 +55,10 @@ cdef frozenset CONSTANTS = frozenset(
     | {Layout, Loop, Op, Reduction, Device, np.ufunc}
     | {type(np._NoValue), *[type(np.dtype(letter)) for letter in "?bhilqBHILQefdFD"]}
 )
+cdef object TRACKED = object(), is_enabled = enabled
 
 
-cdef bint describe(object value, list key, list arrays, list views) except -1:
+cdef bint describe(object value, list key, list arrays, list views, bint tracks) except -1:
     """Add an argument to a key, and its arrays to the operands.
 
     Returns False if a key cannot stand for it.
@@ -79,13 +82,15 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
         if isinstance(value, tuple) or kind is list:
             key.append(len(value))
             for item in value:
-                if len(key) > 16 * MAX_OPERANDS or not describe(item, key, arrays, views):
+                if len(key) > 16 * MAX_OPERANDS or not describe(item, key, arrays, views, tracks):
                     return False
         elif kind is slice:
-            return describe((value.start, value.stop, value.step), key, arrays, views)
+            return describe((value.start, value.stop, value.step), key, arrays, views, tracks)
         elif kind is float:
             key += (value, copysign(1, value))
             return value == value
+        elif kind is Device:  # whose own hash is slow
+            key.append(id(value))
         elif kind in CONSTANTS:
             key.append(value)
             return kind is not FunctionType or value.__closure__ is None
@@ -94,8 +99,12 @@ cdef bint describe(object value, list key, list arrays, list views) except -1:
         else:
             return False
         return True
-    if view.storage.backend is None or is_tracked(view.storage):
+    if view.storage.backend is None:
         return False
+    if is_tracked(view.storage):
+        if not tracks:
+            return False
+        key.append(TRACKED)
     if not view.layout.size or len(views) == MAX_OPERANDS:
         return False
     for place, other in enumerate(views):
@@ -212,11 +221,9 @@ cdef object instance(object value, list arrays, list slots):
     view = new_view(view.storage, part.dtype, part.code, part.layout, offset)
     if not part.is_array:
         return view
+    cdef Handle base = instance(part.base, arrays, slots)  # first, so that the tape takes it for the owner
     array = owning(view)
-    array.marks = part.marks
-    if part.base is not None:
-        array.parent = instance(part.base, arrays, slots)
-        array.parent = array.parent if array.parent.parent is None else array.parent.parent
+    array.marks, array.parent = part.marks, base if base is None or base.parent is None else base.parent
     return array
 
 
@@ -252,7 +259,8 @@ cdef inline tuple views_in(object result):
 
 @cython.final
 cdef class Recipe:
-    """For each step: its function, the template of its arguments, and the slots it is the last to use."""
+    """For each step: its function, the template of its arguments, the slots that it is the last to use, and
+    whether gradients are on."""
 
     cdef list steps
     cdef object result
@@ -260,11 +268,11 @@ cdef class Recipe:
     def __init__(self, list noted, result, list arrays, list views):
         cdef list slots = list(views), steps = []
         cdef dict last_uses = {}
-        for number, (function, arguments, made) in enumerate(noted):
+        for number, (function, arguments, made, is_on) in enumerate(noted):
             if function is graph.elementwise:
                 function, arguments = Elementwise(*arguments), arguments[1]
             templates = [template(each, arrays, slots, last_uses, number) for each in arguments]
-            steps.append((function, templates, []))
+            steps.append((function, templates, [], is_on))
             for each in views_in(made):
                 if type(each) is not View or (<View>each).storage.backend is None:
                     raise Unrepeatable  # values in host memory can be read and changed unseen
@@ -278,13 +286,16 @@ cdef class Recipe:
                 steps[number][2].append(slot)
         self.steps = steps
 
-    cdef object follow(self, list arrays, list slots):
+    cdef object follow(self, list arrays, list slots, bint tracks):
         # A result is held until its last use, so that a write before then does not change it.
         cdef Py_ssize_t place, operands = len(slots)
         cdef list templates, finished
         cdef View view
+        was_on = is_on = is_enabled.get() if tracks else None
         try:
-            for function, templates, finished in self.steps:
+            for function, templates, finished, wanted in self.steps:
+                if tracks and wanted is not is_on:
+                    is_enabled.set(is_on := wanted)
                 arguments = instances(templates, arrays, slots)
                 for place in finished:
                     (<View>slots[place]).storage.let_go()
@@ -300,6 +311,8 @@ cdef class Recipe:
             arguments = made = view = None
             return instance(self.result, arrays, slots)
         finally:
+            if is_on is not was_on:
+                is_enabled.set(was_on)
             for view in slots[operands:]:
                 if view is not None:
                     view.storage.let_go()
@@ -310,26 +323,29 @@ cdef class Repeatable:
 
     cdef object function
     cdef dict recipes
+    cdef bint tracks
     cdef dict __dict__
 
-    def __init__(self, function):
-        self.function, self.recipes = function, {}
+    def __init__(self, function, bint tracks=False):
+        self.function, self.recipes, self.tracks = function, {}, tracks
         functools.update_wrapper(self, function)
 
     def __call__(self, *args, **kwargs):
         cdef list key = [settings.min_device_size, settings.numpy_scalars], arrays = [], views = []
         cdef bint has_key = not (recordings or is_tracing() or settings.requires_grad or wants_float_errors())
         for value in args:
-            has_key = has_key and describe(value, key, arrays, views)
+            has_key = has_key and describe(value, key, arrays, views, self.tracks)
         for name, value in kwargs.items():
             key.append(name)
-            has_key = has_key and describe(value, key, arrays, views)
+            has_key = has_key and describe(value, key, arrays, views, self.tracks)
         if not (has_key and views):
             return self.function(*args, **kwargs)
+        if self.tracks:
+            key.append(is_enabled.get())
         frozen = tuple(key)
         known = self.recipes.get(frozen, 0)
         if type(known) is Recipe:
-            result = (<Recipe>known).follow(arrays, views)
+            result = (<Recipe>known).follow(arrays, views, self.tracks)
         elif known > MAX_TRIES or tracer.thread:
             return self.function(*args, **kwargs)
         else:

@@ -33,6 +33,7 @@ from gputensor.engine.layout cimport (
     MAX_AXES,
     Axes,
     as_shape_layout,
+    canonical,
     gapless,
     intern,
     line,
@@ -553,6 +554,10 @@ cdef class View:
     def covers_storage(self):
         """Whether it reaches every byte of its storage, once."""
         return covers_storage(self, ITEM_SIZES[self.code])
+
+    def is_like(self, View other not None):
+        """Whether it has the same dtype, shape and strides."""
+        return self.code == other.code and canonical(self.layout) is canonical(other.layout)
 
     def strided(self, shape, strides, Py_ssize_t shift=0):
         """Another view of the same storage, starting `shift` elements on. Bounds are not checked."""

@@ -24,4 +24,5 @@ cpdef Edge edge_of(View view)
 cpdef bint is_whole(View view) except -1
 cpdef check_dtype(View view)
 cpdef object saving(object value)
+cdef object loading(object value)
 cpdef Step note(object name, View result, dict values, list rules)

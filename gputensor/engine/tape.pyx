@@ -11,6 +11,7 @@ from gputensor.engine.overlap cimport coincide
 from gputensor.engine.placement cimport borrow
 from gputensor.engine.steps cimport new_edge, new_step, place_of, released, same_place
 from gputensor.engine.storage cimport IN_CALL, LENT, SHARED, covers_storage, flat_view
+from gputensor.engine.trace cimport spoil_trace
 
 import weakref
 
@@ -258,42 +259,6 @@ cdef object loading(object value):
     return (<Saved>value).load() if isinstance(value, Saved) else value
 
 
-def needed_rules(Step step not None, View gradient not None, dict wanted not None):
-    """For each rule of a step that leads to a `wanted` step: the rule, its edges, and what to call it with.
-
-    An edge is None for an operand whose gradient is not wanted. The rest are the values that the rule names,
-    their dtypes in the operation, and for each edge the dtype, layout and home of its view.
-    """
-    cdef list found = [], edges, places, values, dtypes
-    cdef dict known_dtypes = step.values.get("dtypes")
-    cdef Edge edge, first
-    for operands, rule in step.rules:
-        edges, places, first = [], [], None
-        for name in <tuple?>operands:
-            edge = step.edges.get(name)
-            edge = edge if edge is not None and edge.step in wanted else None
-            first = edge if first is None else first
-            edges.append(edge)
-            places.append(None if edge is None else (edge.place.dtype, edge.place.layout, edge.step.home))
-        if first is None:
-            continue
-        values, dtypes = [], []
-        for name in <tuple?>rule.names:
-            if name == "g":
-                value = gradient
-            elif name == "result":
-                value = loading(step.result())
-                value = (value, *loading(step.values["others"])) if "others" in step.values else value
-            elif name in step.values or name not in ("layout", "shape"):
-                value = loading(step.values[name])
-            else:
-                value = first.place.layout if name == "layout" else first.place.layout.shape
-            values.append(value)
-            dtypes.append(None if known_dtypes is None else known_dtypes.get(name))
-        found.append((rule, edges, values, dtypes, places))
-    return found
-
-
 def tracked_names(dict values not None):
     """The names of the tracked values, whose dtypes it checks."""
     cdef list names = []
@@ -354,6 +319,7 @@ cpdef object saving(object value):
 cpdef Step note(object name, View result, dict values, list rules):
     """Track a new storage, made from `values`. Each rule gives the gradients of those listed with it."""
     cdef Step step = new_step(name, result)
+    spoil_trace()
     step.rules = rules
     for operands, rule in rules:
         for each in <tuple>operands:
@@ -365,6 +331,13 @@ cpdef Step note(object name, View result, dict values, list rules):
             step.needs_result |= wanted == "result"
     watch_of(result.storage).step = step
     return step
+
+
+def note_call(name, View result not None, tuple names not None, tuple values not None, rules, others):
+    """`note`, as a step of a trace. `others` are the call's further results, or None."""
+    cdef Step step = note(name, result, dict(zip(names, values)), list(rules))
+    if others is not None and step.needs_result:
+        step.values["others"] = saving(others)
 
 
 def follow(name, View result not None, View source not None):

@@ -7,6 +7,8 @@ otherwise, spoils the trace: a read of values, a warning, a primitive outside a 
 
 import warnings
 
+from gputensor.core.gradient_mode import enabled
+
 noted_steps = []
 
 
@@ -20,7 +22,7 @@ cdef object traced(object function, tuple arguments):
         raise
     finally:
         tracer.paused = False
-    noted_steps.append((function, arguments, result))
+    noted_steps.append((function, arguments, result, enabled.get()))
     return result
 
 

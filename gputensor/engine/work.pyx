@@ -4,7 +4,7 @@ cimport cython
 
 from gputensor.engine.evaluate cimport compute, formula_of, snapshot
 from gputensor.engine.formula cimport Formula, reading
-from gputensor.engine.layout cimport MAX_AXES, Layout, as_shape_layout, gapless, read_order
+from gputensor.engine.layout cimport MAX_AXES, Layout, as_shape_layout, gapless, packed, read_order
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.placement cimport allocated, home_among, to_device
 from gputensor.engine.residence cimport with_gaps
@@ -83,8 +83,11 @@ cdef class Work:
         return False
 
     def empty(self, shape, dtype, order=None):
-        """A result with undefined contents, its axes stored in `order`, by default C order."""
-        cdef Layout layout = as_shape_layout(shape)
+        """A result of a shape, or of that of a layout, with undefined contents.
+
+        Its axes are stored in `order`, by default C order.
+        """
+        cdef Layout layout = packed(shape) if type(shape) is Layout else as_shape_layout(shape)
         cdef int axes[MAX_AXES]
         if order:
             read_order(order, layout.ndim, axes)
@@ -107,9 +110,11 @@ cdef class Work:
             return self.copies[-1][1]
         return view
 
-    def fused(self, View view not None):
-        """An input as a formula, for a kernel that works pending values out as it loads them."""
+    def fused(self, View view not None, bint absorbs=True):
+        """An input as a formula, for a kernel that `absorbs` pending values as it loads them."""
         cdef View leaf
+        if not absorbs:
+            return reading(self.computed(view))
         view = self.local(view)
         cdef Formula formula = formula_of(view, self.backend)
         for leaf in formula.leaves if self.written else ():
@@ -117,9 +122,9 @@ cdef class Work:
                 return reading(snapshot(view, self.backend))
         return formula
 
-    def computed(self, View view not None):
+    cpdef View computed(self, View view):
         """An input in memory, with whatever strides it has."""
-        view = self.local(view)
+        view = self.local(<View?>view)
         compute(view.storage)
         return snapshot(view, self.backend) if self.is_written(view.storage) else view
 

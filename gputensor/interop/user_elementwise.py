@@ -12,7 +12,8 @@ from gputensor.core.device import Device, requested
 from gputensor.core.dtypes import DOUBLES, DType, as_dtype
 from gputensor.core.errors import DeviceError, NoKernel
 from gputensor.core.operation import Loop, Op, loop_of
-from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_cast, deliver, home_of, own
+from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_cast, home_of, own
+from gputensor.dispatch.results import deliver
 from gputensor.dispatch.ufuncs import WEAK
 from gputensor.engine import graph
 from gputensor.engine.layout import broadcast_shapes

@@ -11,7 +11,8 @@ from gputensor.backends import interop
 from gputensor.core.device import Device, requested
 from gputensor.core.dtypes import BOOL, real_dtype
 from gputensor.core.errors import DeviceError
-from gputensor.dispatch.operands import check_writeable, home_of, write
+from gputensor.dispatch.operands import home_of
+from gputensor.dispatch.results import check_writeable, write
 from gputensor.engine import evaluate
 from gputensor.engine.handle import own
 from gputensor.engine.overlap import coincide, overlaps

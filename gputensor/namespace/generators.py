@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
-from gputensor.dispatch.operands import check_writeable
+from gputensor.dispatch.results import check_writeable
 from gputensor.engine import hosted, recording
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.recording import recordings

@@ -9,7 +9,8 @@ import numpy as np
 
 from gputensor.dispatch.builtin import binding_like
 from gputensor.dispatch.registry import F
-from gputensor.functions.creation.destination import Destination, adopt_new, tracking
+from gputensor.functions.creation.destination import Destination, adopt_new
+from gputensor.functions.creation.keywords import tracking
 from gputensor.tensor.buffer import TensorBuffer
 
 _HAS_ARRAYS = frozenset((np.ndarray, tuple))

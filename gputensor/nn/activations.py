@@ -11,7 +11,7 @@ from gputensor.autograd.rules import differentiable, partials
 from gputensor.core.operation import Op
 from gputensor.dispatch.operands import ArrayLike, apply, as_tensor
 from gputensor.functions.math.special_ops import ERFC, LOGISTIC
-from gputensor.nn.arguments import finished, floating, working
+from gputensor.nn.arguments import finished, floating, layer, working
 from gputensor.tensor.buffer import TensorBuffer
 
 # Hendrycks and Gimpel's approximation, "Gaussian error linear units" (2016). Their (1 + tanh(u)) / 2 is the
@@ -29,12 +29,14 @@ def _unary(op: Op, x: Any) -> Any:
     return apply(op, (x.dtype,), x.dtype, as_tensor(x))
 
 
+@layer
 def relu(x: ArrayLike) -> TensorBuffer:
     """`maximum(x, 0)`. Its gradient at 0 is 0."""
     (x,) = floating(x)
     return finished(_unary(_RELU, x), x)
 
 
+@layer
 def sigmoid(x: ArrayLike) -> TensorBuffer:
     """`1 / (1 + exp(-x))`."""
     (x,) = floating(x)
@@ -53,6 +55,7 @@ def _(g: Any, x: TensorBuffer) -> Any:
     return g * (gate + x * gate * (1 - gate))
 
 
+@layer
 def silu(x: ArrayLike) -> TensorBuffer:
     """`x * sigmoid(x)`."""
     (x,) = floating(x)
@@ -84,6 +87,7 @@ def _(g: Any, x: TensorBuffer, exact: bool) -> Any:
     return g * (gate + bump * _LINEAR + bump * y * y * (3 * _CUBIC))
 
 
+@layer
 def gelu(x: ArrayLike, approximate: str = "none") -> TensorBuffer:
     """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the usual estimate."""
     if approximate not in ("none", "tanh"):
@@ -119,6 +123,7 @@ def _(g: Any, result: Any, axis: int) -> Any:
     return balanced(result * (g - (g * result).sum(axis, keepdims=True)), result > _DOMINANT, axis)
 
 
+@layer
 def softmax(x: ArrayLike, axis: int = -1) -> TensorBuffer:
     """`exp(x)` over its sum along an axis, without overflow."""
     (x,) = floating(x)
@@ -137,6 +142,7 @@ def _(g: Any, result: Any, axis: int) -> Any:
     return balanced(g - p * g.sum(axis, keepdims=True), p > _DOMINANT, axis)
 
 
+@layer
 def log_softmax(x: ArrayLike, axis: int = -1) -> TensorBuffer:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     (x,) = floating(x)

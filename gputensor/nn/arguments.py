@@ -1,22 +1,31 @@
 """What every operation of `gt.nn` does with its arguments and its result."""
 
+import functools
 import math
 import numbers
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from gputensor.core.gradient_mode import internal, setting
 from gputensor.dispatch.operands import ArrayLike, as_tensor, device_of, own, scalar_if_0d
+from gputensor.dispatch.registry import F
 from gputensor.engine.evaluate import compute_all
 from gputensor.engine.lock import lock
+from gputensor.engine.recipes import repeatable
 from gputensor.engine.storage import View
 from gputensor.engine.trace import step
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.indexing.masks import device_positions
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
+
+
+def layer(function: F) -> F:
+    """Give a public operation recipes, tracked or not. Its arguments alone must decide what it does."""
+    repeated = repeatable(function, tracks=True)
+    return cast(F, functools.wraps(function)(lambda *args, **kwargs: repeated(*args, **kwargs)))
 
 
 def tensors(*values: ArrayLike, required: int = 1) -> list[Any]:

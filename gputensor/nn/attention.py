@@ -13,11 +13,10 @@ from gputensor.core.gradient_mode import no_grad
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.engine import trace
 from gputensor.engine.aliases import Shape
-from gputensor.engine.formula import Formula
 from gputensor.engine.storage import View
 from gputensor.engine.work import Work
 from gputensor.functions.manipulation.positional import coordinate
-from gputensor.nn.arguments import finished, floating, tensors, working
+from gputensor.nn.arguments import finished, floating, layer, tensors, working
 from gputensor.tensor.buffer import TensorBuffer
 
 # Up to this many queries, as when text is generated, the scores are no larger than the keys, and two matrix
@@ -91,7 +90,7 @@ def _given(work: Work, operands: list[View], causal: bool, scale: float) -> Atte
         view = view.broadcast_to((*q.shape[:-1], k.shape[-2]))
         mask = work.fused(view)
         if len(mask.leaves) + len(mask.scalars) > _FUSED_OPERANDS:
-            mask = Formula.of(work.computed(view))
+            mask = work.fused(view, False)
     return Attention(q, k, v, mask, causal, scale)
 
 
@@ -174,6 +173,7 @@ def _(g: Any, name: str, seed: Any, q: Any, k: Any, v: Any, mask: Any, causal: b
     return *grad(along_g, range(4))(seed, q, k, v, mask), None
 
 
+@layer
 def scaled_dot_product_attention(
     q: ArrayLike,
     k: ArrayLike,

@@ -13,8 +13,9 @@ from gputensor.autograd.rules import differentiable
 from gputensor.backends.primitives.windows import Windows
 from gputensor.dispatch.operands import ArrayLike, own
 from gputensor.engine import graph
+from gputensor.engine.route import localize, route
 from gputensor.functions.linalg.contraction import Labels, contract
-from gputensor.nn.arguments import check_shape, floating, tagged
+from gputensor.nn.arguments import check_shape, floating, layer, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, sliding, windows_of
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
@@ -91,6 +92,7 @@ _to_weight.gradient("x")(lambda g, output, windows: _to_input(output, g, windows
 _to_weight.gradient("output")(lambda g, x, windows: _convolve(x, g, windows))
 
 
+@layer
 def conv2d(
     x: ArrayLike,
     weight: ArrayLike,
@@ -114,6 +116,8 @@ def conv2d(
             f"but it has shape {weight.shape}"
         )
     check_shape("bias", bias, weight.shape[:1], "a value for each output channel")
+    if weight._view.storage.backend is not None and not x._view.storage.is_held_on_host:
+        localize(x._view, route([x._view, weight._view]))  # or it would be padded on the host, at each use
     result: Any = _convolve(x, weight, windows_of(x, layout, weight.shape[2:], stride, padding))
     if bias is not None:
         result = result + (bias if layout == "NHWC" else bias[:, None, None])

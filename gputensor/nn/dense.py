@@ -11,7 +11,7 @@ from gputensor.functions.linalg.contraction import contract
 from gputensor.functions.random.arrays import _stream
 from gputensor.functions.random.generator import DeviceGenerator
 from gputensor.functions.random.stream import Draw
-from gputensor.nn.arguments import check_shape, finished, floating, number, working
+from gputensor.nn.arguments import check_shape, finished, floating, layer, number, working
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -38,6 +38,7 @@ def _(g: Any) -> TensorBuffer:
     return g
 
 
+@layer
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> TensorBuffer:
     """`x @ weight.T + bias`, for `x` of shape (..., in), `weight` of shape (out, in) and `bias` of (out,)."""
     x, weight, bias = floating(x, weight, bias, required=2)

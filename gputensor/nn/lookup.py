@@ -13,10 +13,13 @@ from gputensor.core.ops import ADD
 from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own
 from gputensor.engine import graph
 from gputensor.engine.aliases import Shape
+from gputensor.engine.trace import step
 from gputensor.functions.indexing.bounds import checked
 from gputensor.functions.indexing.selection import Index, Pick
-from gputensor.nn.arguments import check_shape, floating, tensors, working_dtype
+from gputensor.nn.arguments import check_shape, counting, floating, layer, tensors, working_dtype
 from gputensor.tensor.buffer import TensorBuffer
+
+_checked = step(checked)
 
 
 def in_range(indices: TensorBuffer, length: int, what: str) -> TensorBuffer:
@@ -25,7 +28,7 @@ def in_range(indices: TensorBuffer, length: int, what: str) -> TensorBuffer:
         if indices.size:
             raise TypeError(f"{what} must be integers, not {indices.dtype}")
         indices = as_tensor(indices, INT64)  # as from an empty list
-    view = checked(indices._view, length, what)
+    view = _checked(indices._view, length, what)
     return indices if view is indices._view else own(view)
 
 
@@ -50,13 +53,16 @@ def _add(table: Any, indices: TensorBuffer, rows: TensorBuffer) -> TensorBuffer:
 
 @_take.gradient("table")
 def _(g: Any, shape: Shape, indices: TensorBuffer) -> TensorBuffer:
-    return _add(np.zeros_like(g, scatter_dtype(g, indices.size, math.prod(shape)), shape=shape), indices, g)
+    # A copy of a position is made on the device of `g` however small it is, so nothing is uploaded.
+    dtype = np.dtype(scatter_dtype(g, indices.size, math.prod(shape)))
+    return _add(own(graph.copy(counting(1, g)._view.broadcast_to(shape), dtype, None)), indices, g)
 
 
 _add.gradient("table")(lambda g: g)
 _add.gradient("rows")(lambda g, indices: _take(g, indices))
 
 
+@layer
 def embedding(indices: ArrayLike, weight: ArrayLike) -> TensorBuffer:
     """The rows of the matrix `weight` that `indices` name, in an array of shape (*indices.shape, columns).
 

@@ -9,7 +9,7 @@ from gputensor.autograd.algebra import balanced
 from gputensor.autograd.rules import differentiable
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own, scalar_if_0d
 from gputensor.nn.activations import log_total, probabilities, shifted
-from gputensor.nn.arguments import check_shape, compute_together, counting, floating, tensors
+from gputensor.nn.arguments import check_shape, compute_together, counting, floating, layer, tensors
 from gputensor.nn.lookup import in_range
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -37,6 +37,7 @@ def _(g: Any, logits: TensorBuffer, labels: TensorBuffer, reduction: str) -> Ten
     return gradient
 
 
+@layer
 def cross_entropy(logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, reduction: str = "mean") -> Any:
     """The mean of `-log_softmax(logits)` at the labels, without overflow.
 

@@ -14,6 +14,7 @@ from gputensor.nn.arguments import (
     compute_together,
     finished,
     floating,
+    layer,
     number,
     working,
     working_dtype,
@@ -72,6 +73,7 @@ def _normalise(x: ArrayLike, weight: ArrayLike, bias: ArrayLike, eps: Any, axis:
     return finished(result, x)
 
 
+@layer
 def layer_norm(
     x: ArrayLike,
     weight: ArrayLike = None,
@@ -84,6 +86,7 @@ def layer_norm(
     return _normalise(x, weight, bias, eps, axis, True)
 
 
+@layer
 def rms_norm(
     x: ArrayLike, weight: ArrayLike = None, eps: float | None = None, *, axis: int | Axes = -1
 ) -> TensorBuffer:

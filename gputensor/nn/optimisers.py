@@ -4,22 +4,25 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from gputensor.backends.primitives.adam import Settings, Update, adam
 from gputensor.core.dtypes import FLOAT16, FLOAT32, INT64, DType, real_dtype
 from gputensor.core.gradient_mode import no_grad
-from gputensor.core.operation import Op, loop_of
-from gputensor.core.sizes import CACHE_SIZE
-from gputensor.dispatch.operands import check_writeable, home_of, own
+from gputensor.dispatch.operands import home_of, own
+from gputensor.dispatch.results import check_writeable
 from gputensor.engine import graph, recording
 from gputensor.engine.aliases import Order
 from gputensor.engine.overlap import overlaps
-from gputensor.engine.storage import View
-from gputensor.engine.write import store_together
+from gputensor.engine.recipes import repeatable
+from gputensor.engine.route import route
+from gputensor.engine.storage import HOST_DEVICE, View
+from gputensor.engine.work import Work
+from gputensor.engine.write import store, store_together
 from gputensor.nn.arguments import compute_together, number, working, working_dtype
+from gputensor.replay.capture import hold_on_host
 from gputensor.tensor.buffer import TensorBuffer
 
 Parameters = Iterable[TensorBuffer] | Mapping[Any, TensorBuffer]
@@ -150,23 +153,17 @@ class SGD(Optimiser):
             _update(self._with_momentum if self._momentum else self._plain, (p, *self._velocities[k]), g)
 
 
-# Adam's three formulas are one operation each, since recording their parts would take longer than the launch.
-_MEAN = Op("adam_mean", lambda a, b, c, d: c * a + d * b, {"f": "c * a + d * b"})
-_SQUARE = Op("adam_square", lambda a, b, c, d: c * a + d * b * b, {"f": "c * a + d * b * b"})
-_MOVE = Op(
-    "adam_move",
-    lambda a, b, c, d, e, f: a - d * b / (np.sqrt(c) * e + f),
-    {"f": "a - d * b / (sqrt(c) * e + f)"},
-)
+def _counted(
+    steps: Any, _sizes: Any, _scales: Any, increments: Any, rate: Any, *betas: float
+) -> Sequence[Any]:
+    """Count a step of Adam, and work out what undoes each moment's bias towards zero."""
+    steps = steps + increments
+    age = np.maximum(steps, 1).astype(rate.dtype)
+    first, second = (-np.expm1(age * (math.log(beta) if beta else -math.inf)) for beta in betas)
+    return steps, rate / first, 1 / np.sqrt(second)
 
 
-@lru_cache(CACHE_SIZE)
-def _adam_terms(dtype: DType, rate_dtype: DType, first: float, second: float, eps: float) -> tuple[Any, ...]:
-    """The three loops, the weights of the old and the new in each moment, and `eps`, in their dtypes."""
-    wider = np.promote_types(dtype, rate_dtype)
-    loops = [loop_of(op, (dtype,) * 4, dtype) for op in (_MEAN, _SQUARE)]
-    weights = [(dtype.type(beta), dtype.type(1 - beta)) for beta in (first, second)]
-    return (*loops, loop_of(_MOVE, (wider,) * 6, wider)), *weights, wider.type(eps)
+_repeated_update = repeatable(_update)
 
 
 class Adam(Optimiser):
@@ -197,29 +194,42 @@ class Adam(Optimiser):
             self._zeros((len(self.params),), dtype) for dtype in (INT64, self._dtype, self._dtype)
         ]
 
-    def _counted(self, steps: Any, _first: Any, _second: Any, increments: Any) -> Sequence[Any]:
-        steps = steps + increments
-        age = np.maximum(steps, 1).astype(self._dtype)
-        first, second = (-np.expm1(age * (math.log(beta) if beta else -math.inf)) for beta in self._betas)
-        return steps, self._rate / first, 1 / np.sqrt(second)
-
-    def _move(self, p: Any, moments: Sequence[Any], g: Any, factors: Sequence[View]) -> None:
-        """Update a parameter and its moments, in one launch. `factors` are the step's size and scale."""
-        start, (mean, square) = p, [each._view for each in moments]
-        if not self._decoupled:
-            g = self._decayed(g, p)
-        elif self._decay:
-            start = p * (1 - self._rate * self._decay)
-        loops, first, second, eps = _adam_terms(mean.dtype, self._dtype, *self._betas, self._eps)
-        new_mean = graph.elementwise(loops[0], (mean, g._view, *first))
-        new_square = graph.elementwise(loops[1], (square, g._view, *second))
-        moved = graph.elementwise(loops[2], (start._view, new_mean, new_square, *factors, eps))
-        store_together((p._view, mean, square), (moved, new_mean, new_square))
-
     def _step(self, chosen: dict[int, tuple[TensorBuffer, TensorBuffer]]) -> None:
-        numbers, (_, sizes, scales) = range(len(self.params)), self._counts
-        _update(
-            self._counted, self._counts, 1 if len(chosen) == len(numbers) else np.isin(numbers, [*chosen])
-        )
-        for k, (p, g) in chosen.items():
-            self._move(p, self._moments[k], g, (sizes[k : k + 1]._view, scales[k : k + 1]._view))
+        numbers = range(len(self.params))
+        increments = 1 if len(chosen) == len(numbers) else np.isin(numbers, [*chosen])
+        _repeated_update(_counted, self._counts, increments, self._rate, *self._betas)
+        batches: dict[DType, list[Update]] = {}
+        stand_ins: list[tuple[View, Any]] = []
+        tables = [each._view for each in (*self._counts[1:], self._rate)]
+        home = route([*tables, *[p._view for p, _ in chosen.values()]]).device
+        if home._backend.is_recorded_host:  # reading the moments back from there would raise a deferred error
+            hold_on_host(each._view.storage for k in chosen for each in self._moments[k])
+
+        def in_reach(view: View, like: View) -> View:
+            """The view, or a copy that the kernel can write to in its place."""
+            if view.is_like(like) and (home is HOST_DEVICE or not view.storage.is_held_on_host):
+                return view
+            stand_ins.append((view, copy := own(graph.copy(view, like.dtype, like.layout.order, home))))
+            return copy._view
+
+        for k, (p, gradient) in chosen.items():
+            g, like, square = gradient._view, self._moments[k][0]._view, self._moments[k][1]._view
+            if like.size:
+                g = g if g.is_like(like) else graph.copy(g, like.dtype, like.layout.order)
+                update = in_reach(p._view, like), in_reach(like, like), in_reach(square, like), g, k
+                batches.setdefault(like.dtype, []).append(update)
+        for batch in batches.values():
+            self._move(batch, tables)
+        for view, copy in stand_ins:
+            store(view, copy._view)
+
+    def _move(self, batch: list[Update], tables: list[View]) -> None:
+        """Update parameters of one dtype, and their moments."""
+        params, means, squares, gradients, numbers = zip(*batch, strict=True)
+        with Work(*params, *means, *squares, *gradients, *tables, writes=params[0]) as work:
+            # A loop would otherwise send small parameters to the host, and its next round fetch them.
+            work.backend.small_streak = 0
+            given, tables = [*map(work.computed, gradients)], [*map(work.computed, tables)]
+            targets = map(work.target, params), map(work.target, means), map(work.target, squares)
+            settings = Settings(self._betas[0], self._betas[1], self._eps, self._decay, self._decoupled)
+            adam(work.backend, [*zip(*targets, given, numbers, strict=True)], tables, settings)

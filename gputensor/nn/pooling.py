@@ -11,7 +11,7 @@ from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.engine.storage import View
 from gputensor.engine.trace import step
 from gputensor.engine.work import Work
-from gputensor.nn.arguments import counting, floating, tagged
+from gputensor.nn.arguments import counting, floating, layer, tagged
 from gputensor.nn.windows import Sizes, fold, layout_of, pair, sliding, windows_of
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout
@@ -72,6 +72,7 @@ def _arguments(
     return x, windows_of(x, layout, size, kernel_size if stride is None else stride, padding), layout
 
 
+@layer
 def max_pool2d(
     x: ArrayLike,
     kernel_size: Sizes,
@@ -88,6 +89,7 @@ def max_pool2d(
     return tagged(_maxima(x, windows, True)[0], layout)
 
 
+@layer
 def min_pool2d(
     x: ArrayLike,
     kernel_size: Sizes,
@@ -101,6 +103,7 @@ def min_pool2d(
     return tagged(_minima(x, windows, False)[0], layout)
 
 
+@layer
 def avg_pool2d(
     x: ArrayLike,
     kernel_size: Sizes,

@@ -53,13 +53,13 @@ def test_row_operations_are_one_kernel_each_way(native, function, forward, backw
     assert launches(run_backward) == backward
 
 
-@pytest.mark.parametrize(("kind", "options", "extra"), [(nn.SGD, {"momentum": 0.9}, 0), (nn.Adam, {}, 1)])
-def test_an_optimiser_takes_a_launch_for_each_parameter(native, kind, options, extra):
+@pytest.mark.parametrize(("kind", "options", "count"), [(nn.SGD, {"momentum": 0.9}, 3), (nn.Adam, {}, 2)])
+def test_the_launches_of_an_optimiser(native, kind, options, count):
     params = [tracked(3, 7), tracked(20), tracked(5)]
     optimiser = kind(params, **options)
     for p in params:
         p.grad = sample(p.shape)
-    assert launches(lambda: optimiser.step() or params) == len(params) + extra
+    assert launches(lambda: optimiser.step() or params) == count
 
 
 def test_convolution_never_stores_its_windows(native):

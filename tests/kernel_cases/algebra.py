@@ -213,3 +213,27 @@ hosted(
     tolerance=1e-5,
     both="fold_exponentials SUM=0, fold_exponentials SUM=1",
 )
+
+
+def adam_steps(*arrays, **options):
+    params = [each.copy() for each in arrays]
+    optimiser = gt.nn.Adam(params, 0.1, **options)
+    for _ in range(3):
+        for p, values in zip(params, arrays, strict=True):
+            p.requires_grad, p.grad = True, values * values - 1
+        optimiser.step()
+    return tuple(p.detach() for p in params)
+
+
+for _decay, _options in enumerate(
+    [{}, {"weight_decay": 0.1}, {"weight_decay": 0.1, "decoupled_weight_decay": True}]
+):
+    hosted(
+        f"Adam, decay {_decay}",
+        lambda *arrays, options=_options: adam_steps(*arrays, **options),
+        of("f4", 3, 91),
+        of("f4", 1),
+        of("f4", 17),
+        tolerance=1e-5,
+        both=f"adam DECAY={_decay}",
+    )

@@ -21,6 +21,7 @@ from gputensor.backends.primitives.attention import Attention, attend, attend_ba
 from gputensor.core.dtypes import INT64, DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
 from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.binding import planned
 from gputensor.engine.formula import POSITION, Formula, Structure, is_wide
 from gputensor.engine.layout import Layout, layout_of
 from gputensor.engine.storage import View
@@ -157,11 +158,13 @@ def _run(
 
 
 @attend.opencl
+@planned
 def _attend(backend: OpenCLBackend, given: Attention, out: View, peaks: View, shares: View) -> None:
     _run(backend, _FORWARD, given, (out,), (peaks, shares))
 
 
 @attend_backward.opencl
+@planned
 def _attend_backward(
     backend: OpenCLBackend,
     given: Attention,

@@ -17,6 +17,7 @@ from gputensor.backends.primitives.matmul import matmul
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.rounding import ceil_div
 from gputensor.engine import layout as layouts
+from gputensor.engine.binding import planned
 from gputensor.engine.formula import LOAD, Formula, Structure, is_wide
 from gputensor.engine.layout import Layout, contiguous, layout_of
 from gputensor.engine.plan import Launch, Plan, Slot
@@ -360,6 +361,7 @@ def _is_aligned(formula: Formula) -> bool:
 
 
 @matmul.opencl
+@planned
 def _matmul(
     backend: OpenCLBackend, a: Formula, b: Formula, out: View, batch_rank: int, inner_rank: int
 ) -> None:

@@ -25,8 +25,12 @@ _CPU_TASK = 1 << 17
 _CPU_VECTOR_BYTES = 64
 _CPU_STRIP = 6
 # BLAS is tuned to each processor, but it has to wait for the queue, and its threads spin after each call
-# and take the cores from the kernels that follow. So it gets only large matrices.
-_BLAS_SIDE = 512
+# and take the cores from the kernels that follow. So it gets only long sides, and this many multiplications.
+_BLAS_SIDE = 64
+_BLAS_WORK = 1 << 26
+_BLAS_COMPLEX_WORK = 1 << 21
+# It also gets a few vectors times a matrix with sides this long.
+_BLAS_PANEL = 1024
 #: Rounding errors grow with the length of a sum, so a narrow product adds no more terms than this in order.
 LONGEST_SUM = 4096
 #: The most rows that `streamed.cl` takes, and how many vectors of sums it keeps: half of an L1 cache.
@@ -196,8 +200,10 @@ def prefers_blas(traits: Traits, sizes: Sizes, dtype: DType) -> bool:
     if not (traits.shares_host_memory and dtype.char in "fdFD"):
         return False
     _, rows, columns, inner = sizes
-    least = _BLAS_SIDE // 8 if dtype.kind == "c" else _BLAS_SIDE
-    return min(rows, columns, inner) >= least and rows * columns * inner >= 8 * least**3
+    shortest, middle, _ = sorted((rows, columns, inner))
+    if shortest >= _BLAS_SIDE:
+        return rows * columns * inner >= (_BLAS_COMPLEX_WORK if dtype.kind == "c" else _BLAS_WORK)
+    return shortest > STREAMED_ROWS and middle >= _BLAS_PANEL
 
 
 def block_extents(shape: Block, sizes: Sizes) -> tuple[int, int]:

@@ -21,6 +21,11 @@ _GPU_THREADS_PER_UNIT = 8192
 # Rows up to this long are a thread's work, not a team's.
 _GPU_SHORT_ROW = 4
 _WARP = 32
+# Columns of this many elements in all take less time than a second launch would. So a work-group takes only a
+# few vectors of them, and its team goes down the whole of each if that takes a few rounds.
+_GPU_BRIEF = 1 << 19
+_FEW_COLUMNS = 4
+_BRIEF_ROUNDS = 8
 
 # Rows up to this long are never cut into chunks, so that they can fuse with what uses them.
 _WHOLE_ROW = 1 << 16
@@ -74,18 +79,20 @@ def _gpu_rows(traits: Traits, rows: int, length: int, width: int) -> Geometry:
 
 def _gpu_columns(traits: Traits, rows: int, length: int, interleaved: int, width: int) -> Geometry:
     group_size, block = power_below(min(_GPU_GROUP_SIZE, traits.max_group_size)), _GPU_BLOCK
-    width = min(width, 4)
+    width, is_brief = min(width, 4), rows * length <= _GPU_BRIEF
     if interleaved == 1:  # each lane is a load of its own, and a warp's loads should stay close
         width, across = min(width, 2), group_size
     elif interleaved < min(_WARP * width, group_size) and interleaved % width:
         width, across, block = 1, interleaved, 2 * _GPU_BLOCK  # so that no group straddles two runs
     else:
-        across = min(ceil_div(interleaved, width), _WARP, group_size)
+        across = min(ceil_div(interleaved, width), _FEW_COLUMNS if is_brief else _WARP, group_size)
     threads = traits.compute_units * _GPU_THREADS_PER_UNIT
     team = min(power_below(group_size // across), power_below(max(length // (2 * block), 1)))
     across *= group_size // (across * team)
     groups = ceil_div(rows, across * width)
     chunks = min(threads // (groups * group_size), length // (4 * team * block))
+    if is_brief and length <= _BRIEF_ROUNDS * team * block:
+        chunks = 1
     return Geometry(False, width, block, group_size, team, across, *_cut(length, chunks, team * block))
 
 

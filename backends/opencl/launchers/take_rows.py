@@ -9,6 +9,7 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.take_rows import take_rows
 from gputensor.core.rounding import ceil_div
 from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.binding import planned
 from gputensor.engine.formula import Formula, Structure, is_wide
 from gputensor.engine.layout import contiguous
 from gputensor.engine.storage import View
@@ -42,6 +43,7 @@ def _plan(
 
 
 @take_rows.opencl
+@planned
 def _take_rows(backend: OpenCLBackend, rows: View, index: Formula, target: View) -> None:
     table = Formula.of(rows)
     wide = table.structure.wide or index.structure.wide or is_wide(target)

@@ -13,6 +13,7 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.windows import Windows, fold_windows, window_extremes
 from gputensor.core.rounding import ceil_div, power_below
 from gputensor.core.sizes import CACHE_SIZE
+from gputensor.engine.binding import planned
 from gputensor.engine.formula import NARROW_LIMIT, Formula, Structure
 from gputensor.engine.storage import View
 
@@ -65,11 +66,13 @@ def _plan(
 
 
 @fold_windows.opencl
+@planned
 def _fold_windows(backend: OpenCLBackend, values: Formula, windows: Windows, image: View) -> None:
     _plan(backend, values.structure, windows, ((image.dtype, image.layout),), None)(values, image)
 
 
 @window_extremes.opencl
+@planned
 def _window_extremes(
     backend: OpenCLBackend, image: Formula, windows: Windows, largest: bool, values: View, places: View
 ) -> None:

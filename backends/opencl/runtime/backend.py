@@ -196,5 +196,6 @@ class OpenCLBackend(Backend):
         if recordings and (active := recording.current()):
             replay.keep(active, self, mems)
             active.steps.append(run)
+        self.commands.stop_noting()  # other threads are about to launch
         without_lock(run)
         del held

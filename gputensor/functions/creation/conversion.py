@@ -19,17 +19,17 @@ from gputensor.dispatch.operands import (
     as_tensor,
     cast,
     check_cast,
-    check_writeable,
     first_tensor,
     own,
     scalar_if_0d,
-    write,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import check_writeable, write
 from gputensor.engine import evaluate, graph, hosted
 from gputensor.engine.layout import contiguous
 from gputensor.engine.storage import View
-from gputensor.functions.creation.destination import Destination, Extras, creation
+from gputensor.functions.creation.destination import Destination
+from gputensor.functions.creation.keywords import Extras, creation
 from gputensor.functions.indexing.basic_indexing import assigned_value
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order

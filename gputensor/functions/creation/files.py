@@ -6,7 +6,8 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from gputensor.functions.creation.destination import Destination, Extras, creation, split_extras
+from gputensor.functions.creation.destination import Destination
+from gputensor.functions.creation.keywords import Extras, creation, split_extras
 from gputensor.functions.manipulation.queries import left_to_numpy
 from gputensor.tensor.buffer import TensorBuffer
 

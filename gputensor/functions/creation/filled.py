@@ -13,14 +13,8 @@ from gputensor.dispatch.operands import ArrayLike, apply, cast, own
 from gputensor.engine import graph, placement
 from gputensor.engine.aliases import Shape
 from gputensor.functions.creation.conversion import asarray
-from gputensor.functions.creation.destination import (
-    Destination,
-    Extras,
-    adopt_new,
-    creation,
-    is_small_shape,
-    split_extras,
-)
+from gputensor.functions.creation.destination import Destination, adopt_new, is_small_shape
+from gputensor.functions.creation.keywords import Extras, creation, split_extras
 from gputensor.functions.indexing.basic_indexing import assigned_value
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, format_order, fortran_order, order_letter, storage_order

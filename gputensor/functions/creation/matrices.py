@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import INT64
-from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own, write
+from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import write
 from gputensor.engine import graph
 from gputensor.functions.manipulation.joining import blank
 from gputensor.functions.manipulation.positional import weighted_index

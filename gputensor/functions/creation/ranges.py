@@ -15,7 +15,8 @@ from gputensor.core.ops import WHERE
 from gputensor.dispatch.operands import NO_VALUE, ArrayLike, apply, as_tensor, own
 from gputensor.engine import graph, hosted
 from gputensor.engine.route import is_small
-from gputensor.functions.creation.destination import Destination, Extras, adopt_new, creation, is_small_shape
+from gputensor.functions.creation.destination import Destination, adopt_new, is_small_shape
+from gputensor.functions.creation.keywords import Extras, creation
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
 

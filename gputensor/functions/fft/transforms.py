@@ -15,18 +15,9 @@ from gputensor.backends.primitives import fft as primitive
 from gputensor.backends.primitives.fft import Kind, Transform
 from gputensor.core.device import DeviceLike, requested
 from gputensor.core.dtypes import FLOAT32, DType, named_dtype, real_dtype
-from gputensor.dispatch.operands import (
-    ArrayLike,
-    Axes,
-    Out,
-    as_tensor,
-    cast,
-    deliver,
-    home_of,
-    own,
-    positions,
-)
+from gputensor.dispatch.operands import ArrayLike, Axes, Out, as_tensor, cast, home_of, own, positions
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import graph, trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.storage import View

@@ -11,8 +11,9 @@ from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import BOOL
 from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
-from gputensor.dispatch.operands import ArrayLike, as_tensor, check_cast, check_writeable, warn_if_discarding
+from gputensor.dispatch.operands import ArrayLike, as_tensor, check_cast, warn_if_discarding
 from gputensor.dispatch.registry import F, implements
+from gputensor.dispatch.results import check_writeable
 from gputensor.engine import hosted
 from gputensor.engine.aliases import Shape
 from gputensor.engine.calls import is_left_to_numpy

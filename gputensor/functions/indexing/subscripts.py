@@ -6,8 +6,9 @@ from typing import Any
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.origins import caller_level
-from gputensor.dispatch.operands import ArrayLike, check_writeable, own, scalar_if_0d, write
+from gputensor.dispatch.operands import ArrayLike, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import check_writeable, write
 from gputensor.engine import graph, hosted, recording
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.indexing import assign_in_numpy, basic_view

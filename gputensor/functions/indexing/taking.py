@@ -15,12 +15,12 @@ from gputensor.dispatch.operands import (
     as_source,
     as_tensor,
     check_cast,
-    deliver,
     device_dtype,
     home_of,
     own,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import graph, hosted
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import broadcast_shapes

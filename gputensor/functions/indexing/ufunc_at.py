@@ -6,8 +6,9 @@ import numpy as np
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.dispatch import ufuncs
-from gputensor.dispatch.operands import ArrayLike, as_tensor, check_writeable, warn_if_discarding
+from gputensor.dispatch.operands import ArrayLike, as_tensor, warn_if_discarding
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import check_writeable
 from gputensor.engine import hosted
 from gputensor.functions.indexing.advanced_indexing import as_key, pick_of
 from gputensor.functions.indexing.bounds import check_bounds, is_deferred

@@ -140,19 +140,19 @@ def _argument_bytes(formula: Formula) -> int:
 
 def _formulas(work: Work, geometry: _Geometry, left: View, right: View) -> list[Formula]:
     formulas = [
-        work.fused(view) if others <= _FUSED_SIDE else Formula.of(work.computed(view))
-        for view, others in ((left, geometry.columns), (right, geometry.rows))
+        work.fused(left, geometry.columns <= _FUSED_SIDE),
+        work.fused(right, geometry.rows <= _FUSED_SIDE),
     ]
     pending = left.storage.node or right.storage.node
     if pending and sum(map(_argument_bytes, formulas)) > work.backend.argument_bytes:
-        return [Formula.of(work.computed(view)) for view in (left, right)]
+        return [work.fused(left, False), work.fused(right, False)]
     return formulas
 
 
 @step
 def _multiplied(left: View, right: View, geometry: _Geometry) -> View:
     with Work(left, right, size=geometry.result.size) as work:
-        out = work.empty(geometry.result.shape, left.dtype)
+        out = work.empty(geometry.result, left.dtype)
         x, y = _formulas(work, geometry, left, right)
         target = View(out.storage, out.dtype, geometry.target)
         matmul(work.backend, x, y, target, geometry.batch_rank, geometry.inner_rank)

@@ -13,8 +13,9 @@ import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.sizes import CACHE_SIZE
-from gputensor.dispatch.operands import Out, as_tensor, deliver, device_dtype, scalar_if_0d
+from gputensor.dispatch.operands import Out, as_tensor, device_dtype, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import hosted
 from gputensor.engine.aliases import Shape
 from gputensor.functions.linalg.contraction import (

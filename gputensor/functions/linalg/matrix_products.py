@@ -10,16 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gputensor.core.dtypes import DType, named_dtype
 from gputensor.core.sizes import CACHE_SIZE
-from gputensor.dispatch.operands import (
-    ArrayLike,
-    as_tensor,
-    check_writeable,
-    deliver,
-    device_dtype,
-    own,
-    scalar_if_0d,
-)
+from gputensor.dispatch.operands import ArrayLike, as_tensor, device_dtype, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import check_writeable, deliver
 from gputensor.engine import graph, hosted
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import broadcast_shapes, describe

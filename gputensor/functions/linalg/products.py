@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, deliver, home_of, own, positions
+from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, positions
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import graph, hosted
 from gputensor.engine.layout import describe
 from gputensor.engine.quick_math import product_work

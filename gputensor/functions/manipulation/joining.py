@@ -15,12 +15,12 @@ from gputensor.dispatch.operands import (
     Out,
     as_tensor,
     check_cast,
-    deliver,
     device_dtype,
     own,
     warn_if_discarding,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import evaluate, graph, placement, trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import Layout, contiguous, layout_of, memory_order

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gputensor.core.dtypes import SUPPORTED, DType, real_dtype
-from gputensor.dispatch.operands import ArrayLike, as_tensor, check_writeable, own, scalar_if_0d, write
+from gputensor.dispatch.operands import ArrayLike, as_tensor, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import check_writeable, write
 from gputensor.engine import graph, loans
 from gputensor.engine.aliases import Shape, Strides
 from gputensor.engine.layout import layout_of

@@ -15,18 +15,9 @@ from gputensor.core.dtypes import BOOL, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import WHERE, clip_ufunc, declare
-from gputensor.dispatch.operands import (
-    NO_VALUE,
-    ArrayLike,
-    Out,
-    apply,
-    as_tensor,
-    deliver,
-    own,
-    scalar_if_0d,
-    write,
-)
+from gputensor.dispatch.operands import NO_VALUE, ArrayLike, Out, apply, as_tensor, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver, write
 from gputensor.dispatch.ufuncs import WEAK
 from gputensor.engine import graph
 from gputensor.tensor.buffer import TensorBuffer

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.dispatch.operands import NO_VALUE, ArrayLike, Axes, Out, as_mask, as_tensor, deliver
+from gputensor.dispatch.operands import NO_VALUE, ArrayLike, Axes, Out, as_mask, as_tensor
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.functions.math import reductions
 from gputensor.functions.statistics import moments
 from gputensor.tensor.buffer import TensorBuffer

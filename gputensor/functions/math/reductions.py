@@ -23,13 +23,13 @@ from gputensor.dispatch.operands import (
     as_tensor,
     axes_of,
     check_cast,
-    deliver,
     device_dtype,
     home_of,
     own,
     positions,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import graph
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import contiguous, reshaped

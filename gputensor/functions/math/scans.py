@@ -20,12 +20,12 @@ from gputensor.dispatch.operands import (
     as_tensor,
     cast,
     check_cast,
-    deliver,
     device_dtype,
     own,
     positions,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import describe

@@ -8,7 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType, as_dtype
-from gputensor.functions.creation.destination import Destination, Extras, creation
+from gputensor.functions.creation.destination import Destination
+from gputensor.functions.creation.keywords import Extras, creation
 from gputensor.functions.random.stream import Draw, Stream, shape_of
 from gputensor.replay import redraws
 from gputensor.tensor.buffer import TensorBuffer

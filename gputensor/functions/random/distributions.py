@@ -12,7 +12,8 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import power_above
 from gputensor.dispatch.fallback import fall_back
-from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_writeable, own
+from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, own
+from gputensor.dispatch.results import check_writeable
 from gputensor.engine import graph
 from gputensor.functions.random.stream import Draw, Parameter, Stream, computed, shape_of
 from gputensor.tensor.buffer import TensorBuffer

@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.core.device import Device, DeviceLike
 from gputensor.core.dtypes import FLOAT64, INT64, DType, is_supported
 from gputensor.core.rounding import ceil_div
-from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, check_writeable
+from gputensor.dispatch.operands import ArrayLike, Out, as_tensor
+from gputensor.dispatch.results import check_writeable
 from gputensor.engine.aliases import Shape
 from gputensor.functions.manipulation.positional import reshaped
 from gputensor.functions.random.distributions import Distributions, judge, numbers

@@ -10,7 +10,8 @@ from gputensor.core.device import Device, DeviceLike, requested
 from gputensor.core.dtypes import FLOAT64, INT64, UINT64, DType
 from gputensor.core.operation import Op
 from gputensor.core.rounding import ceil_div
-from gputensor.dispatch.operands import Out, apply, as_tensor, home_of, own, scalar_if_0d, write
+from gputensor.dispatch.operands import Out, apply, as_tensor, home_of, own, scalar_if_0d
+from gputensor.dispatch.results import write
 from gputensor.engine import evaluate, graph, recording
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import broadcast_shapes

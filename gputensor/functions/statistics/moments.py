@@ -17,11 +17,11 @@ from gputensor.dispatch.operands import (
     as_mask,
     as_tensor,
     axes_of,
-    deliver,
     device_dtype,
     lacks_float64,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine.trace import warn
 from gputensor.functions.math import reductions
 from gputensor.functions.math.reductions import run_reduction

@@ -17,12 +17,12 @@ from gputensor.dispatch.operands import (
     Out,
     as_tensor,
     axes_of,
-    deliver,
     gather,
     own,
     positions,
 )
 from gputensor.dispatch.registry import implements
+from gputensor.dispatch.results import deliver
 from gputensor.engine import graph, hosted
 from gputensor.functions.sorting.ordering import sorted_rows
 from gputensor.tensor.buffer import TensorBuffer
