@@ -61,6 +61,10 @@ class Backend(EngineBackend):
 
     def surrender(self, storage: TensorStorage) -> NDArray[Any]:
         """Wait for a computed storage, and return it as a flat ndarray. The storage does not change."""
+        return self.copy_out(storage)
+
+    def copy_out(self, storage: TensorStorage) -> NDArray[Any]:
+        """`surrender`, always into new memory."""
         memory = np.empty(storage.size, storage.dtype)
         self.download(flat_view(storage), memory)
         return memory

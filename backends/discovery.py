@@ -12,6 +12,7 @@ from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core.device import Device, override_choices
 from gputensor.core.errors import DeviceError
 from gputensor.core.origins import caller_level
+from gputensor.core.profiling import preparing
 from gputensor.engine import recording
 from gputensor.engine.lock import lock
 from gputensor.engine.recording import recordings
@@ -116,7 +117,8 @@ def find(name: str | None) -> Device:
         with lock:
             if name not in _state.found:
                 # It is noted first, so that a notice comes once even where warnings are errors.
-                _state.found[name], notice = _search(name)
+                with preparing():
+                    _state.found[name], notice = _search(name)
                 if notice:
                     warnings.warn(notice, RuntimeWarning, stacklevel=caller_level())
     found = _state.found[name]

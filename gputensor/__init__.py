@@ -1,7 +1,8 @@
 """NumPy on any OpenCL device.
 
-`import gputensor as np` offers every public name of NumPy. Those that `namespace/public.py` does not list
-are NumPy's own, and run on the device when they are given one of our arrays.
+`import gputensor as gt` offers every public name of NumPy. Those that `namespace/public.py` does not list
+are NumPy's own, and run on the device when they are given one of our arrays. `gputensor.numpy` is the
+drop-in.
 """
 
 # ruff: noqa: F403, I001
@@ -36,6 +37,7 @@ elif not _checkout.hand_over():
         "linalg",
         "ma",
         "nn",
+        "numpy",
         "polynomial",
         "random",
         "rec",

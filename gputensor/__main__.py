@@ -1,4 +1,4 @@
-"""`python -m gputensor`: run a program with our namespace in place of NumPy's, or list the devices."""
+"""`python -m gputensor`: run a program with `gputensor.numpy` in place of NumPy, or list the devices."""
 
 import argparse
 import sys
@@ -8,15 +8,17 @@ from contextlib import nullcontext
 from gputensor.runner import script
 from gputensor.runner.line_profile import printed_profile
 from gputensor.runner.session import Session
+from gputensor.runner.user_code import as_choice
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m gputensor",
-        usage="%(prog)s [--profile] (script.py | -m module | -c command) [arguments ...]\n"
+        usage="%(prog)s [options] (script.py | -m module | -c command) [arguments ...]\n"
         "       %(prog)s --info",
-        description="Run an unedited NumPy program on an OpenCL device. The program and the modules beside "
-        "it get gputensor when they import numpy. Installed libraries keep the real NumPy.",
+        description="Run an unedited NumPy program on an OpenCL device. The program, and every module that "
+        "is not installed, gets gputensor.numpy when it imports numpy. Installed libraries keep the real "
+        "NumPy, and see only real ndarrays.",
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -25,6 +27,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--profile", action="store_true", help="print which lines cost time, transfers and fallbacks"
     )
+    for name, verb in (("include", "treat"), ("exclude", "do not treat")):
+        explanation = f"{verb} this module or folder as the program's own; may be repeated"
+        parser.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=explanation)
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("-m", dest="module", help="run a module, as python -m does")
     kind.add_argument("-c", dest="command", help="run a line of code, as python -c does")
@@ -35,6 +40,8 @@ def _parser() -> argparse.ArgumentParser:
 def _own_arguments(arguments: list[str]) -> int:
     """How many arguments are ours. All that follow the program's name are the program's."""
     for place, argument in enumerate(arguments):
+        if arguments[place - 1 : place] in (["--include"], ["--exclude"]):
+            continue
         if argument in ("-m", "-c", "--"):
             return place + 2
         if argument.startswith(("-m", "-c")) or not argument.startswith("-"):
@@ -51,6 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print_info()
         return 0
+    try:
+        include, exclude = (tuple(map(as_choice, each)) for each in (options.include, options.exclude))
+    except ValueError as error:
+        parser.error(str(error))
     if options.module is not None:
         program = script.module(options.module, rest)
     elif options.command is not None:
@@ -63,9 +74,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             reason = f"[Errno {error.errno}] {error.strerror}"
             parser.exit(2, f"{sys.orig_argv[0]}: can't open file {error.filename!r}: {reason}\n")
-    Session(program.user)  # left open, for threads and exit handlers that outlive the main module
+    user = program.user._replace(include=(*program.user.include, *include), exclude=exclude)
+    Session(user)  # left open, for threads and exit handlers that outlive the main module
     try:
-        with printed_profile(program.user) if options.profile else nullcontext():
+        with printed_profile(user.folder) if options.profile else nullcontext():
             program.run()
     except SystemExit:
         raise

@@ -93,7 +93,7 @@ def assert_equal(got, want, rtol=0.0, atol=0.0):
         if (isinstance(want, np.ndarray) and got is not want) or isinstance(got, gt.TensorBuffer):
             assert isinstance(got, gt.TensorBuffer), type(got)
             assert got._scalar == isinstance(want, np.generic), "a scalar and a 0-d array are mixed up"
-        values = np.asarray(got)
+        values = got.download() if isinstance(got, gt.TensorBuffer) else np.asarray(got)
         assert (values.shape, values.dtype) == (want.shape, want.dtype.newbyteorder("="))
         if want.dtype.kind in "fc" and (rtol or atol):
             np.testing.assert_allclose(values, want, rtol=rtol, atol=atol)

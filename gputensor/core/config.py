@@ -10,7 +10,7 @@ def _one_of(*choices: str) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         if value not in choices:
             raise ValueError("expected " + " or ".join(map(repr, choices)))
-        return str(value)
+        return value if type(value) is Default else str(value)
 
     return parse
 
@@ -29,11 +29,20 @@ def _flag(value: Any) -> bool:
     return word in ("true", "1", "on")
 
 
+class Default(str):
+    """A setting's value while nobody has chosen one. Putting it back undoes a choice."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> Any:
+        return str, (str(self),)
+
+
 _SETTINGS: dict[str, tuple[Callable[[Any], Any], Any]] = {
-    "fallback": (_one_of("allow", "warn", "raise"), "warn"),
+    "fallback": (_one_of("allow", "warn", "raise"), Default("warn")),
     "min_device_size": (_count, 1 << 16),
     "requires_grad": (_flag, False),
-    "scalars": (_one_of("device", "numpy"), "device"),
+    "scalars": (_one_of("device", "numpy"), Default("device")),
 }
 _followers: list[Callable[[], None]] = []
 
@@ -44,13 +53,16 @@ class Config:
     __slots__ = tuple(_SETTINGS)
 
     fallback: Literal["allow", "warn", "raise"]
-    """What a call without a kernel does, besides being recorded."""
+    """What a call without a kernel does, besides being recorded. Until it is set, the drop-in never warns."""
     min_device_size: int
     """Work on fewer elements than this, all in host memory, runs in NumPy."""
     requires_grad: bool
     """Whether creation functions track the gradient of a new floating array, unless told otherwise."""
     scalars: Literal["device", "numpy"]
-    """Whether a scalar result stays on the device, or is read at once as NumPy's own scalar."""
+    """Whether a scalar result stays on the device, or is read at once as NumPy's own scalar.
+
+    Until it is set, the drop-in's arrays give NumPy's own.
+    """
 
     def __init__(self) -> None:
         for name, (_, default) in _SETTINGS.items():

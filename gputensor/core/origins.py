@@ -31,6 +31,16 @@ def caller_level() -> int:
     return level
 
 
+def users_line() -> tuple[str, int]:
+    """The file and line that are running in the innermost code that is neither ours nor installed."""
+    frame = sys._getframe(1)
+    while frame.f_back and (
+        is_ours(frame.f_globals) or is_installed(os.path.dirname(frame.f_code.co_filename))
+    ):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
 def expects_numpy(module: dict[str, Any]) -> bool:
     """Whether the module with these globals is ours, or an installed one that has not imported gputensor."""
     key = module.get("__file__")

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from time import perf_counter
 from typing import Protocol
 
 # Timings wait here until they are printed. Beyond this many, the oldest, long finished, are read.
@@ -44,6 +45,12 @@ class Profile:
     def _record_fallback(self, name: str) -> None:
         self.fallbacks.append(name)
 
+    def _record_wait(self) -> None:
+        """The thread is waiting for a device. Only the runner's profile counts that."""
+
+    def _record_preparing(self, seconds: float) -> None:
+        """A driver has started, or built or loaded a program. Only the runner's profile counts that."""
+
     def _device_seconds(self) -> float:
         """Wait for its kernels, and return their time on the device."""
         self._read_timings()
@@ -72,6 +79,7 @@ class Profile:
 #: The profiles that this thread is counting for.
 active: ContextVar[tuple[Profile, ...]] = ContextVar("profiles", default=())
 active_profiles = active.get
+_is_preparing: ContextVar[bool] = ContextVar("preparing", default=False)
 
 
 @contextmanager
@@ -106,3 +114,21 @@ def count_transfer(to_host: int = 0, to_device: int = 0) -> None:
 def count_fallback(name: str) -> None:
     for each in active.get():
         each._record_fallback(name)
+
+
+def count_wait() -> None:
+    for each in active.get():
+        each._record_wait()
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Count a block as time spent on getting kernels ready. One within another counts once."""
+    profiles, start = () if _is_preparing.get() else active.get(), perf_counter()
+    token = _is_preparing.set(True)
+    try:
+        yield
+    finally:
+        _is_preparing.reset(token)
+        for each in profiles:
+            each._record_preparing(perf_counter() - start)

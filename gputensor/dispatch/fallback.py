@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gputensor.core import profiling
-from gputensor.core.config import config
+from gputensor.core.config import Default, config
 from gputensor.core.device import Device
 from gputensor.core.errors import FallbackError, FallbackWarning, NoGradient
 from gputensor.core.origins import caller_level
@@ -39,6 +39,8 @@ def fall_back(
     profiling.count_fallback(name)
     if config.fallback == "warn" and name not in _warned:
         tensors = [each for each in arrays_in((args, kwargs)) if isinstance(each, TensorBuffer)]
+        # A program that was written for NumPy expects no warning of ours, and may make any an error.
+        tensors = [each for each in tensors if not (each._is_drop_in and type(config.fallback) is Default)]
         if any(each.size >= _WARNING_SIZE and each._view.storage.backend is not None for each in tensors):
             _warned.add(name)
             message = f"{name} has no kernel for these arguments, so it ran in NumPy, with a copy "

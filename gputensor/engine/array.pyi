@@ -1,3 +1,5 @@
+import sys
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Self, SupportsIndex, final
 
@@ -5,8 +7,12 @@ import numpy as np
 
 from gputensor.engine.handle import Handle
 
+conversion: threading.local
+
 # The other operand of an operator may be any object, and may decide the type of the result.
 class Array(Handle):
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
     def __add__(self, other: object, /) -> Any: ...
     def __radd__(self, other: object, /) -> Any: ...
     def __iadd__(self, other: object, /) -> Self: ...

@@ -6,23 +6,47 @@ starts with `_`.
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyObject_GetBuffer
 from cpython.object cimport PyTypeObject
 
 from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, functions
 from gputensor.engine.dtypes cimport BOOL, COMPLEX64, FLOAT64, INT64, is_inexact, is_integer, make_scalar
-from gputensor.engine.handle cimport CHANNELS_LAST, SCALAR, WRITEABLE, Handle, deriving, is_ours, readable
+from gputensor.engine.handle cimport (
+    CHANNELS_LAST,
+    DROP_IN,
+    SCALAR,
+    WRITEABLE,
+    Handle,
+    deriving,
+    is_ours,
+    readable,
+)
 from gputensor.engine.hosted cimport pinned_ndarray
 from gputensor.engine.layout cimport permuted
 from gputensor.engine.indexing cimport get_item, item_at, set_item
+from gputensor.engine.loans cimport lend
+from gputensor.engine.marks cimport inherited, inherited_from
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport recordings
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
+
+import threading
 
 import numpy as np
 
 from gputensor.engine import hooks, quick
 
 cnp.import_array()
+
+cdef extern from *:
+    """
+    #define FORGET_OWNER(buffer) Py_CLEAR((buffer)->obj)
+    """
+    void FORGET_OWNER(Py_buffer *buffer)
+
+#: NumPy swallows an error from the buffer protocol, and asks for `__array_interface__` instead. That finds
+#: here this thread's last `failure`: None, or an array's id and the error, which may not come again.
+conversion = threading.local()
 
 cdef Ufunc ADD = ufunc_of(np.add), SUBTRACT = ufunc_of(np.subtract), MULTIPLY = ufunc_of(np.multiply)
 cdef Ufunc DIVIDE = ufunc_of(np.divide), FLOOR_DIVIDE = ufunc_of(np.floor_divide)
@@ -45,16 +69,17 @@ cdef object ndarray = np.ndarray, quick_copy = quick.copy_method
 
 cdef inline object unary(Ufunc ufunc, object a):
     result = ufunc.call(a, None, None, True)
-    return hooks.operate(ufunc.ufunc, (a,)) if result is None else result
+    return inherited(hooks.operate(ufunc.ufunc, (a,)) if result is None else result, a, None)
 
 
 cdef object by_long_way(object ufunc, object a, object b):
-    return a._operate(ufunc, b, False) if isinstance(a, Array) else b._operate(ufunc, a, True)
+    result = a._operate(ufunc, b, False) if isinstance(a, Array) else b._operate(ufunc, a, True)
+    return inherited(result, a, b)
 
 
 cdef inline object binary(Ufunc ufunc, object a, object b):
     result = ufunc.call(a, b, None, True)
-    return by_long_way(ufunc.ufunc, a, b) if result is None else result
+    return by_long_way(ufunc.ufunc, a, b) if result is None else inherited(result, a, b)
 
 
 cdef inline object in_place(Ufunc ufunc, Handle a, object b):
@@ -187,7 +212,10 @@ cdef class Array(Handle):
         return self._operate_in_place(matmul, other)
 
     def __getitem__(self, key):
-        return get_item(self, key)
+        result = get_item(self, key)
+        if self.marks & DROP_IN and is_ours(result) and not (<Handle>result).marks & DROP_IN:
+            return inherited_from(result, (self, key), None)
+        return result
 
     def __setitem__(self, key, value):
         set_item(self, key, value)
@@ -235,6 +263,17 @@ cdef class Array(Handle):
         cdef char *data = one_value(self)
         return hash(self._logged() if data == NULL else make_scalar(data, self.code))
 
+    def __getbuffer__(self, Py_buffer *buffer, int flags):
+        try:
+            values = lend(self)
+        except BaseException as error:
+            conversion.failure = id(self), error
+            raise
+        conversion.failure = None
+        # The buffer belongs to the ndarray, so releasing it ends the loan.
+        FORGET_OWNER(buffer)
+        PyObject_GetBuffer(values, buffer, flags)
+
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
         return call_ufunc(ufunc, method, inputs, kwargs)
 
@@ -243,14 +282,15 @@ cdef class Array(Handle):
         if entry is not None and entry.creates:
             if entry.quick is not None and not (kwargs or settings.requires_grad):
                 if (result := entry.quick(*args)) is not None:
-                    return result
+                    return inherited(result, self, None)
         elif entry is not None:
             for each in types:
                 if each is not type(self) and each is not ndarray:
                     break
             else:
                 return call_entry(entry, args, kwargs, False)
-        return hooks.array_function(self, func, types, args, kwargs or {})
+        result = hooks.array_function(self, func, types, args, kwargs or {})
+        return inherited_from(result, (self, *args), kwargs)
 
     @property
     def T(self):
@@ -291,7 +331,7 @@ cdef class Array(Handle):
         """A copy, by default in C order."""
         result = quick_copy(self) if order == "C" else None
         if result is not None:
-            return result
+            return inherited(result, self, None)
         return hooks.function(ndarray.astype, (self, self.kind, order or "C"), {})
 
 

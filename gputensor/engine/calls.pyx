@@ -10,6 +10,7 @@ cimport cython
 
 from gputensor.engine.handle cimport SCALAR, Handle, is_ours
 from gputensor.engine.hosted cimport Survey, survey
+from gputensor.engine.marks cimport inherited, inherited_from
 from gputensor.engine.route cimport choose, stays_on_host
 from gputensor.engine.settings cimport settings, threshold, wants_float_errors
 from gputensor.engine.storage cimport host_device
@@ -155,7 +156,7 @@ cdef inline bint has_usual_names(dict kwargs) except -1:
 cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
     """`as_method` says that NumPy's method of the same name takes these arguments too."""
     if entry.quick is not None and not kwargs and (result := entry.quick(*args)) is not None:
-        return result
+        return inherited_from(result, args, None)
     on_host = entry.on_host
     if len(args) and isinstance(args[0], Handle) and (<Handle>args[0]).marks & SCALAR:
         on_host = None if entry.is_unbound_method else on_host
@@ -163,14 +164,14 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
         entry.forwards and 0 < len(args) <= 2 and is_ours(args[0]) and has_usual_names(kwargs)
     ):
         on_host = entry.method
-    return dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs)
+    return inherited_from(dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs), args, kwargs)
 
 
 def call(func, tuple args not None, dict kwargs):
     """Run a NumPy function, an unbound ndarray method, or `operator.getitem`, on our arrays."""
     cdef Entry entry = functions.get(func)
     if entry is None:
-        return hooks.fall_back(func.__name__, func, args, kwargs or {})
+        return inherited_from(hooks.fall_back(func.__name__, func, args, kwargs or {}), args, kwargs)
     return call_entry(entry, args, kwargs, False)
 
 
@@ -193,13 +194,13 @@ cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
             out = outs[0] if type(outs) is tuple and len(<tuple>outs) == 1 else None
         if not kwargs or is_ours(out):
             if (result := known.call(inputs[0], inputs[-1], <Handle>out, False)) is not None:
-                return result
+                return inherited(result, inputs[0], inputs[-1]) if out is None else result
     elif not kwargs and len(inputs) == 2 and is_ours(inputs[0]) and is_ours(inputs[1]):
         if method == "__call__" and (entry := functions.get(ufunc)) is not None:  # such as matmul
             return call_entry(entry, inputs, None, False)
         if method == "outer" and known is not None and (result := outer(known, inputs)) is not None:
-            return result
-    return hooks.ufunc(ufunc, method, inputs, kwargs or {})
+            return inherited(result, inputs[0], inputs[1])
+    return inherited_from(hooks.ufunc(ufunc, method, inputs, kwargs or {}), inputs, kwargs)
 
 
 @cython.final
@@ -225,7 +226,7 @@ cdef class Method:
         if self.entry is None:
             self.entry = functions.get(self.function)
         if self.entry is None:
-            return hooks.fall_back(self.__name__, self.function, args, kwargs)
+            return inherited_from(hooks.fall_back(self.__name__, self.function, args, kwargs), args, kwargs)
         return call_entry(self.entry, args, kwargs, True)
 
     def __reduce__(self):

@@ -313,6 +313,7 @@ def original(View view not None):
     cdef View source = copied_element(view.storage)
     if source is None or source.code != view.code or source.storage.state == PENDING:
         return view
+    spoil_trace()  # a recipe's key does not say which element it is
     return moved(source, view.layout, source.offset)
 
 

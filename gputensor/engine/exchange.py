@@ -20,7 +20,7 @@ def expose(view: View) -> NDArray[Any] | None:
     with lock:
         if storage.device is HOST_DEVICE or storage.is_held_on_host:
             share(storage)
-            return loans.lend(view)
+            return loans.lend_whole(view)
         sharing = storage.device._backend.sharing
         if sharing is None or not sharing.can_expose(storage):
             return None
@@ -60,9 +60,9 @@ def enclose(array: NDArray[Any], device: Device) -> View | None:
 
 
 def in_host_memory(view: View) -> NDArray[Any] | None:
-    """Where a shared view lies in host memory, if it does. It is good for comparing addresses only."""
+    """Where a view lies in host memory, if it does. It is good for comparing addresses only."""
     storage = view.storage
-    if not storage.shared or storage.is_freed:
+    if not (storage.shared or storage.is_on_host) or storage.is_freed:
         return None
     sharing = None if storage.backend is None else storage.backend.sharing
     memory = host_memory(storage) if sharing is None else sharing.host_memory(storage.mem)

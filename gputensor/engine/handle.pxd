@@ -18,6 +18,8 @@ cdef enum:
     BORROWED = 16
     # It is read-only because `detach` made it from an input.
     DETACHED_INPUT = 32
+    # It is the drop-in's. See `marks`.
+    DROP_IN = 64
 
 
 @cython.final

@@ -21,6 +21,7 @@ from gputensor.engine.storage cimport (
     FREED,
     PENDING,
     as_ndarray,
+    books,
     is_tracked,
     memory_of,
     new_view,
@@ -108,6 +109,7 @@ def register(type kind not None):
 
 cdef inline Handle blank():
     global spare_count
+    books.activity += 1
     if spare_count:
         spare_count -= 1
         return <Handle>PyObject_Init(spares[spare_count], array_type)
@@ -153,7 +155,7 @@ cdef Handle deriving(Handle array, Layout layout, Py_ssize_t offset):
     cdef Handle part = holding(array.stored, array.kind, array.code, layout, offset)
     part.parent = array if array.parent is None else array.parent
     cdef bint same_rank = layout.ndim == array.arrangement.ndim
-    part.marks = array.marks & (WRITEABLE | CHANNELS_LAST if same_rank else WRITEABLE)
+    part.marks = array.marks & (WRITEABLE | DROP_IN | CHANNELS_LAST * same_rank)
     return part
 
 
@@ -281,7 +283,8 @@ cdef class Handle:
             memory_of(view.storage)
         cdef Handle part = holding(view.storage, view.dtype, view.code, view.layout, view.offset)
         part.cached, part.parent = view, self if self.parent is None else self.parent
-        part.marks = self.marks & (WRITEABLE | CHANNELS_LAST * (view.layout.ndim == self.arrangement.ndim))
+        cdef bint same_rank = view.layout.ndim == self.arrangement.ndim
+        part.marks = self.marks & (WRITEABLE | DROP_IN | CHANNELS_LAST * same_rank)
         return part
 
     def _frozen(self):
@@ -296,6 +299,7 @@ cdef class Handle:
         if source.extras is not None and source.extras.label is not None:
             self.label = source.extras.label
         mark(self, CHANNELS_LAST, source.marks & CHANNELS_LAST)
+        mark(self, DROP_IN, source.marks & DROP_IN)
         return self._frozen() if source.marks & SCALAR else self
 
     def _host_copy(self):
@@ -321,6 +325,10 @@ cdef class Handle:
     @property
     def _scalar(self):
         return self.marks & SCALAR != 0
+
+    @property
+    def _is_drop_in(self):
+        return self.marks & DROP_IN != 0
 
     @property
     def _axis_layout(self):
@@ -436,6 +444,8 @@ cdef class Handle:
 
     @label.setter
     def label(self, label):
+        if isinstance(label, Handle):
+            raise TypeError("a label is a name for an array, such as a string, and cannot be an array")
         extras_of(self).label = label
         if self.stored is not None and self.stored.tape is not None and self.stored.tape.step is not None:
             if stored_view(self).covers_storage:

@@ -61,3 +61,18 @@ backward: Callable[[Any, Any, bool], None]
 zero_gradient: Callable[[Any], Any]
 #: `gt.topk`.
 topk: Callable[..., Any]
+
+# From `runner`. Only rewritten code comes to them.
+#: `classify(role, subject, example)` is one of the ways that `boundary` lists.
+classify: Callable[[int, Any, Any], int]
+#: `adapt(function)` is what to call in place of a function whose way is ADAPTED.
+adapt: Callable[[Any], Any]
+#: `crossed(value)` is what a library gets for something that is no array or container.
+crossed: Callable[[Any], Any]
+#: Whether the user's function that is running was called by a library.
+returns_to_library: Callable[[], bool]
+#: `gputensor.numpy.ndarray`.
+drop_in_type: type
+#: For pickles: `gate_named(name)` is a gate, and `reduce_crossing(function)` has a crossing open as that.
+gate_named: Callable[[str], Any]
+reduce_crossing: Callable[[Any], Any]

@@ -1,4 +1,5 @@
 cimport cython
+cimport numpy as cnp
 
 from gputensor.engine.handle cimport Handle
 from gputensor.engine.layout cimport Layout
@@ -19,7 +20,7 @@ cdef class Survey:
 
     cdef int visit(self, object value, int depth) except -1
     cdef list views(self)
-    cdef object lower(self, object value)
+    cdef object lower(self, object value, int depth)
     cdef object lower_array(self, object array)
     cdef object lift(self, object value)
     cdef object lift_array(self, object array)
@@ -29,3 +30,4 @@ cdef class Survey:
 cdef Survey survey(tuple args, dict kwargs, object home)
 cdef object pinned_ndarray(Handle array)
 cdef Handle adopted(object array, object home)
+cdef Handle located(cnp.ndarray array, Handle parent, cnp.ndarray given)

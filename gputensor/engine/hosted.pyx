@@ -127,7 +127,7 @@ cdef class Survey:
     cdef list views(self):
         return [view_of(each) for each in self.arrays if isinstance(each, Handle)]
 
-    cdef object lower(self, object value):
+    cdef object lower(self, object value, int depth):
         """A value with NumPy's arrays in place of ours. It meets the arrays in the order of `visit`."""
         cdef Py_ssize_t before = len(self.given)
         cdef list items
@@ -136,11 +136,13 @@ cdef class Survey:
         if value is self.arrays[before]:
             self.given.append(self.lower_array(value))
             return self.given[before]
+        if depth >= MAX_DEPTH:
+            return value
         if is_sequence(value):
-            items = [item if is_plain(item) else self.lower(item) for item in value]
+            items = [item if is_plain(item) else self.lower(item, depth + 1) for item in value]
             return value if len(self.given) == before else rebuilt(value, items)
         if type(value) is dict:
-            return {key: self.lower(item) for key, item in value.items()}
+            return {key: self.lower(item, depth + 1) for key, item in value.items()}
         return value
 
     cdef object lower_array(self, object value):
@@ -174,9 +176,9 @@ cdef class Survey:
         """Call a NumPy function. Results become ours, and changed operands are updated."""
         spoil_trace()
         self.given = []
-        cdef tuple lowered = tuple([item if is_plain(item) else self.lower(item) for item in args])
+        cdef tuple lowered = tuple([item if is_plain(item) else self.lower(item, 0) for item in args])
         if kwargs and len(self.given) < len(self.arrays):
-            kwargs = self.lower(kwargs)
+            kwargs = self.lower(kwargs, 0)
         try:
             result = function(*lowered, **kwargs) if kwargs else function(*lowered)
         finally:  # NumPy raises a floating-point error after it has written
@@ -269,14 +271,14 @@ def arrays_in(value):
     return found
 
 
-def replacing_arrays(value, change):
+def replacing_arrays(value, change, int depth=0):
     """A value with each array in it changed, within sequences and dicts too."""
     if isinstance(value, Handle) or cnp.PyArray_Check(value):
         return change(value)
-    if is_sequence(value) and arrays_in(value):
-        return rebuilt(value, [replacing_arrays(item, change) for item in value])
-    if type(value) is dict:
-        return {key: replacing_arrays(item, change) for key, item in value.items()}
+    if depth < MAX_DEPTH and is_sequence(value) and arrays_in(value):
+        return rebuilt(value, [replacing_arrays(item, change, depth + 1) for item in value])
+    if depth < MAX_DEPTH and type(value) is dict:
+        return {key: replacing_arrays(item, change, depth + 1) for key, item in value.items()}
     return value
 
 

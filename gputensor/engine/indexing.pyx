@@ -22,6 +22,7 @@ from gputensor.engine.dtypes cimport (
 )
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
+    DROP_IN,
     SCALAR,
     WRITEABLE,
     deriving,
@@ -35,13 +36,15 @@ from gputensor.engine.handle cimport (
 from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.layout cimport NO_AXES, Axes, Layout, intern
 from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, read_operand
+from gputensor.engine.marks cimport as_drop_in
 from gputensor.engine.picking cimport put_values, take_rows
 from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport settings
-from gputensor.engine.storage cimport View, host_device, moved, recordings
+from gputensor.engine.storage cimport View, books, host_device, moved, recordings
 from gputensor.engine.write cimport store
 
+import opcode
 import operator
 
 import numpy as np
@@ -53,6 +56,9 @@ cnp.import_array()
 
 cdef extern from "Python.h":
     PyObject **PySequence_Fast_ITEMS(object sequence)
+    void *PyEval_GetFrame()
+
+cdef int STORE_SUBSCR = opcode.opmap["STORE_SUBSCR"]
 
 
 cdef enum Selection:
@@ -158,6 +164,17 @@ def basic_view(View view not None, tuple key not None):
 
 
 @cython.nonecheck(False)
+cdef inline object element_of(Handle array, char *data):
+    """An element in host memory, as a result. Nothing is recording."""
+    books.activity += 1
+    if not array.marks & DROP_IN:
+        return scalar_at(data, array.code, array.stored.home)
+    if settings.marked_numpy_scalars:
+        return make_scalar(data, array.code)
+    return as_drop_in(scalar_at(data, array.code, array.stored.home))
+
+
+@cython.nonecheck(False)
 cdef object item_at(Handle array, Py_ssize_t index):
     """`array[index]` for an index in range, or None unless that is a view or an element at hand."""
     cdef Layout layout = array.arrangement
@@ -169,7 +186,7 @@ cdef object item_at(Handle array, Py_ssize_t index):
         return deriving(array, rest, array.start + index * layout.steps[0])
     if (data := readable(array)) == NULL:
         return None
-    return scalar_at(data + index * layout.steps[0] * ITEM_SIZES[array.code], array.code, array.stored.home)
+    return element_of(array, data + index * layout.steps[0] * ITEM_SIZES[array.code])
 
 
 @cython.nonecheck(False)
@@ -186,14 +203,12 @@ cdef object get_item(Handle array, object key):
     elif not (recordings or array.marks & SCALAR):
         selection = select(layout, key, &axes, &offset)
         if array.arrangement is not layout:  # a slice's bound has reshaped it
-            return get_item(array, key)
+            return hooks.function(operator.getitem, (array, key), {})
         if selection == PART:
             return deriving(array, intern(axes.count, axes.lengths, axes.steps), offset)
         if (data := readable(array)) != NULL and not array.marks & CHANNELS_LAST:
             if selection == ELEMENT:
-                return scalar_at(
-                    data + (offset - array.start) * ITEM_SIZES[array.code], array.code, array.stored.home
-                )
+                return element_of(array, data + (offset - array.start) * ITEM_SIZES[array.code])
             if (result := take_rows(array, key)) is not None:
                 return result
             if (found := small_selection(array, key, None)) is not None:
@@ -238,6 +253,17 @@ cdef inline bint is_ordinary(object value) noexcept:
     return type(value) is list or type(value) is tuple or cnp.PyArray_CheckExact(value)
 
 
+cdef bint is_other_row(Handle array, object index, Handle value) except -1:
+    """Whether `array[index] = value` copies one row to another, at the wish of compiled code."""
+    cdef Layout layout = array.arrangement
+    if value.stored is not array.stored or layout.ndim < 2 or value.arrangement.ndim != layout.ndim - 1:
+        return False
+    if value.start == array.start + index * layout.steps[0] or PyEval_GetFrame() == NULL:
+        return False
+    frame = <object>PyEval_GetFrame()
+    return frame.f_code.co_code[frame.f_lasti] != STORE_SUBSCR
+
+
 @cython.nonecheck(False)
 cdef int set_item(Handle array, object key, object value) except -1:
     cdef Layout layout = array.arrangement
@@ -247,10 +273,14 @@ cdef int set_item(Handle array, object key, object value) except -1:
     cdef Survey found
     cdef char *data
     cdef int selection
+    books.activity += 1
+    if type(key) is int and is_ours(value) and is_other_row(array, key, <Handle>value):
+        array._check_row_copy()
     if array.marks & WRITEABLE and not recordings:
         selection = select(layout, key, &axes, &offset)
         if array.arrangement is not layout:  # a slice's bound has reshaped it
-            return set_item(array, key, value)
+            hooks.function(operator.setitem, (array, key, value), {})
+            return 0
         if is_ours(value) and home_of(<Handle>value) is not array.stored.home:
             joint_home(array.stored.home, home_of(<Handle>value))  # which raises for two devices
         is_known = read_operand(value, &operand)

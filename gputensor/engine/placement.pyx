@@ -13,7 +13,6 @@ from gputensor.engine.storage cimport (
     MOVING,
     ON_DEVICE,
     ON_HOST,
-    Block,
     adopt,
     as_ndarray,
     flat_view,
@@ -32,6 +31,9 @@ from gputensor.core.errors import DeviceError
 from gputensor.engine import hooks, recording
 
 cnp.import_array()
+
+cdef extern from "fingerprint.h":
+    void take_fingerprint(const char *data, size_t nbytes, char *result) nogil
 
 # The device that a home of None has been found to stand for, unless that is the host.
 cdef object best = None
@@ -99,18 +101,31 @@ cdef TensorStorage uploaded(TensorStorage storage, Backend backend):
     return copy
 
 
+cdef bytes fingerprint(Block block):
+    cdef char result[32]
+    with nogil:
+        take_fingerprint(block.data, block.nbytes, result)
+    return result[:32]
+
+
 cdef int move(TensorStorage storage, Backend backend) except -1:
     """Move a storage from host memory to its device. Needs the lock."""
     cdef TensorStorage copy
-    memory_of(storage)
-    if storage.mem is None:  # else its host memory is its buffer
-        storage.state = MOVING  # from here on, other threads wait for the lock before they touch it
-        try:
+    cdef Block block = memory_of(storage)
+    storage.state = MOVING  # from here on, other threads wait for the lock before they touch it
+    try:
+        if storage.mem is None:
             copy = uploaded(storage, backend)
-        finally:
-            storage.state = ON_HOST
-        storage.set_buffer(copy.mem, copy.lease)
-    storage.state, storage.backend, storage.home, storage.block = ON_DEVICE, backend, backend.device, None
+            storage.set_buffer(copy.mem, copy.lease)
+        elif has_buffer_apart(storage) and storage.loan.fingerprint != fingerprint(block):
+            storage.loan.fingerprint = b""  # which matches nothing, should the upload fail
+            values = as_ndarray(block, storage.dtype, storage.code, line(storage.size), 0, False)
+            with recording.acting_for(None):
+                backend.upload(flat_view(storage), values)
+    finally:
+        storage.state = ON_HOST
+    storage.state, storage.backend, storage.home = ON_DEVICE, backend, backend.device
+    storage.block = storage.loan = None
     return 0
 
 

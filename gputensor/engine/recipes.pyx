@@ -331,7 +331,8 @@ cdef class Repeatable:
         functools.update_wrapper(self, function)
 
     def __call__(self, *args, **kwargs):
-        cdef list key = [settings.min_device_size, settings.numpy_scalars], arrays = [], views = []
+        cdef list key = [settings.min_device_size, settings.numpy_scalars + settings.marked_numpy_scalars]
+        cdef list arrays = [], views = []
         cdef bint has_key = not (recordings or is_tracing() or settings.requires_grad or wants_float_errors())
         for value in args:
             has_key = has_key and describe(value, key, arrays, views, self.tracks)

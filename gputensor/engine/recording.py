@@ -103,6 +103,8 @@ class Recording:
         #: The storages that the block made, that it used, and that it changed in place.
         self.born, self.used = Pinned(), Pinned()
         self.written: weakref.WeakSet[TensorStorage] = weakref.WeakSet()
+        #: Those that are lent as ndarrays, and that the block has taken back to their devices until it ends.
+        self.lent: list[TensorStorage] = []
         #: The lease on each buffer that the steps use, by the buffer's id.
         self.leases: dict[int, object] = {}
         #: Tables of flags that the steps since the last checkpoint set for indices out of range.

@@ -12,7 +12,7 @@ from gputensor.engine.layout cimport line
 from gputensor.engine.liveness cimport detach_elements
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport is_among, live_readers
-from gputensor.engine.placement cimport borrow
+from gputensor.engine.placement cimport borrow, fingerprint
 from gputensor.engine.settings cimport threshold
 from gputensor.engine.storage cimport (
     IN_TRANSFER,
@@ -21,6 +21,7 @@ from gputensor.engine.storage cimport (
     RECORDED,
     SHARED,
     Backend,
+    Loan,
     adopt,
     alias,
     block_over,
@@ -36,7 +37,6 @@ from functools import partial
 
 import numpy as np
 
-from gputensor.core.errors import ReplayError
 from gputensor.engine import deferred, evaluate, recording
 
 cnp.import_array()
@@ -82,11 +82,6 @@ cdef object prepare_move(TensorStorage storage):
     """Compute all that a move needs. Needs the lock. Returns what waits for the values, which does not."""
     tracer.spoiled = True
     recording.refuse_read()
-    if storage.pins[<int>RECORDED]:
-        raise ReplayError(
-            "a CommandBuffer uses this array, so its memory cannot be lent to NumPy. Use np.asarray(x), "
-            "which is a copy, or delete the CommandBuffer."
-        )
     # Writes to host memory are not watched, so nothing may be left waiting to read it.
     readers = detach_elements(live_readers(storage))
     if copied_element(storage) is not None:  # which can be read without a kernel
@@ -96,46 +91,64 @@ cdef object prepare_move(TensorStorage storage):
     return partial(storage.backend.surrender, alias(storage))
 
 
-cdef int arrive(TensorStorage storage, cnp.ndarray memory) except -1:
+cdef Loan loan_of(TensorStorage storage, cnp.ndarray memory, bint is_lending):
+    """If a storage that is to have these values in host memory should keep a buffer apart, its loan."""
+    cdef Backend backend = storage.backend
+    if backend is None or backend.works_in_place or backend.is_recorded_host or storage.mem is None:
+        return None
+    if not (is_lending or storage.pins[<int>RECORDED]):
+        return None
+    cdef Loan loan = Loan.__new__(Loan)
+    loan.fingerprint = fingerprint(block_over(memory))
+    return loan
+
+
+cdef int arrive(TensorStorage storage, cnp.ndarray memory, Loan loan) except -1:
     """Make these values the storage's memory."""
     cdef Backend backend = storage.backend
     storage.set_on_host(block_over(memory))
-    if not backend.works_in_place:
+    if not backend.works_in_place and loan is None:
         storage.set_buffer(None, None)
+    storage.loan = loan
     if backend.is_recorded_host:
         storage.home = host_device
     books.epoch += 1
     return 0
 
 
-cpdef to_host(TensorStorage storage):
-    """Move a storage from its device to host memory, waiting with the lock, which it needs."""
-    arrive(storage, prepare_move(storage)())
+cpdef to_host(TensorStorage storage, bint is_lending=False):
+    """Move a storage from its device to host memory, waiting with the lock, which it needs.
+
+    One that `is_lending` keeps its buffer, so that it needs no upload if nobody writes to it.
+    """
+    memory = prepare_move(storage)()
+    arrive(storage, memory, loan_of(storage, memory, is_lending))
 
 
 cdef inline unsigned long long launches(Backend backend) noexcept:
     return 0 if backend.commands is None else backend.commands.launches
 
 
-cpdef bint try_to_host(TensorStorage storage) except -1:
+cpdef bint try_to_host(TensorStorage storage, bint is_lending=False) except -1:
     """`to_host`, waiting without the lock. It gives up if another thread may have used the storage since."""
     cdef Backend backend
     cdef unsigned long long launched = 0
     with engine_lock:
         if (backend := storage.backend) is None:
             return True
-        if must_stay(storage):
+        if must_stay(storage) or storage.pins[<int>RECORDED]:
             return False
         values = prepare_move(storage)
         notes = storage.notes = {}  # which any write drops
         launched = launches(backend)
     memory = values()
+    cdef Loan loan = loan_of(storage, memory, is_lending)
     with engine_lock:
         if storage.backend is None:
             return True
         if storage.notes is notes and launches(backend) == launched:
             if not (must_stay(storage) or storage.pins[<int>RECORDED] or live_readers(storage)):
-                arrive(storage, memory)
+                arrive(storage, memory, loan)
                 return True
     backend.small_streak = 0
     return False

@@ -1,11 +1,12 @@
 from gputensor.engine.settings cimport settings
-from gputensor.engine.storage cimport Backend, View, host_device, recordings
+from gputensor.engine.storage cimport Backend, TensorStorage, View, host_device, recordings
 
 
 cdef Backend choose(object operands, Py_ssize_t work, object home, object precision, View target)
 cpdef View localize(View view, Backend backend)
 cdef bint is_in_doubles(View view) noexcept
 cdef Backend host_backend()
+cdef bint writes_in_place(TensorStorage target) except -1
 cdef bint leaves_to_blas(View a, View b) except -1
 
 

@@ -4,7 +4,8 @@ An operation has operands, and an amount of *work*: the elements of its largest 
 unless its function knows better. Work under `min_device_size` is small. The first rule that applies decides:
 
 1. It writes to memory that is held on the host: the host.
-2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host.
+2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host. But a
+   GPU takes very large work on lent memory, with a copy of that.
 3. Some operand is on a device, the work is small, and there has been enough small work there to pay for
    bringing the operands back (see `residence`): the host.
 4. It needs float64, which the device lacks: the host, with copies of the operands that are on the device.
@@ -17,7 +18,7 @@ from gputensor.engine.dtypes cimport code_of, is_double
 from gputensor.engine.placement cimport home_among, to_device
 from gputensor.engine.residence cimport brings_to_host, copy_to_host
 from gputensor.engine.settings cimport threshold
-from gputensor.engine.storage cimport FREED, LENT, PENDING, TensorStorage, is_held_on_host, memory_of
+from gputensor.engine.storage cimport FREED, LENT, PENDING, Loan, TensorStorage, is_held_on_host, memory_of
 
 import warnings
 
@@ -28,9 +29,14 @@ from gputensor.engine import recording
 cdef enum:
     # On a CPU, BLAS multiplies a matrix in the cache by a vector as fast as a kernel does, with no launch.
     BLAS_ADVANTAGE = 64
+    # Work on lent memory must be this many times the least large work to repay its own upload.
+    WORTH_AN_UPLOAD = 16
+    # After this many large operations have found one array lent, it is no passing loan.
+    MAX_HINDRANCES = 8
 
 #: Whether the notice about a missing float64 has been given.
 has_noticed_doubles = False
+cdef set noticed_places = set()
 cdef Backend host = None
 
 
@@ -80,6 +86,41 @@ cdef int announce_doubles(Backend backend, bint is_large) except -1:
     return 0
 
 
+cdef bint is_apart_from_host(Backend backend) noexcept:
+    """Whether it is a device with memory of its own."""
+    return backend.commands is not None and not (backend.works_in_place or backend.is_abandoned)
+
+
+cdef int note_hindrance(TensorStorage storage, object home) except -1:
+    """Large work has found a storage lent. If that goes on, say so, once for each line that lends."""
+    cdef Loan loan = storage.loan
+    if loan is None or loan.place is None or home is host_device:
+        return 0
+    loan.hindrances += 1
+    if loan.hindrances == MAX_HINDRANCES and loan.place not in noticed_places:
+        if is_apart_from_host((device := resolve(home))._backend):
+            noticed_places.add(loan.place)
+            message = (
+                f"an array of {storage.nbytes:,} bytes cannot stay on {device}, since something still holds "
+                f"the memory that {loan.place[0]}:{loan.place[1]} shared. "
+                "So each operation uploads it again, "
+                "or runs on the host. Let go of that ndarray, or take a copy there with x.download()."
+            )
+            try:
+                warnings.warn_explicit(message, RuntimeWarning, *loan.place)
+            except RuntimeWarning as notice:  # the program is right, so no filter may make this end it
+                warnings.showwarning(notice, RuntimeWarning, *loan.place)
+    return 0
+
+
+cdef bint writes_in_place(TensorStorage target) except -1:
+    """Rule 1, for large work that has found every operand in host memory."""
+    if recordings or not target.pins[<int>LENT]:
+        return False
+    note_hindrance(target, target.home)
+    return True
+
+
 cdef Backend choose(object operands, Py_ssize_t work, object home, object precision, View target):
     """The back end for an operation. Operands that are not views are ignored. `home` counts as one's device.
 
@@ -87,7 +128,7 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
     `localize` still brings its values to the back end that was chosen.
     """
     cdef Backend backend = None
-    cdef TensorStorage storage
+    cdef TensorStorage storage, lent = None
     cdef bint is_free_to_leave = home is not host_device
     for operand in operands:
         if type(operand) is View:
@@ -97,9 +138,15 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
                 backend = storage.backend
             elif storage.state == FREED:
                 memory_of(storage)
+            elif storage.pins[<int>LENT] and (<View>operand).layout.size >= settings.min_device_size:
+                lent = storage
             is_free_to_leave |= storage.home is not host_device and not storage.pins[<int>LENT]
     home = home_among(operands, home)
     cdef bint is_large = work >= threshold()
+    if lent is not None and is_large:
+        note_hindrance(lent, home)
+        if not is_free_to_leave and home is not host_device and work // WORTH_AN_UPLOAD >= threshold():
+            is_free_to_leave = is_apart_from_host(resolve(home)._backend)
     if target is not None and target.storage.backend is None and is_held_on_host(target.storage):
         return host_backend()
     if backend is None:

@@ -1,6 +1,8 @@
 cdef struct Settings:
     Py_ssize_t min_device_size
     bint numpy_scalars, requires_grad
+    # Whether any array has the drop-in's mark, and whether those give NumPy's scalars.
+    bint has_marks, marked_numpy_scalars
 
 
 cdef Settings settings

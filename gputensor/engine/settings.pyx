@@ -6,13 +6,14 @@ repeat nothing else.
 
 from cpython.contextvars cimport get_value
 
+import os
 import warnings
 
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
 from gputensor.core import device
-from gputensor.core.config import config, follow
+from gputensor.core.config import Default, config, follow
 from gputensor.engine import recording
 
 cdef list recordings = recording.recordings
@@ -23,6 +24,9 @@ cdef list process_default = device.process_default
 def _copy_settings():
     settings.min_device_size = min(config.min_device_size, 1 << 62)
     settings.numpy_scalars = config.scalars == "numpy"
+    # In its Array API mode, SciPy refuses one of NumPy's scalars beside one of our arrays.
+    is_open = type(config.scalars) is Default and not os.environ.get("SCIPY_ARRAY_API")
+    settings.marked_numpy_scalars = is_open or settings.numpy_scalars
     settings.requires_grad = config.requires_grad
 
 

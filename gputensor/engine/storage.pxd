@@ -78,6 +78,14 @@ cdef class Node:
 
 @cython.final
 @cython.no_gc
+cdef class Loan:
+    cdef bytes fingerprint
+    cdef object place
+    cdef int hindrances
+
+
+@cython.final
+@cython.no_gc
 cdef class TensorStorage:
     cdef State state
     cdef readonly Py_ssize_t size, nbytes
@@ -91,11 +99,15 @@ cdef class TensorStorage:
     cdef readonly Node node
     cdef public Watcher tape
     cdef public dict notes
+    cdef Loan loan
     cdef int code, holders
     cdef int pins[<int>REASON_COUNT]
-    cdef bint has_readers, is_orphan, is_listed, verdict
+    cdef bint has_readers, is_orphan, is_listed, is_lent_for_life, verdict
     cdef void *older
     cdef void *newer
+    # The next in the list of storages that have had a buffer, and the pointer that leads here, or NULL.
+    cdef void *next_buffered
+    cdef void **link_here
     cdef unsigned long long visit, fusion
     cdef object __weakref__
 
@@ -129,6 +141,10 @@ cdef struct Books:
     Py_ssize_t orphaned, largest_orphan
     # Counts the times that a storage was found to have no live readers left.
     unsigned long long epoch
+    # The first of the storages that have had a buffer.
+    void *buffered
+    # Counts the arrays and elements that have been made or written. A profile looks for a change.
+    unsigned long long activity
 
 
 cdef Books books

@@ -2,7 +2,7 @@
 
 A storage is in one state:
 
-- ON_HOST: the values are in `block`. On a CPU device that may be the memory of the buffer `mem`.
+- ON_HOST: the values are in `block`. It may have kept its buffer `mem`, which on a CPU is that same memory.
 - ON_DEVICE: they are in the buffer `mem` of `backend`.
 - PENDING: `node` says how `backend` will work them out.
 - MOVING: a thread that holds the lock is uploading them.
@@ -11,7 +11,7 @@ A storage is in one state:
 A `Pin` says that someone else can reach the memory, so the storage may not move. Its reason is one of:
 
 - "call": NumPy is running a function on it.
-- "lent": the user has an ndarray over it.
+- "lent": the user, or a library, has an ndarray over it or its address.
 - "shared": another library has it, for life.
 - "recorded": a CommandBuffer's launches refer to it.
 - "transfer": a thread is copying to or from it without the lock.
@@ -90,8 +90,8 @@ cdef class Backend:
     cdef int check_usable(self) except -1:
         if self.is_abandoned:
             raise DeviceError(
-                f"this array is on {self.device}, which a forked child cannot use. Start processes with "
-                "multiprocessing.get_context('spawn'), or pass np.asarray(x) to the child."
+                f"this needs {self.device}, which a forked child cannot use. Start processes with "
+                "multiprocessing.get_context('spawn')."
             )
         return 0
 
@@ -259,6 +259,16 @@ cdef Node new_node(NodeKind kind, object op, tuple inputs, Layout layout, int we
     return node
 
 
+@cython.final
+@cython.no_gc
+cdef class Loan:
+    """What is known of a large or recorded storage since it was lent. See `loans`.
+
+    If it has kept a buffer apart from its host memory, `fingerprint` is that of the buffer's values. `place`
+    is the file and line that shared it. `hindrances` counts the large operations that have found it lent.
+    """
+
+
 cdef int checked_code(object dtype) except -1:
     cdef int code = code_of(dtype)
     if code == UNSUPPORTED:
@@ -289,6 +299,10 @@ cdef class TensorStorage:
 
     def __dealloc__(self):
         adopt_orphan(self)
+        if self.link_here != NULL:
+            self.link_here[0] = self.next_buffered
+            if self.next_buffered != NULL:
+                (<TensorStorage>self.next_buffered).link_here = self.link_here
 
     def __reduce__(self):
         raise TypeError("a TensorStorage cannot be pickled or copied; pickle or copy an array over it")
@@ -355,7 +369,11 @@ cdef class TensorStorage:
         return self._handle
 
     cdef void set_buffer(self, object mem, object lease) noexcept:
-        self.mem, self.lease = mem, lease
+        if self.link_here == NULL:
+            self.next_buffered, self.link_here, books.buffered = books.buffered, &books.buffered, <void *>self
+            if self.next_buffered != NULL:
+                (<TensorStorage>self.next_buffered).link_here = &self.next_buffered
+        self.mem, self.lease, self.loan = mem, lease, None
         self._handle = (<Lease>lease).buffer.handle if type(lease) is Lease else NULL
 
     cdef void set_computed(self) noexcept:
@@ -589,13 +607,6 @@ cdef class View:
         if not cnp.PyArray_ISONESEGMENT(memory):
             raise ValueError("a view needs one run of memory")
         return as_ndarray(block_over(memory), self.dtype, self.code, self.layout, self.offset - first, True)
-
-    def lent(self):
-        """The view as an ndarray over its host memory, which it pins there."""
-        memory_of(self.storage)
-        if self.storage.state != ON_HOST:
-            raise ValueError("only host memory can be lent")
-        return as_ndarray(pin(self.storage, LENT), self.dtype, self.code, self.layout, self.offset, True)
 
     def array(self):
         """The view as an ndarray that shares its host memory, for use at once: it does not pin that."""

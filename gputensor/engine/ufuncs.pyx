@@ -41,7 +41,7 @@ from gputensor.engine.loops cimport (
     run_inner,
 )
 from gputensor.engine.placement cimport borrow, joint_home
-from gputensor.engine.route cimport choose, stays_on_host
+from gputensor.engine.route cimport choose, stays_on_host, writes_in_place
 from gputensor.engine.settings cimport settings, wants_float_errors
 from gputensor.engine.storage cimport Backend, View, host_device, recordings
 from gputensor.engine.trace cimport is_tracing, spoil_trace
@@ -137,7 +137,9 @@ cdef class Ufunc:
                 return None
             if out is not a:
                 home = joint_home(home, home_of(out))
-        if operands[0].data == NULL or operands[1].data == NULL or not stays_on_host(shape.size, home):
+        if operands[0].data == NULL or operands[1].data == NULL:
+            return self.on_device(a, b, out, as_operator)
+        if not stays_on_host(shape.size, home) and (out is None or not writes_in_place(out.stored)):
             return self.on_device(a, b, out, as_operator)
         if out is not None and writable(out) == NULL:
             return self.on_device(a, b, out, as_operator)

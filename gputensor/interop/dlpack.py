@@ -51,7 +51,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
             return own(graph.copy(x._view)) if copy or (x._scalar and copy is None) else _same(x)
         # A move that copies should not leave the original shared for life.
         if copy or (copy is None and {x.device.kind, resolve(device).kind} != {"host", "cpu"}):
-            return own(graph.settle(np.asarray(x), resolve(device), copy=False))
+            return own(graph.settle(x.download(), resolve(device), copy=False))
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method; to convert it, use gt.asarray")
     at_hand = not hasattr(x, "__dlpack_device__") or x.__dlpack_device__()[0] in _HOST_READABLE

@@ -1,1 +1,1 @@
-"""What `import gputensor as np` needs beyond the two protocols: the parts of NumPy that reach neither."""
+"""What `import gputensor as gt` needs beyond the two protocols: the parts of NumPy that reach neither."""

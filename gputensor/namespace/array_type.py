@@ -10,17 +10,16 @@ import numpy as np
 
 from gputensor.core.dtypes import SUPPORTED
 from gputensor.functions.creation.filled import empty
-from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import StandIn
 from gputensor.tensor.buffer import TensorBuffer
 
 
 class _ArrayType(StandIn):
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
-        if not any(isinstance(base, cls) for base in bases):
+        if not any(isinstance(base, _ArrayType) for base in bases):
             return super().__new__(cls, name, bases, members, **options)
         # A user's subclass derives from NumPy's own class, as it would have without us.
-        bases = tuple(np.ndarray if isinstance(base, cls) else base for base in bases)
+        bases = tuple(np.ndarray if isinstance(base, _ArrayType) else base for base in bases)
         return type(name, bases, members, **options)
 
     def __instancecheck__(cls, instance: Any) -> bool:
@@ -33,7 +32,7 @@ class _ArrayType(StandIn):
         if other is TensorBuffer:
             # singledispatch merges classes that are equal, and would then miss what is registered for this.
             return sys._getframe(1).f_globals is not vars(functools)
-        return other is cls or other is np.ndarray
+        return isinstance(other, _ArrayType) or other is np.ndarray
 
     def __hash__(cls) -> int:
         return hash(np.ndarray)
@@ -59,8 +58,8 @@ class ndarray(np.ndarray, metaclass=_ArrayType):
     ) -> Any:
         if cls is ndarray and buffer is None and strides is None and np.dtype(dtype) in SUPPORTED:
             return empty(shape, dtype, order)
-        if isinstance(buffer, TensorBuffer):
-            buffer = shared_with_numpy(buffer)
+        if isinstance(buffer, TensorBuffer):  # NumPy keeps the object, but not the loan of its memory
+            buffer = np.asarray(buffer)
         kind = np.ndarray if cls is ndarray else cls
         return np.ndarray.__new__(kind, shape, dtype, buffer, offset, strides, order)
 
@@ -71,10 +70,16 @@ class ndarray(np.ndarray, metaclass=_ArrayType):
 
     def __getitem__(self, key: Any) -> Any:
         # Subclasses also call this one by name.
-        return np.asarray(self)[key] if type(self) is ndarray else _own_class(self).__getitem__(self, key)
+        return (
+            np.asarray(self)[key]
+            if isinstance(type(self), _ArrayType)
+            else _own_class(self).__getitem__(self, key)
+        )
 
     def __repr__(self) -> str:
-        return repr(np.asarray(self)) if type(self) is ndarray else _own_class(self).__repr__(self)
+        return (
+            repr(np.asarray(self)) if isinstance(type(self), _ArrayType) else _own_class(self).__repr__(self)
+        )
 
 
 def _own_class(array: Any) -> Any:

@@ -16,6 +16,12 @@ _ALIASED = tuple(
         "lib.recfunctions", "lib.scimath", "lib.user_array",
     )
 )  # fmt: skip
+_POLYNOMIALS = ("", ".chebyshev", ".hermite", ".hermite_e", ".laguerre", ".legendre", ".polynomial")
+# The drop-in's submodules that are gputensor's of the same name.
+_SHARED = {".lib.stride_tricks", ".testing", *(f".polynomial{each}" for each in _POLYNOMIALS)}
+_OWN_FILES = ("._for_numba", "._originals", "._replaced")
+#: What follows "numpy" in the name of each module that the drop-in replaces. The rest are NumPy's own.
+DROP_IN_MODULES = {"", ".fft", ".lib", ".random", *_SHARED}
 
 
 def complete(name: str, numpy: ModuleType, submodules: Sequence[str] = ()) -> None:
@@ -42,10 +48,15 @@ def complete(name: str, numpy: ModuleType, submodules: Sequence[str] = ()) -> No
 
 
 class _Aliases:
-    """Makes `import gputensor.char` give `numpy.char`, and likewise for the rest of `_ALIASED`."""
+    """Makes `import gputensor.char` give `numpy.char`, and likewise for the rest of `_ALIASED`.
+
+    It also finds the drop-in's submodules that have no file.
+    """
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not f"{name}.".startswith(_ALIASED):
+        suffix = name.removeprefix("gputensor.numpy")
+        is_drop_ins = suffix.startswith(".") and suffix not in DROP_IN_MODULES - _SHARED
+        if not (is_drop_ins or f"{name}.".startswith(_ALIASED)) or suffix in _OWN_FILES:
             return None
         from importlib.util import find_spec
 
@@ -59,6 +70,9 @@ class _Aliases:
 
         name, numpy = module.__name__, importlib.import_module(_in_numpy(module.__name__))
         key = name.removeprefix("gputensor.")
+        if (suffix := key.removeprefix("numpy")) in _SHARED:
+            sys.modules[name] = importlib.import_module(f"gputensor{suffix}")
+            return
         if key not in ADAPTED:
             sys.modules[name] = numpy
             return
@@ -71,7 +85,7 @@ class _Aliases:
 
 
 def _in_numpy(name: str) -> str:
-    return "numpy" + name.removeprefix("gputensor")
+    return "numpy" + name.removeprefix("gputensor").removeprefix(".numpy")
 
 
 # It goes first, or Python would find the files of `numpy.ma` and load them again under our name.

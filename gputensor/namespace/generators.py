@@ -12,6 +12,7 @@ from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
 from gputensor.dispatch.results import check_writeable
 from gputensor.engine import hosted, recording
+from gputensor.engine.boundary import find_tag
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.recording import recordings
 from gputensor.engine.route import is_small
@@ -95,31 +96,39 @@ def _legacy_function(name: str) -> Callable[..., Any]:
     return named_after(numpy, lambda *args, **kwargs: _draw(numpy, args, kwargs), _MODULE)
 
 
-def _method(owner: type, name: str) -> Callable[..., Any]:
+def _method(owner: type, name: str, finish: Callable[[Any], Any], module: str) -> Callable[..., Any]:
     numpy, special = getattr(owner, name), _SPECIAL.get(name)
 
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         # A library that was handed this generator may pass what it draws to compiled code. And NumPy's
         # methods call each other, in which case the nearest Python frame is ours.
-        if expects_numpy(sys._getframe(1).f_globals) and not (args and isinstance(args[0], TensorBuffer)):
+        caller = sys._getframe(1)
+        is_for_library = not find_tag(caller.f_code) and expects_numpy(caller.f_globals)
+        if is_for_library and not (args and isinstance(args[0], TensorBuffer)):
             return numpy(self, *args, **kwargs)
         bound = numpy.__get__(self)
-        return special(bound, *args, **kwargs) if special else _draw(bound, args, kwargs)
+        result = special(bound, *args, **kwargs) if special else _draw(bound, args, kwargs)
+        return result if result is kwargs.get("out") else finish(result)
 
-    named_after(numpy, method, _MODULE).__qualname__ = f"{owner.__name__}.{name}"
+    named_after(numpy, method, module).__qualname__ = f"{owner.__name__}.{name}"
     return method
 
 
-def _drawing_tensors(cls: Any) -> Any:
-    (owner,) = cls.stands_for
-    for name, member in vars(owner).items():
-        if callable(member) and not name.startswith("_") and name not in _UNCHANGED:
-            setattr(cls, name, _method(owner, name))
-    cls.__module__ = _MODULE
-    return cls
+def drawing_tensors(finish: Callable[[Any], Any], module: str) -> Callable[[Any], Any]:
+    """Give a subclass of one of NumPy's generators methods that draw our arrays, and `finish` those."""
+
+    def decorate(cls: Any) -> Any:
+        (owner,) = cls.stands_for
+        for name, member in vars(owner).items():
+            if callable(member) and not name.startswith("_") and name not in _UNCHANGED:
+                setattr(cls, name, _method(owner, name, finish, module))
+        cls.__module__ = module
+        return cls
+
+    return decorate
 
 
-@_drawing_tensors
+@drawing_tensors(lambda result: result, _MODULE)
 class Generator(np.random.Generator, metaclass=StandIn):
     """`np.random.Generator`. Its arrays are TensorBuffers, except when an installed library draws them."""
 
@@ -132,7 +141,7 @@ class Generator(np.random.Generator, metaclass=StandIn):
         vars(self).update(state)
 
 
-@_drawing_tensors
+@drawing_tensors(lambda result: result, _MODULE)
 class RandomState(np.random.RandomState, metaclass=StandIn):
     """`np.random.RandomState`. Its arrays are TensorBuffers, except when an installed library draws them."""
 

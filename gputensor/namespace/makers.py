@@ -8,7 +8,6 @@ import numpy as np
 from gputensor.autograd.rules import is_tracked
 from gputensor.dispatch.registry import F
 from gputensor.engine.route import is_small
-from gputensor.functions.manipulation.reinterpret import shared_with_numpy
 from gputensor.namespace.wrapping import adopted, lowered, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
@@ -89,11 +88,6 @@ def _is_plain(item: Any) -> bool:
 mgrid, ogrid = _DenseGrid(), _OpenGrid()
 r_ = _Joiner(np.r_, lambda parts: np.concatenate([np.atleast_1d(part) for part in parts]))
 c_ = _Joiner(np.c_, np.column_stack)
-
-
-def asmatrix(data: Any, dtype: Any = None) -> Any:
-    """The data as NumPy's matrix. It shares a TensorBuffer's memory, which is on the host meanwhile."""
-    return np.asmatrix(shared_with_numpy(data) if isinstance(data, TensorBuffer) else data, dtype)
 
 
 def bmat(obj: Any, ldict: Any = None, gdict: Any = None) -> Any:

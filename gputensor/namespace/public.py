@@ -64,9 +64,8 @@ from gputensor.interop.pyopencl_arrays import from_pyopencl, pyopencl_device, to
 from gputensor.interop.user_elementwise import ElementwiseKernel
 from gputensor.interop.user_raw import RawKernel
 from gputensor.namespace.array_type import isscalar
-from gputensor.namespace.iterators import ndenumerate, nditer, nested_iters, vectorize
+from gputensor.namespace.iterators import nditer, nested_iters, vectorize
 from gputensor.namespace.makers import (
-    asmatrix,
     bartlett,
     blackman,
     bmat,
@@ -128,7 +127,6 @@ __all__ = [
     "asarray_chkfinite",
     "ascontiguousarray",
     "asfortranarray",
-    "asmatrix",
     "astype",
     "backward_hook",
     "bartlett",
@@ -170,7 +168,6 @@ __all__ = [
     "memory_pool",
     "meshgrid",
     "mgrid",
-    "ndenumerate",
     "nditer",
     "nested_iters",
     "no_grad",

@@ -9,6 +9,7 @@ import numpy as np
 
 from gputensor.dispatch.builtin import binding_like
 from gputensor.dispatch.registry import F
+from gputensor.engine.marks import as_drop_in
 from gputensor.functions.creation.destination import Destination, adopt_new
 from gputensor.functions.creation.keywords import tracking
 from gputensor.tensor.buffer import TensorBuffer
@@ -38,7 +39,8 @@ def adopted(result: Any, source: Any = None) -> Any:
         return result
     if source is None and result.flags.forc:
         return adopt_new(result)
-    return Destination(like=source).adopt(result, dtype=result.dtype)
+    made = Destination(like=source).adopt(result, dtype=result.dtype)
+    return as_drop_in(made) if getattr(source, "_is_drop_in", False) else made
 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

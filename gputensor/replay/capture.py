@@ -12,7 +12,7 @@ from gputensor.backends.base import Backend
 from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core.device import resolve
 from gputensor.core.dtypes import DOUBLES
-from gputensor.engine import deferred, hooks, pending, recording
+from gputensor.engine import deferred, hooks, loans, pending, recording
 from gputensor.engine.evaluate import compute, compute_all, snapshot
 from gputensor.engine.formula import Formula
 from gputensor.engine.lock import lock
@@ -37,12 +37,15 @@ def capture(storage: TensorStorage) -> None:
             if is_constant or not storage.is_on_host:
                 return
             backend = resolve(storage.home)._backend
-            if backend is RECORDED_HOST or discovery.forked() or storage.is_pinned("lent"):
+            if backend is RECORDED_HOST or discovery.forked():
                 RECORDED_HOST.enlist(storage)
             else:
                 if not backend.has_float64 and storage.dtype in DOUBLES:
                     refuse_recording_doubles(backend)
-                localize(flat_view(storage), backend)
+                if not storage.is_pinned("lent"):
+                    localize(flat_view(storage), backend)
+                elif loans.take_back(storage, backend):
+                    active.lent.append(storage)
         active.used.add(storage)
 
 

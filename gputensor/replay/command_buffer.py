@@ -1,12 +1,13 @@
 """`gt.CommandBuffer`: recording a block's launches, and running them again."""
 
 import weakref
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, Self
 
 from gputensor.backends.recorded_host import RECORDED_HOST
 from gputensor.core.errors import ReplayError
-from gputensor.engine import deferred, pending, recording
+from gputensor.engine import deferred, loans, pending, recording
 from gputensor.engine.evaluate import compute_all
 from gputensor.engine.lock import lock
 from gputensor.engine.recording import Recording
@@ -25,6 +26,22 @@ def _end(recorded: Recording) -> None:
         rollback.restore(before_write)
     _expect_errors(recorded)
     capture.release_host()
+    lent, recorded.lent = recorded.lent, []
+    _give_back(recorded, lent)
+
+
+def _give_back(recorded: Recording, lent: list[TensorStorage]) -> None:
+    """Let ndarrays over these storages see what the steps wrote. That counts as a read of those."""
+    if lent:
+        with ExitStack() as all_of_them:
+            for storage in lent:
+                all_of_them.callback(loans.give_back, storage, _changes(recorded, storage))
+        if any(_changes(recorded, storage) for storage in lent):
+            deferred.report()
+
+
+def _changes(recorded: Recording, storage: TensorStorage) -> bool:
+    return storage in recorded.born or storage in recorded.written
 
 
 def _expect_errors(recorded: Recording) -> None:
@@ -96,9 +113,9 @@ class CommandBuffer:
     def _list_storages(self, recorded: Recording) -> None:
         for storage in {*recorded.born, *recorded.used}:
             if storage.backend is not None and storage.node is None:
-                changes = storage in recorded.born or storage in recorded.written
                 mem = None if storage.backend is RECORDED_HOST else storage.mem
-                (self._outputs if changes else self._inputs).append((weakref.ref(storage), mem))
+                listed = self._outputs if _changes(recorded, storage) else self._inputs
+                listed.append((weakref.ref(storage), mem))
 
     def run(self) -> None:
         """Repeat the recorded launches. It waits for a device only to check indices before it writes."""
@@ -112,8 +129,9 @@ class CommandBuffer:
         with lock:
             if recording.recordings and (outer := recording.current()):
                 return self._run_within(outer, recorded)
-            self._before_run()
+            lent: list[TensorStorage] = []
             try:
+                self._before_run(lent)
                 for step in recorded.steps:
                     step()
                 self._gradients.after_run()
@@ -121,16 +139,20 @@ class CommandBuffer:
                 self._gradients.after_stop(stopped.gradients)
             finally:
                 _expect_errors(recorded)
+                _give_back(recorded, lent)
 
-    def _before_run(self) -> None:
+    def _before_run(self, lent: list[TensorStorage]) -> None:
+        """Get the storages ready, and add those that must be given back to `lent`."""
         self._gradients.before_run()
-        for ref, mem in self._inputs:
-            if (storage := ref()) is not None and storage.mem is not mem:
+        for ref, mem in self._inputs + self._outputs:
+            if (storage := ref()) is None:
+                continue
+            if storage.mem is not mem:
                 _check_in_place(storage, mem)
-        for ref, mem in self._outputs:
+            elif mem is not None and storage.is_on_host and loans.take_back(storage, storage.device._backend):
+                lent.append(storage)
+        for ref, _ in self._outputs:
             if (storage := ref()) is not None:
-                if storage.mem is not mem:
-                    _check_in_place(storage, mem)
                 before_write(storage)
 
     def _run_within(self, outer: Recording, recorded: Recording) -> None:
@@ -142,7 +164,7 @@ class CommandBuffer:
         for ref, _ in self._inputs + self._outputs:
             if (storage := ref()) is not None:
                 capture.capture(storage)
-        self._before_run()
+        self._before_run(outer.lent)
         checkpoints.add_run(outer, recorded)
         outer.flags += [flags for flags in recorded.flags if flags not in outer.flags]
         outer.draws = None  # the next draw comes after these steps' own

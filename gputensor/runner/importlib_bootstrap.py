@@ -1,92 +1,90 @@
-"""Giving our namespace to the user's own modules when they import NumPy. All others get the real one.
+"""Rewriting the user's modules as they load, and giving them `gputensor.numpy` when they import NumPy.
 
-`sys.modules["numpy"]` is never touched: the choice is made at each import, by who asks.
-
+`sys.modules["numpy"]` is never touched: the choice is made at each import, by whether its code is rewritten.
 This file's name is the one that `warnings` skips when it looks for the importer to blame.
 """
 
 import builtins
 import importlib
-import os
+import runpy
 import sys
-from functools import cache
-from types import ModuleType
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+from zipimport import zipimporter
 
-from gputensor.core.origins import is_installed, is_ours
-from gputensor.namespace.adapters import ADAPTED
-
-_OUR_SUBMODULES = frozenset(("", ".fft", ".lib", ".lib.stride_tricks", ".linalg", ".random", ".testing"))
-_OUR_SUBMODULES |= {f".{name}" for name in ADAPTED}
-
-
-class UserCode(NamedTuple):
-    """The main module, the modules under `folder` that are not installed there, and those of `package`."""
-
-    folder: str
-    package: str | None = None
-
-    def includes(self, module: dict[str, Any]) -> bool:
-        """Whether these globals are the user's."""
-        name, file = str(module.get("__name__")), module.get("__file__")
-        if name in ("__main__", "__mp_main__") or name.partition(".")[0] == self.package:
-            return True
-        return isinstance(file, str) and not is_ours(module) and _lies_under(self.folder, file)
-
-
-@cache
-def _lies_under(root: str, file: str) -> bool:
-    for path in (os.path.abspath(file), os.path.realpath(file)):
-        folder = os.path.dirname(path)
-        if os.path.join(folder, "").startswith(os.path.join(root, "")):
-            return (is_installed(root) or not is_installed(folder)) and not _is_vendored(root, folder)
-    return False
-
-
-@cache
-def _is_vendored(root: str, folder: str) -> bool:
-    """Whether `pip install --target` filled a folder between these two."""
-    if folder == root or folder == os.path.dirname(folder):
-        return False
-    names = os.listdir(folder) if os.path.isdir(folder) else ()
-    return any(name.endswith(".dist-info") for name in names) or _is_vendored(root, os.path.dirname(folder))
-
-
-def _counterpart(name: str) -> ModuleType:
-    """Our module for one of NumPy's, which has been imported, or else that module."""
-    suffix = name.removeprefix("numpy")
-    return importlib.import_module(f"gputensor{suffix}") if suffix in _OUR_SUBMODULES else sys.modules[name]
-
-
-def _for_star(name: str) -> ModuleType:
-    """Only the names that NumPy's module exports, since our additions could replace the user's own."""
-    ours, numpy, module = _counterpart(name), sys.modules[name], ModuleType(name)
-    if ours is numpy:
-        return numpy
-    exported = getattr(numpy, "__all__", None) or ours.__all__
-    vars(module).update({each: getattr(ours, each) for each in exported}, __all__=exported)
-    return module
+from gputensor.core.origins import is_ours
+from gputensor.engine.boundary import find_tag
+from gputensor.numpy._originals import counterpart
+from gputensor.runner.units import Unit
+from gputensor.runner.user_code import UserCode
 
 
 def _is_numpy(name: Any) -> bool:
     return isinstance(name, str) and (name == "numpy" or name.startswith("numpy."))
 
 
+def _is_users_import() -> bool:
+    """Whether rewritten code is importing. A string that `exec` runs goes by the code that called that."""
+    frame: Any = sys._getframe(2)
+    while frame and not find_tag(frame.f_code) and frame.f_code.co_filename == "<string>":
+        frame = frame.f_back
+    return frame is not None and find_tag(frame.f_code) is not None and not is_ours(frame.f_globals)
+
+
+def _hide_frames(error: BaseException) -> None:
+    """Drop our frames from the start of an error's traceback. A bare `raise` does not add them again."""
+    while error.__traceback__ and is_ours(error.__traceback__.tb_frame.f_globals):
+        error.__traceback__ = error.__traceback__.tb_next
+
+
 class Redirection:
-    """Stands in for `__import__` and `importlib.import_module` until it is removed."""
+    """Stands in for the parts of Python's import system that it needs, until it is removed."""
 
     def __init__(self, user: UserCode) -> None:
-        self.user = user
+        self._user: UserCode | None = user
         self._import, self._import_module = builtins.__import__, importlib.import_module
-        builtins.__import__, importlib.import_module = self.statement, self.import_module
+        self._from_file, self._from_zip = SourceFileLoader.get_code, zipimporter.get_code
+        #: Each owner and name that is replaced, with what it was and what it is.
+        self._changes: list[tuple[Any, str, Any, Any]] = []
+        self._replace(builtins, "__import__", self.statement)
+        self._replace(importlib, "import_module", self.import_module)
+        self._replace(SourceFileLoader, "get_code", self._loading(self._from_file))
+        self._replace(zipimporter, "get_code", self._loading(self._from_zip))
+        self._replace(runpy, "compile", self.compile)  # for `run_path`, and so for a spawned child
+
+    def _replace(self, owner: Any, name: str, new: Any) -> None:
+        self._changes.append((owner, name, vars(owner).get(name), new))
+        setattr(owner, name, new)
 
     def remove(self) -> None:
-        """Put the two back. If something else has wrapped them since, they stay, and change nothing."""
-        self.user = None  # type: ignore[assignment]
-        if builtins.__import__ == self.statement:
-            builtins.__import__ = self._import
-        if importlib.import_module == self.import_module:
-            importlib.import_module = self._import_module
+        """Put everything back. What something else has wrapped since stays, and changes nothing."""
+        self._user = None
+        for owner, name, old, new in self._changes:
+            if vars(owner).get(name) is new:
+                delattr(owner, name) if old is None else setattr(owner, name, old)
+
+    def includes(self, name: str, file: str) -> bool:
+        return self._user is not None and self._user.includes(name, file)
+
+    def _loading(self, usual: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+        def get_code(loader: Any, name: str) -> Any:
+            try:
+                file = loader.get_filename(name)
+                if not (file.endswith(".py") and self.includes(name, file)):
+                    return usual(loader, name)
+                return Unit(loader.get_data(file), file).code(is_cached=True)
+            except BaseException as error:
+                _hide_frames(error)
+                raise
+
+        return get_code
+
+    def compile(self, source: bytes, file: str, mode: str) -> CodeType:
+        if self.includes("__main__", file):
+            return Unit(source, file, mode).code(is_cached=True)
+        return builtins.compile(source, file, mode, dont_inherit=True)  # type: ignore[no-any-return]
 
     def statement(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
@@ -94,30 +92,16 @@ class Redirection:
         try:
             module = self._import(name, globals, locals, fromlist, level)
         except BaseException as error:
-            _hide_frame(error)
+            _hide_frames(error)
             raise
-        if level or not _is_numpy(name) or not self._is_user(globals):
+        if level or not _is_numpy(name) or self._user is None or not _is_users_import():
             return module
-        if not fromlist:
-            return _counterpart("numpy")
-        return _for_star(name) if "*" in fromlist else _counterpart(name)
+        return counterpart(name if fromlist else "numpy")
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         try:
             module = self._import_module(name, package)
         except BaseException as error:
-            _hide_frame(error)
+            _hide_frames(error)
             raise
-        return _counterpart(name) if _is_numpy(name) and self._is_user(None) else module
-
-    def _is_user(self, module: Any) -> bool:
-        """Whether the user is importing. Nameless globals, as `exec` may have, go by their caller's."""
-        frame: Any = sys._getframe(1)
-        while not (isinstance(module, dict) and "__name__" in module) and (frame := frame.f_back):
-            module = frame.f_globals
-        return self.user is not None and isinstance(module, dict) and self.user.includes(module)
-
-
-def _hide_frame(error: BaseException) -> None:
-    """Drop the frame that caught an error from its traceback. A bare `raise` does not add it again."""
-    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        return counterpart(name) if _is_numpy(name) and self._user and _is_users_import() else module

@@ -11,7 +11,10 @@ from importlib.machinery import BuiltinImporter, SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import Any, NamedTuple
 
-from gputensor.runner.importlib_bootstrap import UserCode
+from gputensor.core import errors
+from gputensor.core.origins import is_ours
+from gputensor.runner.units import Unit
+from gputensor.runner.user_code import UserCode
 
 # The function that `python -m` itself calls, so tracebacks and error messages are the same.
 _run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
@@ -41,7 +44,8 @@ def module(name: str, arguments: list[str]) -> Program:
     """`python -m name arguments`."""
     _new_main(os.getcwd(), ["-m", *arguments])
     package = name.partition(".")[0]
-    user = UserCode(os.path.realpath(os.getcwd()), None if package in ("numpy", "gputensor") else package)
+    is_users = package not in ("numpy", "pytest") and package not in sys.stdlib_module_names
+    user = UserCode(os.path.realpath(os.getcwd()), (package,) if is_users else ())
     return Program(user, lambda: _run_module(name))
 
 
@@ -66,11 +70,23 @@ def script(path: str, arguments: list[str]) -> Program:
 
 
 def _execute(source: str | bytes, file: str, names: dict[str, Any]) -> None:
-    exec(compile(source, file, "exec", dont_inherit=True), names)
+    exec(Unit(source, file, is_main=True).code(is_cached=True), names)
+
+
+def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while traceback:
+        file = traceback.tb_frame.f_code.co_filename
+        if not (is_ours(traceback.tb_frame.f_globals) or file.startswith("gputensor/engine/")):
+            entries.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
 
 
 def hide_runner_from_traceback() -> None:
-    """Have the uncaught exception that is on its way out reported without the frames that ran the program.
+    """Have the uncaught exception that is on its way out reported without our frames, unless it is our own.
 
     Python still does the reporting, and so picks the exit code, and dies by the signal after Ctrl-C.
     """
@@ -82,6 +98,8 @@ def hide_runner_from_traceback() -> None:
             traceback = traceback.tb_next
         while traceback and traceback.tb_frame.f_globals is globals():
             traceback = traceback.tb_next
+        if kind not in vars(errors).values():
+            traceback = _without_our_frames(traceback)
         report(kind, error.with_traceback(traceback), traceback)
 
     sys.excepthook = trimmed

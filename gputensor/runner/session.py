@@ -1,25 +1,25 @@
-"""Turning the redirection on for a process, and for the children that `multiprocessing` spawns from it."""
+"""Turning the boundary on for a process, and for the children that `multiprocessing` spawns from it."""
 
-import os
 from multiprocessing import spawn
 from typing import Any
 
-from gputensor.core import session
-from gputensor.core.config import config
-from gputensor.runner.importlib_bootstrap import Redirection, UserCode
+from gputensor.interop.importlib_bootstrap import follow
+from gputensor.runner.importlib_bootstrap import Redirection
+from gputensor.runner.user_code import UserCode
 
 _spawn: Any = spawn
+#: The redirection that is in force, if there is one.
+redirections: list[Redirection] = []
+
+follow({"_pytest.assertion.rewrite": "gputensor.runner.for_pytest"})
 
 
 class Session:
-    """The user's code gets our namespace, and NumPy's own scalars unless the environment says otherwise."""
+    """The user's modules are rewritten as they load, and get `gputensor.numpy`."""
 
     def __init__(self, user: UserCode) -> None:
-        self._user, self._redirection, self._scalars = user, Redirection(user), config.scalars
-        # In its Array API mode, SciPy refuses one of NumPy's scalars beside one of our arrays.
-        if not (os.environ.get("GPUTENSOR_SCALARS") or os.environ.get("SCIPY_ARRAY_API")):
-            config.scalars = "numpy"
-        self._replaced, session.replaces_numpy = session.replaces_numpy, True
+        self._user, self._redirection = user, Redirection(user)
+        redirections.append(self._redirection)
         self._preparation: Any = _spawn.get_preparation_data
         _spawn.get_preparation_data = self._prepare
 
@@ -36,5 +36,5 @@ class Session:
 
     def close(self) -> None:
         self._redirection.remove()
+        redirections.remove(self._redirection)
         _spawn.get_preparation_data = self._preparation
-        config.scalars, session.replaces_numpy = self._scalars, self._replaced

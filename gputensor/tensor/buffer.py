@@ -81,6 +81,12 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         copy.requires_grad = True
         return copy
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        is_plain = (
+            self._is_drop_in and self.label is None and not self.requires_grad and self.layout == "NCHW"
+        )
+        return self._in_numpy().__reduce_ex__(protocol) if is_plain else self.__reduce__()
+
     def __reduce__(self) -> tuple[Any, ...]:
         is_input = self._copies_as_input()  # any other tracked array is refused: its graph is not stored
         values = self._logged() if is_input else self._in_numpy()

@@ -11,6 +11,7 @@ from gputensor.engine import evaluate, recording
 from gputensor.engine.hosted import lift
 from gputensor.engine.layout import contiguous
 from gputensor.engine.lock import lock
+from gputensor.engine.marks import as_drop_in
 from gputensor.engine.placement import first_value
 from gputensor.engine.recording import recordings
 from gputensor.engine.storage import View
@@ -29,6 +30,10 @@ def elements(array: Any) -> Iterator[Any]:
             yield from elements(row)
         return
     storage, (stride,) = view.storage, view.layout.strides
+
+    def scalar(value: np.generic) -> Any:
+        return as_drop_in(lift(value, storage.home)) if array._is_drop_in else lift(value, storage.home)
+
     done, chunk = 0, _FIRST_CHUNK
     while done < view.size:
         if (storage.tape is not None and storage.tape.is_tracked()) or (recordings and recording.current()):
@@ -36,7 +41,7 @@ def elements(array: Any) -> Iterator[Any]:
             done += 1
             continue
         if storage.backend is None:
-            yield lift(first_value(View(storage, view.dtype, _0D, view.offset + done * stride)), storage.home)
+            yield scalar(first_value(View(storage, view.dtype, _0D, view.offset + done * stride)))
             done += 1
             continue
         # A write on the device drops a storage's notes, unless another library makes it.
@@ -45,7 +50,7 @@ def elements(array: Any) -> Iterator[Any]:
         count = 1 if storage.shared else min(chunk, view.size - done)
         chunk = min(4 * chunk, _MAX_CHUNK)
         for value in evaluate.read(view.strided((count,), (stride,), done * stride)):
-            yield lift(value, storage.home)
+            yield scalar(value)
             done += 1
             if storage.notes is not notes or storage.tape is not None:
                 chunk = 1

@@ -3,13 +3,16 @@
 import operator
 import os
 import pickle
+import sys
 from typing import Any, Self
 
 import numpy as np
 
 from gputensor.core.errors import NoGradient
-from gputensor.engine import hooks
+from gputensor.core.origins import is_ours
+from gputensor.engine import hooks, loans
 from gputensor.engine.calls import Method
+from gputensor.tensor.callees import running
 from gputensor.tensor.flags import Flags
 from gputensor.tensor.formats import order_letter
 from gputensor.tensor.iteration import FlatIterator
@@ -27,6 +30,18 @@ class Methods(Scalars):
 
     def _assign(self, value: Any) -> None:
         hooks.function(operator.setitem, (self, ..., value), {})
+
+    def _check_row_copy(self) -> None:
+        """NumPy's `shuffle` swaps the items of anything but an ndarray, and would duplicate our rows."""
+        frame = sys._getframe(1)
+        instruction, callee = running(frame)
+        if is_ours(frame.f_globals) or instruction.opname.startswith("STORE_"):
+            return
+        if getattr(callee, "__name__", "shuffle") == "shuffle":
+            raise TypeError(
+                "NumPy's own shuffle cannot swap the rows of a TensorBuffer. Shuffle np.asarray(x), which is "
+                "the same memory, or take the generator from gputensor.numpy.random."
+            )
 
     # Flags and flat access.
 
@@ -173,11 +188,10 @@ class Methods(Scalars):
 
     @property
     def data(self) -> memoryview:
-        """A read-only copy of the values as they are now. `buffer` is the memory itself."""
-        return self.download().data.toreadonly()
+        """Its own memory, as a memoryview."""
+        return loans.lend(self).data
 
     @property
     def ctypes(self) -> Any:
-        raise AttributeError(
-            "a TensorBuffer has no address on the host; use np.asarray(x).ctypes for a copy, or x.buffer"
-        )
+        """As an ndarray's. An address may be kept, so the array stays in host memory from then on."""
+        return loans.lend_for_life(self).ctypes

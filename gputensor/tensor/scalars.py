@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gputensor.core.errors import NoGradient
 from gputensor.core.gradient_mode import no_grad
+from gputensor.engine import loans
 from gputensor.engine.storage import check_alive
 from gputensor.tensor.attributes import Attributes
 from gputensor.tensor.numbers import check_taker
@@ -77,9 +78,7 @@ class Scalars(Attributes):
                 return self._in_numpy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("a TensorBuffer cannot become an ndarray without a copy; leave out copy=False")
-        return np.asarray(self._in_numpy(), dtype)
+        return np.asarray(self.download(), dtype) if copy else np.asarray(loans.lend(self), dtype, copy=copy)
 
     def _as_number(self, convert: Callable[[Any], Any]) -> Any:
         return _number(self, convert)

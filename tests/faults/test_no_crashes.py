@@ -232,3 +232,32 @@ def test_a_long_graph_is_dropped_without_recursion():
     reference = weakref.ref(y)
     del y
     assert reference() is None and w.grad is None
+
+
+def test_a_container_that_holds_itself_and_an_array():
+    x, endless, table = gt.arange(6.0), [], {}
+    endless += [endless, x]
+    table |= {"self": table, "array": x}
+    for use in (lambda: x + endless, lambda: np.isin(x, endless), lambda: np.sum(x, axis=table)):
+        with pytest.raises((ValueError, TypeError, RecursionError)):
+            use()
+    with pytest.raises((ValueError, RecursionError)):
+        x[:] = endless
+
+
+def test_an_index_that_reshapes_the_array_every_time():
+    x = gt.arange(6.0)
+
+    class Restless:
+        def __index__(self):
+            x.shape = (2, 3) if x.ndim == 1 else (6,)
+            return 0
+
+    with contextlib.suppress(IndexError, ValueError):
+        x[Restless() :] = x[Restless() :].sum()
+    assert x.size == 6
+
+
+def test_an_array_cannot_be_a_label():
+    with pytest.raises(TypeError, match="cannot be an array"):
+        gt.ones(2).label = gt.ones(2)

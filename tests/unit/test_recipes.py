@@ -466,3 +466,18 @@ def test_large_zeros_are_zeros_whatever_the_pool_holds(native, value):
         assert profile.launches == (0 if is_fresh else 1)
         assert zeros.download().tobytes() == np.full(size, value).tobytes()
         del zeros
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda x, i: np.append(x, x[i]),
+        lambda x, i: np.diff(x, prepend=x[i]),
+        lambda x, i: np.concatenate([x[i : i + 1].copy(), x]),
+    ],
+)
+def test_joining_a_pending_element_takes_the_one_that_was_asked_for(lazy, join):
+    a = sample(40)
+    x = gt.asarray(a)
+    for i in range(ROUNDS):
+        np.testing.assert_array_equal(join(x, i).download(), join(a, i))

@@ -25,7 +25,7 @@ from gputensor.backends.opencl.runtime.transfer import Transfers
 from gputensor.core import profiling
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
-from gputensor.engine import recording
+from gputensor.engine import forks, recording  # noqa: F401 (importing `forks` is what it takes)
 from gputensor.engine.formula import Structure
 from gputensor.engine.layout import Layout
 from gputensor.engine.lock import without_lock
@@ -78,6 +78,8 @@ class OpenCLBackend(Backend):
         self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         # Kernels still running at exit would use memory that Python is freeing.
         atexit.register(lambda: None if self.is_abandoned else self.commands.close())
+        #: What a forked child has no more use for, but must not release.
+        self.abandoned_memory: list[Any] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._abandon)
 
@@ -118,6 +120,7 @@ class OpenCLBackend(Backend):
 
     def finish(self) -> None:
         self.check_process()
+        profiling.count_wait()
         try:
             self.commands.finish()
         except cl.Error as error:
@@ -162,8 +165,9 @@ class OpenCLBackend(Backend):
     ) -> Kernel:
         device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
         try:
-            program = self._programs.get(assemble(device, parts, dict(defines), file))
-            return new_kernel(program, name, wide)
+            with profiling.preparing():
+                program = self._programs.get(assemble(device, parts, dict(defines), file))
+                return new_kernel(program, name, wide)
         except cl.Error as error:
             raise translated(error, f"build the kernel {name} for {self.device}") from error
 

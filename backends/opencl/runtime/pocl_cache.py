@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from gputensor.backends.opencl import setting_variable
-from gputensor.backends.opencl.runtime.programs import cache_folder, write_whole
+from gputensor.core.cache import cache_folder, write_whole
 
 _SETTING = "POCL_CACHE_DIR"
 _MANIFEST = "manifest.json"

@@ -4,17 +4,16 @@ import contextlib
 import hashlib
 import linecache
 import os
-import tempfile
 import warnings
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import pyopencl as cl
 
 from gputensor.backends.opencl.runtime import compiler_settings
 from gputensor.core import profiling
+from gputensor.core.cache import cache_folder, write_whole
 from gputensor.engine.queue import Kernel
 
 # A program loaded from a binary takes about 0.4 MB in a driver, and some tens of kilobytes on disk.
@@ -39,14 +38,6 @@ def new_kernel(program: Any, name: str, wide: bool) -> Kernel:
     handle = cl.Kernel(program, name)
     _forget_generated_source()
     return Kernel(program, handle, name, wide)
-
-
-def cache_folder() -> Path:
-    """Where compiled kernels are kept. It may not exist, or be writable."""
-    try:
-        return Path(os.environ.get("GPUTENSOR_CACHE_DIR") or platformdirs.user_cache_dir("gputensor"))
-    except RuntimeError:  # a user with no home folder
-        return Path(os.devnull)
 
 
 class Programs:
@@ -107,17 +98,6 @@ class Programs:
 def _digest(path: Path, binary: bytes) -> bytes:
     """It covers the name too, or another kernel's file in this one's place would run."""
     return hashlib.sha256(path.name.encode() + binary).digest()
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file so that other processes see all of it or none."""
-    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=path.suffix)
-    try:
-        with open(handle, "wb") as file:
-            file.write(content)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
 
 
 def _save(path: Path, binary: bytes) -> None:

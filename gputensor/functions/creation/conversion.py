@@ -5,7 +5,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gputensor.core import session
 from gputensor.core.device import BEST
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported, named_dtype
 from gputensor.core.errors import NoGradient
@@ -103,7 +102,7 @@ def _convert(
 ) -> Any:
     """What `array` and its relatives do. `options` are other keywords of `np.array`.
 
-    An upload converts data in foreign byte order, except in a program that was written for NumPy.
+    An upload converts data in foreign byte order.
     """
     if copy is not None:
         if isinstance(copy, str):
@@ -111,7 +110,7 @@ def _convert(
         copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     first = _first_item(value)
     to = Destination(first, **extras)
-    to.swaps_bytes |= is_upload and not session.replaces_numpy
+    to.swaps_bytes |= is_upload
     if isinstance(first, TensorBuffer) and (dtype is None or named_dtype(dtype) in SUPPORTED):
         if first is not value and first.ndim and copy is not False:
             # Arrays are joined where they are. Scalars are gathered faster on the host.

@@ -59,19 +59,19 @@ def _reduce(a: Any) -> _Reduced:
     no longer adds anything, as when rows repeat, is replaced by a random one.
     """
     n, working = a.shape[1], np.result_type(a.dtype, FLOAT64)
-    top, rest = np.asarray(a[:n], working), as_tensor(a[n:], working)
-    scales = np.asarray(np.max(abs(rest), axis=0))
+    top, rest = np.asarray(a[:n].download(), working), as_tensor(a[n:], working)
+    scales = as_tensor(np.max(abs(rest), axis=0)).download()
     is_moderate = (scales == 0) | ((scales > 1 / _MAX_SCALE) & (scales < _MAX_SCALE))
     if not (is_moderate.all() and np.isfinite(top).all()):
         raise NoKernel
     columns, weights = rest / np.where(scales, scales, 1), np.diag(scales).astype(working)
     for number in range(_MAX_PASSES):
-        gram = np.asarray(columns.T.conj() @ columns)
+        gram = (columns.T.conj() @ columns).download()
         shares = np.sqrt(gram.diagonal().real)[:, None] * abs(weights)  # of each column in each of `rest`'s
         if (empty := (shares <= _EPSILON * shares.max(axis=0)).all(axis=1)).any():  # any direction will do
             columns = np.where(empty, randn(*columns.shape, seed=number, device=device_of(a)), columns)
             weights[empty] = 0
-            gram = np.asarray(columns.T.conj() @ columns)
+            gram = (columns.T.conj() @ columns).download()
         lengths = np.sqrt(gram.diagonal().real)
         values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
         roots = np.sqrt(np.maximum(values, _EPSILON * values[-1]))

@@ -64,7 +64,7 @@ def _share(function: Callable[..., bool], a: ArrayLike, b: ArrayLike, max_work: 
         mine, its = a._view, b._view
         if mine.storage is its.storage or (mine.storage.mem is its.storage.mem is not None):
             return overlaps(mine, View(mine.storage, its.dtype, its.layout, its.offset), max_work)
-    # Only memory that was shared by name can be reached in any other way.
+    # Only host memory can be reached in any other way.
     a, b = (in_host_memory(x._view) if isinstance(x, TensorBuffer) else x for x in (a, b))
     return a is not None and b is not None and function(a, b, max_work)
 

@@ -40,11 +40,9 @@ def _finish(a: TensorBuffer, view: View) -> Any:
     return scalar_if_0d(a._derive(view)) if a._scalar else a._derive(view)
 
 
-def _read_only(copy: Any) -> Any:
-    """Mark a copy that stands in for a view, so that a write to it fails and is not lost."""
-    if not np.isscalar(copy):
-        copy.setflags(write=False)
-    return copy
+def _in_numpy(a: TensorBuffer) -> Any:
+    """An ndarray over the array's own memory, or for a scalar NumPy's own."""
+    return a._in_numpy() if a._scalar else loans.lend(a)
 
 
 @implements(np.ndarray.getfield, on_host=False)
@@ -53,11 +51,9 @@ def getfield(a: TensorBuffer, /, dtype: Any, offset: int = 0) -> Any:
     dtype, offset = np.dtype(dtype), operator.index(offset)
     if not 0 <= offset <= a.itemsize - dtype.itemsize:
         raise ValueError(f"a {dtype} at offset {offset} does not fit in a {a.dtype}")
-    if dtype not in SUPPORTED:
-        return _read_only(a._in_numpy().getfield(dtype, offset))
-    if (field := _retyped(a, dtype, a.shape, a.strides, offset)) is not None:
+    if dtype in SUPPORTED and (field := _retyped(a, dtype, a.shape, a.strides, offset)) is not None:
         return _finish(a, field)
-    return _read_only(view(_bytes_of(a)[..., offset : offset + dtype.itemsize].copy(), dtype)[..., 0])
+    return _in_numpy(a).getfield(dtype, offset)
 
 
 @implements(np.real, shortcut=False)
@@ -75,7 +71,8 @@ def imag(val: ArrayLike) -> Any:
         return getfield(val, real_dtype(val.dtype), val.itemsize // 2)
     order = fortran_order(val.ndim) if val.flags.fnc else None
     zeros = own(graph.fill(val.dtype.type(0), val.shape, val._view.storage.home, order))
-    return scalar_if_0d(zeros) if val._scalar else _read_only(zeros)
+    zeros._writeable = False
+    return scalar_if_0d(zeros) if val._scalar else zeros
 
 
 def _resized_last_axis(a: TensorBuffer, dtype: DType) -> tuple[Shape, Strides]:
@@ -91,31 +88,22 @@ def _resized_last_axis(a: TensorBuffer, dtype: DType) -> tuple[Shape, Strides]:
     return (*a.shape[:-1], length), (*a.strides[:-1], dtype.itemsize)
 
 
-def shared_with_numpy(a: TensorBuffer) -> Any:
-    """An ndarray over the array's own memory, or for a scalar NumPy's own."""
-    if a._scalar:
-        return a._in_numpy()
-    array = loans.lend(a._view)
-    array.flags.writeable = a._writeable
-    return array
-
-
 @implements(np.ndarray.view, on_host=False)
 def view(a: TensorBuffer, /, dtype: Any = ..., type: Any = None) -> Any:
     """The same bytes as another dtype.
 
-    For a structured dtype or a subclass of ndarray the view is NumPy's own, and the array is on the host for
-    as long as that lives. Where elements would be unaligned, the result is a read-only copy.
+    For a structured dtype, a subclass of ndarray or unaligned elements, the view is NumPy's own. The array is
+    then on the host for as long as that lives.
     """
     if isinstance(dtype, builtins.type) and issubclass(dtype, (np.ndarray, TensorBuffer)):
         dtype, type = ..., dtype
     dtype = a.dtype if dtype is ... else np.dtype(dtype)
     if dtype not in SUPPORTED or type not in (None, np.ndarray, TensorBuffer):
-        shared = shared_with_numpy(a).view(dtype)
+        shared = _in_numpy(a).view(dtype)
         return shared if type in (None, TensorBuffer) else shared.view(type)
     shape, strides = (a.shape, a.strides) if dtype.itemsize == a.itemsize else _resized_last_axis(a, dtype)
     retyped = _retyped(a, dtype, shape, strides)
-    return _read_only(view(a.copy(), dtype)) if retyped is None else _finish(a, retyped)
+    return _in_numpy(a).view(dtype) if retyped is None else _finish(a, retyped)
 
 
 @implements(np.ndarray.byteswap, on_host=False)

@@ -172,7 +172,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLi
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     """The bin that each value falls in."""
     x, edges = as_tensor(x), as_tensor(bins)
-    known = np.asarray(edges)
+    known = edges.download()
     np.digitize(np.empty(0, x.dtype), known)  # for its errors
     side, others = "left" if right else "right", known[known != known[:1]]
     if not others.size or known[0] < others[0]:

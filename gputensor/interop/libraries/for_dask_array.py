@@ -21,7 +21,7 @@ dispatch.percentile_lookup.register(TensorBuffer, dispatch.percentile_lookup.dis
 
 @dispatch.to_numpy_dispatch.register(TensorBuffer)
 def _to_numpy(chunk: TensorBuffer, **options: Any) -> Any:
-    return np.asarray(chunk, **options)
+    return np.asarray(chunk.download(), **options)
 
 
 @dispatch.nannumel_lookup.register(TensorBuffer)

@@ -17,7 +17,7 @@ def _rechunk_on_the_host(x: Any, *args: Any, **kwargs: Any) -> Any:
     """Its shards must be host memory. Downloading whole chunks is also quicker than shard by shard."""
     if not isinstance(x._meta, TensorBuffer):
         return _rechunk(x, *args, **kwargs)
-    on_host = x.map_blocks(np.asarray, meta=np.asarray(x._meta))
+    on_host = x.map_blocks(np.array, meta=np.array(x._meta))
     return _rechunk(on_host, *args, **kwargs).map_blocks(asarray, meta=x._meta)
 
 

@@ -1,0 +1,1 @@
+"""It only registers with `os.register_at_fork`."""

@@ -1,0 +1,4 @@
+from gputensor.engine.handle cimport Handle
+
+
+cpdef object lend(Handle array)

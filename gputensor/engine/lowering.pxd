@@ -1,0 +1,20 @@
+cimport cython
+
+
+@cython.final
+cdef class Passage:
+    cdef dict lent
+    cdef list changes
+    cdef Py_ssize_t budget
+    cdef bint has_changed
+
+    cdef object lower(self, object value, int depth)
+    cdef object lower_array(self, object array)
+    cdef bint looks_changeable(self, object items) except -1
+    cdef object lower_container(self, object container, int depth)
+    cdef int restore(self) except -1
+    cdef object lift(self, object result)
+
+
+cdef inline bint is_inert(object value) noexcept:
+    return type(value) is int or type(value) is float or type(value) is str or value is None

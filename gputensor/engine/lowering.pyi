@@ -1,0 +1,6 @@
+from typing import Any, final
+
+@final
+class Passage: ...
+
+def lowered(value: Any) -> Any: ...

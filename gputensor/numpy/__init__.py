@@ -1,0 +1,23 @@
+"""The drop-in: `import gputensor.numpy as np` has NumPy's names, with NumPy's meaning throughout.
+
+Its arrays are TensorBuffers with a mark, which gives them NumPy's scalars and plain pickles. What shares
+memory in NumPy shares it here. Every name that is not replaced below is NumPy's own.
+"""
+
+# ruff: noqa: F403, I001
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from numpy import *
+    from gputensor.numpy import fft as fft, lib as lib, random as random
+else:
+    import numpy as _numpy
+
+    import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+    from gputensor.interop.importlib_bootstrap import follow as _follow
+    from gputensor.namespace.exports import complete as _complete
+    from gputensor.numpy._replaced import REPLACED as _REPLACED
+
+    _follow({"numba.core.bytecode": f"{__name__}._for_numba"})
+    globals().update(_REPLACED)
+    _complete(__name__, _numpy, ("fft", "lib", "polynomial", "random", "testing"))

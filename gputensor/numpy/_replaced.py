@@ -1,0 +1,107 @@
+"""What the drop-in has in place of NumPy's own: all that makes an array out of none of ours."""
+
+import copyreg
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+import gputensor as gt
+from gputensor.dispatch import array_likes
+from gputensor.dispatch.quick_ways import QUICK_CREATORS, QUICK_WAYS
+from gputensor.engine.marks import Marking, as_drop_in, call_and_take_over
+from gputensor.engine.quick import Creator
+from gputensor.engine.route import is_small
+from gputensor.namespace import array_type
+from gputensor.tensor.buffer import TensorBuffer
+
+# gputensor's function of the same name means what NumPy's does.
+_AS_IN_GPUTENSOR = """
+    arange bmat c_ empty empty_like eye full full_like geomspace identity indices isscalar linspace logspace
+    mgrid nested_iters ogrid ones ones_like r_ tri zeros zeros_like
+"""
+# The same, but on none of our arrays it only runs NumPy's.
+_MADE_BY_NUMPY = """
+    bartlett blackman fromfile fromiter fromstring genfromtxt hamming hanning kaiser loadtxt mask_indices
+    meshgrid repeat resize tile tril_indices triu_indices
+"""
+# gputensor's uploads a copy of other data, where NumPy's may share its memory.
+_CONVERTING = (
+    "array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray astype copy require"
+)
+_NEVER_SHARED = (TensorBuffer, list, tuple)
+
+
+def _converting(name: str) -> Callable[..., Any]:
+    numpy, ours, copies = getattr(np, name), getattr(gt, name), name in ("array", "copy")
+
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        source = args[0] if args else next((kwargs[key] for key in ("a", "object") if key in kwargs), None)
+        is_upload = copies and type(source) is np.ndarray and source.dtype.isnative and "copy" not in kwargs
+        if type(source) in _NEVER_SHARED or (is_upload and not is_small(source.size)):
+            return ours(*args, **kwargs)
+        if isinstance(kwargs.get("device"), gt.Device):  # as from `x.device`
+            return ours(*args, **kwargs)
+        try:
+            return call_and_take_over(numpy, *map(array_likes.watched, args[:1]), *args[1:], **kwargs)
+        except array_likes.HandedOver as handed:
+            return ours(handed.tensor, *args[1:], **kwargs)
+
+    return Creator(convert, QUICK_CREATORS.get(numpy) or QUICK_WAYS.get(numpy))
+
+
+def _fromfunction(
+    function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
+) -> Any:
+    return function(*as_drop_in(gt.indices(shape, dtype)), **kwargs)
+
+
+def _from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
+    if isinstance(x, TensorBuffer):
+        return gt.from_dlpack(x, copy=copy)
+    return call_and_take_over(np.from_dlpack, x, device=device, copy=copy)
+
+
+class _Archive(NpzFile):
+    """An .npz file whose arrays are read as the drop-in's."""
+
+    def __getitem__(self, key: str) -> Any:
+        return call_and_take_over(super().__getitem__, key)
+
+
+def _load(*args: Any, **kwargs: Any) -> Any:
+    loaded = call_and_take_over(np.load, *args, **kwargs)
+    if type(loaded) is NpzFile:
+        loaded.__class__ = _Archive
+    return loaded
+
+
+class _DropInType(type(array_type.ndarray)):  # type: ignore[misc]
+    """The type of the drop-in's `ndarray`, which pickles as NumPy's."""
+
+
+def _new_array(cls: type, *args: Any, **kwargs: Any) -> Any:
+    return as_drop_in(
+        array_type.ndarray.__new__(array_type.ndarray if cls is ndarray else cls, *args, **kwargs)
+    )
+
+
+_members = {name: value for name, value in vars(array_type.ndarray).items() if not name.startswith("_abc")}
+_members |= {"__new__": _new_array, "__module__": "numpy", "__doc__": np.ndarray.__doc__}
+ndarray = _DropInType(
+    "ndarray", (np.ndarray,), {k: v for k, v in _members.items() if k not in ("__dict__", "__weakref__")}
+)
+copyreg.pickle(_DropInType, lambda _: (pkgutil.resolve_name, ("numpy:ndarray",)))
+
+_ours: dict[str, Any] = {name: getattr(gt, name) for name in _AS_IN_GPUTENSOR.split()}
+_ours |= {name: _converting(name) for name in _CONVERTING.split()}
+_ours |= {"from_dlpack": _from_dlpack, "fromfunction": _fromfunction, "load": _load}
+_ours["frombuffer"] = lambda *args, **kwargs: call_and_take_over(np.frombuffer, *args, **kwargs)
+
+REPLACED: dict[str, Any] = {
+    **{name: Marking(function, f"numpy:{name}") for name, function in _ours.items()},
+    **{name: Marking(getattr(gt, name), f"numpy:{name}", direct=True) for name in _MADE_BY_NUMPY.split()},
+    **{"ndarray": ndarray, "nditer": gt.nditer, "vectorize": gt.vectorize},
+}

@@ -1,0 +1,34 @@
+"""`numpy.random`, with NumPy's exact numbers. They are made on the host, and returned as our arrays."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import gputensor.random
+from gputensor.engine.marks import Marking, as_drop_in
+from gputensor.namespace.exports import complete
+from gputensor.namespace.generators import drawing_tensors, legacy_functions
+from gputensor.namespace.wrapping import StandIn, lowered
+
+if TYPE_CHECKING:
+    from numpy.random import *  # noqa: F403
+else:
+
+    @drawing_tensors(as_drop_in, __name__)
+    class Generator(np.random.Generator, metaclass=StandIn):
+        stands_for = (np.random.Generator,)
+
+    @drawing_tensors(as_drop_in, __name__)
+    class RandomState(np.random.RandomState, metaclass=StandIn):
+        stands_for = (np.random.RandomState,)
+
+    def _default_rng(seed: Any = None) -> Any:
+        if isinstance(seed, np.random.Generator):
+            return seed
+        return Generator(np.random.default_rng(lowered(seed)).bit_generator)
+
+    default_rng = Marking(_default_rng, "numpy.random:default_rng")
+    seed = Marking(gputensor.random.seed, "numpy.random:seed")
+    for _name, _function in legacy_functions().items():
+        globals()[_name] = Marking(_function, f"numpy.random:{_name}", direct=True)
+    complete(__name__, np.random)
