@@ -39,7 +39,7 @@ class Library:
         """Return once the result exists."""
 
     def fetch(self, array: Any) -> np.ndarray:
-        return np.asarray(array)
+        return array.download() if hasattr(array, "download") else np.asarray(array)
 
     def release(self) -> None:
         """Give cached device memory back, for the next library."""

@@ -59,9 +59,9 @@ def transfers(size: int) -> dict[str, list[float]]:
     a = np.arange(size, dtype=np.int32)
     x, queue = gt.asarray(a), gt.default_device()._backend.queue
     raw = gt.asarray(a).buffer
-    np.testing.assert_array_equal(np.asarray(x)[::4099], a[::4099])
+    np.testing.assert_array_equal(x.download()[::4099], a[::4099])
     up = (lambda: gt.synchronize(gt.asarray(a))), (lambda: cl.enqueue_copy(queue, raw, a))
-    down = (lambda: np.asarray(x)), (lambda: cl.enqueue_copy(queue, np.empty_like(a), raw))
+    down = (lambda: x.download()), (lambda: cl.enqueue_copy(queue, np.empty_like(a), raw))
     return {
         "upload": [rate(each, a.nbytes) for each in up],
         "download": [rate(each, a.nbytes) for each in down],

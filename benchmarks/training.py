@@ -66,7 +66,7 @@ def replayed(make: Maker) -> tuple[Step, dict[str, Any]]:
 
 def _fetch(array: Any) -> np.ndarray:
     array = array.detach()
-    return array.cpu().numpy().copy() if isinstance(array, torch.Tensor) else np.asarray(array)
+    return array.cpu().numpy().copy() if isinstance(array, torch.Tensor) else np.array(array)
 
 
 def learn(make: Maker) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -87,7 +87,7 @@ def timed(run: Callable[[], Any]) -> tuple[float, list[np.ndarray]]:
     times = []
     for _ in range(6):
         start = time.perf_counter()
-        answer = [np.asarray(each) for each in run()]
+        answer = [np.array(each) for each in run()]
         times.append(time.perf_counter() - start)
     return 1e3 * statistics.median(times[1:]), answer
 

@@ -32,6 +32,7 @@ elif not _checkout.hand_over():
     from gputensor.runner.notebook import unload_ipython_extension as unload_ipython_extension
 
     _SUBMODULES = (
+        "ctypeslib",
         "fft",
         "lib",
         "linalg",

@@ -49,7 +49,7 @@ cdef class Tag:
         self.unit, self.key, self.has_returns = unit, key, has_returns
 
     def __reduce__(self):
-        return Tag, (self.unit, self.key, self.has_returns)
+        return tuple, ()  # a function that is pickled by value opens as ordinary code
 
 
 @cython.boundscheck(False)

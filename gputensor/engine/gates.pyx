@@ -113,6 +113,19 @@ cdef object receiver(object value, bint for_methods):
 
 
 @cython.final
+cdef class Unpickling:
+    """It pickles as the result of a call."""
+
+    cdef tuple call
+
+    def __init__(self, function, *args):
+        self.call = function, args
+
+    def __reduce__(self):
+        return self.call
+
+
+@cython.final
 cdef class Gate:
     """One of `GATES`."""
 
@@ -137,7 +150,13 @@ cdef class Gate:
         return type(value) if duty == TYPE else value.__class__
 
     def __reduce__(self):
-        return hooks.gate_named, (NAMES[<int>self.duty],)
+        """A function that is pickled by value must open without us, so its gates then do nothing."""
+        if self.duty <= HANDED:
+            action = partial(next, iter(()))  # which returns its argument
+        else:
+            action = type if self.duty == TYPE else operator.attrgetter("__class__")
+        members = {"__matmul__": Unpickling(staticmethod, action)}
+        return operator.call, (Unpickling(type, "Gate", (), members),)
 
     def __repr__(self):
         return f"<{NAMES[<int>self.duty]} gate>"
@@ -204,7 +223,7 @@ cdef class Crossing:
         return Passage().lift(result)
 
     def __reduce__(self):
-        return hooks.reduce_crossing(self.function)
+        return operator.getitem, ([self.function], 0)
 
 
 def crossing(function):

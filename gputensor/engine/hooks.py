@@ -73,6 +73,3 @@ crossed: Callable[[Any], Any]
 returns_to_library: Callable[[], bool]
 #: `gputensor.numpy.ndarray`.
 drop_in_type: type
-#: For pickles: `gate_named(name)` is a gate, and `reduce_crossing(function)` has a crossing open as that.
-gate_named: Callable[[str], Any]
-reduce_crossing: Callable[[Any], Any]

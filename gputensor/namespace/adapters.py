@@ -1,6 +1,7 @@
-"""The functions of `numpy.ma` and `numpy.polynomial` that treat only an ndarray as an array."""
+"""The functions of NumPy's submodules that treat only an ndarray as an array."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,36 @@ def _evaluating(numpy: Any, module: str) -> Callable[..., Any]:
     return named_after(numpy, function, module)
 
 
+def _sharing(numpy: Any, module: str) -> Callable[..., Any]:
+    """For a function that views an ndarray, and copies anything else."""
+
+    def function(obj: Any, *args: Any, **kwargs: Any) -> Any:
+        return numpy(np.asarray(obj) if isinstance(obj, TensorBuffer) else obj, *args, **kwargs)
+
+    return named_after(numpy, function, module)
+
+
+def _pointing(numpy: Any, module: str) -> Callable[..., Any]:
+    """For `ndpointer`, whose types accept only an ndarray."""
+
+    @cache
+    def accepting(kind: Any) -> type:
+        def from_param(_: type, value: Any) -> Any:
+            return kind.from_param(np.asarray(value) if isinstance(value, TensorBuffer) else value)
+
+        return type(kind)(kind.__name__, (kind,), {"from_param": classmethod(from_param)})  # type: ignore[no-any-return]
+
+    return named_after(numpy, lambda *args, **kwargs: accepting(numpy(*args, **kwargs)), module)
+
+
 def _evaluators(prefix: str) -> tuple[str, ...]:
     return tuple(prefix + kind for kind in ("val", "val2d", "val3d", "grid2d", "grid3d"))
 
 
 #: For each submodule: how to adapt its functions, and which.
 ADAPTED: dict[str, tuple[Adapter, tuple[str, ...]]] = {
+    "ctypeslib": (_pointing, ("ndpointer",)),
+    "rec": (_sharing, ("array",)),
     "ma": (lowering, ()),
     "ma.testutils": (lowering, ("assert_equal", "assert_almost_equal", "assert_not_equal", "fail_if_equal")),
     "polynomial": (_evaluating, ()),

@@ -18,7 +18,13 @@ _ALIASED = tuple(
 )  # fmt: skip
 _POLYNOMIALS = ("", ".chebyshev", ".hermite", ".hermite_e", ".laguerre", ".legendre", ".polynomial")
 # The drop-in's submodules that are gputensor's of the same name.
-_SHARED = {".lib.stride_tricks", ".testing", *(f".polynomial{each}" for each in _POLYNOMIALS)}
+_SHARED = {
+    ".ctypeslib",
+    ".lib.stride_tricks",
+    ".rec",
+    ".testing",
+    *(f".polynomial{each}" for each in _POLYNOMIALS),
+}
 _OWN_FILES = ("._for_numba", "._originals", "._replaced")
 #: What follows "numpy" in the name of each module that the drop-in replaces. The rest are NumPy's own.
 DROP_IN_MODULES = {"", ".fft", ".lib", ".random", *_SHARED}

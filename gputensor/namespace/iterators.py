@@ -40,3 +40,6 @@ class vectorize(np.vectorize, metaclass=StandIn):
         result = super().__call__(*args, **kwargs)
         tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, TensorBuffer)]
         return adopted(result, tensors[0]) if tensors else result
+
+
+ndenumerate = np.ndenumerate  # the pickles of format 1 look for it here

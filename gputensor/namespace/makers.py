@@ -16,6 +16,7 @@ bartlett, blackman, hamming = placing(np.bartlett), placing(np.blackman), placin
 hanning, kaiser = placing(np.hanning), placing(np.kaiser)
 tril_indices, triu_indices = placing(np.tril_indices), placing(np.triu_indices)
 mask_indices = placing(np.mask_indices)
+asmatrix = np.asmatrix  # the pickles of format 1 look for it here
 
 
 def _expanding(numpy: F) -> F:

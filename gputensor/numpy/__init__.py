@@ -8,8 +8,8 @@ memory in NumPy shares it here. Every name that is not replaced below is NumPy's
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from numpy import *
     from gputensor.numpy import fft as fft, lib as lib, random as random
+    from numpy import *  # type: ignore[no-redef]
 else:
     import numpy as _numpy
 
@@ -20,4 +20,7 @@ else:
 
     _follow({"numba.core.bytecode": f"{__name__}._for_numba"})
     globals().update(_REPLACED)
-    _complete(__name__, _numpy, ("fft", "lib", "polynomial", "random", "testing"))
+    _complete(__name__, _numpy, ("ctypeslib", "fft", "lib", "polynomial", "random", "rec", "testing"))
+    # Code that takes NumPy or CuPy tells them apart by this, and a function that is pickled by value names
+    # its modules by it.
+    __name__ = "numpy"

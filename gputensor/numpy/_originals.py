@@ -24,7 +24,7 @@ def original_of(value: Any) -> Any:
         return value.original
     if isinstance(value, StandIn) and "stands_for" in vars(value):
         return value.stands_for[0]
-    if type(value) is ModuleType and (name := value.__name__).startswith("gputensor."):
+    if type(value) is ModuleType and (name := getattr(value.__spec__, "name", "")).startswith("gputensor."):
         suffix = name.removeprefix("gputensor").removeprefix(".numpy")
         if suffix in DROP_IN_MODULES and sys.modules.get(f"gputensor.numpy{suffix}") is value:
             return importlib.import_module(f"{np.__name__}{suffix}")

@@ -38,7 +38,9 @@ def _converting(name: str) -> Callable[..., Any]:
     numpy, ours, copies = getattr(np, name), getattr(gt, name), name in ("array", "copy")
 
     def convert(*args: Any, **kwargs: Any) -> Any:
-        source = args[0] if args else next((kwargs[key] for key in ("a", "object") if key in kwargs), None)
+        source: Any = (
+            args[0] if args else next((kwargs[key] for key in ("a", "object") if key in kwargs), None)
+        )
         is_upload = copies and type(source) is np.ndarray and source.dtype.isnative and "copy" not in kwargs
         if type(source) in _NEVER_SHARED or (is_upload and not is_small(source.size)):
             return ours(*args, **kwargs)

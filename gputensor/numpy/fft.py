@@ -14,3 +14,4 @@ else:
     fftfreq = Marking(gputensor.fft.fftfreq, "numpy.fft:fftfreq")
     rfftfreq = Marking(gputensor.fft.rfftfreq, "numpy.fft:rfftfreq")
     complete(__name__, np.fft)
+    __name__ = "numpy.fft"  # see the package

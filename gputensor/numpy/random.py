@@ -32,3 +32,4 @@ else:
     for _name, _function in legacy_functions().items():
         globals()[_name] = Marking(_function, f"numpy.random:{_name}", direct=True)
     complete(__name__, np.random)
+    __name__ = "numpy.random"  # see the package

@@ -6,7 +6,6 @@ behind it, and never by its `__module__`: a C function may claim `builtins`, and
 
 import functools
 import itertools
-import operator
 import sys
 from collections.abc import Callable, Generator
 from types import BuiltinFunctionType, CodeType, FunctionType, GeneratorType, MethodType, ModuleType
@@ -31,8 +30,8 @@ DIRECT, CROSSING, LIFTING, UFUNC, ADAPTED, ASK = range(6)
 # Python's own callables that call their arguments, or put them on an object.
 _CALLING_TYPES = (map, filter, itertools.starmap, functools.partial)
 _CALLING_MODULES = ("concurrent.futures.", "multiprocessing.pool.", "threading.Thread.", "asyncio.threads.")
-_WRAPPERS = (functools.partial, staticmethod, type(functools.cache(len)))
-_DESCRIPTORS = (type(str.join), type(int.__add__), type((0).__add__))
+_WRAPPERS: Any = (functools.partial, staticmethod, type(functools.cache(len)))
+_DESCRIPTORS: Any = (type(str.join), type(int.__add__), type((0).__add__))
 _DISPATCHER = type(np.sum)
 
 #: The classes whose methods have been given to a library.
@@ -85,7 +84,7 @@ def _of_callable(function: Any, is_kept: bool) -> int:
     if isinstance(function, type):
         return _of_constructor(function, is_kept)
     if isinstance(function, _WRAPPERS):
-        return _of_callable(getattr(function, "func", None) or function.__wrapped__, is_kept)  # type: ignore[attr-defined]
+        return _of_callable(getattr(function, "func", None) or function.__wrapped__, is_kept)
     if isinstance(function, _DESCRIPTORS):
         return _way_for(owners.of_class(function.__objclass__), is_kept)
     if not isinstance(function, BuiltinFunctionType):
@@ -145,7 +144,7 @@ def _call_with_crossings(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is functools.partial:  # whose `func` must stay as it is. Calling it crosses.
         is_crossing = args and _of_callable(args[0], False) == CROSSING
         args, kwargs = lowered((args, kwargs)) if is_crossing else (args, kwargs)
-        return function(*args, **kwargs)
+        return functools.partial(*args, **kwargs)  # type: ignore[misc]
     if "target" in kwargs:
         kwargs["target"] = _passing(kwargs["target"])
     return function(*map(_passing, args[:1]), *args[1:], **kwargs)
@@ -216,15 +215,5 @@ def _returns_to_library() -> bool:
     return False
 
 
-def gate_named(name: str) -> Any:
-    """For the pickle of a rewritten function. Opening that imports this module, which its gates need."""
-    return GATES[name]
-
-
 hooks.classify, hooks.adapt, hooks.crossed = _classify, _adapt, _crossed
-hooks.returns_to_library, hooks.drop_in_type, hooks.gate_named = (
-    _returns_to_library,
-    drop_in.ndarray,
-    gate_named,
-)
-hooks.reduce_crossing = lambda function: (operator.getitem, ([function], 0))
+hooks.returns_to_library, hooks.drop_in_type = _returns_to_library, drop_in.ndarray

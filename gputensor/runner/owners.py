@@ -40,13 +40,13 @@ class Owner(Enum):
 
 def in_array_api_mode() -> bool:
     """Whether scikit-learn's Array API mode is on."""
-    get_config = getattr(sys.modules.get("sklearn"), "get_config", dict)
+    get_config: Any = getattr(sys.modules.get("sklearn"), "get_config", dict)
     return bool(get_config().get("array_api_dispatch"))
 
 
 def _has_imported_us(names: dict[str, Any]) -> bool:
     modules = (each for each in list(names.values()) if type(each) is types.ModuleType)
-    return any(each.__name__ in ("gputensor", "gputensor.numpy") for each in modules)
+    return any(getattr(each.__spec__, "name", "") in ("gputensor", "gputensor.numpy") for each in modules)
 
 
 def of_globals(names: dict[str, Any]) -> Owner:

@@ -73,11 +73,9 @@ class Unit:
         is_main: bool = False,
         prepare: Callable[..., None] | None = None,
     ) -> None:
-        self._source, self._file, self._mode, self._flags = source, file, mode, flags
+        self._source: Any = source
+        self._file, self._mode, self._flags = file, mode, flags
         self._is_main, self._prepare = is_main, prepare
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.endswith("_versions")}
 
     def _compile(self, has_gates: bool, has_returns: bool = False) -> CodeType:
         options = self._file, self._mode
@@ -122,9 +120,9 @@ class Unit:
         """The usual version. Code that is nested too deeply to rewrite stays as it is, with real NumPy."""
         try:
             is_cached &= isinstance(self._source, bytes)
-            top = self._through_cache(self._source) if is_cached else self._compile(True)  # type: ignore[arg-type]
+            top = self._through_cache(self._source) if is_cached else self._compile(True)
         except RecursionError:
-            return compile(self._source, self._file, self._mode, self._flags, dont_inherit=True)  # type: ignore[call-overload,no-any-return]
+            return compile(self._source, self._file, self._mode, self._flags, dont_inherit=True)  # type: ignore[no-any-return]
         rewritten_files.add(self._file)
         return self._finished(top, False)
 

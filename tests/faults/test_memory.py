@@ -142,7 +142,7 @@ def test_a_primitive_may_run_out_at_any_allocation(pool, monkeypatch, name):
         with failing(monkeypatch, pool._pool, "observer", n, MemoryError) as failures:
             try:
                 got = PRIMITIVES[name](x)
-                got = [np.asarray(each) for each in got] if type(got) is list else np.asarray(got)
+                got = [each.download() for each in got] if type(got) is list else got.download()
             except MemoryError:
                 got = None
         assert_in_order(pool.device)
@@ -209,7 +209,7 @@ HUGE = {
     "pad": lambda x: np.pad(x, 1 << 42),
     "meshgrid": lambda x: np.meshgrid(x, x),
     "copy": lambda x: np.broadcast_to(x, (SIDE, SIDE)).copy(),
-    "download": lambda x: np.asarray(np.broadcast_to(x, (SIDE, SIDE))),
+    "download": lambda x: np.broadcast_to(x, (SIDE, SIDE)).download(),
     "fft": lambda x: np.fft.fft(x, 1 << 42),
     "take": lambda x: x[None][gt.zeros(SIDE, np.int8)],
     "bincount": lambda x: np.bincount(gt.asarray([1 << 42])),

@@ -19,15 +19,11 @@ FORKS = """
         assert (small * 2).tolist() == [0, 2, 4] and (small[:, None] + new).shape == (3, N)
         assert np.histogram(small[:, None] + new, 4, (0, 8))[0].tolist() == [1, 5, 6, 9]
         assert pickle.loads(pickled).device == "host"
-        uses = [np.asarray, np.sort, pickle.dumps, gt.synchronize, lambda x: x.fill(0), lambda x: x + 1]
-        for use in [*uses, lambda x: float(x[0]), lambda x: x + new, lambda x: x.buffer]:
-            for array in (held["stored"], held["pending"]):
-                try:
-                    use(array)
-                except gt.DeviceError as error:
-                    assert "spawn" in str(error)
-                else:
-                    raise AssertionError(f"{use} touched the parent's memory")
+        for array, value in ((held["stored"], 1), (held["pending"], 2)):
+            assert array.device == "host" and float(array[0]) == np.sort(array).max() == value
+            assert np.array_equal(pickle.loads(pickle.dumps(array + new)), np.arange(N) + 1 + value)
+            array.fill(7)
+            assert (np.asarray(array) == 7).all()
         held["pending"].free(), held["stored"].free()
         held.clear()
         gc.collect()
@@ -74,7 +70,7 @@ FORKS = """
 """
 
 
-def test_a_forked_child_uses_the_host_and_a_spawned_one_the_device(native, tmp_path):
+def test_a_forked_child_reads_every_array_on_the_host_and_a_spawned_one_has_the_device(native, tmp_path):
     run_script(FORKS, tmp_path, GPUTENSOR_DEVICE=native, GPUTENSOR_MIN_DEVICE_SIZE=None)
 
 

@@ -47,8 +47,8 @@ def test_an_import_gives_the_installed_package_and_nothing_of_the_checkout(insta
 
 
 def test_the_runner_works(installed, tmp_path):
-    (script := tmp_path / "script.py").write_text("import numpy as np; print(type(np.ones(2)).__name__)")
-    assert output(installed, "-m", "gputensor", str(script)) == "TensorBuffer\n"
+    (script := tmp_path / "script.py").write_text("import numpy as np; print(np.ones(2).label)")
+    assert output(installed, "-m", "gputensor", str(script)) == "None\n"
 
 
 def test_with_nothing_installed_one_line_says_what_to_do():

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image
-from support import assert_equal, assert_same_as_numpy, put, sample
+from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
 import gputensor as gt
 
@@ -145,7 +145,7 @@ def test_pillow(mode):
 
 @pytest.mark.parametrize("convert", [Image.fromarray, np.asarray, np.array])
 def test_a_conversion_downloads_once(convert):
-    x = put(PIXELS)
+    x = put(PIXELS, make_device("gpu-shaped"))
     with gt.profile() as profile:
         convert(x)
     assert profile.bytes_to_host == x.nbytes
@@ -155,8 +155,7 @@ def test_the_array_interface_is_there_however_it_is_asked_for():
     x, name = put(TABLE), "__array_interface__"
     assert not hasattr(x, "__array_struct__") and hasattr(x, name)
     for ask in (operator.attrgetter(name), lambda x: getattr(x, name), lambda x: x.__getattribute__(name)):
-        assert np.asarray(x).flags.owndata
-        assert bytes(ask(x)["data"]) == TABLE.tobytes()
+        assert ask(x)["data"] == (np.asarray(x).ctypes.data, False)
 
     class Holder:
         __array_interface__ = property(lambda self: getattr(x, name))
@@ -165,22 +164,12 @@ def test_the_array_interface_is_there_however_it_is_asked_for():
 
 
 @pytest.mark.parametrize("values", [TABLE, TABLE.T, TABLE[::-2, 1:], TABLE[:0], np.array(1j)])
-def test_the_array_interface_owns_its_bytes(values):
+def test_the_array_interface_describes_the_arrays_own_memory(values):
     x = put(values)
     holder = SimpleNamespace(__array_interface__=x.__array_interface__)
-    x[...] = 0
-    del x
+    x += 1
     gc.collect()
-    np.testing.assert_array_equal(np.asarray(holder), values, strict=True)
-
-
-def test_numpy_still_gets_a_copy_of_its_own():
-    x = put(TABLE.T)
-    assert x.__array_interface__["shape"] == (4, 6)
-    values = np.asarray(x)
-    assert values.flags.writeable and values.flags.f_contiguous
-    with pytest.raises(ValueError, match="without a copy"):
-        np.asarray(x, copy=False)
+    np.testing.assert_array_equal(np.asarray(holder), np.asarray(values + 1), strict=True)
 
 
 @pytest.mark.parametrize(

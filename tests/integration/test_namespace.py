@@ -1,4 +1,4 @@
-"""`import gputensor as np`: every name is there, and what reaches neither protocol is still right."""
+"""`import gputensor as gt`: every name is there, and what reaches neither protocol is still right."""
 
 import abc
 import copy

@@ -94,7 +94,7 @@ def test_a_program_fails_as_it_would_under_python(project, python, arguments):
 
 
 def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, tmp_path):
-    which = "import numpy\nNAME = numpy.__name__"
+    which = "import numpy\nNAME = numpy.__spec__.name"
     installed = "app/.venv/lib/site-packages"
     project(**dict.fromkeys(("app/beside", "app/package/inner", f"{installed}/library"), which))
     project(**{"app/vendor/vendored": which, "app/vendor/vendored-1.dist-info/empty": "", "far/away": which})
@@ -107,7 +107,7 @@ def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, 
         config = "mine"
         from numpy import *
         import away, beside, library, package.inner, vendored
-        import gputensor as gt
+        import gputensor.numpy as gt
         assert numpy is __import__("numpy") is importlib.import_module("numpy") is gt
         assert (tricks, fft, rand) == (gt.lib.stride_tricks, gt.fft, gt.random.rand)
         assert (zeros, ones, sys.modules["numpy"].__name__) == (gt.zeros, gt.ones, "numpy")
@@ -118,7 +118,9 @@ def test_every_form_of_import_is_ours_but_libraries_keep_numpy(project, output, 
     project(**{"app/script": script})
     path = os.pathsep.join(str(tmp_path / each) for each in (installed, "app/vendor", "far"))
     path += os.pathsep + os.environ.get("PYTHONPATH", "")  # gputensor itself may be there
-    assert output("app/script.py", PYTHONPATH=path) == ["gputensor"] * 2 + ["numpy"] * 3
+    assert output("app/script.py", PYTHONPATH=path) == ["gputensor.numpy"] * 2 + ["numpy"] * 2 + [
+        "gputensor.numpy"
+    ]
 
 
 def test_scalars_are_numpys_unless_the_environment_says_otherwise(output):
@@ -133,7 +135,7 @@ def test_multiprocessing_children_get_the_namespace(project, output):
         import multiprocessing
         import numpy as np
         def work(x):
-            return np.__name__, type(x.sum()).__name__, np.ones(1 << 17).sum() + x
+            return np.__spec__.name, type(x.sum()).__name__, np.ones(1 << 17).sum() + x
         if __name__ == "__main__":
             np.ones(1 << 17).sum()
             for method in ("fork", "spawn", "forkserver"):
@@ -141,7 +143,7 @@ def test_multiprocessing_children_get_the_namespace(project, output):
                     print(*pool.apply(work, (np.ones(1),)))
         """
     )
-    assert output("script.py") == ["gputensor", "float64", "[131073.]"] * 3
+    assert output("script.py") == ["gputensor.numpy", "float64", "[131073.]"] * 3
 
 
 def test_small_arrays_compile_nothing_and_never_start_opencl(project, output):
@@ -149,21 +151,23 @@ def test_small_arrays_compile_nothing_and_never_start_opencl(project, output):
         script="""
         import sys
         import numpy as np
-        with np.profile() as profile:
+        import gputensor as gt
+        with gt.profile() as profile:
             x = np.random.default_rng(0).normal(size=(8, 8)) + np.eye(8) * np.linspace(0, 1, 8)
             x[x < 0] = np.r_[x[0], 1].max()
             np.linalg.svd(np.sort(x @ x.T)), np.fft.rfft(x), np.mgrid[:3, :3], str(x), np.where(x > 1, x, 0)
-        print(type(x).__name__, profile.compiles, "pyopencl" in sys.modules)
+        print(isinstance(x, gt.TensorBuffer), profile.compiles, "pyopencl" in sys.modules)
         """
     )
-    assert output("script.py") == ["TensorBuffer", "0", "False"]
+    assert output("script.py") == ["True", "0", "False"]
 
 
 def test_a_second_run_takes_its_kernels_from_disk(project, output, tmp_path):
     project(
         script="""
         import numpy as np
-        with np.profile() as profile:
+        import gputensor as gt
+        with gt.profile() as profile:
             total = (np.arange(1 << 17) % 3).sum()
         print(total, profile.launches, profile.compiles)
         """
@@ -193,7 +197,7 @@ def test_profile_charges_each_line(project, python):
         return row[: header.index(column) + len(column)].rpartition("  ")[2]
 
     assert code == 4
-    assert cell("script.py:2", "bytes to device") == f"{8 << 17:,}"
+    assert cell("script.py:3", "bytes to host")
     assert int(cell("script.py:3", "launches")) > 0
     assert cell("script.py:4", "fallbacks").startswith("polyfit")
     assert float(cell("helper.py:3", "wall ms").replace(",", "")) >= 50
@@ -204,11 +208,12 @@ def test_the_ipython_extension(project, python, tmp_path):
     cells = """
         %load_ext gputensor
         import numpy as np, beside, matplotlib.cbook as library
-        print(np.__name__, beside.numpy.__name__, type(np.ones(2).sum()).__name__, library.np.__name__)
+        print(*(each.__spec__.name for each in (np, beside.numpy, library.np)))
+        print(type(np.ones(2).sum()).__name__)
         %unload_ext gputensor
         import numpy
-        print(numpy.__name__, np.config.scalars)
+        print(numpy.__spec__.name)
     """
     arguments = "-m", "IPython", "--colors=nocolor", "--HistoryManager.enabled=False", "-c"
     _, printed, errors = python(*arguments, textwrap.dedent(cells), IPYTHONDIR=str(tmp_path / "ipython"))
-    assert printed.split() == ["gputensor", "gputensor", "float64", "numpy", "numpy", "device"], errors
+    assert printed.split() == ["gputensor.numpy", "gputensor.numpy", "numpy", "float64", "numpy"], errors

@@ -10,8 +10,6 @@ import numpy as np
 import pytest
 
 import gputensor as gt
-from gputensor.runner.importlib_bootstrap import UserCode
-from gputensor.runner.session import Session
 
 Float32 = np.dtypes.Float32DType
 BIG = np.arange(6).reshape(2, 3).astype(">i2")
@@ -20,13 +18,6 @@ BIG = np.arange(6).reshape(2, 3).astype(">i2")
 @pytest.fixture(autouse=True, params=[0, 1 << 16], ids=["device", "numpy"])
 def _threshold(request, _kernel_settings):
     gt.config.min_device_size, gt.config.fallback = request.param, "allow"
-
-
-@pytest.fixture
-def runner(tmp_path):
-    session = Session(UserCode(str(tmp_path)))
-    yield
-    session.close()
 
 
 def check(body):
@@ -97,14 +88,14 @@ def test_a_big_endian_file_is_written_back_as_it_was(tmp_path):
     assert path.read_bytes() == BIG.tobytes()
 
 
-def test_under_the_runner_array_and_asarray_keep_byte_order_too(runner):
-    assert gt.asarray(BIG) is BIG
-    copied = gt.array(BIG)
+def test_the_drop_ins_array_and_asarray_keep_byte_order_too():
+    assert gt.numpy.asarray(BIG) is BIG
+    copied = gt.numpy.array(BIG)
     assert copied.tobytes() == BIG.tobytes() and not np.shares_memory(copied, BIG)
 
 
 @pytest.mark.parametrize("keywords", [{"device": "host"}, {"label": "x"}, {"requires_grad": True}], ids=str)
-def test_a_keyword_of_ours_converts_byte_order(runner, keywords):
+def test_a_keyword_of_ours_converts_byte_order(keywords):
     made = gt.frombuffer(BIG.astype(">f4").tobytes(), ">f4", **keywords)
     assert isinstance(made, gt.TensorBuffer) and made.detach().tolist() == list(range(6))
 

@@ -162,11 +162,11 @@ def test_like_and_copy_store_axes_as_numpy_does(a, order, as_tensor):
 @pytest.mark.parametrize(
     "convert", [gt.asarray, gt.array, gt.asanyarray, gt.ascontiguousarray, gt.frombuffer]
 )
-def test_conversion_never_aliases(place, convert, size):
+def test_an_upload_and_a_download_are_copies(place, convert, size):
     gt.config.min_device_size = size
     source = np.arange(4.0)
     x = convert(source)
-    back = np.asarray(x)
+    back = x.download()
     source[0], back[1] = 9, 9
     assert_equal(x, np.arange(4.0))
 
@@ -175,7 +175,8 @@ def test_copy_false_raises_unless_it_is_already_a_tensor(place):
     x = gt.arange(3)
     assert gt.asarray(x) is gt.asarray(x, int, "C", copy=False) is x.astype(int, copy=False) is x
     assert not np.shares_memory(gt.array(x), x)
-    for refused in (lambda: gt.asarray(np.ones(2), copy=False), lambda: np.asarray(x, copy=False)):
+    assert np.shares_memory(np.asarray(x, copy=False), np.asarray(x))
+    for refused in (lambda: gt.asarray(np.ones(2), copy=False), lambda: np.asarray(x, float, copy=False)):
         with pytest.raises(ValueError, match="copy"):
             refused()
 

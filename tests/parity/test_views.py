@@ -167,11 +167,12 @@ def test_parts_and_bytes_write_through(device):
     assert_same_as_numpy(lambda x: x[::-2].byteswap(inplace=True), sample(7, np.int16))
 
 
-def test_an_unaligned_view_is_a_read_only_copy(native):
+def test_an_unaligned_view_writes_through(native):
     a = np.arange(9, dtype=np.uint8)
-    copy = gt.asarray(a)[1:].view(np.int32)
-    np.testing.assert_array_equal(np.asarray(copy), a[1:].view(np.int32))
-    assert not copy.flags.writeable
+    x = gt.asarray(a)
+    for each in (a, x):
+        each[1:].view(np.int32)[1] += 1 << 8
+    assert_equal(x + 0, a)
 
 
 @pytest.mark.parametrize("kind", [">i4", [("low", "u2"), ("high", "u2")], np.recarray])

@@ -1,4 +1,5 @@
-"""The public names and signatures. Programs rely on every line of the fixture, so lines are only ever added.
+"""The public names and signatures. Programs rely on every line of the fixture, so a line goes only when its
+name has become NumPy's own.
 
 A new optional parameter goes at the end of its line, or after a `*`.
 """

@@ -313,7 +313,7 @@ def test_runs_draw_what_the_block_would(device):
 
         drawn = []
         for results in repeat(block):
-            drawn.append([np.asarray(each) for each in (*results, deck, gt.rand(2))])
+            drawn.append([np.array(each) for each in (*results, deck, gt.rand(2))])
             if len(drawn) == 2:
                 gt.random.seed(7)
         return drawn
@@ -340,7 +340,7 @@ def test_a_bad_index_raises_at_the_next_read_and_writes_nothing(device, bad):
         assigned[index] = column
         np.add.at(added, index, 1.0)
         np.multiply.at(multiplied, index, 2.0)
-    before = [np.asarray(each) for each in (assigned, added, multiplied)]
+    before = [each.download() for each in (assigned, added, multiplied)]
     np.testing.assert_equal(before[1:], [[2, 0, 0, 1], [4, 1, 1, 2]])
     for read in (lambda: float(column.sum()), gt.synchronize):
         index.upload([1, bad, 2])

@@ -60,8 +60,8 @@ def history(first, block, after, replay):
             seen.append(float(loss if replay else model.loss))
         model.follow(after)
         model.optimiser.lr = 0.05 / (2 + round)
-        seen += [np.asarray(p.detach()) for p in model.params]
-        seen += [np.nan if p.grad is None else np.asarray(p.grad) for p in model.params]
+        seen += [p.detach().download() for p in model.params]
+        seen += [np.nan if p.grad is None else p.grad.download() for p in model.params]
     return seen
 
 
@@ -131,7 +131,7 @@ def history_with_a_bad_label(first, block, after, bad_round, replay):
         if replay:
             with error:
                 gt.synchronize()
-        seen += [np.asarray(p.detach()) for p in model.params]
+        seen += [p.detach().download() for p in model.params]
     return seen
 
 

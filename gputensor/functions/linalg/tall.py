@@ -71,7 +71,7 @@ def _reduce(a: Any) -> _Reduced:
         if (empty := (shares <= _EPSILON * shares.max(axis=0)).all(axis=1)).any():  # any direction will do
             columns = np.where(empty, randn(*columns.shape, seed=number, device=device_of(a)), columns)
             weights[empty] = 0
-            gram = (columns.T.conj() @ columns).download()
+            gram = np.array(columns.T.conj() @ columns)
         lengths = np.sqrt(gram.diagonal().real)
         values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
         roots = np.sqrt(np.maximum(values, _EPSILON * values[-1]))
