@@ -143,8 +143,8 @@ def _passing(value: Any) -> Any:
 def _call_with_crossings(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is functools.partial:  # whose `func` must stay as it is. Calling it crosses.
         is_crossing = args and _of_callable(args[0], False) == CROSSING
-        args, kwargs = lowered((args, kwargs)) if is_crossing else (args, kwargs)
-        return functools.partial(*args, **kwargs)  # type: ignore[misc]
+        given: Any = lowered((args, kwargs)) if is_crossing else (args, kwargs)
+        return function(*given[0], **given[1])
     if "target" in kwargs:
         kwargs["target"] = _passing(kwargs["target"])
     return function(*map(_passing, args[:1]), *args[1:], **kwargs)
