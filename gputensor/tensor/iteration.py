@@ -99,7 +99,10 @@ class FlatIterator:
         return self.base.size
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return self.base.__array__(dtype, copy).ravel()
+        values = self.base.__array__(dtype, copy)
+        flat = values.ravel()
+        flat.flags.writeable &= bool(copy or values.flags.c_contiguous)  # a write to a copy would be lost
+        return flat
 
     def copy(self) -> Any:
         return self.base.flatten()

@@ -37,7 +37,7 @@ class Methods(Scalars):
         instruction, callee = running(frame)
         if is_ours(frame.f_globals) or instruction.opname.startswith("STORE_"):
             return
-        if getattr(callee, "__name__", "shuffle") == "shuffle":
+        if getattr(callee, "__name__", None) not in ("setitem", "__setitem__"):  # `map` may hide a shuffle
             raise TypeError(
                 "NumPy's own shuffle cannot swap the rows of a TensorBuffer. Shuffle np.asarray(x), which is "
                 "the same memory, or take the generator from gputensor.numpy.random."

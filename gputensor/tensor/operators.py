@@ -64,6 +64,8 @@ class Operators(Scalars):
                 return ufunc(self, other, out=(self,))
             if _defers(other):
                 return NotImplemented  # as an ndarray does, for `__array_priority__` alone
+        if ufunc is np.matmul and np.ndim(other) == 1:  # the product would be broadcast into place
+            raise ValueError("in-place matrix multiplication needs a second operand of at least two axes")
         return hooks.ufunc(ufunc, "__call__", (self, other), {"out": (self,)})
 
 
