@@ -150,12 +150,22 @@ cdef class Marking:
         self.name, self.is_direct = name, direct
 
     def __call__(self, *args, **kwargs):
+        # NumPy's name for the place where arrays are anyway. To gputensor it would choose a device.
+        if kwargs and type(device := kwargs.get("device")) is str and device == "cpu":
+            del kwargs["device"]
         if self.is_direct and not (recordings or settings.requires_grad):
             if not marks_in(args, 0) | (marks_in(kwargs, 0) if kwargs else 0):
                 result = PyObject_Call(self.original, args, kwargs)
                 return lifted(result, 0)
         result = PyObject_Call(self.function, args, kwargs)
         return result if len(args) and result is args[0] else as_drop_in(result)
+
+    def __eq__(self, other):
+        """A library hands back the original, which its user may then compare with this."""
+        return other is self or other is self.original
+
+    def __hash__(self):
+        return hash(self.original)
 
     def __getitem__(self, key):
         return as_drop_in(self.function[key])

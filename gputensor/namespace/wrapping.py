@@ -1,6 +1,8 @@
 """Putting our arrays on both sides of a NumPy function, or class, that knows nothing of them."""
 
+import copyreg
 import functools
+import pkgutil
 from abc import ABCMeta
 from collections.abc import Callable
 from typing import Any, cast
@@ -91,3 +93,18 @@ class StandIn(ABCMeta):
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         return issubclass(subclass, vars(cls).get("stands_for", ())) or type.__subclasscheck__(cls, subclass)
+
+
+class DropInClass(StandIn):
+    """The type of such a class in `gputensor.numpy`, which pickles as NumPy's."""
+
+
+def reduce_class(cls: Any) -> Any:
+    """What pickle stores for one of the drop-in's classes. A user's subclass keeps its own name."""
+    if "stands_for" not in vars(cls):
+        return cls.__qualname__
+    numpy = cls.stands_for[0]
+    return pkgutil.resolve_name, (f"{numpy.__module__}:{numpy.__name__}",)
+
+
+copyreg.pickle(DropInClass, reduce_class)

@@ -1,7 +1,6 @@
 """What the drop-in has in place of NumPy's own: all that makes an array out of none of ours."""
 
 import copyreg
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from gputensor.engine.marks import Marking, as_drop_in, call_and_take_over
 from gputensor.engine.quick import Creator
 from gputensor.engine.route import is_small
 from gputensor.namespace import array_type
+from gputensor.namespace.wrapping import DropInClass, reduce_class
 from gputensor.tensor.buffer import TensorBuffer
 
 # gputensor's function of the same name means what NumPy's does.
@@ -32,6 +32,7 @@ _CONVERTING = (
     "array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray astype copy require"
 )
 _NEVER_SHARED = (TensorBuffer, list, tuple)
+_PLACES = (gt.Device, TensorBuffer)
 
 
 def _converting(name: str) -> Callable[..., Any]:
@@ -44,12 +45,13 @@ def _converting(name: str) -> Callable[..., Any]:
         is_upload = copies and type(source) is np.ndarray and source.dtype.isnative and "copy" not in kwargs
         if type(source) in _NEVER_SHARED or (is_upload and not is_small(source.size)):
             return ours(*args, **kwargs)
-        if isinstance(kwargs.get("device"), gt.Device):  # as from `x.device`
-            return ours(*args, **kwargs)
+        # `device=x.device` and `like=x` say where a new array goes. They are no reason to make one.
+        where = {key: kwargs.pop(key) for key in ("device", "like") if type(kwargs.get(key)) in _PLACES}
         try:
-            return call_and_take_over(numpy, *map(array_likes.watched, args[:1]), *args[1:], **kwargs)
+            result = call_and_take_over(numpy, *map(array_likes.watched, args[:1]), *args[1:], **kwargs)
         except array_likes.HandedOver as handed:
-            return ours(handed.tensor, *args[1:], **kwargs)
+            return ours(handed.tensor, *args[1:], **kwargs, **where)
+        return gt.asarray(result, **where) if where and type(result) is TensorBuffer else result
 
     return Creator(convert, QUICK_CREATORS.get(numpy) or QUICK_WAYS.get(numpy))
 
@@ -80,8 +82,21 @@ def _load(*args: Any, **kwargs: Any) -> Any:
     return loaded
 
 
+class nditer(gt.nditer, metaclass=DropInClass):
+    __doc__, stands_for = np.nditer.__doc__, (np.nditer,)
+
+
+class vectorize(gt.vectorize, metaclass=DropInClass):
+    __doc__, stands_for = np.vectorize.__doc__, (np.vectorize,)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if type(self) is not vectorize:
+            return super().__reduce_ex__(protocol)
+        return object.__new__, (np.vectorize,), vars(self)
+
+
 class _DropInType(type(array_type.ndarray)):  # type: ignore[misc]
-    """The type of the drop-in's `ndarray`, which pickles as NumPy's."""
+    """The type of the drop-in's `ndarray`."""
 
 
 def _new_array(cls: type, *args: Any, **kwargs: Any) -> Any:
@@ -95,7 +110,7 @@ _members |= {"__new__": _new_array, "__module__": "numpy", "__doc__": np.ndarray
 ndarray = _DropInType(
     "ndarray", (np.ndarray,), {k: v for k, v in _members.items() if k not in ("__dict__", "__weakref__")}
 )
-copyreg.pickle(_DropInType, lambda _: (pkgutil.resolve_name, ("numpy:ndarray",)))
+copyreg.pickle(_DropInType, reduce_class)
 
 _ours: dict[str, Any] = {name: getattr(gt, name) for name in _AS_IN_GPUTENSOR.split()}
 _ours |= {name: _converting(name) for name in _CONVERTING.split()}
@@ -105,5 +120,5 @@ _ours["frombuffer"] = lambda *args, **kwargs: call_and_take_over(np.frombuffer, 
 REPLACED: dict[str, Any] = {
     **{name: Marking(function, f"numpy:{name}") for name, function in _ours.items()},
     **{name: Marking(getattr(gt, name), f"numpy:{name}", direct=True) for name in _MADE_BY_NUMPY.split()},
-    **{"ndarray": ndarray, "nditer": gt.nditer, "vectorize": gt.vectorize},
+    **{"ndarray": ndarray, "nditer": nditer, "vectorize": vectorize},
 }

@@ -11,7 +11,7 @@ import numpy as np
 from gputensor.core.device import requested
 from gputensor.core.errors import BufferSizeError
 from gputensor.core.gradient_mode import no_grad
-from gputensor.engine import graph, hooks
+from gputensor.engine import graph, hooks, loans
 from gputensor.engine.handle import own, register
 from gputensor.engine.layout import layout_of
 from gputensor.engine.storage import TensorStorage, View, check_alive
@@ -85,7 +85,11 @@ class TensorBuffer(Operators, Methods, Printing, Protocols, AxisMethods, Memory,
         is_plain = (
             self._is_drop_in and self.label is None and not self.requires_grad and self.layout == "NCHW"
         )
-        return self._in_numpy().__reduce_ex__(protocol) if is_plain else self.__reduce__()
+        if not is_plain:
+            return self.__reduce__()
+        # From protocol 5 on, NumPy hands over the memory itself, which an out-of-band buffer shares.
+        values = loans.lend(self) if protocol >= 5 and not self._scalar else self._in_numpy()
+        return values.__reduce_ex__(protocol)
 
     def __reduce__(self) -> tuple[Any, ...]:
         is_input = self._copies_as_input()  # any other tracked array is refused: its graph is not stored

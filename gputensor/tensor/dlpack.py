@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.engine import exchange
+from gputensor.engine import exchange, loans
 from gputensor.engine.tape import is_tracked
 from gputensor.tensor.attributes import Attributes
 
@@ -43,7 +43,8 @@ class DLPack(Attributes):
     ) -> Any:
         """A DLPack capsule. Host memory and a CPU device's are shared from now on; a GPU's is copied.
 
-        Where a copy is needed, `copy=False` raises BufferError.
+        Where a copy is needed, `copy=False` raises BufferError. An array of `gputensor.numpy` is lent on
+        every device, as by `np.asarray`.
         """
         if dl_device is not None and tuple(dl_device) != CPU:
             raise BufferError(
@@ -54,6 +55,8 @@ class DLPack(Attributes):
         if is_tracked(self._view):
             raise BufferError("DLPack cannot carry a gradient. Export x.detach(), or use gt.no_grad().")
         np.empty(0).__dlpack__(max_version=max_version, copy=copy)  # NumPy checks these
+        if self._is_drop_in and not (copy or self._scalar):
+            return loans.lend(self).__dlpack__(max_version=max_version)
         has_flags = max_version is not None and max_version[0] >= 1
         if not copy and (array := self._exposed(has_flags, copy is None)) is not None:
             return array.__dlpack__(max_version=max_version)

@@ -74,6 +74,8 @@ class Memory(Attributes):
         """A copy on another device, or this array if it is already there."""
         if stream is not None:
             raise ValueError("to_device takes no stream: each device has one queue")
+        if self._is_drop_in and type(device) is str and device == "cpu":  # NumPy's name for where it is
+            return self
         home = requested(device)
         if self._lives_on(home):
             return self

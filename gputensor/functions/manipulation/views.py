@@ -323,6 +323,10 @@ def as_strided(
     check_bounds: bool | None = None,
 ) -> Any:
     """A view with any shape and strides, in bytes. A TensorBuffer's must always lie within its storage."""
+    if isinstance(x, TensorBuffer) and x._is_drop_in and strides is not None:
+        strides = tuple(strides)
+        if any(stride % x.itemsize for stride in strides):  # only an ndarray can step by part of an element
+            x = np.asarray(x)
     if not isinstance(x, TensorBuffer):
         options: dict[str, Any] = {} if check_bounds is None else {"check_bounds": check_bounds}
         return stride_tricks.as_strided(x, shape, strides, subok, writeable, **options)
