@@ -1,5 +1,8 @@
 """Forked and spawned children, and a real Ctrl-C."""
 
+from pathlib import Path
+
+import pytest
 from injection import run_script
 
 FORKS = """
@@ -72,6 +75,55 @@ FORKS = """
 
 def test_a_forked_child_reads_every_array_on_the_host_and_a_spawned_one_has_the_device(native, tmp_path):
     run_script(FORKS, tmp_path, GPUTENSOR_DEVICE=native, GPUTENSOR_MIN_DEVICE_SIZE=None)
+
+
+POOLS = """
+    import multiprocessing, os, sys, warnings
+    import gputensor.numpy as drop_in
+
+    sys.path.append(os.environ["TESTS"])
+    from support import make_device
+
+    N = 1 << 17
+
+    def begin(array):
+        global given
+        given = array * 2
+
+    def read(_):
+        seen = [float(array.max()) for array in (stored, pending, lent, replayed, given)]
+        stored[:] = held[:] = -1  # which the parent must not see
+        assert lent[0] == -1
+        return seen, stored[:2]
+
+    def in_a_pool():
+        with gt.profile() as profile, multiprocessing.get_context("fork").Pool(1, begin, (stored,)) as pool:
+            ((seen, part),) = pool.map(read, [0])
+        assert part.tolist() == [-1, -1]
+        return seen, profile.bytes_to_host // stored.nbytes
+
+    warnings.simplefilter("ignore", DeprecationWarning)
+    with gt.use_device(make_device(os.environ["VARIANT"])) as device:
+        stored, lent, replayed = (drop_in.arange(float(N)) * 0 + 1 for _ in range(3))
+        held = np.asarray(lent)
+        with gt.CommandBuffer() as tape:
+            replayed += 1
+        pending = stored + 1
+        downloads = 0 if device._backend.works_in_place else 1
+        assert in_a_pool() == ([1, 2, 1, 2, 2], 3 * downloads)
+        assert in_a_pool() == ([1, 2, 1, 2, 2], 0)
+        stored += 2
+        held[5] = 4
+        tape.run()
+        assert in_a_pool() == ([3, 2, 4, 3, 6], 2 * downloads)
+"""
+
+
+@pytest.mark.parametrize("variant", ["native", "gpu-shaped"])
+def test_a_pools_workers_see_current_values_and_a_gpu_downloads_only_what_has_changed(variant, tmp_path):
+    run_script(
+        POOLS, tmp_path, TESTS=Path(__file__).parents[1], VARIANT=variant, GPUTENSOR_MIN_DEVICE_SIZE=None
+    )
 
 
 def test_a_child_forked_before_opencl_starts_uses_the_device(native, tmp_path):
