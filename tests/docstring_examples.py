@@ -1,4 +1,4 @@
-"""Run the examples in the installed NumPy's docstrings under NumPy and under gputensor, and compare.
+"""Run the examples in the installed NumPy's docstrings under NumPy and under the drop-in, and compare.
 
 Each statement runs in both, with `min_device_size=0`. Its value, what it prints, the type of what it raises
 and every variable must then agree. A docstring agrees if all its statements do. Arguments pick docstrings
@@ -6,12 +6,12 @@ by a part of their name. It fails if fewer than 98% agree.
 """
 
 import ast
+import builtins
 import contextlib
 import doctest
 import importlib
 import inspect
 import io
-import os
 import re
 import sys
 import tempfile
@@ -20,7 +20,8 @@ import warnings
 import numpy as np
 
 import gputensor as gt
-from gputensor.runner.importlib_bootstrap import Redirection, UserCode
+import gputensor.numpy as drop_in
+from gputensor.numpy._originals import counterpart
 
 REQUIRED_SHARE = 0.98
 MODULES = [
@@ -64,11 +65,11 @@ def snapshot(value, depth=0):
     if isinstance(value, gt.ndarray) and value.size > LARGEST:
         return "huge", value.shape, str(value.dtype)
     if isinstance(value, gt.TensorBuffer):
-        value = np.asarray(value)[()] if gt.isscalar(value) else np.asarray(value)
+        value = value.download()[()] if gt.isscalar(value) else value.download()
     if isinstance(value, np.ma.MaskedArray):
         return "masked", snapshot(np.asarray(value.filled())), snapshot(np.ma.getmaskarray(value))
     if isinstance(value, (np.ndarray, np.generic)):
-        kind = "ndarray" if type(value) is gt.ndarray else type(value).__name__
+        kind = "ndarray" if type(value) is drop_in.ndarray else type(value).__name__
         kind = "scalar" if isinstance(value, np.generic) else kind
         is_numeric = value.dtype.kind in "biufc"
         values = np.array(value) if is_numeric else snapshot(np.asarray(value).tolist(), depth + 1)
@@ -119,9 +120,17 @@ def execute(source, names):
         return f"raises {public.__name__}", error
 
 
+def import_drop_in(name, globals=None, locals=None, fromlist=(), level=0):
+    """`__import__`, for the many examples that import NumPy or a part of it themselves."""
+    module = __import__(name, globals, locals, fromlist, level)
+    return counterpart(module.__name__) if name.partition(".")[0] == "numpy" else module
+
+
 def run(statements, module):
     """For each statement: its value, what it printed, the variables after it, and its error."""
-    names = {"__name__": "__main__" if module is gt else "example", "np": module, "numpy": module}
+    names = {"__name__": "__main__", "np": module, "numpy": module}
+    if module is drop_in:
+        names["__builtins__"] = vars(builtins) | {"__import__": import_drop_in}
     np.random.seed(0)
     outcomes = []
     with (
@@ -143,7 +152,7 @@ def run(statements, module):
 def differences(statements):
     """For each statement that NumPy can run, and repeat: its source, and how we differ, if we do."""
     differing = set()  # a variable is held against only the statement that first made it differ
-    runs = zip(statements, run(statements, gt), run(statements, np), run(statements, np), strict=True)
+    runs = zip(statements, run(statements, drop_in), run(statements, np), run(statements, np), strict=True)
     for source, (value, text, variables, error), want, again in runs:
         defined, problems = not UNDEFINED.search(source), []
         if not agree(value, want[0], defined):
@@ -163,7 +172,6 @@ def differences(statements):
 
 def main(parts):
     gt.config.min_device_size, gt.config.fallback = 0, "allow"
-    Redirection(UserCode(os.devnull))  # only examples whose `__name__` is "__main__" get our namespace
     statements = wrong_statements = count = wrong = 0
     for name, sources in docstrings():
         if parts and not any(part in name for part in parts):
