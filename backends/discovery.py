@@ -13,7 +13,7 @@ from gputensor.core.device import Device, override_choices
 from gputensor.core.errors import DeviceError
 from gputensor.core.origins import caller_level
 from gputensor.core.profiling import preparing
-from gputensor.engine import recording
+from gputensor.engine import hooks, recording, thrift
 from gputensor.engine.lock import lock
 from gputensor.engine.recording import recordings
 
@@ -114,11 +114,13 @@ def find(name: str | None) -> Device:
     if name in ("host", "cpu") or _state.forked:
         return _host()
     if name not in _state.found:
+        hooks.load_functions()
         with lock:
             if name not in _state.found:
                 # It is noted first, so that a notice comes once even where warnings are errors.
                 with preparing():
                     _state.found[name], notice = _search(name)
+                thrift.note_start(_state.found[name]._backend)
                 if notice:
                     warnings.warn(notice, RuntimeWarning, stacklevel=caller_level())
     found = _state.found[name]

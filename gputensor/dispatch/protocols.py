@@ -163,4 +163,4 @@ def _operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
 
 hooks.function, hooks.array_function, hooks.ufunc, hooks.operate = call, _array_function, _ufunc, _operate
 hooks.attempt, hooks.recover, hooks.fall_back = _attempt, _recover, _fall_back
-hooks.plain_loop = ufuncs.plain_loop
+hooks.plain_loop, hooks.NO_KERNEL = ufuncs.plain_loop, _NO_KERNEL

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from gputensor.engine import quick, quick_math
+from gputensor.engine.hooks import QUICK_WAYS as QUICK_WAYS
 
-QUICK_WAYS: dict[Any, Callable[..., Any]] = {
+QUICK_WAYS |= {
     np.copy: quick.copy,
     np.empty_like: quick.empty_like,
     np.ones_like: quick.ones_like,

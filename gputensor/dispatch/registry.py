@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputensor.dispatch.quick_ways import QUICK_WAYS
+from gputensor.dispatch import quick_ways  # noqa: F401 (an entry looks for its own)
 from gputensor.engine.calls import FUNCTIONS, Entry
 from gputensor.engine.recipes import repeatable
 
@@ -56,8 +56,7 @@ def implements(
             may_grow = creates or broadcasts or not shortcut
             # One that makes arrays, or that must see their memory, depends on more than a recipe's key.
             body = function if creates or not on_host else repeatable(function)
-            table[key] = entry = Entry(key, body, creates, may_grow, broadcasts, not on_host, work)
-            entry.quick = QUICK_WAYS.get(key)
+            table[key] = Entry(key, body, creates, may_grow, broadcasts, not on_host, work)
         return function
 
     return register

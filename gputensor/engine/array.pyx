@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyObject_GetBuffer
 from cpython.object cimport PyTypeObject
 
-from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, functions
+from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, entry_for
 from gputensor.engine.dtypes cimport BOOL, COMPLEX64, FLOAT64, INT64, is_inexact, is_integer, make_scalar
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
@@ -150,7 +150,7 @@ cdef class Array(Handle):
 
     def __matmul__(a, b):
         if is_ours(a) and is_ours(b):
-            return call_entry(functions[matmul], (a, b), None, False)
+            return call_entry(entry_for(matmul), (a, b), None, False)
         return by_long_way(matmul, a, b)
 
     def __divmod__(a, b):
@@ -278,7 +278,7 @@ cdef class Array(Handle):
         return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, func, types, tuple args not None, dict kwargs):
-        cdef Entry entry = functions.get(func)
+        cdef Entry entry = entry_for(func)
         if entry is not None and entry.creates:
             if entry.quick is not None and not (kwargs or settings.requires_grad):
                 if (result := entry.quick(*args)) is not None:
@@ -296,7 +296,7 @@ cdef class Array(Handle):
     def T(self):
         cdef int order[2]
         if self.arrangement.ndim != 2 or self.marks & CHANNELS_LAST or recordings:
-            return call_entry(functions[transpose], (self,), None, False)
+            return call_entry(entry_for(transpose), (self,), None, False)
         order[0], order[1] = 1, 0
         return deriving(self, permuted(self.arrangement, order), self.start)
 
@@ -319,13 +319,13 @@ cdef class Array(Handle):
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         args = (self, shape[0] if len(shape) == 1 else shape)
         if order == "C" and copy is None:
-            return call_entry(functions[reshape], args, None, True)
-        return call_entry(functions[reshape], args, {"order": order, "copy": copy}, False)
+            return call_entry(entry_for(reshape), args, None, True)
+        return call_entry(entry_for(reshape), args, {"order": order, "copy": copy}, False)
 
     def transpose(self, *axes):
         """The view with its axes permuted, by default reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return call_entry(functions[transpose], (self, order), None, False)
+        return call_entry(entry_for(transpose), (self, order), None, False)
 
     def copy(self, order="C"):
         """A copy, by default in C order."""

@@ -4,6 +4,9 @@
 2. The operands are surveyed. If none is tracked, and the router leaves that much work on them to the host,
    NumPy's own function runs.
 3. Otherwise the implementation runs. If it declines or fails, `dispatch.protocols` decides what follows.
+
+The implementations are loaded when one is first needed. Until then an entry is *provisional*: it has only
+what the first two steps need.
 """
 
 cimport cython
@@ -12,8 +15,18 @@ from gputensor.engine.handle cimport SCALAR, Handle, is_ours
 from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.marks cimport inherited, inherited_from
 from gputensor.engine.route cimport choose, stays_on_host
-from gputensor.engine.settings cimport settings, threshold, wants_float_errors
-from gputensor.engine.storage cimport host_device
+from gputensor.engine.residence cimport brings_to_host
+from gputensor.engine.settings cimport EVERYTHING, settings, threshold, wants_float_errors
+from gputensor.engine.storage cimport PENDING, Backend, View, host_device, recordings
+from gputensor.engine.thrift cimport (
+    account_for,
+    begin_operation,
+    end_operation,
+    is_weighing,
+    note_wait,
+    saving_of,
+    saving_of_product,
+)
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 
 from types import MethodDescriptorType, MethodType
@@ -21,7 +34,7 @@ from types import MethodDescriptorType, MethodType
 import numpy as np
 
 from gputensor.core.errors import NoGradient, NoKernel
-from gputensor.engine import hooks
+from gputensor.engine import hooks, savings
 
 
 cdef extern from "Python.h":
@@ -33,7 +46,9 @@ cdef extern from "Python.h":
 #: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
 functions = {}
 FUNCTIONS = functions
+cdef dict provisional = {}, accounts = {}
 cdef double SURELY_FITS = 2.0**27
+cdef object MATMUL = np.matmul
 # NumPy's functions of these names only call an ndarray's method, which takes longer than the method does.
 cdef frozenset FORWARDING = frozenset(
     "all any argmax argmin argsort cumprod cumsum max mean min nonzero prod std sum var".split()
@@ -56,12 +71,33 @@ cdef class Entry:
         self.method = getattr(np.ndarray, self.name or "", None)
         self.forwards = self.name in FORWARDING and key is getattr(np, self.name)
         self.is_unbound_method = type(key) is MethodDescriptorType
+        self.quick, self.small_work = hooks.QUICK_WAYS.get(key), savings.SMALL_WORK.get(self.name)
+        if (account := accounts.get(key)) is None:
+            account = accounts[key] = account_for(self.name)
+        self.account = account
+
+
+cdef Entry entry_for(object func):
+    """A function's entry, which may be provisional, or None if it has no implementation."""
+    cdef Entry entry = functions.get(func)
+    if entry is not None or hooks.has_functions:
+        return entry
+    if (entry := provisional.get(func)) is None:
+        # One that NumPy passes on only for `like=` has no such attribute.
+        is_ordinary = hasattr(func, "_implementation") or type(func) in (MethodDescriptorType, np.ufunc)
+        if not is_ordinary or func.__name__ in savings.NEEDING_OURS:
+            hooks.load_functions()
+            return functions.get(func)
+        entry = provisional[func] = Entry(func, None)
+    return entry
 
 
 cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) except -1:
     cdef double work = found.largest
     if found.is_tracked:
         return False
+    if settings.host_below == EVERYTHING and found.at_hand and not (found.is_tagged or recordings):
+        return True
     if found.home is host_device and found.at_hand:
         # Our function refuses a result that a system which overcommits would let NumPy start to fill.
         if entry.broadcasts:
@@ -74,8 +110,8 @@ cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) exce
             return False
         if found.differ or not entry.broadcasts:
             work = found.product
-    if entry.work is not None and found.largest < settings.min_device_size:
-        if work >= settings.min_device_size or not entry.may_grow:
+    if entry.work is not None and found.largest < settings.host_below:
+        if work >= settings.host_below or not entry.may_grow:
             work = max(found.largest, entry.work(*args, **(kwargs or {})))
     cdef Py_ssize_t size = <Py_ssize_t>min(work, 2.0**62)
     if found.at_hand and stays_on_host(size, found.home):
@@ -85,6 +121,59 @@ cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) exce
     return choose(found.views(), size, host_device, None, None).device is host_device and (
         survey(args, kwargs, host_device).at_hand
     )
+
+
+cdef double work_of(Entry entry, Survey found, tuple args, dict kwargs) except -1:
+    """The work of a call with a large operand, which may be far less than that operand's size."""
+    cdef View view
+    if entry.small_work is None or found.is_tracked or found.is_tagged:
+        return found.largest
+    for view in () if found.at_hand else found.views():
+        if view.storage.state == PENDING and view.storage.node.inputs and view.layout.size == found.largest:
+            return found.largest  # which all has to be worked out
+    return min(<double>entry.small_work(*args, **(kwargs or {})), found.largest)
+
+
+cdef object dispatch_large(
+    Entry entry, Survey found, object on_host, object numpy, object name, tuple first, tuple args, dict kwargs
+):
+    """`dispatch`, for a call with a large operand that may be small work, or that `thrift` must hear of."""
+    cdef double work = work_of(entry, found, args, kwargs)
+    cdef list views = found.views()
+    cdef Backend backend = None
+    cdef Py_ssize_t streak = 0
+    cdef View view
+    if work < min(found.largest, threshold()):
+        if found.at_hand or brings_to_host(views):
+            found = survey(args, kwargs, host_device)
+            if found.at_hand and not entry.never_on_host:
+                return found.run(on_host, args, kwargs)
+        else:  # its kernels will take it for large work, and start the count of small operations again
+            for view in views:
+                backend = view.storage.backend or backend
+            streak = backend.small_streak if backend is not None else 0
+    if work < settings.min_device_size or entry.account is None or not is_weighing():
+        found = views = view = None
+        result = route_call(entry, None, on_host, numpy, name, first, args, kwargs)
+        if backend is not None:
+            backend.small_streak = streak
+        return result
+    if not entry.account.is_product:
+        saving = saving_of(entry.account, work, len(args) > 1 or bool(kwargs))
+    elif len(views) == 2 and (<View>views[0]).layout.ndim:
+        view = views[0]
+        saving = saving_of_product(found.product / max(view.layout.lengths[view.layout.ndim - 1], 1))
+    else:
+        saving = 0
+    try:
+        begin_operation(entry.account, work, saving, views)
+        found = views = view = None
+        result = route_call(entry, None, on_host, numpy, name, first, args, kwargs)
+        if not is_ours(result) or (<Handle>result).marks & SCALAR or entry.name in savings.COUNTING:
+            note_wait()
+        return result
+    finally:
+        end_operation()
 
 
 def is_left_to_numpy(tuple args not None, dict kwargs=None):
@@ -125,13 +214,30 @@ cdef object dispatch(
 ):
     """Steps 2 and 3. `on_host` is NumPy's function to run on ndarrays, or None if it has none."""
     cdef Survey found = None
+    if on_host is not None and (not entry.never_on_host or (entry.account is not None and settings.weighs)):
+        found = survey(args, kwargs, host_device)
+        if found.largest >= settings.min_device_size > 0:
+            if entry.small_work is not None or (entry.account is not None and settings.weighs):
+                return dispatch_large(entry, found, on_host, numpy, name, first, args, kwargs)
+    return route_call(entry, found, on_host, numpy, name, first, args, kwargs)
+
+
+cdef object route_call(
+    Entry entry, Survey found, object on_host, object numpy, object name, tuple first, tuple args, dict kwargs
+):
+    """`found` is the survey of the call, or None."""
     cdef bint in_numpy = False
     try:
         if on_host is not None and not entry.never_on_host:
-            found = survey(args, kwargs, host_device)
-            if in_numpy := runs_in_numpy(entry, found, args, kwargs):
-                return found.run(on_host, args, kwargs)
-            found = None
+            found = survey(args, kwargs, host_device) if found is None else found
+            if entry.function is not None or settings.host_below == EVERYTHING:
+                if in_numpy := runs_in_numpy(entry, found, args, kwargs):
+                    return found.run(on_host, args, kwargs)
+        found = None
+        if entry.function is None:
+            hooks.load_functions()
+            entry = functions.get(numpy, hooks.NO_KERNEL)
+            return route_call(entry, None, on_host, numpy, name, first, args, kwargs)
         if not (settings.requires_grad or wants_float_errors()):
             everything = first + args if first else args
             return entry.function(*everything, **kwargs) if kwargs else entry.function(*everything)
@@ -169,7 +275,7 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
 
 def call(func, tuple args not None, dict kwargs):
     """Run a NumPy function, an unbound ndarray method, or `operator.getitem`, on our arrays."""
-    cdef Entry entry = functions.get(func)
+    cdef Entry entry = entry_for(func)
     if entry is None:
         return inherited_from(hooks.fall_back(func.__name__, func, args, kwargs or {}), args, kwargs)
     return call_entry(entry, args, kwargs, False)
@@ -181,6 +287,10 @@ cdef object outer(Ufunc ufunc, tuple inputs):
     if ufunc.count != 2 or a.arrangement.ndim != 1 or b.arrangement.ndim != 1:
         return None
     return ufunc.call(a[:, None], b, None, False)
+
+
+cdef inline Entry product_entry(object ufunc):
+    return entry_for(ufunc) if ufunc is MATMUL else functions.get(ufunc)
 
 
 cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
@@ -196,7 +306,7 @@ cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
             if (result := known.call(inputs[0], inputs[-1], <Handle>out, False)) is not None:
                 return inherited(result, inputs[0], inputs[-1]) if out is None else result
     elif not kwargs and len(inputs) == 2 and is_ours(inputs[0]) and is_ours(inputs[1]):
-        if method == "__call__" and (entry := functions.get(ufunc)) is not None:  # such as matmul
+        if method == "__call__" and known is None and (entry := product_entry(ufunc)) is not None:
             return call_entry(entry, inputs, None, False)
         if method == "outer" and known is not None and (result := outer(known, inputs)) is not None:
             return inherited(result, inputs[0], inputs[1])
@@ -223,8 +333,8 @@ cdef class Method:
     def __call__(self, *args, **kwargs):
         if not (args and isinstance(args[0], Handle)):
             raise TypeError(f"{self.__qualname__} needs a TensorBuffer to work on")
-        if self.entry is None:
-            self.entry = functions.get(self.function)
+        if self.entry is None or (self.entry.function is None and functions):
+            self.entry = entry_for(self.function)
         if self.entry is None:
             return inherited_from(hooks.fall_back(self.__name__, self.function, args, kwargs), args, kwargs)
         return call_entry(self.entry, args, kwargs, True)

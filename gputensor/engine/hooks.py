@@ -1,5 +1,7 @@
 """How the engine, and a TensorBuffer, reach the layers above them. Those fill these in as they load."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -73,3 +75,22 @@ crossed: Callable[[Any], Any]
 returns_to_library: Callable[[], bool]
 #: `gputensor.numpy.ndarray`.
 drop_in_type: type
+
+#: For a function that has one, its quick way. `dispatch.quick_ways` lists them.
+QUICK_WAYS: dict[Any, Callable[..., Any]] = {}
+#: The entry for a call that has no implementation.
+NO_KERNEL: Any
+#: Whether `gputensor.functions` has been loaded, with all else that is above the protocols.
+has_functions = False
+
+
+def load_functions() -> None:
+    """Load it now. A program that the drop-in runs wholly in NumPy never does."""
+    importlib.import_module("gputensor.functions")
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__") or has_functions:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    load_functions()
+    return getattr(sys.modules[__name__], name)

@@ -42,6 +42,7 @@ from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport View, books, host_device, moved, recordings
+from gputensor.engine.thrift cimport is_weighing
 from gputensor.engine.write cimport store
 
 import opcode
@@ -237,6 +238,8 @@ cdef Survey small_selection(Handle array, object key, object value):
             return None
     if layout.size < settings.min_device_size:
         count = found.largest
+    if count >= settings.min_device_size and is_weighing() and hooks.has_functions:
+        return None  # so that `thrift` hears of it
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
 
 

@@ -6,6 +6,7 @@ the driver wants them. Each of the others is a `Slot`, which says where in the c
 """
 
 cimport cython
+cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy
 
@@ -23,9 +24,12 @@ from gputensor.engine.queue cimport (
     set_buffer,
     set_index,
 )
+from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport TensorStorage, View
 
 import numpy as np
+
+cnp.import_array()
 
 
 cdef enum Source:
@@ -214,7 +218,6 @@ cpdef run_formula(Backend backend, Formula formula, list targets):
     axes. It may coincide with a leaf, but must not overlap one in any other way.
     """
     cdef View view, first = targets[0]
-    cdef Plan plan
     if backend.commands is None:
         return backend.compute(formula, targets)
     if not first.layout.size:
@@ -222,12 +225,21 @@ cpdef run_formula(Backend backend, Formula formula, list targets):
     key = (formula.structure, is_wide(first), first.code, first.layout)
     if len(targets) > 1:
         key += tuple([(view.code, view.layout, is_wide(view)) for view in targets[1:]])
-    plan = <Plan>backend.plans.get(key)
-    if plan is None:
+    plan = backend.plans.get(key)
+    if type(plan) is not Plan and (plan is None or not settings.is_thrifty or plan.is_ready()):
         backend.check_usable()
         wide = formula.structure.wide or any([is_wide(view) for view in targets])
-        plan = backend.plan(formula.structure, tuple([(view.dtype, view.layout) for view in targets]), wide)
+        planner = backend.plan_or_stand_in if settings.is_thrifty else backend.plan
+        plan = planner(formula.structure, tuple([(view.dtype, view.layout) for view in targets]), wide)
         if len(backend.plans) >= MAX_PLANS:
             backend.plans.clear()
         backend.plans[key] = plan
-    plan.execute((formula,), targets)
+    if type(plan) is Plan:
+        (<Plan>plan).execute((formula,), targets)
+        return
+    results = plan.work_out(formula, targets)
+    # It counts as a launch, and is as little open to Ctrl-C as one.
+    backend.commands.stop_noting()
+    backend.commands.launches += 1
+    for memory, values in results:
+        cnp.PyArray_CopyInto(<cnp.ndarray?>memory, <cnp.ndarray?>values)

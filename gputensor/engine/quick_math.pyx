@@ -47,6 +47,7 @@ from gputensor.engine.loops cimport (
 )
 from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport leaves_to_blas, stays_on_host
+from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport IN_CALL, pin
 
 import numpy as np
@@ -265,6 +266,8 @@ def matmul(*args):
     lengths[2], lengths[3] = right.lengths[0], right.lengths[1] if has_columns else 1
     if inner.function == NULL or not are_factors(args) or <double>lengths[1] * lengths[3] > 2.0**27:
         return None
+    if settings.weighs and work >= settings.min_device_size and has_rows and has_columns:
+        return None  # so that `thrift` hears of it
     if not stays_on_host(max(work, lengths[1] * lengths[3]), home):
         if has_rows == has_columns or not leaves_to_blas(stored_view(a), stored_view(b)):
             return None

@@ -12,4 +12,4 @@ cdef bint leaves_to_blas(View a, View b) except -1
 
 cdef inline bint stays_on_host(Py_ssize_t work, object home) except -1:
     # The router's first rule, for the short ways that have found every operand in host memory.
-    return (work < settings.min_device_size or home is host_device) and not recordings
+    return (work < settings.host_below or home is host_device) and not recordings

@@ -1,7 +1,8 @@
 """The router: the one place that decides where an operation runs.
 
 An operation has operands, and an amount of *work*: the elements of its largest operand or of its result,
-unless its function knows better. Work under `min_device_size` is small. The first rule that applies decides:
+unless `savings` or its function knows better. Work under `min_device_size` is small, and so is any more that
+`thrift` holds back. The first rule that applies decides:
 
 1. It writes to memory that is held on the host: the host.
 2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host. But a
@@ -196,7 +197,7 @@ def is_small(work):
 
 def least_large_size():
     """The fewest elements that a new value must have to be made on a device."""
-    return threshold()
+    return min(threshold(), 1 << 62)
 
 
 cpdef View localize(View view, Backend backend):

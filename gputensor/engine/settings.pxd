@@ -1,11 +1,15 @@
 cdef struct Settings:
-    Py_ssize_t min_device_size
+    # The least work that counts as large, and the least that leaves the host for now. See `thrift`.
+    Py_ssize_t min_device_size, host_below
+    bint is_thrifty, weighs
     bint numpy_scalars, requires_grad
     # Whether any array has the drop-in's mark, and whether those give NumPy's scalars.
     bint has_marks, marked_numpy_scalars
 
 
 cdef Settings settings
+# A threshold that no work reaches.
+cdef Py_ssize_t EVERYTHING
 
 cdef bint is_recording() except -1
 cdef Py_ssize_t threshold() except -1

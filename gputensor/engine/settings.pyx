@@ -21,8 +21,11 @@ cdef object chosen_device = device.chosen
 cdef list process_default = device.process_default
 
 
+EVERYTHING = (1LL << 62) + 1
+
+
 def _copy_settings():
-    settings.min_device_size = min(config.min_device_size, 1 << 62)
+    settings.host_below = settings.min_device_size = min(config.min_device_size, 1 << 62)
     settings.numpy_scalars = config.scalars == "numpy"
     # In its Array API mode, SciPy refuses one of NumPy's scalars beside one of our arrays.
     is_open = type(config.scalars) is Default and not os.environ.get("SCIPY_ARRAY_API")
@@ -39,7 +42,7 @@ cdef bint is_recording() except -1:
 
 cdef Py_ssize_t threshold() except -1:
     """The least work that is worth a kernel."""
-    return 0 if is_recording() else settings.min_device_size
+    return 0 if is_recording() else settings.host_below
 
 
 cpdef bint gives_numpy_scalars() except -1:

@@ -23,6 +23,7 @@ from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     WRITEABLE,
     home_of,
+    is_ours,
     owning,
     readable,
     scalar_if_0d,
@@ -44,6 +45,7 @@ from gputensor.engine.placement cimport borrow, joint_home
 from gputensor.engine.route cimport choose, stays_on_host, writes_in_place
 from gputensor.engine.settings cimport settings, wants_float_errors
 from gputensor.engine.storage cimport Backend, View, host_device, recordings
+from gputensor.engine.thrift cimport account_of_ufunc, begin_operation, end_operation, is_weighing, saving_of
 from gputensor.engine.trace cimport is_tracing, spoil_trace
 from gputensor.engine.write cimport store
 
@@ -60,6 +62,10 @@ cnp.import_array()
 cdef tuple WEAK_TYPES = (int, float, complex)
 cdef dict rewrites = hooks.REWRITES
 cdef dict known = {}
+cdef object POWER = np.power
+# A power with one of these is no more than arithmetic.
+cdef tuple EASY_EXPONENTS = (2, 0.5, 1, -1)
+cdef Account arithmetic = account_of_ufunc(False)
 #: The name of the operator that calls each ufunc.
 OPERATORS = {
     np.matmul: "matmul",
@@ -103,7 +109,7 @@ cdef class Ufunc:
             raise TypeError(f"{ufunc} must have one or two operands, and one result")
         self.operator = getattr(operator, f"__{OPERATORS.get(ufunc)}__", None)
         self.in_place_operator = getattr(operator, f"__i{OPERATORS.get(ufunc)}__", None)
-        self.loops = [False] * (KINDS * KINDS)
+        self.loops, self.account = [False] * (KINDS * KINDS), account_of_ufunc(UFUNCS[ufunc][0].costly)
         self.inner = <Inner *>PyMem_Calloc(KINDS * KINDS, sizeof(Inner))
         if self.inner == NULL:
             raise MemoryError()
@@ -129,6 +135,8 @@ cdef class Ufunc:
         shape = joint_shape(<Layout>operands[0].layout, <Layout>operands[1].layout)
         if shape is None:
             return None
+        if shape.size >= settings.min_device_size and is_weighing():
+            return self.weighed(a, b, out, as_operator, shape.size)
         home = host_device if operands[0].array == NULL else home_of(<Handle>a)
         if not is_unary and operands[1].array != NULL and home_of(<Handle>b) is not home:
             home = joint_home(home, home_of(<Handle>b))
@@ -154,6 +162,18 @@ cdef class Ufunc:
         else:
             result = None
         return self.on_host(a, b, out, as_operator) if result is None else result
+
+    cdef object weighed(self, object a, object b, Handle out, bint as_operator, Py_ssize_t size):
+        """`call`, for large work that `thrift` must hear of."""
+        cdef bint is_easy = self.ufunc is POWER and type(b) in (int, float) and b in EASY_EXPONENTS
+        cdef Account account = arithmetic if is_easy else self.account
+        views = [view_of(each) for each in (a, b, out) if is_ours(each)] if account.has_kernels else None
+        try:
+            begin_operation(account, size, saving_of(account, size, False), views)
+            views = None
+            return self.call(a, b, out, as_operator)
+        finally:
+            end_operation()
 
     cdef object on_host(self, object a, object b, Handle out, bint as_operator):
         """NumPy's own operator or ufunc, on ndarrays."""

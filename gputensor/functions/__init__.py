@@ -10,7 +10,10 @@ import pkgutil
 
 import gputensor.autograd
 import gputensor.dispatch.protocols  # noqa: F401
+from gputensor.engine import hooks
 
 # A module registers its functions as it is imported, so adding one is adding a file.
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
+
+hooks.has_functions = True

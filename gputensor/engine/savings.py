@@ -1,0 +1,124 @@
+"""What the router assumes of each of NumPy's functions: how much work a call is, and what kernels save on it.
+
+It is kept apart from the functions themselves, which a program that never needs a device does not load. The
+savings are in nanoseconds for each element. They are rough: those of two x86-64 cores over NumPy's one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+#: For a ufunc that is as cheap as an addition, and for one such as `exp`.
+ARITHMETIC, COSTLY = 0.15, 3.0
+#: For each term of a matrix product, on a GPU.
+TERM = 0.03
+#: On Linux, a machine that has none of these has no GPU.
+GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dri", "/dev/dxg", "/dev/mali0")
+
+
+def _rates(table: dict[float, str]) -> dict[str, float]:
+    return {name: rate for rate, names in table.items() for name in names.split()}
+
+
+#: These only make formulas.
+FUSING = _rates(
+    {
+        0.2: "append astype block column_stack concatenate copy copyto dstack hstack stack vstack",
+        0.5: "diff fftshift ifftshift outer pad roll tile tril triu",
+        1.5: "around choose cross gradient isclose nan_to_num polyval round select sinc where",
+    }
+)
+#: These compile anew for each shape.
+TRANSFORMS = _rates(
+    {
+        2: "fft hfft ifft ihfft irfft rfft",
+        5: "fft2 fftn ifft2 ifftn irfft2 irfftn rfft2 rfftn",
+    }
+)
+#: These are weighed by their terms.
+PRODUCTS = _rates({0: "dot inner matmul tensordot"})
+RATES = FUSING | TRANSFORMS | PRODUCTS
+RATES |= _rates(
+    {
+        0.02: "all any array_equal count_nonzero",
+        0.15: "amax amin argmax argmin max mean min ptp reduce sum vdot",
+        0.5: "argwhere clip flatnonzero nonzero norm prod sort vector_norm",
+        1: "accumulate allclose average bincount compress cumprod cumsum cumulative_sum einsum extract "
+        "getitem nanmax nanmean nanmin nansum packbits put putmask reduceat setitem std take take_along_axis "
+        "trapezoid unpackbits var",
+        3: "argpartition at convolve correlate corrcoef cov isin median nanstd nanvar partition percentile "
+        "quantile unique unwrap",
+        8: "argsort digitize histogram histogram2d histogramdd interp lexsort nanmedian nanpercentile "
+        "nanquantile searchsorted",
+    }
+)
+#: NumPy is this many times slower along an axis than over a whole array.
+ALONG_AXES = _rates({8: "all amax amin any argmax argmin max mean min norm ptp reduce sum"})
+
+
+def _count(value: Any) -> int:
+    """The elements in an array, a number, or a list or tuple of those, by a glance at its first item."""
+    if isinstance(value, (list, tuple)):
+        return len(value) * _count(value[0]) if value else 0
+    return int(getattr(value, "size", 1))
+
+
+def _picked(a: Any, key: Any, *_: Any, **__: Any) -> float:
+    """The elements that an index selects, at most."""
+    items = key if type(key) is tuple else (key,)
+    if any(type(item) is slice or item is None or item is ... for item in items):
+        return 1 << 62
+    if not hasattr(a, "shape") or any(getattr(item, "dtype", None) == "?" for item in items):
+        return 1 << 62
+    count = 1
+    for item in items:
+        count *= _count(item)
+    for length in a.shape[len(items) :]:
+        count *= length
+    return count
+
+
+def _taken(a: Any, indices: Any = (), axis: Any = None, *_: Any, **__: Any) -> float:
+    if axis is None:
+        return _count(indices)
+    is_plain = type(axis) is int and -getattr(a, "ndim", 0) <= axis < getattr(a, "ndim", 0)
+    return _count(indices) * a.size / max(a.shape[axis], 1) if is_plain else 1 << 62
+
+
+def _searched(keys: Any, table: Any, other: Any) -> float:
+    """A search takes a few steps, unless NumPy must first convert the table."""
+    dtype = getattr(table, "dtype", None)
+    is_as_it_is = (
+        dtype is not None and dtype == other and table.ndim == 1 and table.strides == (table.itemsize,)
+    )
+    return _count(keys) * 8 if is_as_it_is else 1 << 62
+
+
+def _search(a: Any = None, v: Any = None, *_: Any, **__: Any) -> float:
+    first = v[0] if type(v) in (list, tuple) and v else v
+    return _searched(v, a, getattr(a if type(first) is int else first, "dtype", type(first)))
+
+
+def _stopping_early(a: Any = None, *others: Any, **keywords: Any) -> float:
+    """NumPy reads a mask 32 elements at a time, and stops as soon as it knows."""
+    is_mask = not (others or keywords) and getattr(a, "dtype", None) == "?" and a.flags.forc
+    return a.size / 1024 if is_mask else 1 << 62
+
+
+#: For a call that may be small work on a large array: that work, from the call's arguments.
+SMALL_WORK: dict[str, Callable[..., float]] = {
+    "at": _picked,
+    "getitem": _picked,
+    "setitem": _picked,
+    "put": lambda a=None, ind=(), *_, **__: _count(ind),
+    "take": _taken,
+    "searchsorted": _search,
+    "interp": lambda x=None, xp=None, fp=None, *rest, **named: max(
+        _searched(x, xp, "d"), _searched(x, fp, "d"), 1 << 62 if "period" in named or rest[2:] else 0
+    ),
+    **dict.fromkeys(("all", "any", "argmax", "argmin"), _stopping_early),
+}
+
+#: These read a count back before they can make their result.
+COUNTING = {"argwhere", "compress", "extract", "flatnonzero", "getitem", "nonzero", "unique"}
+#: These never run as NumPy's own, which would treat an array's memory differently.
+NEEDING_OURS = {"broadcast_arrays", "byteswap", "getfield", "put", "resize", "view"}

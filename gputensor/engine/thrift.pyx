@@ -1,0 +1,163 @@
+"""Thrift: a program that was written for NumPy gets the device only as far as its own work pays for that.
+
+Starting a driver takes a third of a second, compiling a kernel a tenth, and waiting for one 50 µs. So each
+large operation is credited with the time that a kernel would save on it, as `savings` estimates that.
+
+1. Until the credit would pay for starting the driver, everything runs in NumPy.
+2. From then on each wait is a debit. While there is no credit left, work of a medium size runs in NumPy.
+3. On a CPU, where changing sides is free, a function that has kernels of its own runs in NumPy until it has
+   earned their compiling. Exact arithmetic need not: see `stand_ins`.
+
+This is the ski-rental rule: rent until that has cost as much as buying. It counts the work of the main
+thread, and reads no clock and no cache, so every run decides alike. It ends for good once the program uses
+one of gputensor's own names, and never begins if the user has chosen a threshold.
+"""
+
+from gputensor.engine.residence cimport try_to_host
+from gputensor.engine.settings cimport EVERYTHING, default_home
+from gputensor.engine.storage cimport Backend, View, host_device
+
+import os
+import sys
+import threading
+from functools import cache
+
+from gputensor.core.config import follow
+from gputensor.core.device import resolve
+from gputensor.engine import savings
+
+# All in nanoseconds. A start and a compile count for less than they take, since a program that has come so
+# far is likely to go on.
+cdef double START = 2e8, COMPILE = 5e7, WAIT = 6e4, OPERATION = 5e3
+# Once the driver runs, the credit is capped, so that the router follows a change in the program soon.
+cdef double MOST_CREDIT = 4e6
+# NumPy is slower on operands that have left the cache, and a kernel then saves this much more on an element.
+cdef double PAST_THE_CACHE = 0.5
+cdef Py_ssize_t CACHED_SIZE = 1 << 19
+# From this size on, an operation repays a wait by itself.
+cdef Py_ssize_t MEDIUM_SIZE = 1 << 20
+cdef Py_ssize_t MAX_SHAPES = 1024
+
+main_thread = threading.main_thread().ident
+
+cdef double credit = 0
+cdef bint is_over = False, is_on = False, is_in_debt = False
+#: The first back end that was started, which may be the host's.
+cdef Backend started = None
+
+
+cdef class Account:
+    """What the kernels of one function would save on an element, and have `earned` so far."""
+
+
+cdef Account account_for(object name):
+    """A new account for the function of this name, or None if it has nothing to gain."""
+    if name not in savings.RATES:
+        return None
+    cdef Account account = Account()
+    account.rate, account.along_axes = savings.RATES[name], savings.ALONG_AXES.get(name, 1)
+    account.is_product, account.is_by_shape = name in savings.PRODUCTS, name in savings.TRANSFORMS
+    account.has_kernels = not (name in savings.FUSING or account.is_product)
+    return account
+
+
+cdef Account account_of_ufunc(bint is_costly):
+    cdef Account account = Account()
+    account.rate, account.has_kernels = savings.COSTLY if is_costly else savings.ARITHMETIC, is_costly
+    return account
+
+
+cdef double saving_of(Account account, double work, bint has_axis) noexcept:
+    cdef double extra = min(account.rate * 3, PAST_THE_CACHE) if work >= CACHED_SIZE else 0
+    return work * (account.rate * (account.along_axes if has_axis else 1) + extra)
+
+
+@cache
+def _may_have_gpu():
+    """As far as one can tell without a driver."""
+    return sys.platform != "linux" or any(map(os.path.exists, savings.GPU_FILES))
+
+
+cdef double saving_of_product(double terms) except -1:
+    """On a CPU, BLAS is the kernel."""
+    return terms * savings.TERM if (_may_have_gpu() if started is None else not started.works_in_place) else 0
+
+
+cdef void set_threshold() noexcept:
+    settings.is_thrifty = settings.weighs = is_on and not is_over
+    settings.host_below = settings.min_device_size
+    if settings.is_thrifty and (started is None or started.device is host_device):
+        settings.host_below = EVERYTHING
+    elif settings.is_thrifty and is_in_debt:
+        settings.host_below = MEDIUM_SIZE
+
+
+cdef Account for_shape(Account account, View view):
+    if account.by_shape is None or len(account.by_shape) >= MAX_SHAPES:
+        account.by_shape = {}
+    return account.by_shape.setdefault((view.code, view.layout.shape), Account())
+
+
+cdef int begin_operation(Account account, double work, double saving, list views) except -1:
+    """Credit an operation, and set the threshold for it. What it calls in its turn is not credited again."""
+    global credit, is_in_debt
+    cdef View view
+    cdef Account own = for_shape(account, views[0]) if account.is_by_shape and views else account
+    own.earned += saving
+    credit = max(credit + saving - OPERATION, 0)
+    if started is None and credit >= START:
+        resolve(default_home())
+    if started is not None and credit >= MOST_CREDIT:
+        credit, is_in_debt = MOST_CREDIT, False
+    set_threshold()
+    if account.has_kernels and own.earned < COMPILE and started is not None and started.works_in_place:
+        for view in views:
+            try_to_host(view.storage)
+        settings.host_below = EVERYTHING
+    settings.weighs = False
+    return 0
+
+
+cdef void end_operation() noexcept:
+    set_threshold()
+
+
+cdef void note_wait() noexcept:
+    """The operation needs its result on the host at once."""
+    global credit, is_in_debt
+    credit = max(credit - WAIT, 0)
+    is_in_debt |= credit == 0
+
+
+def begin():
+    """The drop-in has been imported."""
+    global is_on
+    is_on = not any(os.environ.get(f"GPUTENSOR_{name}") for name in ("MIN_DEVICE_SIZE", "FALLBACK"))
+    set_threshold()
+
+
+def end():
+    """The program has asked for the device."""
+    global is_over
+    is_over = True
+    set_threshold()
+
+
+def note_start(Backend backend not None):
+    """A device has been looked for, and this is what was found."""
+    global started, is_in_debt
+    if started is None:
+        started, is_in_debt = backend, False
+        set_threshold()
+
+
+def is_holding_back():
+    """Whether all that is in host memory runs in NumPy for now, whatever its size."""
+    return settings.host_below == EVERYTHING
+
+
+def _follow_settings():
+    set_threshold()
+
+
+follow(_follow_settings)
