@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from gputensor.runner import script
 from gputensor.runner.line_profile import printed_profile
 from gputensor.runner.session import Session
-from gputensor.runner.user_code import as_choice
+from gputensor.runner.user_code import as_choices
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print_info()
         return 0
     try:
-        include, exclude = (tuple(map(as_choice, each)) for each in (options.include, options.exclude))
+        include, exclude = as_choices(options.include), as_choices(options.exclude)
     except ValueError as error:
         parser.error(str(error))
     if options.module is not None:

@@ -7,7 +7,9 @@ answer is a *way*:
 - DIRECT: it knows our arrays, or only holds them. As an argument, it needs nothing done.
 - CROSSING: it gets ndarrays, and a large ndarray that it returns may become ours.
 - LIFTING: it gets our arrays, and its results are treated as for CROSSING. A UFUNC is so too.
-- ADAPTED: `hooks.adapt` gives what to call in its place.
+- CALLS_FIRST, CALLS_SECOND: one of Python's own that calls that argument, such as `map`. That call may cross.
+- WRAPPING: it only passes a call on, as `functools.cache` does, so what it wraps decides.
+- FIELDS: as an argument, a dataclass or the like, whose attributes cross as the values of a dict do.
 - ASK: it depends on the object itself, which is put to `hooks.classify` each time.
 """
 

@@ -14,15 +14,18 @@ from cpython.object cimport PyObject, PyObject_Call
 from cpython.type cimport PyType_Check
 
 from gputensor.engine.boundary cimport (
-    ADAPTED,
+    AS_ARGUMENT,
     AS_CALLEE,
     AS_RECEIVER,
     ASK,
+    CALLS_FIRST,
+    CALLS_SECOND,
     CODE_AS_CALLEE,
     CROSSING,
     DIRECT,
     INSTANCES_AS_CALLEES,
     UFUNC,
+    WRAPPING,
     tag_of,
     way_of,
 )
@@ -33,6 +36,7 @@ from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 
 import operator
 from functools import partial
+from types import MethodDescriptorType, WrapperDescriptorType
 
 from gputensor.engine import hooks
 
@@ -43,6 +47,22 @@ cdef extern from "frameless.h":
     bint PyCFunction_Check(object value)
     PyObject *PyCFunction_GET_SELF(object function)
 
+cdef extern from *:
+    """
+    // The frame whose call of a library is the innermost in this thread. It is compared, and never read.
+    static _Thread_local void *crossing_frame;
+
+    static PyObject *calling_frame(void) {
+        PyFrameObject *frame = PyEval_GetFrame(), *caller = frame == NULL ? NULL : PyFrame_GetBack(frame);
+        return caller == NULL ? Py_NewRef(Py_None) : (PyObject *)caller;
+    }
+    #define CODE_OF(frame) ((PyObject *)PyFrame_GetCode((PyFrameObject *)(frame)))
+    """
+    void *crossing_frame
+    void *PyEval_GetFrame()
+    object calling_frame()
+    object CODE_OF(object frame)
+
 cdef enum Duty:
     CALLEE, METHODS, TARGET, RETURNED, HANDED, TYPE, CLASS
 
@@ -50,6 +70,10 @@ cdef enum Duty:
 NAMES = ("callee", "methods", "target", "returned", "handed", "type", "class")
 # None, or what a profile wants called with True as a library is entered, and with False as it is left.
 cdef object observer = None
+cdef object PARTIAL = partial, SET_ATTRIBUTE = setattr
+cdef object METHOD_DESCRIPTOR = MethodDescriptorType, SLOT_DESCRIPTOR = WrapperDescriptorType
+# The keywords by which Python's own functions take a function to call.
+cdef tuple CALLED = ("func", "target")
 
 
 def observe(function):
@@ -75,16 +99,26 @@ cdef int way_to_call(object function) except -1:
             way = way_of(type(<object>owner), AS_RECEIVER, None)
     elif PyType_Check(inner):
         way = way_of(inner, AS_CALLEE, inner)
+    elif type(inner) is METHOD_DESCRIPTOR or type(inner) is SLOT_DESCRIPTOR:
+        way = way_of(inner, AS_CALLEE, inner)
+    elif type(inner) is PARTIAL:
+        return way_through(inner.func)
     else:
         way = way_of(type(inner), INSTANCES_AS_CALLEES, inner)
-    return hooks.classify(<int>AS_CALLEE, None, function) if way == ASK else way
+    if way == WRAPPING and (wrapped := getattr(inner, "__wrapped__", None)) is not None:
+        return way_through(wrapped)
+    return hooks.classify(<int>AS_CALLEE, None, function) if way == ASK or way == WRAPPING else way
+
+
+cdef int way_through(object wrapped) except -1:
+    """The way for a wrapper, whose arguments may not be in the places that they have in the call it makes."""
+    cdef int way = way_to_call(wrapped)
+    return DIRECT if way == CALLS_FIRST or way == CALLS_SECOND else way
 
 
 cdef inline object callee(object function):
     cdef int way = way_to_call(function)
-    if way == DIRECT:
-        return function
-    return hooks.adapt(function) if way == ADAPTED else new_crossing(function, way)
+    return function if way == DIRECT else new_crossing(function, way)
 
 
 cdef inline Crossing new_crossing(object function, int way):
@@ -104,12 +138,34 @@ cdef object receiver(object value, bint for_methods):
     else:
         way = way_of(type(value), AS_RECEIVER, value)
     if way == ASK:  # a module or a class, whose own functions decide
-        way = CROSSING if for_methods else hooks.classify(<int>AS_RECEIVER, None, value)
+        if for_methods:
+            way = CROSSING
+        elif not (PyType_Check(value) or PyModule_Check(value)):  # or a mode that may be switched
+            way = hooks.classify(<int>AS_RECEIVER, None, value)
+        else:
+            way = way_of(value, AS_RECEIVER, value)
     if way != CROSSING:
         return value
     cdef Proxy proxy = Proxy.__new__(Proxy)
     proxy.target, proxy.for_methods = value, for_methods
     return proxy
+
+
+cdef bint returns_to_library() except -1:
+    """Whether a library called the user's function that is running."""
+    caller = calling_frame()
+    if caller is None:
+        return False
+    if <void *>caller == crossing_frame:  # compiled code did, which has no frame of its own
+        return True
+    return tag_of(CODE_OF(caller)) is None and hooks.returns_to_library()
+
+
+cdef inline bint is_exact_array(object value) noexcept:
+    """Whether its type would be `ndarray` without us."""
+    if is_ours(value):
+        return (<Handle>value).marks & (DROP_IN | SCALAR) == DROP_IN
+    return cnp.PyArray_CheckExact(value)
 
 
 @cython.final
@@ -142,10 +198,8 @@ cdef class Gate:
         if duty <= HANDED:
             if is_inert(value) or cnp.PyArray_Check(value) or cnp.PyArray_CheckScalar(value):
                 return value
-            return Passage().lower(value, 0) if duty == HANDED or hooks.returns_to_library() else value
-        if cnp.PyArray_CheckExact(value) or (
-            is_ours(value) and (<Handle>value).marks & (DROP_IN | SCALAR) == DROP_IN
-        ):
+            return Passage().lower(value, 0) if duty == HANDED or returns_to_library() else value
+        if is_exact_array(value):
             return hooks.drop_in_type
         return type(value) if duty == TYPE else value.__class__
 
@@ -182,11 +236,14 @@ cdef object by_short_way(object function, tuple args):
 
 cdef object cross(object function, tuple args, dict kwargs):
     """Call a library's function."""
+    global crossing_frame
     cdef Passage passage = Passage.__new__(Passage)
-    if PyMethod_Check(function):  # the library may call the methods that a user's subclass has added
-        passage.lower(type(function.__self__), 0)
-    elif not PyFunction_Check(function):
-        passage.lower(function if PyType_Check(function) else type(function), 0)
+    cdef void *outer_frame = crossing_frame
+    if not PyFunction_Check(function):  # the library may call the methods that a user's subclass has added
+        holder = function.__self__ if PyMethod_Check(function) else function
+        if PyCFunction_Check(function) and PyCFunction_GET_SELF(function) != NULL:
+            holder = <object>PyCFunction_GET_SELF(function)
+        way_of(holder if PyType_Check(holder) else type(holder), AS_ARGUMENT, holder)
     watching = observer
     try:
         args = tuple([passage.lower(each, 0) for each in args])
@@ -196,14 +253,42 @@ cdef object cross(object function, tuple args, dict kwargs):
         if watching is not None:
             watching(True)
         try:
+            crossing_frame = PyEval_GetFrame()
             result = PyObject_Call(function, args, kwargs)
         finally:
+            crossing_frame = outer_frame
             if watching is not None:
                 watching(False)
     finally:
         args = kwargs = None
         passage.restore()
     return passage.lift(result)
+
+
+cdef object passed(object value):
+    """An argument that one of Python's own functions may call."""
+    if not callable(value):
+        return value
+    cdef int way = way_to_call(value)
+    return new_crossing(value, way) if way == CROSSING or value is type else value
+
+
+cdef object call_calling(object function, Py_ssize_t place, tuple args, dict kwargs):
+    """Call one of Python's own functions that calls its argument at `place`, or that needs a gate."""
+    if function is type:
+        if len(args) == 1 and not kwargs and is_exact_array(args[0]):
+            return hooks.drop_in_type
+    elif function is SET_ATTRIBUTE:
+        args = (receiver(args[0], False), *args[1:]) if args else args
+    elif function is PARTIAL:  # whose `func` must stay as it is. Calling it crosses.
+        if args and way_to_call(args[0]) == CROSSING:
+            rest, kwargs = Passage().lower((args[1:], kwargs), 0)
+            args = (args[0], *rest)
+    elif place < len(args) and (called := passed(args[place])) is not args[place]:
+        args = (*args[:place], called, *args[place + 1:])
+    elif kwargs:
+        kwargs = {name: passed(each) if name in CALLED else each for name, each in kwargs.items()}
+    return PyObject_Call(function, args, kwargs)
 
 
 @cython.final
@@ -217,6 +302,8 @@ cdef class Crossing:
     def __call__(self, *args, **kwargs):
         if self.way == CROSSING:
             return cross(self.function, args, kwargs)
+        if self.way == CALLS_FIRST or self.way == CALLS_SECOND:
+            return call_calling(self.function, self.way == CALLS_SECOND, args, kwargs)
         if self.way == UFUNC and not kwargs and (result := by_short_way(self.function, args)) is not None:
             return result
         result = PyObject_Call(self.function, args, kwargs)
@@ -224,11 +311,6 @@ cdef class Crossing:
 
     def __reduce__(self):
         return operator.getitem, ([self.function], 0)
-
-
-def crossing(function):
-    """What to call in place of a callable, or that itself."""
-    return callee(function)
 
 
 @cython.final

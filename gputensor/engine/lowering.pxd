@@ -17,4 +17,6 @@ cdef class Passage:
 
 
 cdef inline bint is_inert(object value) noexcept:
-    return type(value) is int or type(value) is float or type(value) is str or value is None
+    if value is None or value is True or value is False:
+        return True
+    return type(value) is int or type(value) is float or type(value) is str

@@ -2,7 +2,7 @@
 
 - One of our arrays is *lowered* to an ndarray over the same memory.
 - A tuple with one in it is rebuilt. A list or a dict is changed in place, since the library may change it
-  too, or keep it. Unless it has kept it, our arrays go back in afterwards.
+  too, or keep it. Unless it has kept it, our arrays go back in afterwards. So is a dataclass.
 - A long container is looked through only if one of its first or last items needs lowering.
 - `hooks.crossed` sees any other object that may matter, such as a function, and says what goes in its place.
 - A result over memory that was lent for the call is ours again. So is a large one that nothing else
@@ -15,7 +15,7 @@ from cpython.dict cimport PyDict_Items, PyDict_SetItem, PyDict_Values
 from cpython.function cimport PyFunction_Check, PyFunction_GetCode
 from cpython.ref cimport Py_REFCNT
 
-from gputensor.engine.boundary cimport AS_ARGUMENT, DIRECT, Tag, tag_of, way_of
+from gputensor.engine.boundary cimport AS_ARGUMENT, DIRECT, FIELDS, Tag, tag_of, way_of
 from gputensor.engine.handle cimport SCALAR, WRITEABLE, Handle
 from gputensor.engine.hosted cimport located
 from gputensor.engine.loans cimport lend
@@ -55,6 +55,7 @@ cdef class Passage:
 
     cdef object lower(self, object value, int depth):
         cdef Tag tag
+        cdef int way
         if is_inert(value):
             return value
         if isinstance(value, Handle):
@@ -64,7 +65,10 @@ cdef class Passage:
         if PyFunction_Check(value):
             if (tag := tag_of(<object>PyFunction_GetCode(value))) is not None and tag.has_returns:
                 return value
-        elif way_of(type(value), AS_ARGUMENT, value) == DIRECT:
+        elif (way := way_of(type(value), AS_ARGUMENT, value)) == DIRECT:
+            return value
+        elif way == FIELDS:
+            self.lower_container(vars(value), depth)
             return value
         other = hooks.crossed(value)
         self.has_changed |= other is not value
@@ -90,8 +94,12 @@ cdef class Passage:
         for place in range(-END, END):
             item = items[place]
             self.budget -= 1
+            if is_inert(item):
+                continue
+            if way_of(type(item), AS_ARGUMENT, item) == FIELDS:
+                item = vars(item)
             if isinstance(item, (list, tuple, dict)):
-                inner = PyDict_Values(item) if isinstance(item, dict) and len(item) < END else item
+                inner = PyDict_Values(item) if isinstance(item, dict) and len(item) < 2 * END else item
                 if not isinstance(inner, dict) and any([isinstance(x, Handle) for x in inner[:END]]):
                     return True
             elif isinstance(item, Handle) or PyFunction_Check(item):

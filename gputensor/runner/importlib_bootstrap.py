@@ -8,6 +8,7 @@ import builtins
 import importlib
 import runpy
 import sys
+import timeit
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
@@ -17,7 +18,7 @@ from zipimport import zipimporter
 from gputensor.core.origins import is_ours
 from gputensor.engine.boundary import find_tag
 from gputensor.numpy._originals import counterpart
-from gputensor.runner.units import Unit
+from gputensor.runner.units import Unit, compile_snippet
 from gputensor.runner.user_code import UserCode
 
 
@@ -53,6 +54,7 @@ class Redirection:
         self._replace(SourceFileLoader, "get_code", self._loading(self._from_file))
         self._replace(zipimporter, "get_code", self._loading(self._from_zip))
         self._replace(runpy, "compile", self.compile)  # for `run_path`, and so for a spawned child
+        self._replace(timeit, "compile", compile_snippet)
 
     def _replace(self, owner: Any, name: str, new: Any) -> None:
         self._changes.append((owner, name, vars(owner).get(name), new))

@@ -11,6 +11,8 @@ function within another.
 import ast
 import builtins
 import collections
+import random
+import re
 import sys
 from collections.abc import Callable, Iterator
 
@@ -26,17 +28,18 @@ _ACTIVE_MODULES = {
     "importlib",
     "multiprocessing",
     "pickle",
+    "sqlite3",
     "threading",
 }
+_ACTIVE_FUNCTIONS = {"accumulate", "starmap"}
 _ALWAYS_PLAIN = {"bin", "bool", "chr", "complex", "float", "format", "hash", "hex", "id", "input", "int"}
 _ALWAYS_PLAIN |= {"isinstance", "len", "ord", "range", "repr", "str"}
 _PLAIN_FOR_PLAIN = {"abs", "divmod", "max", "min", "pow", "reversed", "round", "sum"}
 _PLAIN_MODULES = {"cmath", "time"}
 _MAKING_HOLDERS = {"bytearray", "dict", "frozenset", "list", "set", "sorted", "tuple"}
 _CONTAINERS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)
-_HOLDERS_METHODS = {
-    name for kind in (list, dict, set, str, collections.deque) for name in dir(kind) if name[0] != "_"
-}
+_HOLDERS = (list, dict, set, str, collections.deque, collections.Counter, random.Random, re.Pattern, re.Match)
+_HOLDERS_METHODS = {name for kind in _HOLDERS for name in dir(kind) if name[0] != "_"}
 
 Variable = tuple[Scope, str]
 Test = Callable[[ast.AST, Scope], bool]
@@ -63,8 +66,12 @@ class Facts:
         )
         classes = [scope for scope in self.scopes.values() if type(scope.node) is ast.ClassDef]
         defined = {name for scope in classes for name, each in scope.bindings.items() if self._are_own(each)}
+        # Like a stored attribute, a field of a dataclass may be a library's function.
+        fields = {
+            name for scope in classes for name, each in scope.bindings.items() if not self._are_own(each)
+        }
         #: The names of methods that are likely to be those of a holder.
-        self.usual_methods = (_HOLDERS_METHODS | defined) - self._read.stored_attributes
+        self.usual_methods = (_HOLDERS_METHODS | defined) - self._read.stored_attributes - fields
         variables = [(scope, name) for scope in self.scopes.values() for name in scope.bindings]
         functions = [(scope, "") for scope in self.scopes.values() if isinstance(scope.node, Function)]
         self._plain: set[Variable] = {*variables, *functions}
@@ -149,16 +156,22 @@ class Facts:
             if isinstance(node, ast.ClassDef)
             else kind == "definition"
             and isinstance(node, Function)
-            and all(ast.unparse(each) in ("classmethod", "staticmethod") for each in node.decorator_list)
-            for kind, node, _ in bindings
+            and all(self.passes_calls_on(each, scope or self._read.module) for each in node.decorator_list)
+            for kind, node, scope in bindings
         )
+
+    def passes_calls_on(self, decorator: ast.expr, scope: Scope) -> bool:
+        """Whether a decorator leaves a function's arguments and results as they are."""
+        name = ast.unparse(decorator := getattr(decorator, "func", decorator))
+        is_cache = name.endswith("cache") and self._all_from(decorator, scope, {"functools"})
+        return is_cache or name in ("classmethod", "staticmethod")
 
     def is_passive(self, node: ast.AST, scope: Scope, depth: int = 0) -> bool:
         """Whether it is a callable that surely needs no gate: the user's own, or one of Python's."""
         if not (bindings := self.bindings(root_of(node), scope)):
             return self.builtin(root_of(node), scope) not in {"", *_ACTIVE_BUILTINS}
         if all(kind == "import" and _is_passive(module) for kind, module, _ in bindings):
-            return True
+            return getattr(node, "attr", getattr(node, "id", "")) not in _ACTIVE_FUNCTIONS
         return type(node) is ast.Name and self._are_own(bindings, depth)
 
     def _all_from(self, node: ast.AST, scope: Scope, modules: set[str]) -> bool:

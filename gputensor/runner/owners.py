@@ -23,6 +23,8 @@ _KNOWING = {
     "tqdm",
     "xarray",
 }
+# These of Python's own may insist on an ndarray: ctypes loads libraries, and sqlite3 adapts by exact type.
+_INSISTING = {"ctypes", "_ctypes", "sqlite3", "_sqlite3"}
 # C types say that their module is `builtins` unless they name another. These really are Python's own.
 _BUILTIN_TYPES = {
     each for module in (builtins, types) for each in vars(module).values() if type(each) is type
@@ -54,8 +56,9 @@ def of_globals(names: dict[str, Any]) -> Owner:
     package = name.partition(".")[0]
     if file in rewritten_files or name in ("__main__", "__mp_main__") or package == "gputensor":
         return Owner.USER
-    # A function that ctypes has loaded is some library's, and may insist on an ndarray.
-    if (package in sys.stdlib_module_names and "ctypes" not in package) or package.startswith("namedtuple_"):
+    if (package in sys.stdlib_module_names and package not in _INSISTING) or package.startswith(
+        "namedtuple_"
+    ):
         return Owner.STANDARD
     if package in _KNOWING or _has_imported_us(names):
         return Owner.KNOWING

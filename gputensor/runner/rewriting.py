@@ -3,6 +3,7 @@
     f(x)                ->  (callee @ f)(x)
     obj.append(x)       ->  (methods @ obj).append(x)
     obj[key], obj.a = x ->  (target @ obj)[key], (target @ obj).a = x
+    max(xs, key=f)      ->  max(xs, key=callee @ f)
     type(x)             ->  type @ x
     return x            ->  return returned @ x
 
@@ -25,6 +26,9 @@ PLACEHOLDERS = {name: f"\0gputensor's {name} gate" for name in NAMES}
 _LEFT_ALONE = {"annotation", "returns", "type_params", "pattern"}
 # NumPy's compiled code calls these, and insists on an ndarray.
 _HANDING_OVER = {"__array__"}
+# The builtins that work on their first argument, and with them those that call their `key`.
+_CALLING_FIRST = {"filter", "map", "setattr"}
+_CALLING = {*_CALLING_FIRST, "max", "min", "sorted"}
 
 N = TypeVar("N", bound=ast.AST)
 
@@ -73,11 +77,19 @@ class _Rewriter:
 
     _Constant = _Name = _TypeAlias = _unchanged
 
+    def _decorator(self, node: ast.expr) -> ast.expr:
+        """One in which no library has a part keeps its form, since calls of what it decorates go by that."""
+        if self._facts.passes_calls_on(node, self._scope):
+            return node
+        is_passive = self._facts.is_passive(getattr(node, "func", node), self._scope)
+        is_standard = is_passive and (type(node) is not ast.Call or self._is_imported(node.func))
+        return self.visit(node) if is_standard else _gate("callee", self.visit(node))
+
+    def _is_imported(self, node: ast.expr) -> bool:
+        return any(each.kind == "import" for each in self._facts.bindings(root_of(node), self._scope))
+
     def _definition(self, node: Function | ast.ClassDef) -> ast.AST:
-        node.decorator_list = [
-            each if self._facts.is_passive(each, self._scope) else _gate("callee", self.visit(each))
-            for each in node.decorator_list
-        ]
+        node.decorator_list = [self._decorator(each) for each in node.decorator_list]
         self._parts(node, "args", "bases", "keywords")
         return self._within(node, "body")
 
@@ -97,7 +109,7 @@ class _Rewriter:
 
     _ListComp = _SetComp = _DictComp = _GeneratorExp = _comprehension_of
 
-    def _result(self, node: ast.Return | ast.Yield) -> ast.AST:
+    def _result(self, node: ast.Return | ast.Yield | ast.YieldFrom) -> ast.AST:
         if node.value is not None:
             is_handed = getattr(self._scope.node, "name", "") in _HANDING_OVER
             node.value = self.visit(node.value)
@@ -105,7 +117,7 @@ class _Rewriter:
                 node.value = _gate("handed" if is_handed else "returned", node.value)
         return node
 
-    _Return = _Yield = _result
+    _Return = _Yield = _YieldFrom = _result
 
     def _target(self, node: ast.expr, is_inert: bool) -> ast.expr:
         """A subscript, or an attribute to set. What is stored `is_inert` if no array can be in it."""
@@ -147,20 +159,42 @@ class _Rewriter:
             return "callee"
         if getattr(root, "id", "").startswith("@pytest"):  # what pytest has added, to explain an assertion
             return None
-        is_imported = any(each.kind == "import" for each in facts.bindings(root, scope))
         is_inherited = facts.builtin(getattr(root, "func", root), scope) == "super"
-        if callee.attr not in facts.usual_methods or is_imported or is_inherited:
+        if callee.attr not in facts.usual_methods or self._is_imported(callee) or is_inherited:
             return "callee"
         given = [*node.args, *(each.value for each in node.keywords)]
         if facts.is_holder(callee.value, scope) or all(facts.is_inert(each, scope) for each in given):
             return None
         return "methods"
 
+    def _gate_an_argument(self, node: ast.Call) -> bool:
+        """Gate what a builtin calls, or sets an attribute of. That is cheaper than a gate on the builtin."""
+        facts, scope = self._facts, self._scope
+        name = facts.builtin(node.func, scope)
+        key = next((each for each in node.keywords if each.arg == "key"), None)
+        if key is None and not (
+            name in _CALLING_FIRST and node.args and type(node.args[0]) is not ast.Starred
+        ):
+            return False
+        given = node.args[0] if key is None else key.value
+        if name == "setattr":
+            gate = None if facts.is_holder(given, scope) else "target"
+        else:
+            gate = None if type(given) is ast.Lambda or facts.is_passive(given, scope) else "callee"
+        self._parts(node)
+        if gate and key is None:
+            node.args[0] = _gate(gate, node.args[0])
+        elif gate and key is not None:
+            key.value = _gate(gate, key.value)
+        return True
+
     def _Call(self, node: ast.Call) -> ast.AST:
         if self._facts.builtin(node.func, self._scope) == "type":
             if len(node.args) == 1 and type(node.args[0]) is not ast.Starred and not node.keywords:
                 return ast.copy_location(_gate("type", self.visit(node.args[0])), node)
             return self._parts(node)  # a class takes its module from the calling frame
+        if self._facts.builtin(node.func, self._scope) in _CALLING and self._gate_an_argument(node):
+            return node
         gate, callee = self._gate_for(node), node.func
         is_method = type(callee) is ast.Attribute and self._is_compiled_as_method(node, callee)
         self._parts(node)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gputensor.core import errors
 from gputensor.core.origins import is_ours
-from gputensor.runner.units import Unit
+from gputensor.runner.units import Unit, compile_snippet
 from gputensor.runner.user_code import UserCode
 
 # The function that `python -m` itself calls, so tracebacks and error messages are the same.
@@ -42,7 +42,9 @@ def _new_main(first_path: str, arguments: list[str], always: bool = False) -> di
 
 def module(name: str, arguments: list[str]) -> Program:
     """`python -m name arguments`."""
-    _new_main(os.getcwd(), ["-m", *arguments])
+    names = _new_main(os.getcwd(), ["-m", *arguments])
+    if name in ("doctest", "timeit"):  # which then run as the main module, and not as the one that we patch
+        names["compile"] = compile_snippet
     package = name.partition(".")[0]
     is_users = package not in ("numpy", "pytest") and package not in sys.stdlib_module_names
     user = UserCode(os.path.realpath(os.getcwd()), (package,) if is_users else ())

@@ -11,7 +11,7 @@ _spawn: Any = spawn
 #: The redirection that is in force, if there is one.
 redirections: list[Redirection] = []
 
-follow({"_pytest.assertion.rewrite": "gputensor.runner.for_pytest"})
+follow({"_pytest.assertion.rewrite": f"{__package__}.for_pytest", "doctest": f"{__package__}.for_doctest"})
 
 
 class Session:

@@ -141,3 +141,8 @@ class Unit:
 
     def original(self, key: Key) -> CodeType:
         return self._original_versions[key]
+
+
+def compile_snippet(source: str, file: str, mode: str, flags: int = 0, dont_inherit: bool = True) -> CodeType:
+    """`compile`, for `doctest` and `timeit`, which run the user's code from strings."""
+    return Unit(source, file, mode, flags).code()

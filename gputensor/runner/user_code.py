@@ -30,13 +30,13 @@ class UserCode(NamedTuple):
         )
 
 
-def as_choice(word: str) -> str:
-    """An argument of `--include` or `--exclude`: a path if there is such a file, else a module's name."""
-    if os.path.exists(word):
-        return os.path.realpath(word)
-    if not all(part.isidentifier() for part in word.split(".")):
-        raise ValueError(f"{word!r} is neither the name of a module nor a folder or file that exists")
-    return word
+def as_choices(words: list[str]) -> tuple[str, ...]:
+    """The arguments of `--include` or `--exclude`. A word may name both a module and a file or a folder."""
+    modules = [word for word in words if all(part.isidentifier() for part in word.split("."))]
+    for word in words:
+        if word not in modules and not os.path.exists(word):
+            raise ValueError(f"{word!r} is neither the name of a module nor a folder or file that exists")
+    return (*modules, *(os.path.realpath(word) for word in words if os.path.exists(word)))
 
 
 def _lies_in(root: str, path: str) -> bool:
