@@ -7,6 +7,7 @@ drop-in.
 
 # ruff: noqa: F403, I001
 
+import importlib as _importlib
 import typing as _typing
 
 from gputensor import _checkout
@@ -50,9 +51,11 @@ elif not _checkout.hand_over():
     def _load() -> None:
         """Define every name, and then replace the two functions below. Threads may do so at once."""
         import gputensor.namespace.public as public
+        from gputensor.engine import thrift
         from gputensor.namespace.array_type import ndarray
         from gputensor.namespace.pickle_names import UNLISTED
 
+        thrift.end()
         ours = {name: getattr(public, name) for name in public.__all__}
         ours.update(UNLISTED, ndarray=ndarray, __all__=public.__all__)
         for name, value in ours.items():
@@ -60,6 +63,11 @@ elif not _checkout.hand_over():
         _exports.complete(__name__, _numpy, _SUBMODULES)
 
     def __getattr__(name: str) -> _typing.Any:
+        # Neither of these is a use of our own names: the first is the drop-in, and tools probe every module.
+        if name == "numpy":
+            return _importlib.import_module(f"{__name__}.numpy")
+        if name.startswith("__") and name not in vars(_numpy):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         _load()
         return globals()[name] if name in globals() else __getattr__(name)
 

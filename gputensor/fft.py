@@ -23,7 +23,6 @@ from numpy.fft import (
     rfftn,
 )
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.core.gradient_mode import setting
 from gputensor.dispatch.operands import ArrayLike
 from gputensor.functions.creation.conversion import asarray

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.functions.random.arrays import seed as seed
 from gputensor.functions.random.generator import DeviceGenerator as DeviceGenerator
 from gputensor.namespace.exports import complete

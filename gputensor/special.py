@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+import gputensor.functions.everything as _everything  # noqa: F401
 from gputensor.functions.math.special import scipy_function as _scipy_function
 
 

@@ -6,7 +6,6 @@ NumPy's own accept one, except for the two that are replaced here, which look fo
 import numpy.testing
 from numpy.testing import *  # noqa: F403
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.namespace.exports import complete
 from gputensor.namespace.wrapping import lowering
 

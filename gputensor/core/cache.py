@@ -1,7 +1,6 @@
 """The folder where what has been compiled is kept."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -17,6 +16,8 @@ def cache_folder() -> Path:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that other processes see all of it or none."""
+    import tempfile  # which takes milliseconds, and most runs write nothing
+
     handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=path.suffix)
     try:
         with open(handle, "wb") as file:

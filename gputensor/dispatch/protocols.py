@@ -106,6 +106,7 @@ def _array_function(
         return NotImplemented
     if len(types) > 1 and any(map(_overrides_functions, types)):
         return call(_dispatching(func), args, kwargs)
+    hooks.load_functions()
     if (entry := FUNCTIONS.get(func)) is None:
         return fall_back(func.__name__, func, args, kwargs, home_of(like))
     if not entry.creates:
@@ -135,6 +136,8 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     out = kwargs.get("out", ())
     if any(map(_is_foreign, inputs + out)) or ("where" in kwargs and _is_foreign(kwargs["where"])):
         return _with_foreign(ufunc, method, inputs, kwargs)
+    if not hooks.has_functions and (method != "__call__" or ufunc not in UFUNCS):
+        hooks.load_functions()
     if ufunc not in UFUNCS and ufunc not in FUNCTIONS:
         for find in UFUNC_FINDERS:
             find(ufunc)

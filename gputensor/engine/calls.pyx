@@ -86,7 +86,7 @@ cdef Entry entry_for(object func):
         # One that NumPy passes on only for `like=` has no such attribute.
         is_ordinary = hasattr(func, "_implementation") or type(func) in (MethodDescriptorType, np.ufunc)
         if not is_ordinary or func.__name__ in savings.NEEDING_OURS:
-            hooks.load_functions()
+            hooks.load_functions(savings.NEEDING_OURS.get(getattr(func, "__name__", ""), "everything"))
             return functions.get(func)
         entry = provisional[func] = Entry(func, None)
     return entry
@@ -333,7 +333,7 @@ cdef class Method:
     def __call__(self, *args, **kwargs):
         if not (args and isinstance(args[0], Handle)):
             raise TypeError(f"{self.__qualname__} needs a TensorBuffer to work on")
-        if self.entry is None or (self.entry.function is None and functions):
+        if self.entry is None or (self.entry.function is None and self.function in functions):
             self.entry = entry_for(self.function)
         if self.entry is None:
             return inherited_from(hooks.fall_back(self.__name__, self.function, args, kwargs), args, kwargs)

@@ -80,13 +80,14 @@ drop_in_type: type
 QUICK_WAYS: dict[Any, Callable[..., Any]] = {}
 #: The entry for a call that has no implementation.
 NO_KERNEL: Any
-#: Whether `gputensor.functions` has been loaded, with all else that is above the protocols.
+#: Whether all of `gputensor.functions` has been loaded, with all else that is above the protocols.
 has_functions = False
 
 
-def load_functions() -> None:
-    """Load it now. A program that the drop-in runs wholly in NumPy never does."""
-    importlib.import_module("gputensor.functions")
+def load_functions(module: str = "everything") -> None:
+    """Load them, or those of one module. A program that the drop-in runs wholly in NumPy needs few."""
+    if not has_functions:
+        importlib.import_module(f"gputensor.functions.{module}")
 
 
 def __getattr__(name: str) -> Any:

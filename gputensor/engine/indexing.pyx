@@ -238,7 +238,7 @@ cdef Survey small_selection(Handle array, object key, object value):
             return None
     if layout.size < settings.min_device_size:
         count = found.largest
-    if count >= settings.min_device_size and is_weighing() and hooks.has_functions:
+    if count >= settings.min_device_size and is_weighing():
         return None  # so that `thrift` hears of it
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
 

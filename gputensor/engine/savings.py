@@ -120,5 +120,10 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
 
 #: These read a count back before they can make their result.
 COUNTING = {"argwhere", "compress", "extract", "flatnonzero", "getitem", "nonzero", "unique"}
-#: These never run as NumPy's own, which would treat an array's memory differently.
-NEEDING_OURS = {"broadcast_arrays", "byteswap", "getfield", "put", "resize", "view"}
+#: These never run as NumPy's own, which would treat an array's memory differently. Each is in this
+#: module of `gputensor.functions`.
+NEEDING_OURS = {
+    **dict.fromkeys(("getitem", "setitem"), "indexing.subscripts"),
+    **dict.fromkeys(("byteswap", "getfield", "view"), "manipulation.reinterpret"),
+    **{"broadcast_arrays": "manipulation.views", "put": "indexing.putting", "resize": "everything"},
+}

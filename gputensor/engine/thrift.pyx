@@ -37,6 +37,7 @@ cdef Py_ssize_t CACHED_SIZE = 1 << 19
 # From this size on, an operation repays a wait by itself.
 cdef Py_ssize_t MEDIUM_SIZE = 1 << 20
 cdef Py_ssize_t MAX_SHAPES = 1024
+cdef tuple ENDING_SETTINGS = ("MIN_DEVICE_SIZE", "FALLBACK", "REQUIRES_GRAD")
 
 main_thread = threading.main_thread().ident
 
@@ -130,10 +131,11 @@ cdef void note_wait() noexcept:
 
 
 def begin():
-    """The drop-in has been imported."""
+    """The drop-in has been imported. Returns whether thrift is on."""
     global is_on
-    is_on = not any(os.environ.get(f"GPUTENSOR_{name}") for name in ("MIN_DEVICE_SIZE", "FALLBACK"))
+    is_on = not any(os.environ.get(f"GPUTENSOR_{name}") for name in ENDING_SETTINGS)
     set_threshold()
+    return settings.is_thrifty
 
 
 def end():
@@ -149,11 +151,6 @@ def note_start(Backend backend not None):
     if started is None:
         started, is_in_debt = backend, False
         set_threshold()
-
-
-def is_holding_back():
-    """Whether all that is in host memory runs in NumPy for now, whatever its size."""
-    return settings.host_below == EVERYTHING
 
 
 def _follow_settings():

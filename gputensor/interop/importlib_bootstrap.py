@@ -12,7 +12,6 @@ from typing import Any
 
 
 def _introduce(follower: str, leader: str) -> None:
-    importlib.import_module("gputensor.functions")  # first, for threads: see there
     try:
         importlib.import_module(follower)
     except Exception as error:  # a release that has changed things must still import

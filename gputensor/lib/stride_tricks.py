@@ -2,7 +2,6 @@
 
 from numpy.lib.stride_tricks import sliding_window_view
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.functions.manipulation.views import as_strided
 from gputensor.namespace.pickle_names import publish
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.namespace.wrapping import call, lowering, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
 from gputensor.backends.host import HostBackend
 from gputensor.core.config import Config
 from gputensor.core.device import Device, resolve

@@ -1,6 +1,6 @@
 """The names at the top of the package that are ours: additions to NumPy's, and replacements."""
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+import gputensor.functions.everything as _everything  # noqa: F401
 from gputensor.autograd.backward import backward_hook
 from gputensor.autograd.transforms import grad, value_and_grad
 from gputensor.backends.discovery import devices

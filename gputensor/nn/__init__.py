@@ -1,6 +1,6 @@
 """Neural-network operations and optimisers. Each operation has a gradient, and runs on every device."""
 
-import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+import gputensor.functions.everything as _everything  # noqa: F401
 from gputensor.namespace.pickle_names import publish as _publish
 from gputensor.nn.activations import gelu, log_softmax, relu, sigmoid, silu, softmax
 from gputensor.nn.aft import aft_full

@@ -13,12 +13,15 @@ if _typing.TYPE_CHECKING:
 else:
     import numpy as _numpy
 
-    import gputensor.functions as _functions  # noqa: F401 (first, for threads: see there)
+    import gputensor.dispatch.protocols as _protocols  # noqa: F401
+    from gputensor.engine import hooks as _hooks, thrift as _thrift
     from gputensor.interop.importlib_bootstrap import follow as _follow
     from gputensor.namespace.exports import complete as _complete
     from gputensor.numpy._replaced import REPLACED as _REPLACED
 
     _follow({"numba.core.bytecode": f"{__name__}._for_numba"})
+    if not _thrift.begin():
+        _hooks.load_functions()
     globals().update(_REPLACED)
     _complete(__name__, _numpy, ("ctypeslib", "fft", "lib", "polynomial", "random", "rec", "testing"))
     # Code that takes NumPy or CuPy tells them apart by this, and a function that is pickled by value names

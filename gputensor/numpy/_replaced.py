@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-import gputensor as gt
+from gputensor.core.device import Device
 from gputensor.dispatch import array_likes
 from gputensor.dispatch.quick_ways import QUICK_CREATORS, QUICK_WAYS
 from gputensor.engine.marks import Marking, as_drop_in, call_and_take_over
 from gputensor.engine.quick import Creator
 from gputensor.engine.route import is_small
-from gputensor.namespace import array_type
+from gputensor.functions.creation import conversion, files, filled, ranges
+from gputensor.namespace import array_type, iterators, makers
 from gputensor.namespace.wrapping import DropInClass, reduce_class
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -32,11 +33,17 @@ _CONVERTING = (
     "array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray astype copy require"
 )
 _NEVER_SHARED = (TensorBuffer, list, tuple)
-_PLACES = (gt.Device, TensorBuffer)
+_PLACES = (Device, TensorBuffer)
+
+
+def _in_gputensor(name: str) -> Any:
+    """`gputensor`'s own. Asking the package for it would load everything, and end `thrift`."""
+    modules = (conversion, filled, ranges, files, makers, iterators, array_type)
+    return next(vars(each)[name] for each in modules if name in vars(each))
 
 
 def _converting(name: str) -> Callable[..., Any]:
-    numpy, ours, copies = getattr(np, name), getattr(gt, name), name in ("array", "copy")
+    numpy, ours, copies = getattr(np, name), _in_gputensor(name), name in ("array", "copy")
 
     def convert(*args: Any, **kwargs: Any) -> Any:
         source: Any = (
@@ -51,7 +58,7 @@ def _converting(name: str) -> Callable[..., Any]:
             result = call_and_take_over(numpy, *map(array_likes.watched, args[:1]), *args[1:], **kwargs)
         except array_likes.HandedOver as handed:
             return ours(handed.tensor, *args[1:], **kwargs, **where)
-        return gt.asarray(result, **where) if where and type(result) is TensorBuffer else result
+        return conversion.asarray(result, **where) if where and type(result) is TensorBuffer else result
 
     return Creator(convert, QUICK_CREATORS.get(numpy) or QUICK_WAYS.get(numpy))
 
@@ -59,12 +66,14 @@ def _converting(name: str) -> Callable[..., Any]:
 def _fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
 ) -> Any:
-    return function(*as_drop_in(gt.indices(shape, dtype)), **kwargs)
+    return function(*as_drop_in(filled.indices(shape, dtype)), **kwargs)
 
 
 def _from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
     if isinstance(x, TensorBuffer):
-        return gt.from_dlpack(x, copy=copy)
+        from gputensor.interop.dlpack import from_dlpack
+
+        return from_dlpack(x, copy=copy)
     return call_and_take_over(np.from_dlpack, x, device=device, copy=copy)
 
 
@@ -82,11 +91,11 @@ def _load(*args: Any, **kwargs: Any) -> Any:
     return loaded
 
 
-class nditer(gt.nditer, metaclass=DropInClass):
+class nditer(iterators.nditer, metaclass=DropInClass):
     __doc__, stands_for = np.nditer.__doc__, (np.nditer,)
 
 
-class vectorize(gt.vectorize, metaclass=DropInClass):
+class vectorize(iterators.vectorize, metaclass=DropInClass):
     __doc__, stands_for = np.vectorize.__doc__, (np.vectorize,)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -112,13 +121,13 @@ ndarray = _DropInType(
 )
 copyreg.pickle(_DropInType, reduce_class)
 
-_ours: dict[str, Any] = {name: getattr(gt, name) for name in _AS_IN_GPUTENSOR.split()}
+_ours: dict[str, Any] = {name: _in_gputensor(name) for name in _AS_IN_GPUTENSOR.split()}
 _ours |= {name: _converting(name) for name in _CONVERTING.split()}
 _ours |= {"from_dlpack": _from_dlpack, "fromfunction": _fromfunction, "load": _load}
 _ours["frombuffer"] = lambda *args, **kwargs: call_and_take_over(np.frombuffer, *args, **kwargs)
 
 REPLACED: dict[str, Any] = {
     **{name: Marking(function, f"numpy:{name}") for name, function in _ours.items()},
-    **{name: Marking(getattr(gt, name), f"numpy:{name}", direct=True) for name in _MADE_BY_NUMPY.split()},
+    **{name: Marking(_in_gputensor(name), f"numpy:{name}", direct=True) for name in _MADE_BY_NUMPY.split()},
     **{"ndarray": ndarray, "nditer": nditer, "vectorize": vectorize},
 }

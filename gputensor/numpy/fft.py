@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import gputensor.fft
 from gputensor.engine.marks import Marking
+from gputensor.functions.fft import transforms
 from gputensor.namespace.exports import complete
 
 if TYPE_CHECKING:
     from numpy.fft import *  # noqa: F403
 else:
-    fftfreq = Marking(gputensor.fft.fftfreq, "numpy.fft:fftfreq")
-    rfftfreq = Marking(gputensor.fft.rfftfreq, "numpy.fft:rfftfreq")
+    fftfreq = Marking(transforms.fftfreq, "numpy.fft:fftfreq")
+    rfftfreq = Marking(transforms.rfftfreq, "numpy.fft:rfftfreq")
     complete(__name__, np.fft)
     __name__ = "numpy.fft"  # see the package

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import gputensor.random
 from gputensor.engine.marks import Marking, as_drop_in
+from gputensor.functions.random import arrays
 from gputensor.namespace.exports import complete
 from gputensor.namespace.generators import drawing_tensors, legacy_functions
 from gputensor.namespace.wrapping import DropInClass, lowered
@@ -38,7 +38,7 @@ else:
         return Generator(np.random.default_rng(lowered(seed)).bit_generator)
 
     default_rng = Marking(_default_rng, "numpy.random:default_rng")
-    seed = Marking(gputensor.random.seed, "numpy.random:seed")
+    seed = Marking(arrays.seed, "numpy.random:seed")
     for _name, _function in legacy_functions().items():
         globals()[_name] = Marking(_function, f"numpy.random:{_name}", direct=True)
     complete(__name__, np.random)

@@ -11,14 +11,13 @@ our own cache, with strings in place of the gates. It never goes near a `__pycac
 import ast
 import contextlib
 import copy
-import hashlib
-import importlib.util
 import marshal
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
+from importlib.util import source_hash
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -54,7 +53,7 @@ def _keyed(top: CodeType) -> dict[Key, CodeType]:
 @cache
 def _rewriter_version() -> bytes:
     files = (Path(__file__).with_name(f"{name}.py") for name in ("inference", "rewriting", "scopes"))
-    return hashlib.sha256(b"".join([importlib.util.MAGIC_NUMBER, *map(Path.read_bytes, files)])).digest()
+    return source_hash(b"".join(map(Path.read_bytes, files)))
 
 
 class Unit:
@@ -101,19 +100,19 @@ class Unit:
         return finish(top)  # type: ignore[no-any-return]
 
     def _through_cache(self, source: bytes) -> CodeType:
-        name = hashlib.sha256(repr((self._file, self._is_main, bool(self._prepare))).encode()).hexdigest()
+        name = source_hash(repr((self._file, self._is_main, bool(self._prepare))).encode()).hex()
         path = cache_folder() / "bytecode" / name
         settings = bytes([sys.flags.optimize])
-        digest = hashlib.sha256(_rewriter_version() + settings + source).digest()
+        digest = source_hash(_rewriter_version() + settings + source)  # which differs for each Python
         with contextlib.suppress(OSError):
             kept = path.read_bytes()
-            if kept[:32] == hashlib.sha256(digest + kept[32:]).digest():
-                return marshal.loads(kept[32:])  # type: ignore[no-any-return]
+            if kept[: len(digest)] == source_hash(digest + kept[len(digest) :]):
+                return marshal.loads(kept[len(digest) :])  # type: ignore[no-any-return]
         code = self._compile(True)
         content = marshal.dumps(code)
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, hashlib.sha256(digest + content).digest() + content)
+            write_whole(path, source_hash(digest + content) + content)
         return code
 
     def code(self, is_cached: bool = False) -> CodeType:

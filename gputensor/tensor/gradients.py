@@ -32,6 +32,7 @@ class Gradients(Attributes):
         if not tape.is_whole(view):
             raise GradientError("requires_grad cannot be set on a part of another array; set it on a copy")
         if wanted:
+            hooks.load_functions()  # with their gradient rules
             tape.make_input(view)
             self._base_or_self()._grad = None
             if self._is_detached_input:  # it is now an input in its own right
