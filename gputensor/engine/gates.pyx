@@ -196,7 +196,9 @@ cdef class Gate:
         if duty <= TARGET:
             return value if is_holder(value) or is_ours(value) else receiver(value, duty == METHODS)
         if duty <= HANDED:
-            if is_inert(value) or cnp.PyArray_Check(value) or cnp.PyArray_CheckScalar(value):
+            if is_inert(value) or cnp.PyArray_CheckScalar(value):
+                return value
+            if cnp.PyArray_Check(value) and cnp.PyArray_TYPE(<cnp.ndarray>value) != cnp.NPY_OBJECT:
                 return value
             return Passage().lower(value, 0) if duty == HANDED or returns_to_library() else value
         if is_exact_array(value):

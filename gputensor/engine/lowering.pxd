@@ -10,6 +10,7 @@ cdef class Passage:
 
     cdef object lower(self, object value, int depth)
     cdef object lower_array(self, object array)
+    cdef object lower_objects(self, object array, int depth)
     cdef bint looks_changeable(self, object items) except -1
     cdef object lower_container(self, object container, int depth)
     cdef int restore(self) except -1

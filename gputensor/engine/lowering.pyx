@@ -25,6 +25,8 @@ from gputensor.engine.storage cimport is_tracked, recordings
 
 from itertools import islice
 
+from numpy import unravel_index
+
 from gputensor.engine import hooks
 
 cnp.import_array()
@@ -33,7 +35,7 @@ cdef enum:
     MAX_DEPTH = 8
     # A container is judged by this many items at each end.
     END = 16
-    # Once this many items have been looked at in vain, no more containers are opened.
+    # Once this many items have been looked at in vain, no more containers of that argument are opened.
     BUDGET = 4096
 
 
@@ -65,6 +67,11 @@ cdef class Passage:
         if PyFunction_Check(value):
             if (tag := tag_of(<object>PyFunction_GetCode(value))) is not None and tag.has_returns:
                 return value
+        elif cnp.PyArray_Check(value):
+            if cnp.PyArray_TYPE(<cnp.ndarray>value) == cnp.NPY_OBJECT:
+                return self.lower_objects(value, depth)
+            way_of(type(value), AS_ARGUMENT, value)  # a subclass may have methods of the user's
+            return value
         elif (way := way_of(type(value), AS_ARGUMENT, value)) == DIRECT:
             return value
         elif way == FIELDS:
@@ -87,6 +94,17 @@ cdef class Passage:
         if (known := self.lent.get(id(value))) is None:
             known = self.lent[id(value)] = value, lend(array)
         return known[1]
+
+    cdef object lower_objects(self, object array, int depth):
+        """An ndarray of objects, such as ragged rows, is changed in place and for good."""
+        if depth >= MAX_DEPTH or not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
+            return array
+        objects = array if cnp.PyArray_CheckExact(array) else cnp.ndarray.view(array, cnp.ndarray)
+        if objects.size <= 2 * END or self.looks_changeable(objects.flat):
+            for place, old in enumerate(objects.flat):
+                if (new := Passage().lower(old, depth + 1)) is not old:
+                    objects[unravel_index(place, objects.shape)] = new
+        return array
 
     cdef bint looks_changeable(self, object items) except -1:
         """Whether anything at the ends of a long list or tuple needs lowering."""
@@ -111,7 +129,9 @@ cdef class Passage:
         cdef bint is_dict = isinstance(container, dict), had_changed = self.has_changed
         cdef dict replaced = {}
         cdef list items
-        if depth >= MAX_DEPTH or self.budget < 0:
+        cdef Py_ssize_t budget = self.budget if depth else BUDGET
+        self.budget = budget
+        if depth >= MAX_DEPTH or budget < 0:
             return container
         if is_dict:
             if dict.__len__(container) > 2 * END:
@@ -139,6 +159,7 @@ cdef class Passage:
         is_changed, self.has_changed = self.has_changed, self.has_changed or had_changed
         if not is_changed:
             return container
+        self.budget = budget  # it was not in vain
         if not is_dict and base is tuple:
             if type(container) is tuple:
                 return tuple(items)

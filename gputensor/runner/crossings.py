@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import sys
-from collections import deque
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Generator
 from types import (
     BuiltinFunctionType,
@@ -139,7 +139,8 @@ def _of_argument(kind: type) -> int:
     ):
         return ASK
     is_record = dataclasses.is_dataclass(kind) and owners.of_class(kind) is not Owner.KNOWING
-    return FIELDS if kind is SimpleNamespace or (is_record and kind.__dictoffset__) else DIRECT
+    is_record |= issubclass(kind, (SimpleNamespace, UserDict, UserList))
+    return FIELDS if is_record and kind.__dictoffset__ else DIRECT
 
 
 def _classify(role: int, subject: Any, example: Any) -> int:

@@ -35,5 +35,6 @@ follow(
         "_pytest.assertion.rewrite": f"{__package__}.for_pytest",
         "doctest": f"{__package__}.for_doctest",
         "multiprocessing.spawn": f"{__package__}.for_multiprocessing",
+        "torch._dynamo.convert_frame": f"{__package__}.for_torch",
     }
 )
