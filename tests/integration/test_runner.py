@@ -1,6 +1,7 @@
 """`python -m gputensor` and `%load_ext gputensor`, in real processes, with `python` itself as the oracle."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -217,3 +218,100 @@ def test_the_ipython_extension(project, python, tmp_path):
     arguments = "-m", "IPython", "--colors=nocolor", "--HistoryManager.enabled=False", "-c"
     _, printed, errors = python(*arguments, textwrap.dedent(cells), IPYTHONDIR=str(tmp_path / "ipython"))
     assert printed.split() == ["gputensor.numpy", "gputensor.numpy", "numpy", "float64", "numpy"], errors
+
+
+def test_cells_have_the_boundary(python, tmp_path):
+    cells = """
+        %load_ext gputensor
+        import asyncio, cv2, numpy as np, gputensor as gt
+        x = await asyncio.sleep(0, np.zeros((300, 300), np.uint8))
+        def draw(canvas):
+            cv2.line(canvas, (0, 0), (9, 0), 1)
+        %timeit -q -n1 -r1 draw(x); cv2.line(x, (0, 1), (4, 1), 1)
+        with gt.profile() as profile:
+            total = (cv2.transpose(x) * 2).sum()
+        print(total, profile.launches > 0, type(x) is np.ndarray)
+    """
+    first, second = textwrap.dedent(cells).strip().split("\n", 1)
+    source = "import sys, IPython\nshell = IPython.InteractiveShell.instance()\n"
+    source += "for cell in sys.argv[1:]: shell.run_cell(cell).raise_error()"
+    _, printed, errors = python("-c", source, first, second, IPYTHONDIR=str(tmp_path / "ipython"))
+    assert printed.split() == ["30", "True", "True"], printed + errors
+
+
+CHOICES = {
+    "": [True, True, False],
+    "--exclude beside --include library": [False, True, True],
+    "--exclude sibling --include site-packages": [True, False, True],
+    "--exclude=package.inner --exclude=app/beside.py": [False, False, False],
+}
+
+
+@pytest.mark.parametrize("options", CHOICES)
+def test_include_and_exclude_name_modules_or_folders(project, output, options):
+    which = "import numpy\nIS_OURS = numpy.__spec__.name != 'numpy'"
+    project(**dict.fromkeys(("app/beside", "sibling/package/inner", "site-packages/library"), which))
+    script = """
+        import sys
+        sys.path += ["app/../sibling", "site-packages"]
+        import beside, library, package.inner
+        print(beside.IS_OURS, package.inner.IS_OURS, library.IS_OURS)
+    """
+    project(**{"app/script": script})
+    assert output(*options.split(), "app/script.py") == [*map(str, CHOICES[options])]
+
+
+def test_a_package_is_chosen_by_name_even_if_a_folder_has_that_name(project, output):
+    which = "import numpy\nprint(numpy.__spec__.name)"
+    project(**{"tools/notes": "", "site-packages/tools/__init__": which})
+    command = "import sys; sys.path.insert(0, 'site-packages'); import tools"
+    assert output("--include", "tools", "-c", command) == ["gputensor.numpy"]
+
+
+def test_a_choice_that_names_nothing_is_refused(python):
+    code, _, errors = python("-m", "gputensor", "--include", "no/such", "-c", "")
+    assert code == 2
+    assert "'no/such' is neither" in errors
+
+
+def test_pytest_explains_and_crosses(project, python):
+    project(
+        test_it="""
+        import numpy as np, pytest
+        from scipy.sparse import csc_array, linalg
+        @pytest.fixture
+        def x():
+            yield np.ones(2)
+        @pytest.mark.parametrize("y", [np.ones(2)])
+        def test_passes(x, y):
+            assert linalg.splu(csc_array(np.eye(2))).solve(x + y) == pytest.approx(np.full(2, 2.0))
+            assert np.ones(2) == pytest.approx([1, 1]) and type(np.ones(2)) is np.ndarray
+        def test_fails():
+            assert len(np.arange(3)) == len(np.ones(2))
+        """
+    )
+    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "test_it.py"
+    got, want = (
+        python(*runner, *arguments, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")[1]
+        for runner in (["-m", "gputensor"], [])
+    )
+    assert "1 failed, 1 passed" in got
+    assert re.sub(r"0x\w+|in [\d.]+s.*", "", got) == re.sub(r"0x\w+|in [\d.]+s.*", "", want)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("library.wait()", "A library runs at its usual speed. Call it less often at script.py:3"),
+        ("np.ones(2) + 1, time.sleep(0.5)", "Replace the many small operations around script.py:3"),
+        ("time.sleep(0.5)", "The code around script.py:3 touches no array"),
+    ],
+)
+def test_profile_ends_with_a_verdict(project, python, line, advice):
+    project(**{"site-packages/library": "import time\ndef wait():\n    time.sleep(0.5)"})
+    project(script=f"import sys, time\nsys.path += ['site-packages']; import library, numpy as np\n{line}")
+    *_, shares, last = python("-m", "gputensor", "--profile", "script.py")[2].splitlines()
+    assert re.match(
+        r"Verdict: .*% on the device, .*% in small arrays, .*% in libraries, .*% in compiling", shares
+    )
+    assert last.startswith(f"What would help most: {advice}")
