@@ -1,6 +1,7 @@
 """`numpy.random`, with `DeviceGenerator` for numbers that are made on the device.
 
-NumPy's own names give NumPy's exact numbers. They are made on the host, and returned as TensorBuffers.
+NumPy's own names give NumPy's exact numbers, as TensorBuffers. Kernels make some large draws, and the host
+the rest.
 """
 
 from typing import TYPE_CHECKING

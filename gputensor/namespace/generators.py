@@ -1,4 +1,4 @@
-"""NumPy's generators, with its exact numbers, made on the host and returned as TensorBuffers."""
+"""NumPy's generators, with its exact numbers as TensorBuffers. Kernels make some large draws."""
 
 import sys
 from collections.abc import Callable
@@ -8,14 +8,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.autograd.rules import is_tracked
+from gputensor.core.config import config
 from gputensor.core.device import requested
 from gputensor.core.origins import expects_numpy
 from gputensor.dispatch.results import check_writeable
 from gputensor.engine import hosted, recording
 from gputensor.engine.boundary import find_tag
 from gputensor.engine.calls import is_left_to_numpy
+from gputensor.engine.marks import as_drop_in
 from gputensor.engine.recording import recordings
 from gputensor.engine.route import is_small
+from gputensor.functions.creation.destination import adopt_new
+from gputensor.functions.random.numpy_draws import DRAWS, draw_in_kernels, may_be_large
 from gputensor.namespace import wrapping
 from gputensor.namespace.wrapping import StandIn, lowered, named_after
 from gputensor.replay.redraws import redrawn
@@ -24,6 +28,12 @@ from gputensor.tensor.buffer import TensorBuffer
 _MODULE = "gputensor.random"
 #: The methods that draw no array.
 _UNCHANGED = frozenset(("bytes", "get_state", "seed", "set_state", "spawn"))
+#: The generator behind NumPy's functions, and those of them that are not named after its methods.
+_GLOBAL = np.random.mtrand._rand
+_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}
+#: The types of arguments that are plainly no array, which spares a small draw the search for one.
+_NUMBERS = frozenset((int, float))
+_PLAIN = _NUMBERS | {tuple, str, type}
 
 
 def _has_rows(x: Any) -> bool:
@@ -34,6 +44,40 @@ def _draw(numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if recordings and recording.current():
         return redrawn(requested(), numpy, *lowered(args), **lowered(kwargs))
     return wrapping.call(numpy, args, kwargs)
+
+
+def _draw_large(owner: type, name: str, numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of a call if kernels can make it, and otherwise None."""
+    generator = getattr(numpy, "__self__", None) or _GLOBAL
+    if generator is not _GLOBAL and "stands_for" not in vars(type(generator)):  # it is a user's subclass
+        return None
+    like = next((each for each in (*args, *kwargs.values()) if isinstance(each, TensorBuffer)), None)
+    made = draw_in_kernels(owner, name, generator._bit_generator, args, kwargs, like)
+    return as_drop_in(made) if like is not None and like._is_drop_in else made
+
+
+def _drawing(owner: type, name: str) -> Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]:
+    """`_draw` for one method of `owner`. If that has kernels, it tries them on a large call."""
+    if name not in DRAWS[owner]:
+        return _draw
+    place = DRAWS[owner][name].size_place
+
+    def draw(numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if recordings and recording.current():
+            return _draw(numpy, args, kwargs)
+        if not kwargs and (not args or (len(args) <= (place or 0) and _NUMBERS.issuperset(map(type, args)))):
+            return numpy(*args)  # a single number
+        size = args if place is None else args[place] if len(args) > place else kwargs.get("size")
+        if (type(size) is not int or size >= config.min_device_size) and may_be_large(size, args, kwargs):
+            made = _draw_large(owner, name, numpy, args, kwargs)
+            if made is not None:
+                return made
+        elif not config.requires_grad and _PLAIN.issuperset(map(type, (*args, *kwargs.values()))):
+            result = numpy(*args, **kwargs)
+            return adopt_new(result) if type(result) is np.ndarray else result
+        return wrapping.call(numpy, args, kwargs)
+
+    return draw
 
 
 # Each takes NumPy's bound method first. NumPy draws the indices, so the array itself stays on its device.
@@ -85,7 +129,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
 
 def legacy_functions() -> dict[str, Callable[..., Any]]:
     """Our versions of the functions that draw from NumPy's global generator."""
-    names = {*dir(np.random.RandomState), "ranf", "sample"}.intersection(np.random.__all__) - _UNCHANGED
+    names = {*dir(np.random.RandomState), *_ALIASES}.intersection(np.random.__all__) - _UNCHANGED
     return {name: _legacy_function(name) for name in names}
 
 
@@ -93,11 +137,12 @@ def _legacy_function(name: str) -> Callable[..., Any]:
     numpy = getattr(np.random, name)
     if special := _SPECIAL.get(name):
         return named_after(numpy, lambda *args, **kwargs: special(numpy, *args, **kwargs), _MODULE)
-    return named_after(numpy, lambda *args, **kwargs: _draw(numpy, args, kwargs), _MODULE)
+    draw = _drawing(np.random.RandomState, _ALIASES.get(name, name))
+    return named_after(numpy, lambda *args, **kwargs: draw(numpy, args, kwargs), _MODULE)
 
 
 def _method(owner: type, name: str, finish: Callable[[Any], Any], module: str) -> Callable[..., Any]:
-    numpy, special = getattr(owner, name), _SPECIAL.get(name)
+    numpy, special, draw = getattr(owner, name), _SPECIAL.get(name), _drawing(owner, name)
 
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         # A library that was handed this generator may pass what it draws to compiled code. And NumPy's
@@ -107,7 +152,7 @@ def _method(owner: type, name: str, finish: Callable[[Any], Any], module: str) -
         if is_for_library and not (args and isinstance(args[0], TensorBuffer)):
             return numpy(self, *args, **kwargs)
         bound = numpy.__get__(self)
-        result = special(bound, *args, **kwargs) if special else _draw(bound, args, kwargs)
+        result = special(bound, *args, **kwargs) if special else draw(bound, args, kwargs)
         return result if result is kwargs.get("out") else finish(result)
 
     named_after(numpy, method, module).__qualname__ = f"{owner.__name__}.{name}"
