@@ -1,7 +1,7 @@
 """Run NumPy's own tests, from the installed wheel, under `python -m gputensor`: `make numpy-suite`.
 
-The runner gives gputensor to the modules under its working directory, so each file runs from its own folder,
-in a process of its own. A failure that `expected_failures.txt` does not explain fails the run.
+The runner takes the modules under its working directory for the user's, so each file runs from its own
+folder, in a process of its own. A failure that `expected_failures.txt` does not explain fails the run.
 """
 
 import argparse
@@ -45,8 +45,7 @@ class Expectation(NamedTuple):
 
     reason: str
     name: str
-    #: "", "device" or "crash": see the head of that file.
-    mark: str
+    is_only_on_device: bool
 
     def covers(self, test: str) -> bool:
         """`*` is any text, and a test's name stands for all of its parameters."""
@@ -57,11 +56,11 @@ class Expectation(NamedTuple):
 def read_expected(on_device: bool) -> list[Expectation]:
     expected, reason = [], ""
     for line in EXPECTED.read_text().splitlines():
-        if match := re.fullmatch(r" +(?:(device|crash) )?(.+)", line):
-            expected.append(Expectation(reason, match[2], match[1] or ""))
+        if match := re.fullmatch(r" +(device )?(.+)", line):
+            expected.append(Expectation(reason, match[2], bool(match[1])))
         elif line and not line.startswith("#"):
             reason = line
-    return [each for each in expected if on_device or each.mark != "device"]
+    return [each for each in expected if on_device or not each.is_only_on_device]
 
 
 def _outcome(file: str, case: ElementTree.Element) -> Outcome:
@@ -72,7 +71,7 @@ def _outcome(file: str, case: ElementTree.Element) -> Outcome:
     return Outcome(test, "passed" if case.find("skipped") is None else "skipped")
 
 
-def run_file(file: str, on_device: bool, reports: Path, selection: str, crashing: list[str]) -> list[Outcome]:
+def run_file(file: str, on_device: bool, reports: Path, selection: str) -> list[Outcome]:
     folder, name = file.split("/")
     report = reports / f"{folder}-{name}.xml"
     report.unlink(missing_ok=True)
@@ -86,8 +85,6 @@ def run_file(file: str, on_device: bool, reports: Path, selection: str, crashing
     command += ["-c", os.devnull, f"--rootdir={NUMPY}", f"--confcutdir={NUMPY}", "-p", "no:cacheprovider"]
     command += ["--tb=short", "--disable-warnings", f"--junitxml={report}"]
     command += ["-k", selection]
-    crashing = [test for test in crashing if test.startswith(f"{file}::")]
-    command += [f"--deselect={folder}/tests/test_{name}.py{test.removeprefix(file)}" for test in crashing]
     log = report.with_suffix(".log")
     with log.open("w") as output:
         code = subprocess.call(
@@ -99,8 +96,7 @@ def run_file(file: str, on_device: bool, reports: Path, selection: str, crashing
         )
     if code not in (0, 1, 5) or not report.exists():  # 1: some failed; 5: none was selected
         return [Outcome(file, "failed", f"pytest ended with code {code}: {log.read_text()[-2000:]}")]
-    ran = [_outcome(file, case) for case in ElementTree.parse(report).iter("testcase")]
-    return ran if selection else ran + [Outcome(test, "failed") for test in crashing]
+    return [_outcome(file, case) for case in ElementTree.parse(report).iter("testcase")]
 
 
 def _rate(outcomes: list[Outcome]) -> str:
@@ -141,12 +137,11 @@ def main() -> int:
         parser.error(f"unknown files {sorted(unknown)}; choose from {', '.join(FILES)}")
     files = [each for each in FILES if not options.files or {each, each.split("/")[0]} & {*options.files}]
     outcomes, expected = [], read_expected(options.on_device)
-    crashing = [each.name for each in expected if each.mark == "crash"]
     with tempfile.TemporaryDirectory() as scratch:
         reports = (options.reports or Path(scratch)).resolve()
         reports.mkdir(parents=True, exist_ok=True)
         for file in files:
-            found = run_file(file, options.on_device, reports, options.k, crashing)
+            found = run_file(file, options.on_device, reports, options.k)
             print(f"{file}: {_rate(found)}", flush=True)
             outcomes += found
     return 0 if summarise(outcomes, expected) else 1
