@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from gputensor.tensor.formats import is_fortran
 
+_NumPyFlags = type(np.empty(0).flags)
 _PRINTED = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY")
 _DERIVED = ("CONTIGUOUS", "FORTRAN", "BEHAVED", "CARRAY", "FARRAY", "FNC", "FORC")
 _KEYS = {
@@ -80,7 +83,7 @@ class Flags:
         self.writeable = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Flags) and repr(self) == repr(other)
+        return isinstance(other, (Flags, _NumPyFlags)) and repr(self) == repr(other)
 
     def __repr__(self) -> str:
         return "".join(f"  {name} : {self[name]}\n" for name in _PRINTED)

@@ -153,6 +153,10 @@ def test_an_in_place_product_refuses_a_vector(any_size):
         square @= drop_in.ones(3)
 
 
+def test_flags_compare_with_numpys(any_size):
+    assert np.ones(3).flags == drop_in.ones(3).flags != np.ones(3)[::2].flags
+
+
 def test_a_function_equals_numpys_own():
     assert drop_in.zeros == np.zeros != drop_in.ones and {np.zeros: 1}[drop_in.zeros] == 1
 
