@@ -11,6 +11,7 @@ what the first two steps need.
 
 cimport cython
 
+from gputensor.engine.dtypes cimport BOOL
 from gputensor.engine.handle cimport SCALAR, Handle, is_ours
 from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.marks cimport inherited, inherited_from
@@ -152,13 +153,15 @@ cdef object dispatch_large(
             for view in views:
                 backend = view.storage.backend or backend
             streak = backend.small_streak if backend is not None else 0
-    if work < settings.min_device_size or entry.account is None or not is_weighing():
+    if work < settings.medium_size or entry.account is None or not is_weighing():
         found = views = view = None
         result = route_call(entry, None, on_host, numpy, name, first, args, kwargs)
         if backend is not None:
             backend.small_streak = streak
         return result
-    if not entry.account.is_product:
+    if entry.name in savings.COUNTING and len(views) > 1 and (<View>views[1]).code == BOOL:
+        saving = work * savings.MASK
+    elif not entry.account.is_product:
         saving = saving_of(entry.account, work, len(args) > 1 or bool(kwargs))
     elif len(views) == 2 and (<View>views[0]).layout.ndim:
         view = views[0]
@@ -166,7 +169,7 @@ cdef object dispatch_large(
     else:
         saving = 0
     try:
-        begin_operation(entry.account, work, saving, views)
+        begin_operation(entry.account, saving, views)
         found = views = view = None
         result = route_call(entry, None, on_host, numpy, name, first, args, kwargs)
         if not is_ours(result) or (<Handle>result).marks & SCALAR or entry.name in savings.COUNTING:
@@ -216,7 +219,7 @@ cdef object dispatch(
     cdef Survey found = None
     if on_host is not None and (not entry.never_on_host or (entry.account is not None and settings.weighs)):
         found = survey(args, kwargs, host_device)
-        if found.largest >= settings.min_device_size > 0:
+        if found.largest >= (settings.medium_size if settings.weighs else settings.min_device_size) > 0:
             if entry.small_work is not None or (entry.account is not None and settings.weighs):
                 return dispatch_large(entry, found, on_host, numpy, name, first, args, kwargs)
     return route_call(entry, found, on_host, numpy, name, first, args, kwargs)

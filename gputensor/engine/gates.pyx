@@ -196,11 +196,12 @@ cdef class Gate:
         if duty <= TARGET:
             return value if is_holder(value) or is_ours(value) else receiver(value, duty == METHODS)
         if duty <= HANDED:
-            if is_inert(value) or cnp.PyArray_CheckScalar(value):
+            item = (<tuple?>value)[0]
+            if is_inert(item) or cnp.PyArray_CheckScalar(item):
                 return value
-            if cnp.PyArray_Check(value) and cnp.PyArray_TYPE(<cnp.ndarray>value) != cnp.NPY_OBJECT:
+            if cnp.PyArray_Check(item) and cnp.PyArray_TYPE(<cnp.ndarray>item) != cnp.NPY_OBJECT:
                 return value
-            return Passage().lower(value, 0) if duty == HANDED or returns_to_library() else value
+            return (Passage().lower(item, 0),) if duty == HANDED or returns_to_library() else value
         if is_exact_array(value):
             return hooks.drop_in_type
         return type(value) if duty == TYPE else value.__class__

@@ -67,8 +67,6 @@ topk: Callable[..., Any]
 # From `runner`. Only rewritten code comes to them.
 #: `classify(role, subject, example)` is one of the ways that `boundary` lists.
 classify: Callable[[int, Any, Any], int]
-#: `adapt(function)` is what to call in place of a function whose way is ADAPTED.
-adapt: Callable[[Any], Any]
 #: `crossed(value)` is what a library gets for something that is no array or container.
 crossed: Callable[[Any], Any]
 #: Whether the user's function that is running was called by a library.

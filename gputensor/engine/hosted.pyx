@@ -25,6 +25,7 @@ from gputensor.engine.handle cimport (
 )
 from gputensor.engine.layout cimport same_shape
 from gputensor.engine.placement cimport borrow, joint_home
+from gputensor.engine.spares cimport LEAST_SPARE, call_with_spares
 from gputensor.engine.storage cimport (
     IN_CALL,
     ON_HOST,
@@ -180,7 +181,10 @@ cdef class Survey:
         if kwargs and len(self.given) < len(self.arrays):
             kwargs = self.lower(kwargs, 0)
         try:
-            result = function(*lowered, **kwargs) if kwargs else function(*lowered)
+            if self.largest >= LEAST_SPARE // 8:
+                result = call_with_spares(function, lowered, kwargs)
+            else:
+                result = function(*lowered, **kwargs) if kwargs else function(*lowered)
         finally:  # NumPy raises a floating-point error after it has written
             for array, copy, original in self.copies or ():
                 if not np.array_equal(copy.ravel("K").view(np.uint8), original.ravel("K").view(np.uint8)):

@@ -42,7 +42,7 @@ from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport View, books, host_device, moved, recordings
-from gputensor.engine.thrift cimport is_weighing
+from gputensor.engine.thrift cimport is_weighing, note_write
 from gputensor.engine.write cimport store
 
 import opcode
@@ -238,7 +238,7 @@ cdef Survey small_selection(Handle array, object key, object value):
             return None
     if layout.size < settings.min_device_size:
         count = found.largest
-    if count >= settings.min_device_size and is_weighing():
+    if count >= settings.medium_size and is_weighing():
         return None  # so that `thrift` hears of it
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
 
@@ -290,6 +290,8 @@ cdef int set_item(Handle array, object key, object value) except -1:
         data = writable(array)
         if selection != NOT_BASIC:
             layout = intern(axes.count, axes.lengths, axes.steps) if axes.count else NO_AXES
+            if layout.size >= settings.medium_size and is_weighing():
+                note_write(1)
             if data != NULL and stays_on_host(layout.size, array.stored.home):
                 if is_known and operand.data != NULL and assign(array, layout, offset, &operand):
                     return 0

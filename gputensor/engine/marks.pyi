@@ -9,7 +9,9 @@ def call_and_take_over(function: Callable[..., Any], /, *args: Any, **kwargs: An
 
 @disjoint_base
 class Marking:
-    def __init__(self, function: Any, name: str, direct: bool = False) -> None: ...
+    def __init__(
+        self, function: Any, name: str, direct: bool = False, size_place: int | None = None
+    ) -> None: ...
     @property
     def original(self) -> Any: ...
     @property

@@ -32,6 +32,9 @@ cdef enum:
     MAX_DEPTH = 4
     # A longer list that a call returns is looked through no further.
     MOST_RESULTS = 64
+    # For `size_place`: the function has no kernels, or all of its arguments are the size.
+    NO_PLACE = -2
+    EVERY_PLACE = -1
 
 
 cdef int marks_in(object value, int depth) except -1:
@@ -134,20 +137,35 @@ def call_and_take_over(function, /, *args, **kwargs):
     return lifted(result, 0)
 
 
+cdef bint asks_for_many(tuple args, dict kwargs, int place) except -1:
+    """Whether a call that has its `size` at this place is for a large array."""
+    cdef double count = 1
+    size = args if place == EVERY_PLACE else args[place] if len(args) > place else kwargs.get("size")
+    if size is None:
+        return False
+    for length in size if type(size) is tuple or type(size) is list else (size,):
+        if not (type(length) is int or isinstance(length, cnp.integer)) or not 0 < length < 1 << 62:
+            return False
+        count *= <double>length
+    return count > 1 and count >= settings.min_device_size
+
+
 cdef class Marking:
     """What `gputensor.numpy` has for NumPy's object `original`, called `name`.
 
     It calls our `function`, and marks the results. If it is `direct`, the original serves for a call that has
-    none of our arrays.
+    none of our arrays, unless its `size`, at `size_place`, is large. For -1 every argument is a length.
     """
 
     cdef readonly object original, function
     cdef str name
     cdef bint is_direct
+    cdef int size_place
 
-    def __init__(self, function, str name not None, bint direct=False):
+    def __init__(self, function, str name not None, bint direct=False, size_place=None):
         self.function, self.original = function, pkgutil.resolve_name(name)
         self.name, self.is_direct = name, direct
+        self.size_place = NO_PLACE if size_place is None else size_place
 
     def __call__(self, *args, **kwargs):
         # NumPy's name for the place where arrays are anyway. To gputensor it would choose a device.
@@ -155,8 +173,9 @@ cdef class Marking:
             del kwargs["device"]
         if self.is_direct and not (recordings or settings.requires_grad):
             if not marks_in(args, 0) | (marks_in(kwargs, 0) if kwargs else 0):
-                result = PyObject_Call(self.original, args, kwargs)
-                return lifted(result, 0)
+                if self.size_place == NO_PLACE or not asks_for_many(args, kwargs, self.size_place):
+                    result = PyObject_Call(self.original, args, kwargs)
+                    return lifted(result, 0)
         result = PyObject_Call(self.function, args, kwargs)
         return result if len(args) and result is args[0] else as_drop_in(result)
 

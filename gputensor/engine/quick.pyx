@@ -24,6 +24,7 @@ from gputensor.engine.graph cimport copy as copy_view
 from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, intern, line, packed, permuted, regrouped
 from gputensor.engine.loops cimport Operand, assign, copied, read_operand
+from gputensor.engine.quick_math cimport joined
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport default_home, settings
 from gputensor.engine.storage cimport host_device, recordings
@@ -252,15 +253,17 @@ def array(*args):
         return astype(source, source.kind if len(args) == 1 or args[1] is None else args[1])
     if not 1 <= len(args) <= 2 or (type(args[0]) is not list and type(args[0]) is not tuple) or recordings:
         return None
-    if len(args[0]) >= settings.min_device_size:
+    if len(args[0]) >= settings.min_device_size and not is_ours(args[0][0]):
         return None
     if dtype_code(args[-1] if len(args) == 2 else None, 0) == UNSUPPORTED:
         return None
     found = survey(args[:1], None, host_device)
     if not found.at_hand or found.is_tracked or found.is_tagged:
         return None
-    if found.largest * len(found.arrays) >= settings.min_device_size:
-        return None
+    if found.largest >= settings.medium_size and found.largest * len(found.arrays) >= settings.host_below:
+        return None  # each part is worth a launch
+    if len(args) == 1 and (result := joined(args[0], 0, True)) is not None:
+        return result
     first = args[0]
     for _ in range(MAX_DIMS):
         if not ((type(first) is list or type(first) is tuple) and first):

@@ -266,7 +266,7 @@ def matmul(*args):
     lengths[2], lengths[3] = right.lengths[0], right.lengths[1] if has_columns else 1
     if inner.function == NULL or not are_factors(args) or <double>lengths[1] * lengths[3] > 2.0**27:
         return None
-    if settings.weighs and work >= settings.min_device_size and has_rows and has_columns:
+    if settings.weighs and work >= settings.medium_size and has_rows and has_columns:
         return None  # so that `thrift` hears of it
     if not stays_on_host(max(work, lengths[1] * lengths[3]), home):
         if has_rows == has_columns or not leaves_to_blas(stored_view(a), stored_view(b)):
@@ -365,12 +365,14 @@ cdef object joined(object parts, int rank, bint adds_axis):
                 return None
             lengths[axis + adds_axis] = shape.lengths[axis]
         size += part.arrangement.size
-        if not (part.arrangement.contiguous and part.arrangement.size and size < RELEASES_GIL * 8):
+        if not (part.arrangement.contiguous and 0 < part.arrangement.size < RELEASES_GIL * 8):
             return None
         if shape.ndim > 1 and not part.arrangement.in_c_order:
             return None
         lengths[0] += 1 if adds_axis else part.arrangement.lengths[0]
-    if not stays_on_host(size, first.stored.home):
+    # Small parts would each take a launch or an upload, however many there are.
+    cdef Py_ssize_t each_size = size // len(parts)
+    if not stays_on_host(size if each_size >= settings.medium_size else each_size, first.stored.home):
         return None
     layout = gapless(shape.ndim + adds_axis, lengths, NULL)
     cdef Handle result = in_host_memory(layout, DTYPES[first.code], first.code, first.stored.home)

@@ -7,8 +7,8 @@ unless `savings` or its function knows better. Work under `min_device_size` is s
 1. It writes to memory that is held on the host: the host.
 2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host. But a
    GPU takes very large work on lent memory, with a copy of that.
-3. Some operand is on a device, the work is small, and there has been enough small work there to pay for
-   bringing the operands back (see `residence`): the host.
+3. Some operand is on a device, the work is under a quarter of that size, and there has been enough small work
+   there to pay for bringing the operands back (see `residence`): the host.
 4. It needs float64, which the device lacks: the host, with copies of the operands that are on the device.
 5. Otherwise the device that the operands belong to.
 
@@ -158,7 +158,7 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
             return host_backend()
     elif backend.is_recorded_host and resolve(home).kind != "host":
         backend = resolve(home)._backend
-    if is_large:
+    if is_large or (work >= settings.medium_size and settings.host_below <= settings.min_device_size):
         backend.small_streak = 0
     elif brings_to_host(operands):
         return host_backend()

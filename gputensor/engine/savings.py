@@ -9,6 +9,8 @@ from typing import Any
 
 #: For a ufunc that is as cheap as an addition, and for one such as `exp`.
 ARITHMETIC, COSTLY = 0.15, 3.0
+#: For a random number, and for one from a ziggurat.
+DRAW, REJECTING_DRAW = 1.5, 6.0
 #: For each term of a matrix product, on a GPU.
 TERM = 0.03
 #: On Linux, a machine that has none of these has no GPU.
@@ -27,11 +29,11 @@ FUSING = _rates(
         1.5: "around choose cross gradient isclose nan_to_num polyval round select sinc where",
     }
 )
-#: These compile anew for each shape.
+#: These compile several large kernels for each shape.
 TRANSFORMS = _rates(
     {
-        2: "fft hfft ifft ihfft irfft rfft",
-        5: "fft2 fftn ifft2 ifftn irfft2 irfftn rfft2 rfftn",
+        1: "fft hfft ifft ihfft irfft rfft",
+        2: "fft2 fftn ifft2 ifftn irfft2 irfftn rfft2 rfftn",
     }
 )
 #: These are weighed by their terms.
@@ -118,6 +120,8 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
     **dict.fromkeys(("all", "any", "argmax", "argmin"), _stopping_early),
 }
 
+#: For each element of a mask that is used as an index. That takes two kernels, and a wait between them.
+MASK = 0.3
 #: These read a count back before they can make their result.
 COUNTING = {"argwhere", "compress", "extract", "flatnonzero", "getitem", "nonzero", "unique"}
 #: These never run as NumPy's own, which would treat an array's memory differently. Each is in this

@@ -1,6 +1,8 @@
 cdef struct Settings:
     # The least work that counts as large, and the least that leaves the host for now. See `thrift`.
     Py_ssize_t min_device_size, host_below
+    # Work of this size is worth a kernel if its operands are on the device already, or if it is one of many.
+    Py_ssize_t medium_size
     bint is_thrifty, weighs
     bint numpy_scalars, requires_grad
     # Whether any array has the drop-in's mark, and whether those give NumPy's scalars.

@@ -28,6 +28,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 
+from gputensor.engine.spares cimport LEAST_SPARE, call_with_spares, give_memory_back, take_memory
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, code_of
 from gputensor.engine.layout cimport (
     MAX_AXES,
@@ -172,7 +173,10 @@ cdef class Block:
     """Host memory: its own, or that of `owner`. It is the base of every ndarray over that memory."""
 
     def __dealloc__(self):
-        PyMem_Free(self.allocation)
+        if self.allocation != NULL and self.nbytes >= LEAST_SPARE:
+            give_memory_back(self.allocation, self.nbytes + CACHE_LINE - 1)
+        else:
+            PyMem_Free(self.allocation)
 
     def __getbuffer__(self, Py_buffer *buffer, int flags):
         PyBuffer_FillInfo(buffer, self, self.data, self.nbytes, not self.writeable, flags)
@@ -180,10 +184,11 @@ cdef class Block:
 
 cdef Block new_block(Py_ssize_t nbytes):
     if nbytes >= LARGE_BLOCK:
-        return block_over(np.empty(nbytes, np.uint8))
+        return block_over(call_with_spares(np.empty, (nbytes, np.uint8), None))
     cdef Block block = Block.__new__(Block)
     cdef size_t slack = CACHE_LINE - 1 if nbytes >= ALIGNED_BLOCK else 0
-    block.allocation, block.nbytes, block.writeable = PyMem_Malloc(nbytes + slack), nbytes, True
+    block.allocation = take_memory(nbytes + slack) if nbytes >= LEAST_SPARE else PyMem_Malloc(nbytes + slack)
+    block.nbytes, block.writeable = nbytes, True
     if block.allocation == NULL:
         raise MemoryError(f"cannot allocate {nbytes:,} bytes")
     block.data = <char *>((<size_t>block.allocation + slack) & ~slack)

@@ -15,9 +15,10 @@ cdef unsigned long main_thread
 
 cdef Account account_for(object name)
 cdef Account account_of_ufunc(bint is_costly)
-cdef int begin_operation(Account account, double work, double saving, list views) except -1
+cdef int begin_operation(Account account, double saving, list views) except -1
 cdef void end_operation() noexcept
 cdef void note_wait() noexcept
+cdef void note_write(double share) noexcept
 cdef double saving_of(Account account, double work, bint has_axis) noexcept
 cdef double saving_of_product(double terms) except -1
 

@@ -4,7 +4,8 @@ Starting a driver takes a third of a second, compiling a kernel a tenth, and wai
 large operation is credited with the time that a kernel would save on it, as `savings` estimates that.
 
 1. Until the credit would pay for starting the driver, everything runs in NumPy.
-2. From then on each wait is a debit. While there is no credit left, work of a medium size runs in NumPy.
+2. Each write, which takes a launch, is a debit, and so is each wait. While there is credit, even work of a
+   medium size goes to the device, where chains of it fuse. While there is none, only ample work does.
 3. On a CPU, where changing sides is free, a function that has kernels of its own runs in NumPy until it has
    earned their compiling. Exact arithmetic need not: see `stand_ins`.
 
@@ -26,16 +27,16 @@ from gputensor.core.config import follow
 from gputensor.core.device import resolve
 from gputensor.engine import savings
 
-# All in nanoseconds. A start and a compile count for less than they take, since a program that has come so
-# far is likely to go on.
-cdef double START = 2e8, COMPILE = 5e7, WAIT = 6e4, OPERATION = 5e3
+# All in nanoseconds. The start counts for less than it takes, since `savings` errs on the low side.
+cdef double START = 1.5e8, COMPILE = 1e8, COMPILE_TRANSFORM = 6e8
+cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3
 # Once the driver runs, the credit is capped, so that the router follows a change in the program soon.
 cdef double MOST_CREDIT = 4e6
 # NumPy is slower on operands that have left the cache, and a kernel then saves this much more on an element.
 cdef double PAST_THE_CACHE = 0.5
 cdef Py_ssize_t CACHED_SIZE = 1 << 19
 # From this size on, an operation repays a wait by itself.
-cdef Py_ssize_t MEDIUM_SIZE = 1 << 20
+cdef Py_ssize_t AMPLE_SIZE = 1 << 20
 cdef Py_ssize_t MAX_SHAPES = 1024
 cdef tuple ENDING_SETTINGS = ("MIN_DEVICE_SIZE", "FALLBACK", "REQUIRES_GRAD")
 
@@ -89,8 +90,8 @@ cdef void set_threshold() noexcept:
     settings.host_below = settings.min_device_size
     if settings.is_thrifty and (started is None or started.device is host_device):
         settings.host_below = EVERYTHING
-    elif settings.is_thrifty and is_in_debt:
-        settings.host_below = MEDIUM_SIZE
+    elif settings.is_thrifty:
+        settings.host_below = AMPLE_SIZE if is_in_debt else settings.medium_size
 
 
 cdef Account for_shape(Account account, View view):
@@ -99,19 +100,20 @@ cdef Account for_shape(Account account, View view):
     return account.by_shape.setdefault((view.code, view.layout.shape), Account())
 
 
-cdef int begin_operation(Account account, double work, double saving, list views) except -1:
+cdef int begin_operation(Account account, double saving, list views) except -1:
     """Credit an operation, and set the threshold for it. What it calls in its turn is not credited again."""
     global credit, is_in_debt
     cdef View view
     cdef Account own = for_shape(account, views[0]) if account.is_by_shape and views else account
     own.earned += saving
-    credit = max(credit + saving - OPERATION, 0)
+    debit(OPERATION - saving)
     if started is None and credit >= START:
         resolve(default_home())
     if started is not None and credit >= MOST_CREDIT:
         credit, is_in_debt = MOST_CREDIT, False
     set_threshold()
-    if account.has_kernels and own.earned < COMPILE and started is not None and started.works_in_place:
+    cdef double price = COMPILE_TRANSFORM if account.is_by_shape else COMPILE
+    if account.has_kernels and own.earned < price and started is not None and started.works_in_place:
         for view in views:
             try_to_host(view.storage)
         settings.host_below = EVERYTHING
@@ -123,11 +125,32 @@ cdef void end_operation() noexcept:
     set_threshold()
 
 
-cdef void note_wait() noexcept:
-    """The operation needs its result on the host at once."""
+cdef void debit(double time) noexcept:
     global credit, is_in_debt
-    credit = max(credit - WAIT, 0)
-    is_in_debt |= credit == 0
+    credit = max(credit - time, 0)
+    if credit == 0 and not is_in_debt:
+        is_in_debt = True
+        if settings.weighs:
+            set_threshold()
+
+
+cdef void note_wait() noexcept:
+    """An operation needs its result on the host at once."""
+    debit(WAIT)
+
+
+cdef void note_write(double share) noexcept:
+    """An array is being written to, which takes this share of a launch, on average."""
+    debit(LAUNCH * share)
+
+
+def note_saving(double saving):
+    """Credit work that has no operands, such as a random draw."""
+    if is_weighing():
+        try:
+            begin_operation(Account(), saving, None)
+        finally:
+            end_operation()
 
 
 def begin():

@@ -45,7 +45,14 @@ from gputensor.engine.placement cimport borrow, joint_home
 from gputensor.engine.route cimport choose, stays_on_host, writes_in_place
 from gputensor.engine.settings cimport settings, wants_float_errors
 from gputensor.engine.storage cimport Backend, View, host_device, recordings
-from gputensor.engine.thrift cimport account_of_ufunc, begin_operation, end_operation, is_weighing, saving_of
+from gputensor.engine.thrift cimport (
+    account_of_ufunc,
+    begin_operation,
+    end_operation,
+    is_weighing,
+    note_write,
+    saving_of,
+)
 from gputensor.engine.trace cimport is_tracing, spoil_trace
 from gputensor.engine.write cimport store
 
@@ -135,7 +142,7 @@ cdef class Ufunc:
         shape = joint_shape(<Layout>operands[0].layout, <Layout>operands[1].layout)
         if shape is None:
             return None
-        if shape.size >= settings.min_device_size and is_weighing():
+        if shape.size >= settings.medium_size and is_weighing():
             return self.weighed(a, b, out, as_operator, shape.size)
         home = host_device if operands[0].array == NULL else home_of(<Handle>a)
         if not is_unary and operands[1].array != NULL and home_of(<Handle>b) is not home:
@@ -168,8 +175,10 @@ cdef class Ufunc:
         cdef bint is_easy = self.ufunc is POWER and type(b) in (int, float) and b in EASY_EXPONENTS
         cdef Account account = arithmetic if is_easy else self.account
         views = [view_of(each) for each in (a, b, out) if is_ours(each)] if account.has_kernels else None
+        if out is not None:
+            note_write(0.5)  # one to a pending value takes none
         try:
-            begin_operation(account, size, saving_of(account, size, False), views)
+            begin_operation(account, saving_of(account, size, False), views)
             views = None
             return self.call(a, b, out, as_operator)
         finally:

@@ -58,9 +58,9 @@ def _draw_large(owner: type, name: str, numpy: Any, args: tuple[Any, ...], kwarg
 
 def _drawing(owner: type, name: str) -> Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]:
     """`_draw` for one method of `owner`. If that has kernels, it tries them on a large call."""
-    if name not in DRAWS[owner]:
+    if name not in DRAWS[owner.__name__]:
         return _draw
-    place = DRAWS[owner][name].size_place
+    place = DRAWS[owner.__name__][name].size_place
 
     def draw(numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if recordings and recording.current():
@@ -131,6 +131,12 @@ def legacy_functions() -> dict[str, Callable[..., Any]]:
     """Our versions of the functions that draw from NumPy's global generator."""
     names = {*dir(np.random.RandomState), *_ALIASES}.intersection(np.random.__all__) - _UNCHANGED
     return {name: _legacy_function(name) for name in names}
+
+
+def size_place(name: str) -> int | None:
+    """Where one of those takes its size, if it has kernels. -1 means that all its arguments are the size."""
+    draw = DRAWS["RandomState"].get(_ALIASES.get(name, name))
+    return None if draw is None else -1 if draw.size_place is None else draw.size_place
 
 
 def _legacy_function(name: str) -> Callable[..., Any]:

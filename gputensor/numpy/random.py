@@ -1,4 +1,4 @@
-"""`numpy.random`, with NumPy's exact numbers. They are made on the host, and returned as our arrays."""
+"""`numpy.random`, with NumPy's exact numbers. Kernels make some large draws, and the host the rest."""
 
 import copy
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ import numpy as np
 from gputensor.engine.marks import Marking, as_drop_in
 from gputensor.functions.random import arrays
 from gputensor.namespace.exports import complete
-from gputensor.namespace.generators import drawing_tensors, legacy_functions
+from gputensor.namespace.generators import drawing_tensors, legacy_functions, size_place
 from gputensor.namespace.wrapping import DropInClass, lowered
 
 if TYPE_CHECKING:
@@ -40,6 +40,6 @@ else:
     default_rng = Marking(_default_rng, "numpy.random:default_rng")
     seed = Marking(arrays.seed, "numpy.random:seed")
     for _name, _function in legacy_functions().items():
-        globals()[_name] = Marking(_function, f"numpy.random:{_name}", direct=True)
+        globals()[_name] = Marking(_function, f"numpy.random:{_name}", True, size_place(_name))
     complete(__name__, np.random)
     __name__ = "numpy.random"  # see the package

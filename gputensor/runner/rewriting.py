@@ -5,7 +5,7 @@
     obj[key], obj.a = x ->  (target @ obj)[key], (target @ obj).a = x
     max(xs, key=f)      ->  max(xs, key=callee @ f)
     type(x)             ->  type @ x
-    return x            ->  return returned @ x
+    return x            ->  return (returned @ (x,))[0]
 
 `engine/gates.pyx` has the gates. A tree cannot hold them, so each is a string here, which `units` replaces in
 the compiled code. The call stays where it was, so `super()`, `locals()` and `stacklevel` work. No name is
@@ -35,7 +35,14 @@ N = TypeVar("N", bound=ast.AST)
 
 def _gate(name: str, value: ast.expr) -> ast.expr:
     gate = ast.copy_location(ast.Constant(PLACEHOLDERS[name]), value)
-    return ast.copy_location(ast.BinOp(gate, ast.MatMult(), value), value)
+    if name not in ("returned", "handed"):
+        return ast.copy_location(ast.BinOp(gate, ast.MatMult(), value), value)
+    # An operator cannot give `NotImplemented`, which a function may return. So it goes in a tuple.
+    packed = ast.BinOp(gate, ast.MatMult(), ast.Tuple([value], ast.Load()))
+    unpacked = ast.copy_location(ast.Subscript(packed, ast.Constant(0), ast.Load()), value)
+    for node in (packed, packed.right, unpacked.slice):
+        ast.copy_location(node, value)
+    return unpacked
 
 
 def _may_take_much(key: ast.expr) -> bool:

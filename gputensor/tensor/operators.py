@@ -10,6 +10,7 @@ from gputensor.engine.ufuncs import OPERATORS
 from gputensor.tensor.scalars import Scalars
 
 _PLAIN = frozenset((int, float, bool, complex, np.ndarray))
+_REFLECTED = ("__radd__", "__rmul__", "__rsub__", "__rtruediv__")
 _REPEATABLE = frozenset((list, tuple, str, bytes, bytearray))
 
 
@@ -21,8 +22,10 @@ def _defers(other: Any) -> bool:
 
 
 def _needs_ndarray(other: Any) -> bool:
-    """Whether the other operand has operators that know only ndarrays: a matrix, dense or sparse."""
-    return isinstance(other, np.matrix) or (not hasattr(type(other), "__array_ufunc__") and _defers(other))
+    """Whether the other operand has operators that know only ndarrays, as a matrix or a masked array has."""
+    if isinstance(other, np.ndarray):  # Python gives a subclass's reflected operator the first turn
+        return any(getattr(type(other), name) is not getattr(np.ndarray, name) for name in _REFLECTED)
+    return not hasattr(type(other), "__array_ufunc__") and _defers(other)
 
 
 def _check_rebinding(scalar: Scalars) -> None:

@@ -58,8 +58,8 @@ def write_with_companions(a, b):
 @scene()
 def write_over_a_pending_value(a, b):
     c = a + b
-    d = c * 2
-    return lambda: c.__setitem__(..., d), c, d
+    d, other = c * 2, c - 1  # without another reader, `c` would only get a new formula
+    return lambda: c.__setitem__(..., d), c, d, other
 
 
 @scene()

@@ -50,6 +50,7 @@ def test_filling_through_a_mask_is_one_select(native):
     with gt.profile() as profile:
         y = x * 2
         y[x < 0] = 0
+        gt.synchronize(y)
     assert (profile.launches, profile.bytes_to_host) == (1, 0)
     assert_equal(y, np.maximum(sample(300) * 2, 0))
 

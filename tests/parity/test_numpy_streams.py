@@ -174,6 +174,16 @@ def test_the_drop_ins_generators_mark_what_kernels_draw(native):
     assert type(made[0][0]) is np.float64
 
 
+def test_the_drop_ins_functions_use_kernels_for_large_draws_alone(native):
+    theirs = np.random.RandomState(3)
+    drop_in.random.seed(3)
+    for args, kwargs in [((0, 1, N), {}), ((), {"size": (np.int64(N), 2)}), ((0, 1, 1), {})]:
+        with gt.profile() as profile:
+            got = drop_in.random.uniform(*args, **kwargs)
+        assert ("twist" in kernels_run(profile)) == (got.size > 1)
+        assert_same_bits(got, theirs.uniform(*args, **kwargs))
+
+
 def test_parameters_may_be_arrays(native):
     row, column = np.linspace(0.1, 3, 7, dtype="f4"), np.arange(301)[:, None]
     check(pair(), lambda g: g.normal(column, row))

@@ -1,5 +1,7 @@
 """Calls with another library's array in them, or with a keyword of a later NumPy."""
 
+import operator
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,3 +60,11 @@ def test_a_keyword_that_we_do_not_know_falls_back(monkeypatch):
     gt.config.fallback = "raise"
     with pytest.raises(TypeError, match="nonsense"):
         x.sum(nonsense=2)
+
+
+@pytest.mark.parametrize("operate", [operator.add, operator.mul, operator.truediv, operator.pow])
+def test_a_masked_array_on_the_right_has_its_turn_first(native, operate):
+    a, masked = np.arange(4.0), np.ma.array([0.0, 2, 0, 3], mask=[0, 1, 0, 0])
+    gt.config.fallback = "allow"
+    got, want = operate(gt.asarray(a), masked), operate(a, masked)
+    np.testing.assert_equal((got.data, got.mask), (want.data, want.mask))

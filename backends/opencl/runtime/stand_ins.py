@@ -24,7 +24,6 @@ _NAMES = """
     maximum minimum multiply not_equal positive right_shift rint sign signbit sqrt square trunc
 """
 _REAL = _MOVING | {UFUNCS[getattr(np, name)][0] for name in _NAMES.split()}
-_INTEGER = _REAL | {UFUNCS[each][0] for each in (np.floor_divide, np.remainder)}
 # A formula that has taken no longer than this in all is not worth even loading a kernel for.
 _WORTH_A_BUILD = 0.004
 
@@ -36,7 +35,9 @@ def _is_exact(loop: Loop, given: list[Any]) -> bool:
     # A float that an integer cannot hold is cast as the processor likes.
     if any(old.kind in "fc" and new.kind in "iu" for old, new in zip(given, loop.inputs, strict=True)):
         return False
-    return loop.op in (_MOVING if "c" in kinds else _REAL if "f" in kinds else _INTEGER)
+    if kinds <= set("biu"):
+        return loop.dtype.kind in "biu" and loop.op.name != "reciprocal"
+    return loop.op in (_MOVING if "c" in kinds else _REAL) or loop.op.name == "pick"
 
 
 def has_stand_in(structure: Structure) -> bool:

@@ -20,6 +20,7 @@ from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.dtypes import FLOAT32, FLOAT64
 from gputensor.dispatch.operands import own
+from gputensor.engine import savings, thrift
 from gputensor.engine.evaluate import fetch
 from gputensor.engine.layout import contiguous
 from gputensor.engine.route import runs_on_host
@@ -167,8 +168,9 @@ class Draw(NamedTuple):
     awkward: tuple[float, ...] = ()
 
 
-DRAWS: dict[type, dict[str, Draw]] = {
-    np.random.Generator: {
+#: By the name of each class, so that this module need not import `numpy.random`.
+DRAWS: dict[str, dict[str, Draw]] = {
+    "Generator": {
         "random": Draw(_random, 0),
         "uniform": Draw(partial(_uniform, False), 2, (0.3, 1.7)),
         "integers": Draw(_integers, 2),
@@ -177,7 +179,7 @@ DRAWS: dict[type, dict[str, Draw]] = {
         "standard_exponential": Draw(_standard_exponential, 0),
         "exponential": Draw(_exponential, 1, (1.7,)),
     },
-    np.random.RandomState: {
+    "RandomState": {
         "rand": Draw(_rand, None),
         "random": Draw(_random_sample, 0),
         "random_sample": Draw(_random_sample, 0),
@@ -185,10 +187,11 @@ DRAWS: dict[type, dict[str, Draw]] = {
         "randint": Draw(_randint, 2),
     },
 }
-_BIT_GENERATORS: dict[type, type] = {
-    np.random.Generator: np.random.PCG64,
-    np.random.RandomState: np.random.MT19937,
-}
+
+
+def _bit_generator(owner: type) -> Any:
+    """The class of bit generator whose stream the kernels make."""
+    return np.random.PCG64 if owner is np.random.Generator else np.random.MT19937
 
 
 def _shape_of(request: _Request) -> tuple[int, ...]:
@@ -216,7 +219,7 @@ def _with_layers(sampler: Sampler) -> Sampler:
 
 def _matches_numpy(owner: type, name: str, sampler: Sampler, home: Device | None, work: int) -> bool:
     """Compare a short stream with the installed NumPy's, which a release or a compiler may have changed."""
-    draw, bits = DRAWS[owner][name], _BIT_GENERATORS[owner](_CHECK_SEED)
+    draw, bits = DRAWS[owner.__name__][name], _bit_generator(owner)(_CHECK_SEED)
     generator, dtype = owner(bits), sampler.dtype
     args: tuple[Any, ...] = (_CHECK_SIZE,) if draw.size_place is None else draw.awkward
     kwargs: dict[str, Any] = {} if draw.size_place is None else {"size": _CHECK_SIZE}
@@ -247,6 +250,7 @@ def _in_kernels(owner: type, name: str, bits: Any, request: _Request, to: Destin
     sampler, count = request.sampler, math.prod(shape)
     kind = owner, sampler.method, sampler.unit_bits, sampler.dtype, sampler.sifts
     _asked[kind] += count
+    thrift.note_saving(count * (savings.REJECTING_DRAW if sampler.is_ziggurat else savings.DRAW))
     if _asked[kind] < _WORTH_COMPILING * config.min_device_size:
         raise Uncertain
     if runs_on_host((), count, to.home) or not to.computes_in(FLOAT64) or not _has_plain_parameters(request):
@@ -289,11 +293,11 @@ def draw_in_kernels(
     owner: type, name: str, bits: Any, args: tuple[Any, ...], kwargs: dict[str, Any], like: Any
 ) -> TensorBuffer | None:
     """What the method `name` of `owner(bits)` returns, on the device of `like`. None leaves it to NumPy."""
-    if type(bits) is not _BIT_GENERATORS[owner] or config.requires_grad:
+    if type(bits) is not _bit_generator(owner) or config.requires_grad:
         return None
     try:
         with np.errstate(all="ignore"):
-            request = DRAWS[owner][name].request(*args, **kwargs)
+            request = DRAWS[owner.__name__][name].request(*args, **kwargs)
         if request.out is not None and type(request.out) is not TensorBuffer:
             return None
         shape = _shape_of(request)

@@ -273,6 +273,18 @@ def case_a_subclass_of_ndarray():
     return (x + values).tag, x[1:].tag, type(x) is np.ndarray, values * 1, np.ndarray.sum(x).item()
 
 
+def case_not_implemented_is_returned_like_any_value():
+    class Shy:
+        def __eq__(self, other):
+            return NotImplemented
+
+        def __array_ufunc__(self, *args, **kwargs):
+            return NotImplemented
+
+    np.testing.assert_raises(TypeError, np.add, Shy(), 1)  # which hands the class to a library
+    return Shy() == 1, Shy().__array_ufunc__() is NotImplemented
+
+
 def case_pickled_functions():
     def work(x, table={"a": np.ones(2)}):  # noqa: B006, B008
         return type(x).__name__, x.__class__.__name__, sparse.csr_array(np.eye(2))[x, x], table["a"] * x

@@ -1,0 +1,1 @@
+cdef object joined(object parts, int rank, bint adds_axis)

@@ -1,0 +1,132 @@
+"""A drop-in program gets the device only as far as its work pays for that. Each run is a new process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+# It uses none of gputensor's public names, which would end thrift.
+PRELUDE = """
+import hashlib, os, sys
+import numpy as np
+
+def backends():
+    return sys.modules["gputensor.backends.discovery"].started() if "gputensor" in sys.modules else []
+
+def launches():
+    return sum(each.commands.launches for each in backends())
+
+def digest(*arrays):
+    return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).hexdigest()
+
+def earn():
+    x = np.ones(1 << 22)
+    while "gputensor" in sys.modules and not backends():
+        x = x * 1.0001 + 1
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(source, runner=True, **variables):
+        (script := tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(source))
+        chosen = ("GPUTENSOR_MIN_DEVICE_SIZE", "GPUTENSOR_FALLBACK", "GPUTENSOR_DEVICE")
+        environment = {name: value for name, value in os.environ.items() if name not in chosen} | variables
+        command = [sys.executable, *["-m", "gputensor"] * runner, script]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0 and not done.stderr, done.stderr
+        return done.stdout.split()
+
+    return run
+
+
+LITTLE = """
+    x = np.random.default_rng(0).random(200_000)
+    grid = np.outer(x[:500], x[:500]) + np.zeros((500, 500))
+    grid[grid > 0.5] = np.median(x)
+    grid[[1, 2]] = np.sort(np.sin(x))[:500]
+    print(digest(x.cumsum(), grid.std(0), np.fft.rfft(grid), np.histogram(x)[0], grid @ grid, x[x > 0.5]))
+"""
+
+
+def test_little_work_starts_no_driver_and_loads_few_functions(run):
+    report = 'print("pyopencl" in sys.modules, "gputensor.functions.everything" in sys.modules)'
+    assert run(f"{LITTLE}\n    {report}") == [*run(LITTLE, runner=False), "False", "False"]
+
+
+def test_work_that_waits_at_every_step_never_starts_it(run):
+    source = """
+        labels = np.arange(100_000) % 1000
+        total = sum(int(labels[labels == k % 1000].sum()) for k in range(3000))
+        print(total, len(backends()))
+    """
+    assert run(source) == [str(3 * 100 * 499_500), "0"]
+
+
+@pytest.mark.parametrize(
+    ("first", "variables"),
+    [("import gputensor; gputensor.synchronize()", {}), ("pass", {"GPUTENSOR_MIN_DEVICE_SIZE": "65536"})],
+    ids=["a public name", "a threshold"],
+)
+def test_asking_for_the_device_ends_it(run, first, variables):
+    source = f"{first}\nprint((np.ones(1 << 17) * 2).sum(), launches() > 0)"
+    assert run(source, **variables) == ["262144.0", "True"]
+
+
+GRID = """
+    a = np.random.default_rng(0).random((200, 200))
+    for step in range(2500):
+        change = -4 * a
+        for shift in (1, -1):
+            change += np.roll(a, shift, 0)
+            change += np.roll(a, shift, 1)
+        a += 0.1 * change + 0.001 * a * (1 - a)
+    print(digest(a))
+"""
+
+
+def test_a_small_grid_earns_its_kernels_and_keeps_numpys_bits(run, tmp_path):
+    source = f"{GRID}\n    print(launches(), step)"
+    cold, warm = (run(source, GPUTENSOR_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
+    assert cold == warm and cold[:1] == run(GRID, runner=False)
+    assert 0 < int(cold[1]) < 2 * 2500  # its eleven operations and five writes are one or two launches
+
+
+def test_inexact_work_gives_the_same_bits_cold_and_warm(run, tmp_path):
+    source = """
+        x, totals = np.linspace(0, 1, 1 << 20), []
+        for _ in range(250):
+            x = np.sin(x) + 0.1
+            totals.append(x.sum())
+        print(digest(x, np.array(totals)), launches() > 0)
+    """
+    cold, warm = (run(source, GPUTENSOR_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
+    assert cold == warm and cold[1] == "True"
+
+
+def test_on_a_cpu_what_runs_once_compiles_nothing(run, native):
+    source = """
+        earn()
+        x = np.random.default_rng(0).random(300_000)
+        print(digest(np.sort(x), np.exp(x), x.cumsum(), np.fft.rfft(x), (x * 3 - 1) / (x + 2), x.argsort()))
+        print(sum(each.works_in_place and len(each._programs._built) > 2 for each in backends()))
+    """
+    got, want = run(source), run(source, runner=False)
+    assert got == want if native._backend.works_in_place else got[1] == "0"
+
+
+def test_a_fork_and_an_exit_during_a_build(run, tmp_path):
+    source = """
+        earn()
+        x = np.ones(1 << 22)
+        for k in range(4):
+            x = x * 2 - abs(x) + 1
+            x[0] += 0
+        if not (child := os.fork()):
+            os._exit(int((x * 2).max()))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), x[-1])
+    """
+    quiet = {"PYTHONWARNINGS": "ignore::DeprecationWarning"}  # of a fork beside the driver's threads
+    assert run(source, GPUTENSOR_CACHE_DIR=str(tmp_path / "cache"), **quiet) == ["10", "5.0"]
