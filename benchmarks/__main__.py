@@ -6,14 +6,25 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gputensor as gt
 from benchmarks import report
 
 folder = Path("build/benchmarks")
 folder.mkdir(parents=True, exist_ok=True)
-for name in report.PARTS:
+unneeded = "small" if gt.default_device().kind == "gpu" else "everyday_programs"
+for name, (module, *arguments) in report.PARTS.items():
+    if name == unneeded:
+        continue
     # With empty caches, a first call pays for compiling, as on a new machine.
     with tempfile.TemporaryDirectory() as cache:
         empty = {"GPUTENSOR_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache}
-        command = [sys.executable, "-m", f"benchmarks.{name}", "--json", str(folder / f"{name}.json")]
+        command = [
+            sys.executable,
+            "-m",
+            f"benchmarks.{module}",
+            *arguments,
+            "--json",
+            f"{folder / name}.json",
+        ]
         subprocess.run(command, env=os.environ | empty, check=True)
 report.write(folder)

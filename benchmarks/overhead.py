@@ -1,4 +1,4 @@
-"""Times what is not a kernel: Python's cost for an operation and a launch, and transfers."""
+"""Times what is not a kernel: the host's cost for an operation and a launch, and transfers."""
 
 import argparse
 import json
@@ -13,9 +13,6 @@ import pyopencl as cl
 
 import gputensor as gt
 from benchmarks.libraries import PEERS, Gputensor, Library
-
-# Each is timed on small arrays in host memory, beside NumPy.
-SMALL = ["a + a", "a * 2", "np.exp(a)", "a[3]", "a[3] = 1", "a[1:]", "a.sum()", "a @ a", "np.where(a, a, 0)"]
 
 
 def microseconds(statement: str, **names: Any) -> float:
@@ -55,7 +52,7 @@ def rate(copy: Callable[[], Any], nbytes: int) -> float:
 
 
 def transfers(size: int) -> dict[str, list[float]]:
-    """GB/s through `gt.asarray` and `np.asarray`, and by one OpenCL copy from or to pageable memory."""
+    """GB/s through `gt.asarray` and `download`, and by one OpenCL copy from or to pageable memory."""
     a = np.arange(size, dtype=np.int32)
     x, queue = gt.asarray(a), gt.default_device()._backend.queue
     raw = gt.asarray(a).buffer
@@ -73,10 +70,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="write the measurements here")
     options = parser.parse_args()
     gpu = gt.default_device().kind == "gpu"
-    a = np.ones(16)
     ours, theirs = on_device(Gputensor()), on_device(PEERS["cupy" if gpu else "numpy"]())
     record = {
-        "small": {each: [microseconds(each, np=np, a=x) for x in (gt.asarray(a), a)] for each in SMALL},
         "device": {name: [ours[name], theirs[name]] for name in ours},
         "break_even": break_even(),
         "transfers": transfers(1 << (27 if gpu else 23)),

@@ -10,7 +10,14 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-PARTS = ("kernels", "whole_programs", "overhead")
+#: The name of each file of measurements, and the module and arguments that make it.
+PARTS = {
+    "kernels": ["kernels"],
+    "whole_programs": ["whole_programs"],
+    "everyday_programs": ["whole_programs", "--scale", "4"],
+    "overhead": ["overhead"],
+    "small": ["small"],
+}
 DOCS = Path(__file__).parent.parent / "docs"
 _NAMES = {"numpy": "NumPy", "cupy": "CuPy", "torch": "PyTorch", "jax": "JAX"}
 
@@ -101,8 +108,31 @@ def _programs(run: dict[str, Any], peer: str) -> list[str]:
     ]
 
 
-def _pairs(head: list[str], rows: dict[str, list[float]], form: str = "{}") -> str:
-    return _table(head, ([form.format(name), *map(_number, pair)] for name, pair in rows.items()))
+def _everyday(run: dict[str, Any]) -> list[str]:
+    """The programs at a size at which a GPU waits for the host."""
+    keys = ("ms", "peer_ms", "launches", "host_us_per_launch")
+    rows = (
+        [row["name"], _times(row.get("ratio")), *(_number(row.get(key)) for key in keys)]
+        for row in run["rows"]
+    )
+    _, count, mean, *_ = _summary("", run["rows"])
+    return [
+        f"At scale {run['scale']}, the geometric mean over the {count} that CuPy runs is **{mean}**.",
+        _table(["Program", "Speed-up", "Ours, ms", "CuPy", "Launches", "Host's µs for each"], rows),
+    ]
+
+
+def _small(run: dict[str, dict[str, list[float]]]) -> str:
+    rows = []
+    for group, times in run.items():
+        ratios = sorted((theirs / ours, name) for name, (ours, theirs) in times.items())
+        slowest = ", ".join(f"`{name}` {_times(ratio)}" for ratio, name in ratios[:4])
+        rows.append([*_summary(group, [{"ratio": ratio} for ratio, _ in ratios])[:3], slowest])
+    return _table(["On 16 elements, beside NumPy", "Statements", "Geometric mean", "The slowest"], rows)
+
+
+def _pairs(head: list[str], rows: dict[str, list[float]]) -> str:
+    return _table(head, ([name, *map(_number, pair)] for name, pair in rows.items()))
 
 
 def speed_ups(head: list[str], rows: dict[str, tuple[float, float]]) -> str:
@@ -160,7 +190,8 @@ def _plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
 
 
 def write(folder: Path) -> None:
-    kernels, programs, overhead = (json.loads((folder / f"{name}.json").read_text()) for name in PARTS)
+    found = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
+    kernels, programs, overhead = found["kernels"], found["whole_programs"], found["overhead"]
     peers = [name for name in _NAMES if any(name in row["peers"] for row in kernels["rows"])]
     kind, peer = ("cpu", "NumPy") if peers == ["numpy"] else ("gpu", "CuPy")
     timed = [row for row in programs["rows"] + kernels["rows"] if "ratio" in row]
@@ -170,11 +201,12 @@ def write(folder: Path) -> None:
         f"![The speed-up of each program and row](performance-{kind}.png)",
         "### Whole programs",
         *_programs(programs, peer),
+        *(_everyday(found["everyday_programs"]) if kind == "gpu" else ()),
         "### Kernels",
         *_kernels(kernels, peers),
         "### Overhead and transfers",
         _pairs(["The smallest array that is sent to the device", "Ours, µs", peer], overhead["device"]),
-        _pairs(["16 elements, in host memory", "Ours, µs", "NumPy"], overhead["small"], "`{}`"),
+        *([_small(found["small"])] if kind == "cpu" else ()),
         _pairs(["Transfer", "Ours, GB/s", "One pageable copy"], overhead["transfers"]),
     ]
     if "break_even" in overhead:

@@ -20,7 +20,7 @@ from gputensor.engine.plan import Launch, Slot
 
 cdef enum:
     # Past this many keys a launcher starts afresh.
-    MAX_PLANS = 1024
+    MAX_PLANS = 4096
 
 
 cdef int describe(object value, list key, list views) except -1:

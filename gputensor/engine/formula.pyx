@@ -22,8 +22,8 @@ from gputensor.engine.layout cimport as_shape_layout, packed
 LOAD, SCALAR, APPLY, POSITION, GATHER, REDUCE = range(6)
 NARROW_LIMIT = NARROW
 
-# Far more formulas than any loop body has. Past this the table starts afresh.
-cdef Py_ssize_t MAX_STRUCTURES = 4096
+# Enough for a loop over the rows of a matrix, whose shapes change in each round. Past this it starts afresh.
+cdef Py_ssize_t MAX_STRUCTURES = 32768
 # A key holds addresses. Each structure refers to the objects at those, so none is reused while it is here.
 cdef dict structures = {}
 

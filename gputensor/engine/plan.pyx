@@ -43,8 +43,8 @@ cdef struct Blank:
     int unit
     Source source
 
-# Far more plans than any loop body has. Past this a back end's table starts afresh.
-cdef Py_ssize_t MAX_PLANS = 2048
+# Enough for a loop whose shapes change in each round. Past this a back end's table starts afresh.
+cdef Py_ssize_t MAX_PLANS = 16384
 
 
 @cython.final

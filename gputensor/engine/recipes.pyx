@@ -42,7 +42,7 @@ from gputensor.engine import graph
 
 cdef enum:
     # A function has this many recipes at most. Past that it starts afresh.
-    MAX_RECIPES = 512
+    MAX_RECIPES = 4096
     # A call with more arrays than this, or a trace with more steps, is not worth keeping.
     MAX_OPERANDS = 32
     MAX_STEPS = 256

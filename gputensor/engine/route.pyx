@@ -28,8 +28,8 @@ from gputensor.core.origins import caller_level
 from gputensor.engine import recording
 
 cdef enum:
-    # On a CPU, BLAS multiplies a matrix in the cache by a vector as fast as a kernel does, with no launch.
-    BLAS_ADVANTAGE = 64
+    # A threshold under this says that the user wants kernels, whatever they cost.
+    LEAST_FOR_BLAS = 1024
     # Work on lent memory must be this many times the least large work to repay its own upload.
     WORTH_AN_UPLOAD = 16
     # After this many large operations have found one array lent, it is no passing loan.
@@ -169,10 +169,13 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
 
 
 cdef bint leaves_to_blas(View a, View b) except -1:
-    """Whether a product of a matrix and a vector counts as small work, and both are in host memory now."""
+    """Whether a product of a matrix and a vector counts as small work, and both are in host memory now.
+
+    On a CPU, BLAS runs that at the memory's speed, as a kernel would, and needs no launch.
+    """
     if a.storage.state == PENDING or b.storage.state == PENDING or a.storage.tape or b.storage.tape:
         return False
-    if max(a.layout.size, b.layout.size) // BLAS_ADVANTAGE >= threshold():
+    if settings.min_device_size < LEAST_FOR_BLAS or recordings:
         return False
     cdef Backend backend = a.storage.backend or b.storage.backend
     if backend is None:

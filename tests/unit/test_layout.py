@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import shapes, strided_arrays
 
-from gputensor.backends.opencl.codegen.addressing import magic_for
 from gputensor.engine import layout as layouts
 from gputensor.engine.layout import may_repeat
 from gputensor.engine.overlap import overlaps
+from gputensor.engine.patterns import magic_for
 from gputensor.engine.storage import View, adopt
 
 many = settings(max_examples=300)

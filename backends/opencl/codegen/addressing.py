@@ -6,60 +6,10 @@ which is part of the kernel's structure; lengths and strides are arguments.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from gputensor.engine.aliases import Shape
-from gputensor.engine.layout import Layout, collapse
+from gputensor.engine.patterns import CONSTANT, STRIDED, UNIT, Pattern
 
 Groups = tuple[tuple[int, ...], ...]
-
-# What one step of the coordinate does to the address, along the last group's fastest axis.
-CONSTANT, UNIT, STRIDED = "constant", "unit", "strided"
-
-
-class Mode(NamedTuple):
-    #: Whether the address is a multiple of the flat coordinate, so that it needs no division.
-    linear: bool
-    step: str
-
-
-class Pattern(NamedTuple):
-    """The structure of an access: each group's collapsed rank, and each operand's mode in each group."""
-
-    ranks: tuple[int, ...]
-    modes: tuple[tuple[Mode, ...], ...]
-
-
-def magic_for(divisor: int) -> tuple[int, int]:
-    """The multiplier, as a signed int, and the shift that divide by `divisor` (Granlund and Montgomery)."""
-    shift = (divisor - 1).bit_length()
-    multiplier = ((1 << 32) * ((1 << shift) - divisor) // divisor + 1) & 0xFFFFFFFF
-    return multiplier - (multiplier >> 31 << 32), shift
-
-
-def analyse(shape: Shape, layouts: Sequence[Layout], groups: Groups) -> tuple[Pattern, list[int]]:
-    """The pattern of these layouts, and the values of `Addressing.parameters` for it."""
-    ranks, modes, values = [], [[] for _ in layouts], []  # type: list[int], list[list[Mode]], list[int]
-    length = 1
-    for number, axes in enumerate(groups):
-        last = number == len(groups) - 1
-        lengths, strides = collapse(
-            tuple(shape[a] for a in axes), [tuple(x.strides[a] for a in axes) for x in layouts]
-        )
-        ranks.append(max(len(lengths), 1))
-        for inner in lengths[1:]:
-            values += [inner, *magic_for(max(inner, 1))]
-        for operand, own in zip(modes, strides, strict=True):
-            linear = len(collapse(lengths, [own])[0]) <= 1
-            # A group of one element takes the commonest mode, so that it needs no kernel of its own.
-            fastest = own[-1] if own else 1
-            step = {0: CONSTANT, 1: UNIT}.get(fastest, STRIDED) if last else STRIDED
-            operand.append(Mode(linear, step))
-            values += [*(() if linear else own[:-1]), *([fastest] if step == STRIDED else [])]
-        length = 1
-        for each in lengths:
-            length *= each
-    return Pattern(tuple(ranks), tuple(map(tuple, modes))), [*values, length]
 
 
 class Addressing:

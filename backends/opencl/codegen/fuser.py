@@ -5,10 +5,10 @@ This is the only place that assembles source, and it assembles it from structure
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
-from gputensor.backends.opencl.codegen.addressing import Addressing, Groups, Pattern, analyse
+from gputensor.backends.opencl.codegen.addressing import Addressing, Groups
 from gputensor.backends.opencl.codegen.functions import cast_function, loop_function
 from gputensor.backends.opencl.codegen.source import Parts, memory_type, type_name, type_parts
 from gputensor.core.dtypes import INT64, DType
@@ -16,6 +16,7 @@ from gputensor.engine import formula as kinds
 from gputensor.engine.aliases import FormulaStep
 from gputensor.engine.formula import Formula, Structure, step_arguments, step_dtype
 from gputensor.engine.layout import Layout
+from gputensor.engine.patterns import Pattern, analyse
 from gputensor.engine.plan import Slot, filled
 from gputensor.engine.storage import View
 
@@ -38,27 +39,32 @@ class Reader:
 
     def __init__(self, structure: Structure, groups: Groups, width: int = 1, name: str = "IN") -> None:
         pattern, self.sizes = analyse(structure.shape, structure.layouts, groups)
-        #: How many elements each group has.
-        self.lengths = tuple(math.prod(structure.shape[axis] for axis in axes) for axes in groups)
+        self._shape, self._groups = structure.shape, groups
         self.parts = _reader_parts(name, structure.steps, structure.results, pattern, width)
-        self._stored = [step[2] for step in structure.steps if step[0] in (kinds.LOAD, kinds.GATHER)]
-        self._leaves = range(len(structure.layouts))
-        self._scalars = range(sum(step[0] == kinds.SCALAR for step in structure.steps))
-        self._own_slots = self.slots()
+        self._steps, self._leaves = structure.steps, range(len(structure.layouts))
+
+    @cached_property
+    def lengths(self) -> tuple[int, ...]:
+        """How many elements each group has."""
+        return tuple(math.prod(self._shape[axis] for axis in axes) for axes in self._groups)
 
     def slots(self, operand: int = 0, leaves: Sequence[int] | None = None) -> list[Any]:
         """A plan's arguments for `IN_PARAMS`, from one of its formulas. `leaves` are their places in that."""
-        leaves = self._leaves if leaves is None else leaves
-        return [
-            *[Slot.leaf_buffer(operand, leaves[k]) for k in self._stored],
-            *[Slot.leaf_offset(operand, leaf) for leaf in leaves],
-            *[Slot.scalar(operand, number) for number in self._scalars],
-            *self.sizes,
-        ]
+        return [*_slots(self._steps, operand, self._leaves if leaves is None else tuple(leaves)), *self.sizes]
 
     def args(self, formula: Formula) -> list[Any]:
         """The launch arguments for `IN_PARAMS`."""
-        return filled(self._own_slots, formula)
+        return filled(self.slots(), formula)
+
+
+@lru_cache(_CACHE_SIZE)
+def _slots(steps: tuple[FormulaStep, ...], operand: int, leaves: Sequence[int]) -> tuple[Slot, ...]:
+    stored = [step[2] for step in steps if step[0] in (kinds.LOAD, kinds.GATHER)]
+    return (
+        *[Slot.leaf_buffer(operand, leaves[k]) for k in stored],
+        *[Slot.leaf_offset(operand, leaf) for leaf in leaves],
+        *[Slot.scalar(operand, number) for number in range(sum(step[0] == kinds.SCALAR for step in steps))],
+    )
 
 
 class Writer:

@@ -24,7 +24,7 @@ from gputensor.engine.plan import Launch, Plan, Slot
 from gputensor.engine.queue import Kernel
 from gputensor.engine.storage import View
 
-_CACHE_SIZE = 1024
+_CACHE_SIZE = 4096
 # Sixteen bytes that are only moved, never computed with.
 _WORD = np.dtype(np.complex128)
 

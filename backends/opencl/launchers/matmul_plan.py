@@ -25,8 +25,10 @@ _CPU_TASK = 1 << 17
 _CPU_VECTOR_BYTES = 64
 _CPU_STRIP = 6
 # BLAS is tuned to each processor, but it has to wait for the queue, and its threads spin after each call
-# and take the cores from the kernels that follow. So it gets only long sides, and this many multiplications.
-_BLAS_SIDE = 64
+# and take the cores from the kernels that follow. A product with a short side is a small share of its
+# program's work. So BLAS gets only long sides, and this many multiplications.
+_BLAS_SIDE = 384
+_BLAS_COMPLEX_SIDE = 64
 _BLAS_WORK = 1 << 26
 _BLAS_COMPLEX_WORK = 1 << 21
 # It also gets a few vectors times a matrix with sides this long.
@@ -201,7 +203,7 @@ def prefers_blas(traits: Traits, sizes: Sizes, dtype: DType) -> bool:
         return False
     _, rows, columns, inner = sizes
     shortest, middle, _ = sorted((rows, columns, inner))
-    if shortest >= _BLAS_SIDE:
+    if shortest >= (_BLAS_COMPLEX_SIDE if dtype.kind == "c" else _BLAS_SIDE):
         return rows * columns * inner >= (_BLAS_COMPLEX_WORK if dtype.kind == "c" else _BLAS_WORK)
     return shortest > STREAMED_ROWS and middle >= _BLAS_PANEL
 

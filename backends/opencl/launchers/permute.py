@@ -162,6 +162,8 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     traits, shape, layouts, target = backend.traits, structure.shape, structure.layouts, targets[0][1]
     if target.size < _MIN_SIZE:
         return None
+    if target.order is None and all(each.order is None and each.strides[-1] == 1 for each in layouts):
+        return None  # as nearly always, and a loop whose shapes change asks in each round
     loads = [(number, step[1], step[2]) for number, step in enumerate(structure.steps) if step[0] == LOAD]
     # The leaf that covers most memory has the first say.
     loads.sort(key=lambda load: (layouts[load[2]].low - layouts[load[2]].high) * load[1].itemsize)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from gputensor.backends.opencl.codegen.addressing import Groups, magic_for
+from gputensor.backends.opencl.codegen.addressing import Groups
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.codegen.source import element_type, read, type_defines
 from gputensor.backends.opencl.launchers.elementwise import Targets
@@ -15,6 +15,7 @@ from gputensor.core.rounding import ceil_div, power_below
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.engine.binding import planned
 from gputensor.engine.formula import NARROW_LIMIT, Formula, Structure
+from gputensor.engine.patterns import magic_for
 from gputensor.engine.storage import View
 
 
