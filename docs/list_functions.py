@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.testing import overrides
 
-import gputensor.functions  # noqa: F401 (which fills the registry)
+import gputensor.functions.everything  # noqa: F401 (which fills the registry)
 from gputensor.core.ops import UFUNCS
 from gputensor.dispatch.registry import UFUNC_METHODS
 from gputensor.engine.calls import FUNCTIONS

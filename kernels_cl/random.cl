@@ -3,7 +3,7 @@
 // The bits are Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as
 // 1, 2, 3" (2011), which turns a 128-bit counter and a 64-bit key into a block of 128 bits. A draw uses the
 // counters from (`low`, `high`) on: `low` counts blocks, and a rejected attempt is retried at the next `high`.
-// `functions/philox.py` and `functions/samplers.py` have the same algorithms in NumPy.
+// `philox.py` and `samplers.py` in `functions/random/` have the same algorithms in NumPy.
 
 #define LONGS VECTOR(ulong)
 #define WORDS VECTOR(CAT(u, SIGNED))
