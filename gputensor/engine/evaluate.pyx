@@ -28,7 +28,7 @@ from gputensor.engine.storage cimport (
     pin,
     recordings,
 )
-from gputensor.engine.trace cimport spoil_trace
+from gputensor.engine.trace cimport is_tracing, spoil_trace, traced
 
 import numpy as np
 
@@ -216,6 +216,14 @@ cpdef compute(TensorStorage storage):
     """Compute a storage, if it is pending. Needs the lock."""
     if storage.state == PENDING:
         compute_together([storage])
+
+
+def compute_now(View view not None):
+    """Have a view's values stored, and not fused into what reads them. It does not wait for them."""
+    if is_tracing():
+        return traced(compute_now, (view,))
+    with engine_lock:
+        compute(view.storage)
 
 
 cpdef compute_all(list storages):

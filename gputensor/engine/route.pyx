@@ -7,8 +7,8 @@ unless `savings` or its function knows better. Work under `min_device_size` is s
 1. It writes to memory that is held on the host: the host.
 2. Every operand is in host memory, and the work is small, or none of them is free to leave: the host. But a
    GPU takes very large work on lent memory, with a copy of that.
-3. Some operand is on a device, the work is under a quarter of that size, and there has been enough small work
-   there to pay for bringing the operands back (see `residence`): the host.
+3. Some operand is on a device, the work is under a quarter of that size (on a GPU, 1/32), and there has been
+   enough small work there to pay for bringing the operands back (see `residence`): the host.
 4. It needs float64, which the device lacks: the host, with copies of the operands that are on the device.
 5. Otherwise the device that the operands belong to.
 
@@ -30,6 +30,8 @@ from gputensor.engine import recording
 cdef enum:
     # A threshold under this says that the user wants kernels, whatever they cost.
     LEAST_FOR_BLAS = 1024
+    # A GPU launches faster than a CPU, and leaving it takes a transfer, so it keeps this much smaller work.
+    STAYS_APART = 8
     # Work on lent memory must be this many times the least large work to repay its own upload.
     WORTH_AN_UPLOAD = 16
     # After this many large operations have found one array lent, it is no passing loan.
@@ -158,7 +160,8 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
             return host_backend()
     elif backend.is_recorded_host and resolve(home).kind != "host":
         backend = resolve(home)._backend
-    if is_large or (work >= settings.medium_size and settings.host_below <= settings.min_device_size):
+    cdef Py_ssize_t least_to_stay = -(-settings.medium_size // (1 if backend.works_in_place else STAYS_APART))
+    if is_large or (work >= least_to_stay and settings.host_below <= settings.min_device_size):
         backend.small_streak = 0
     elif brings_to_host(operands):
         return host_backend()

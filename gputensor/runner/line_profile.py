@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from gputensor.core.profiling import Profile, Timing, active_profiles, recording
-from gputensor.engine import gates
+from gputensor.engine import gates, hooks, thrift
 from gputensor.engine.boundary import find_tag
 from gputensor.engine.marks import activity
 from gputensor.runner.verdict import Activity, Line, Verdict
@@ -151,6 +151,8 @@ class LineProfile(Profile):
 def printed_profile(folder: str) -> Iterator[None]:
     """Profile this thread within the block, and print the table to stderr however it ends."""
     profile, process, before = LineProfile(folder), os.getpid(), sys.gettrace()
+    hooks.load_functions()
+    thrift.end()  # or a short program would show nothing of what the device can do for it
     with recording(profile):
         gates.observe(profile._on_crossing)
         sys.settrace(profile._on_call)

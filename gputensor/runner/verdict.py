@@ -22,7 +22,8 @@ class Activity(Enum):
     )
     COMPILING = (
         "in compiling",
-        "Run the program again. Kernels are kept on disk, so that only starting the driver takes time then.",
+        "Run the program again, since kernels are kept on disk. Without --profile, little work starts no "
+        "driver.",
     )
     FALLBACKS = (
         "in fallbacks",

@@ -91,3 +91,18 @@ def test_even_bins_are_counted_in_one_pass(native):
     edges = np.linspace(-3, 3, 50)
     profile = assert_same_as_numpy(lambda x: np.histogram(x * 2, edges), sample(3000))
     assert kernels_run(profile) - {"add_tables", "map"} == {"count_bins"}
+
+
+@pytest.mark.parametrize("key", [np.s_[:, np.arange(40)[::-1]], np.s_[:, np.arange(60).reshape(3, 20) % 50]])
+def test_long_columns_are_read_along_the_table_and_then_transposed(cl_device, key):
+    a = sample((300, 50))
+    x = put(a)
+    for _ in range(4):  # the later ones by a recipe
+        with gt.profile() as profile:
+            picked = x[put(key)]
+            gt.synchronize(picked)
+        assert_equal(picked, a[key])
+        assert picked.strides == a[key].strides
+    assert any(name.startswith("permute") for name in profile._calls)
+    gradient = gt.grad(lambda x: x[key].sum())(x)
+    assert_equal(gradient, np.tile(np.bincount(key[1].ravel(), minlength=50).astype("f"), (300, 1)))

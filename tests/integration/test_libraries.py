@@ -124,6 +124,16 @@ def test_pandas(name):
     pd.testing.assert_frame_equal(pd.DataFrame(got), pd.DataFrame(want))
 
 
+@pytest.mark.parametrize("make", [pd.Series, pd.Index, pd.DataFrame, lambda x: pd.DataFrame({"a": x})])
+def test_pandas_shares_our_memory_only_where_it_would_an_ndarrays(make):
+    outcomes = []
+    for x in (put(np.zeros(3)), np.zeros(3)):
+        made = make(x)
+        x[0] = 1
+        outcomes.append(np.asarray(made).tolist())
+    assert outcomes[0] == outcomes[1]
+
+
 PICTURES = {
     "RGBA": PIXELS,
     "RGB": PIXELS[..., :3],

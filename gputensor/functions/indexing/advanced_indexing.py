@@ -8,8 +8,8 @@ import numpy as np
 
 from gputensor.core.dtypes import BOOL
 from gputensor.dispatch.operands import ArrayLike, own, scalar_if_0d, warn_if_discarding
+from gputensor.engine import evaluate, graph, placement
 from gputensor.engine import layout as layouts
-from gputensor.engine import placement
 from gputensor.engine.aliases import Shape
 from gputensor.engine.indexing import basic_view
 from gputensor.engine.layout import contiguous, describe, may_repeat
@@ -32,6 +32,10 @@ from gputensor.tensor.buffer import TensorBuffer
 Key = tuple[Any, ...]
 
 _EVERYTHING = slice(None)
+
+# A walk down this many rows has left the first out of the cache before it comes back for the next column.
+_LONG_COLUMN = 256
+_CACHE_LINE = 64
 
 
 class _Steps(NamedTuple):
@@ -196,6 +200,16 @@ def pick_of(table: View, key: Key) -> Pick:
     return Pick(parsed.view, [Index(placement.borrow(np.array(0)), 1, 0)], ())
 
 
+def _picks_columns(pick: Pick) -> bool:
+    """Whether it takes many long columns, so that in the result's order each read wastes a cache line."""
+    rest, itemsize = pick.rest.layout, pick.rest.dtype.itemsize
+    if rest.size < _LONG_COLUMN or math.prod(pick.index_shape) * itemsize < _CACHE_LINE:
+        return False
+    step = min(abs(stride) for length, stride in zip(rest.shape, rest.strides, strict=True) if length > 1)
+    is_across = min(abs(index.stride) for index in pick.indices) * itemsize < _CACHE_LINE <= step * itemsize
+    return is_across and pick.rest.storage.backend is not None
+
+
 def _read_in_order(parsed: _Parsed) -> View:
     """The picked elements, stored as NumPy stores them.
 
@@ -219,7 +233,14 @@ def _read_in_order(parsed: _Parsed) -> View:
             for index in pick.indices
         ]
         pick = pick._replace(indices=indices, index_shape=tuple(pick.index_shape[axis] for axis in outer))
-    values = pick._replace(rest=rest.transpose(inner), place=0).read()
+    pick = pick._replace(rest=rest.transpose(inner), place=0)
+    if not _picks_columns(pick):
+        values = pick.read()
+    else:  # read along the table's own memory, and then transpose that by tiles
+        rank, along = len(pick.index_shape), own(pick._replace(place=len(inner)).read())
+        evaluate.compute_now(along._view)
+        moved = along._view.transpose((*range(len(inner), len(inner) + rank), *range(len(inner))))
+        values = graph.copy(moved, order=None)
     return values.transpose(tuple(map(stored.index, range(len(stored)))))
 
 

@@ -53,6 +53,10 @@ def _convert_scalars_too(objects: Any, **options: Any) -> Any:
 
 for _module, _name in _HELPERS:
     convert_arguments(_module, _name)
+# From pandas 3 on, a Series or an Index copies an ndarray. It would share what it does not know for one.
+if int(pd.__version__.partition(".")[0]) >= 3:
+    convert_arguments(common, "maybe_iterable_to_list")
+    convert_arguments(pd.Index, "_maybe_copy_array_input")
 lib.maybe_convert_objects = _convert_scalars_too
 # Otherwise it and we would each leave a ufunc such as `np.maximum(series, x)` to the other.
 pd.Series._HANDLED_TYPES += (TensorBuffer,)
