@@ -26,7 +26,7 @@ cpdef tuple magic_for(object divisor):
     return <int>multiplier, shift
 
 
-def analyse(tuple shape not None, layouts, tuple groups not None):
+def analyse(shape, layouts, groups):
     """The pattern of these layouts, and the values of its parameters."""
     cdef Py_ssize_t lengths[MAX_AXES]
     # For each merged axis, the fastest of those that it was made from.

@@ -38,7 +38,7 @@ def dividing_by_zero(x):
 
 def training(x):
     x.optimiser.zero_grad()
-    nn.relu(nn.linear(x.m, x.w)).sum().backward()
+    nn.relu(x.m @ x.w).sum().backward()  # `nn.linear` would reach a leak in NumPy 2.5's own `dot`
     x.optimiser.step()
 
 

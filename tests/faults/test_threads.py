@@ -73,7 +73,7 @@ def test_no_wait_for_the_device_holds_the_lock(cl_device, monkeypatch):
     np.asarray(x + 1)
     if backend.works_in_place:
         gt.synchronize(np.sort(x), large @ large.T)
-    gt.config.min_device_size = 100
+    gt.config.min_device_size = 1000
     for small_work in (lambda: x[0, 0] + 1, lambda: y.__setitem__((0, 0), 1), few.cumsum):
         backend.small_streak = 10**6
         small_work()
