@@ -247,6 +247,7 @@ cdef object cross(object function, tuple args, dict kwargs):
         if PyCFunction_Check(function) and PyCFunction_GET_SELF(function) != NULL:
             holder = <object>PyCFunction_GET_SELF(function)
         way_of(holder if PyType_Check(holder) else type(holder), AS_ARGUMENT, holder)
+        holder = None  # `ndarray.resize` counts the references to its array
     watching = observer
     try:
         args = tuple([passage.lower(each, 0) for each in args])

@@ -253,7 +253,7 @@ def array(*args):
         return astype(source, source.kind if len(args) == 1 or args[1] is None else args[1])
     if not 1 <= len(args) <= 2 or (type(args[0]) is not list and type(args[0]) is not tuple) or recordings:
         return None
-    if len(args[0]) >= settings.min_device_size and not is_ours(args[0][0]):
+    if len(args[0]) >= settings.min_device_size and not (args[0] and is_ours(args[0][0])):
         return None
     if dtype_code(args[-1] if len(args) == 2 else None, 0) == UNSUPPORTED:
         return None

@@ -214,3 +214,7 @@ def test_a_labelled_or_tracked_array_keeps_our_pickle(any_size):
     labelled.label, tracked.requires_grad = "bias", True
     labelled, tracked = pickle.loads(pickle.dumps((labelled, tracked)))
     assert labelled.label == "bias" and tracked.requires_grad
+
+
+def test_an_empty_list_with_every_size_on_the_device(native):
+    assert gt.numpy.array([]).shape == gt.array(()).shape == (0,)

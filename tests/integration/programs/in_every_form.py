@@ -285,6 +285,12 @@ def case_not_implemented_is_returned_like_any_value():
     return Shy() == 1, Shy().__array_ufunc__() is NotImplemented
 
 
+def case_an_ndarray_can_be_resized():
+    records = np.zeros(3, "u4,f4")
+    records.resize(5)
+    return records
+
+
 def case_pickled_functions():
     def work(x, table={"a": np.ones(2)}):  # noqa: B006, B008
         return type(x).__name__, x.__class__.__name__, sparse.csr_array(np.eye(2))[x, x], table["a"] * x
