@@ -288,7 +288,7 @@ def case_not_implemented_is_returned_like_any_value():
 def case_an_ndarray_can_be_resized():
     records = np.zeros(3, "u4,f4")
     records.resize(5)
-    return records
+    return records.tolist()
 
 
 def case_pickled_functions():
