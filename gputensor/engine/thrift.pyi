@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from gputensor.backends.base import Backend
 
+@disjoint_base
 class Account: ...
 
 def note_saving(saving: float) -> None: ...
