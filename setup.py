@@ -29,8 +29,8 @@ DIRECTIVES = {
 # CFLAGS come before these flags, so a choice of optimisation or of symbols there must not be overridden.
 CHOSEN = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
 DEFAULTS = [flag for flag in ("-O2", "-g0") if flag[:2] not in CHOSEN]
-# The engine reads one value's bytes as several types.
-FLAGS = [] if sys.platform == "win32" else ["-fno-strict-aliasing", *DEFAULTS]
+# The engine reads one value's bytes as several types. At -O2, GCC would leave its loops of casts scalar.
+FLAGS = [] if sys.platform == "win32" else ["-fno-strict-aliasing", "-ftree-vectorize", *DEFAULTS]
 
 
 class BuildEngine(build_ext):

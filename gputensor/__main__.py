@@ -1,12 +1,13 @@
 """`python -m gputensor`: run a program with `gputensor.numpy` in place of NumPy, or list the devices."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from gputensor.engine import spares
 from gputensor.runner import script
-from gputensor.runner.line_profile import printed_profile
 from gputensor.runner.session import Session
 from gputensor.runner.user_code import as_choices
 
@@ -76,6 +77,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.exit(2, f"{sys.orig_argv[0]}: can't open file {error.filename!r}: {reason}\n")
     user = program.user._replace(include=(*program.user.include, *include), exclude=exclude)
     Session(user)  # left open, for threads and exit handlers that outlive the main module
+    spares.use_throughout()
+    if options.profile:
+        from gputensor.runner.line_profile import printed_profile
     try:
         with printed_profile(user.folder) if options.profile else nullcontext():
             program.run()
@@ -88,4 +92,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # or every full collection, and the exit, would walk through all that we have imported
     main()

@@ -1,6 +1,8 @@
 """The long ways of NumPy's two protocols: what `engine/calls.pyx` does not settle for itself."""
 
 import inspect
+import math
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -14,8 +16,8 @@ from gputensor.dispatch import array_likes, float_errors, ufuncs
 from gputensor.dispatch.fallback import fall_back
 from gputensor.dispatch.operands import device_of, home_of
 from gputensor.dispatch.registry import UFUNC_FINDERS, UFUNC_METHODS, WITHOUT_GRADIENT
-from gputensor.engine import hooks
-from gputensor.engine.calls import FUNCTIONS, Call, Entry, call
+from gputensor.engine import hooks, hosted
+from gputensor.engine.calls import FUNCTIONS, Call, Entry, call, is_left_to_numpy
 from gputensor.tensor.buffer import TensorBuffer
 
 _UFUNC_CALL = Entry(None, ufuncs.call, may_grow=True, broadcasts=True)
@@ -132,18 +134,27 @@ def _with_foreign(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs:
     return fall_back(ufunc.__name__, getattr(ufunc, method), inputs, kwargs)
 
 
+def _is_plainly_small(inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a ufunc's method needs none of our functions. Once Python is exiting, they cannot be loaded."""
+    work = math.prod(max(each.size, 1) for each in hosted.arrays_in(inputs))
+    return (work < config.min_device_size or sys.is_finalizing()) and is_left_to_numpy(inputs, kwargs)
+
+
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     out = kwargs.get("out", ())
     if any(map(_is_foreign, inputs + out)) or ("where" in kwargs and _is_foreign(kwargs["where"])):
         return _with_foreign(ufunc, method, inputs, kwargs)
+    if method != "__call__":
+        for name in ("array", "indices"):  # given by keyword, they are among the inputs as well
+            kwargs.pop(name, None)
     if not hooks.has_functions and (method != "__call__" or ufunc not in UFUNCS):
+        if ufunc in UFUNCS and _is_plainly_small(inputs, kwargs):
+            return hosted.run(getattr(ufunc, method), inputs, kwargs)
         hooks.load_functions()
     if ufunc not in UFUNCS and ufunc not in FUNCTIONS:
         for find in UFUNC_FINDERS:
             find(ufunc)
     if method != "__call__":
-        for name in ("array", "indices"):  # given by keyword, they are among the inputs as well
-            kwargs.pop(name, None)
         entry = UFUNC_METHODS.get(method, _NO_KERNEL) if ufunc in UFUNCS else _NO_KERNEL
         return Call(
             entry, getattr(ufunc, method), f"{ufunc.__name__}.{method}", (ufunc,), inputs, kwargs

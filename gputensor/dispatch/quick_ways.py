@@ -1,11 +1,12 @@
-"""Which of NumPy's functions have a quick way in the engine, for a call with no keywords."""
+"""Which of NumPy's functions have a quick way in the engine."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gputensor.engine import quick, quick_math
+from gputensor.engine import batched, quick, quick_math
+from gputensor.engine.hooks import QUICK_ALONG_AXES
 from gputensor.engine.hooks import QUICK_WAYS as QUICK_WAYS
 
 QUICK_WAYS |= {
@@ -29,12 +30,19 @@ QUICK_WAYS |= {
     np.sum: quick_math.total,
     np.dot: quick_math.dot,
     np.matmul: quick_math.matmul,
-    np.where: quick_math.where,
+    np.where: batched.where,
     np.append: quick_math.append,
     np.concatenate: quick_math.concatenate,
     np.hstack: quick_math.hstack,
     np.stack: quick_math.stack,
     np.vstack: quick_math.vstack,
+}
+QUICK_ALONG_AXES |= {
+    np.roll: batched.roll,
+    np.sum: batched.total,
+    np.mean: batched.mean,
+    np.max: batched.largest,
+    np.min: batched.smallest,
 }
 #: Those that NumPy passes on only for `like=`. The quick way serves our function of the same name.
 QUICK_CREATORS: dict[Any, Callable[..., Any]] = {

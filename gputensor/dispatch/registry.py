@@ -12,6 +12,7 @@ from gputensor.engine.recipes import repeatable
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+_OWNERS: dict[Any, str] = {}
 #: Keyed by a ufunc method's name. Each takes the ufunc first, and `out` as NumPy passes it: a tuple.
 UFUNC_METHODS: dict[str, Entry] = {}
 #: Each is shown a ufunc of another library's, and may add a kernel for it to `core.ops.UFUNCS`.
@@ -52,7 +53,9 @@ def implements(
     def register(function: F) -> F:
         for key in keys:
             table: Any = UFUNC_METHODS if isinstance(key, str) else FUNCTIONS
-            assert key not in table, f"{key} is implemented twice"
+            # A module runs again if Ctrl-C has ended its first import.
+            owner = getattr(function, "func", function).__module__
+            assert _OWNERS.setdefault(key, owner) == owner, f"{key} is implemented twice"
             may_grow = creates or broadcasts or not shortcut
             # One that makes arrays, or that must see their memory, depends on more than a recipe's key.
             body = function if creates or not on_host else repeatable(function)

@@ -5,7 +5,7 @@ from gputensor.engine.thrift cimport Account
 
 @cython.final
 cdef class Entry:
-    cdef public object function, work, on_host, quick
+    cdef public object function, work, on_host, quick, along_axes
     cdef readonly object key, name
     cdef readonly bint creates, may_grow, broadcasts, never_on_host
     cdef object method, small_work

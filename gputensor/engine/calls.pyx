@@ -17,7 +17,7 @@ from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.marks cimport inherited, inherited_from
 from gputensor.engine.route cimport choose, stays_on_host
 from gputensor.engine.residence cimport brings_to_host
-from gputensor.engine.settings cimport EVERYTHING, settings, threshold, wants_float_errors
+from gputensor.engine.settings cimport EVERYTHING, host_below, settings, threshold, wants_float_errors
 from gputensor.engine.storage cimport PENDING, Backend, View, host_device, recordings
 from gputensor.engine.thrift cimport (
     account_for,
@@ -30,12 +30,13 @@ from gputensor.engine.thrift cimport (
 )
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 
+from functools import partial
 from types import MethodDescriptorType, MethodType
 
 import numpy as np
 
 from gputensor.core.errors import NoGradient, NoKernel
-from gputensor.engine import hooks, savings
+from gputensor.engine import hooks, host_transforms, savings
 
 
 cdef extern from "Python.h":
@@ -73,6 +74,7 @@ cdef class Entry:
         self.forwards = self.name in FORWARDING and key is getattr(np, self.name)
         self.is_unbound_method = type(key) is MethodDescriptorType
         self.quick, self.small_work = hooks.QUICK_WAYS.get(key), savings.SMALL_WORK.get(self.name)
+        self.along_axes = hooks.QUICK_ALONG_AXES.get(key)
         if (account := accounts.get(key)) is None:
             account = accounts[key] = account_for(self.name)
         self.account = account
@@ -97,7 +99,7 @@ cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) exce
     cdef double work = found.largest
     if found.is_tracked:
         return False
-    if settings.host_below == EVERYTHING and found.at_hand and not (found.is_tagged or recordings):
+    if host_below() == EVERYTHING and found.at_hand and not (found.is_tagged or recordings):
         return True
     if found.home is host_device and found.at_hand:
         # Our function refuses a result that a system which overcommits would let NumPy start to fill.
@@ -111,8 +113,8 @@ cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) exce
             return False
         if found.differ or not entry.broadcasts:
             work = found.product
-    if entry.work is not None and found.largest < settings.host_below:
-        if work >= settings.host_below or not entry.may_grow:
+    if entry.work is not None and found.largest < host_below():
+        if work >= host_below() or not entry.may_grow:
             work = max(found.largest, entry.work(*args, **(kwargs or {})))
     cdef Py_ssize_t size = <Py_ssize_t>min(work, 2.0**62)
     if found.at_hand and stays_on_host(size, found.home):
@@ -159,6 +161,8 @@ cdef object dispatch_large(
         if backend is not None:
             backend.small_streak = streak
         return result
+    if entry.account.is_by_shape and not wants_float_errors():
+        on_host = partial(host_transforms.shared, on_host)
     if entry.name in savings.COUNTING and len(views) > 1 and (<View>views[1]).code == BOOL:
         saving = work * savings.MASK
     elif not entry.account.is_product:
@@ -233,7 +237,7 @@ cdef object route_call(
     try:
         if on_host is not None and not entry.never_on_host:
             found = survey(args, kwargs, host_device) if found is None else found
-            if entry.function is not None or settings.host_below == EVERYTHING:
+            if entry.function is not None or host_below() == EVERYTHING:
                 if in_numpy := runs_in_numpy(entry, found, args, kwargs):
                     return found.run(on_host, args, kwargs)
         found = None
@@ -266,6 +270,9 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
     """`as_method` says that NumPy's method of the same name takes these arguments too."""
     if entry.quick is not None and not kwargs and (result := entry.quick(*args)) is not None:
         return inherited_from(result, args, None)
+    if entry.along_axes is not None and (kwargs or len(args) > 1):
+        if (result := entry.along_axes(*args, **kwargs) if kwargs else entry.along_axes(*args)) is not None:
+            return inherited_from(result, args[:1], kwargs)
     on_host = entry.on_host
     if len(args) and isinstance(args[0], Handle) and (<Handle>args[0]).marks & SCALAR:
         on_host = None if entry.is_unbound_method else on_host

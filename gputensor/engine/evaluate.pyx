@@ -21,6 +21,7 @@ from gputensor.engine.storage cimport (
     REDUCTION,
     alias,
     as_ndarray,
+    books,
     host_device,
     memory_of,
     moved,
@@ -289,6 +290,7 @@ def synchronize(views):
     spoil_trace()
     with engine_lock:
         if views is None:
+            books.finish_batch()
             backends = dict.fromkeys(hooks.started_backends())
             storages = [storage for storage in live() if storage.backend in backends]
         else:

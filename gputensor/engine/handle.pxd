@@ -3,7 +3,7 @@ from cpython.object cimport Py_TYPE, PyTypeObject
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, Value
 from gputensor.engine.layout cimport Layout
-from gputensor.engine.storage cimport ON_HOST, TensorStorage, View
+from gputensor.engine.storage cimport BATCHED, ON_HOST, TensorStorage, View, leave_batch
 
 
 cdef enum:
@@ -66,20 +66,37 @@ cdef inline object home_of(Handle array):
 
 
 @cython.nonecheck(False)
-cdef inline char *readable(Handle array) except? NULL:
-    # The address of its first element, if that is in host memory and no gradient is being tracked.
+cdef inline char *address_of(Handle array) except? NULL:
+    # That of its first element, if it is in host memory and no gradient is being tracked. A batch may not
+    # have put the values there yet.
     if array.marks & INLINE:
         return <char *>&array.value
-    if array.stored.state != ON_HOST or (array.stored.tape is not None and array.stored.tape.is_tracked()):
+    if array.stored.tape is not None and array.stored.tape.is_tracked():
+        return NULL
+    if array.stored.state != ON_HOST and array.stored.state != BATCHED:
         return NULL
     return array.stored.block.data + array.start * ITEM_SIZES[array.code]
 
 
 @cython.nonecheck(False)
+cdef inline char *readable(Handle array) except? NULL:
+    # The same, with the values there.
+    if not array.marks & INLINE:
+        leave_batch(array.stored)
+    return address_of(array)
+
+
+@cython.nonecheck(False)
+cdef inline bint may_write(Handle array) noexcept:
+    # Whether it is in host memory, and nothing but a batch need hear of a write.
+    if not array.marks & WRITEABLE or (array.stored.state != ON_HOST and array.stored.state != BATCHED):
+        return False
+    return array.stored.tape is None and array.stored.block.writeable
+
+
+@cython.nonecheck(False)
 cdef inline char *writable(Handle array) noexcept:
-    # The same, if nothing need hear of a write.
-    if not array.marks & WRITEABLE or array.stored.state != ON_HOST or array.stored.tape is not None:
-        return NULL
-    if not array.stored.block.writeable:
-        return NULL
-    return array.stored.block.data + array.start * ITEM_SIZES[array.code]
+    # The address of its first element, if it can be written to now.
+    if array.marks & WRITEABLE:
+        leave_batch(array.stored)
+    return array.stored.block.data + array.start * ITEM_SIZES[array.code] if may_write(array) else NULL

@@ -1,7 +1,9 @@
 """How the engine, and a TensorBuffer, reach the layers above them. Those fill these in as they load."""
 
 import importlib
+import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -76,16 +78,27 @@ drop_in_type: type
 
 #: For a function that has one, its quick way. `dispatch.quick_ways` lists them.
 QUICK_WAYS: dict[Any, Callable[..., Any]] = {}
+#: The same for a call that names axes. These take keywords too.
+QUICK_ALONG_AXES: dict[Any, Callable[..., Any]] = {}
 #: The entry for a call that has no implementation.
 NO_KERNEL: Any
 #: Whether all of `gputensor.functions` has been loaded, with all else that is above the protocols.
 has_functions = False
+# A child that was forked while another thread was loading would wait for that thread for ever.
+_loading = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_loading.acquire,
+        after_in_parent=_loading.release,
+        after_in_child=_loading._at_fork_reinit,  # type: ignore[attr-defined]
+    )
 
 
 def load_functions(module: str = "everything") -> None:
     """Load them, or those of one module. A program that the drop-in runs wholly in NumPy needs few."""
     if not has_functions:
-        importlib.import_module(f"gputensor.functions.{module}")
+        with _loading:
+            importlib.import_module(f"gputensor.functions.{module}")
 
 
 def __getattr__(name: str) -> Any:

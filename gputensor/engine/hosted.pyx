@@ -36,6 +36,7 @@ from gputensor.engine.storage cimport (
     host_device,
     is_tracked,
     layout_in,
+    leave_batch,
     new_view,
     pin,
     recordings,
@@ -107,6 +108,7 @@ cdef class Survey:
             if recordings:
                 view_of(array)
             if not array.marks & INLINE:
+                leave_batch(array.stored)
                 self.at_hand &= array.stored.state == ON_HOST
                 self.is_tracked |= is_tracked(array.stored)
             self.is_tagged |= array.marks & CHANNELS_LAST
@@ -160,6 +162,7 @@ cdef class Survey:
             array.stored.tape.refuse("a call that runs in NumPy")
             if array.stored.tape is not None and array.stored.backend is None and array.marks & WRITEABLE:
                 array.stored.tape.preserve()
+        leave_batch(array.stored)
         if array.stored.state == ON_HOST:
             if array.marks & SCALAR:
                 return make_scalar(array.stored.block.data + array.start * ITEM_SIZES[array.code], array.code)

@@ -10,6 +10,8 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.ref cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 
+from gputensor.engine.batch cimport LEAST_BATCHED
+from gputensor.engine.batched cimport batched_assignment, batched_masked_fill
 from gputensor.engine.dtypes cimport (
     BOOL,
     INT64,
@@ -20,6 +22,7 @@ from gputensor.engine.dtypes cimport (
     scalar_code,
     scalar_data,
 )
+from gputensor.engine.elements cimport put_elements, take_elements
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     DROP_IN,
@@ -35,7 +38,7 @@ from gputensor.engine.handle cimport (
 )
 from gputensor.engine.hosted cimport Survey, survey
 from gputensor.engine.layout cimport NO_AXES, Axes, Layout, intern
-from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, read_operand
+from gputensor.engine.loops cimport WEAK_INT, Operand, assign, convert_number, peek_operand, settle
 from gputensor.engine.marks cimport as_drop_in
 from gputensor.engine.picking cimport put_values, take_rows
 from gputensor.engine.placement cimport joint_home
@@ -50,7 +53,7 @@ import operator
 
 import numpy as np
 
-from gputensor.engine import hooks
+from gputensor.engine import hooks, savings
 
 cnp.import_array()
 
@@ -59,6 +62,7 @@ cdef extern from "Python.h":
     PyObject **PySequence_Fast_ITEMS(object sequence)
     void *PyEval_GetFrame()
 
+cdef object estimate_picked = savings.SMALL_WORK["getitem"]
 cdef int STORE_SUBSCR = opcode.opmap["STORE_SUBSCR"]
 
 
@@ -69,6 +73,8 @@ cdef enum Selection:
 cdef enum:
     # NumPy's own limit on axes.
     MAX_DIMS = 64
+    # A longer list of indices is converted once, on the long way.
+    LONGEST_LIST = 4096
 
 
 cdef inline bint read_integer(object item, Py_ssize_t *index) except -1:
@@ -212,6 +218,8 @@ cdef object get_item(Handle array, object key):
                 return element_of(array, data + (offset - array.start) * ITEM_SIZES[array.code])
             if (result := take_rows(array, key)) is not None:
                 return result
+            if (result := take_elements(array, key)) is not None:
+                return result
             if (found := small_selection(array, key, None)) is not None:
                 return found.run(operator.getitem, (array, key), None)
     return hooks.function(operator.getitem, (array, key), {})
@@ -223,7 +231,9 @@ cdef Survey small_selection(Handle array, object key, object value):
     cdef Layout layout = array.arrangement
     cdef double count = 1, each = layout.size
     cdef tuple items = key if type(key) is tuple else (key,)
-    if not found.at_hand or found.is_tracked or found.is_tagged or len(found.arrays) < 2:
+    if len(found.arrays) < 2 and not any([type(item) is list or type(item) is range for item in items]):
+        return None
+    if not found.at_hand or found.is_tracked or found.is_tagged:
         return None
     if len(items) == 1 and layout.size and layout.ndim:
         each /= layout.lengths[0]
@@ -231,6 +241,10 @@ cdef Survey small_selection(Handle array, object key, object value):
         if isinstance(item, Handle) or cnp.PyArray_CheckExact(item):
             # A mask selects no more than there is. Each integer may select a whole subarray.
             count = max(count, <double>layout.size) if item.dtype.kind == "b" else count * item.size * each
+        elif type(item) is range or (type(item) is list and item and type((<list>item)[0]) is int):
+            if len(item) > LONGEST_LIST or (type(item) is list and set(map(type, item)) != {int}):
+                return None
+            count *= len(item) * each
         elif not (
             type(item) is int or type(item) is slice or item is None or item is ...
             or scalar_code(item) > BOOL
@@ -238,6 +252,8 @@ cdef Survey small_selection(Handle array, object key, object value):
             return None
     if layout.size < settings.min_device_size:
         count = found.largest
+    elif count >= settings.medium_size and settings.is_thrifty:
+        count = min(count, estimate_picked(array, key))
     if count >= settings.medium_size and is_weighing():
         return None  # so that `thrift` hears of it
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
@@ -286,10 +302,19 @@ cdef int set_item(Handle array, object key, object value) except -1:
             return 0
         if is_ours(value) and home_of(<Handle>value) is not array.stored.home:
             joint_home(array.stored.home, home_of(<Handle>value))  # which raises for two devices
-        is_known = read_operand(value, &operand)
-        data = writable(array)
+        is_known = peek_operand(value, &operand)
         if selection != NOT_BASIC:
             layout = intern(axes.count, axes.lengths, axes.steps) if axes.count else NO_AXES
+        if is_known and layout.size >= LEAST_BATCHED and stays_on_host(layout.size, array.stored.home):
+            if selection == NOT_BASIC:
+                if batched_masked_fill(array, key, &operand):
+                    return 0
+            elif batched_assignment(array, layout, offset, &operand):
+                return 0
+        if is_known:
+            settle(&operand)
+        data = writable(array)
+        if selection != NOT_BASIC:
             if layout.size >= settings.medium_size and is_weighing():
                 note_write(1)
             if data != NULL and stays_on_host(layout.size, array.stored.home):
@@ -302,8 +327,9 @@ cdef int set_item(Handle array, object key, object value) except -1:
             elif is_known and store_plainly(array, layout, offset, &operand):
                 return 0
         elif data != NULL:
-            if is_known and operand.data != NULL and put_values(array, key, &operand):
-                return 0
+            if is_known and operand.data != NULL:
+                if put_values(array, key, &operand) or put_elements(array, key, &operand):
+                    return 0
             if (is_known or is_ordinary(value)) and (found := small_selection(array, key, value)) is not None:
                 found.run(assign_in_numpy, (array, key, value), None)
                 return 0

@@ -31,6 +31,7 @@ from gputensor.engine.storage cimport (
     as_ndarray,
     books,
     flat_view,
+    leave_batch,
     memory_of,
     pin,
     recordings,
@@ -73,6 +74,7 @@ cdef object lend_view(View view, bint writeable):
         storage.tape.refuse("conversion to an ndarray")
         if storage.tape is not None:
             storage.tape.preserve()
+    leave_batch(storage)
     if storage.state == ON_HOST and storage.size < settings.min_device_size:
         return pinned(view, writeable)
     if storage.backend is not None:

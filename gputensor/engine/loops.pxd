@@ -2,8 +2,9 @@ cimport cython
 cimport numpy as cnp
 
 from gputensor.engine.dtypes cimport DTYPE_COUNT, Value
-from gputensor.engine.handle cimport Handle
+from gputensor.engine.handle cimport INLINE, Handle
 from gputensor.engine.layout cimport Layout
+from gputensor.engine.storage cimport leave_batch
 
 
 ctypedef void (*InnerLoop)(char **, const cnp.npy_intp *, const cnp.npy_intp *, void *) noexcept nogil
@@ -12,23 +13,7 @@ ctypedef void (*RowsLoop)(
 ) noexcept nogil
 
 
-cdef extern from *:
-    """
-    #include <fenv.h>
-    #define FLOAT_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)
-    #if defined(__x86_64__) && defined(__GNUC__)
-    // Asking the processor's two units is much quicker than asking the C library.
-    static inline int has_float_errors(void) {
-        unsigned short x87;
-        unsigned sse;
-        __asm__ volatile("fnstsw %0; stmxcsr %1" : "=a"(x87), "=m"(sse) : : "memory");
-        return (sse | x87) & FLOAT_ERRORS;
-    }
-    #else
-    #define has_float_errors() fetestexcept(FLOAT_ERRORS)
-    #endif
-    #define clear_float_errors() (void)(has_float_errors() && feclearexcept(FLOAT_ERRORS))
-    """
+cdef extern from "float_errors.h":
     bint has_float_errors() nogil
     void clear_float_errors() nogil
 
@@ -60,15 +45,35 @@ cdef struct Inner:
     int codes[3]
     InnerLoop function
     void *extra
-    # What takes its place, if it is one of the four operations of arithmetic on floats. Else NULL.
+    # What takes its place, if it is exact arithmetic on floats. Else NULL.
     RowsLoop rows
+    # Whether it can run in any thread, and gives the same bits however its elements are cut into runs.
+    bint is_batchable, is_power
+    # Whether it is much faster on a run of copies than on one value.
+    bint wants_runs
 
 
-cdef bint read_operand(object value, Operand *operand) except -1
+cdef bint peek_operand(object value, Operand *operand) except -1
+cdef InnerLoop loop_between(int source, int target) noexcept
 cdef bint convert_number(Operand *operand, int code) noexcept
 cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner) except -1
 cdef object run_inner(Inner *inner, const char *name, Operand *operands, int count, Layout shape, Handle out,
                       object home)
+cdef bint is_assignable(Operand *value, int code) noexcept
 cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value) except -1
 cdef Handle copied(Handle array, int code, Layout layout)
 cdef Handle replace_by_copy(Operand *operand, int code)
+
+
+@cython.nonecheck(False)
+cdef inline void settle(Operand *operand) noexcept:
+    # Have an operand's values put in its memory, if they are waiting in the batch.
+    if operand.array != NULL and not (<Handle>operand.array).marks & INLINE:
+        leave_batch((<Handle>operand.array).stored)
+
+
+cdef inline bint read_operand(object value, Operand *operand) except -1:
+    if not peek_operand(value, operand):
+        return False
+    settle(operand)
+    return True

@@ -37,10 +37,10 @@ from gputensor.engine.dtypes cimport (
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     SCALAR,
+    address_of,
     home_of,
     in_host_memory,
     is_ours,
-    readable,
     scalar_at,
     writable,
 )
@@ -53,7 +53,7 @@ cnp.import_umath()
 
 cdef extern from "casts.h":
     InnerLoop copy_loop(Py_ssize_t itemsize)
-    InnerLoop cast_loops[14][3]
+    InnerLoop cast_loops[14][14]
 
 
 cdef extern from "arithmetic.h":
@@ -83,7 +83,7 @@ cdef enum:
 # Integers up to this convert to a double exactly.
 cdef long long EXACT = 1LL << 53
 cdef double FLOAT32_MAX = 3.4028234663852886e38, FLOAT32_TINY = 1.1754943508222875e-38
-cdef tuple ARITHMETIC = ("add", "subtract", "multiply", "divide")
+cdef tuple ARITHMETIC = ("add", "subtract", "multiply", "divide", "square", "sqrt", "negative", "positive")
 cdef tuple WEAK_TYPES = (int, float, complex)
 
 
@@ -98,13 +98,13 @@ cdef struct Walk:
 
 
 @cython.nonecheck(False)
-cdef bint read_operand(object value, Operand *operand) except -1:
-    """Describe one of our arrays, or a number. Returns False for anything else."""
+cdef bint peek_operand(object value, Operand *operand) except -1:
+    """Describe one of our arrays, or a number. Returns False for anything else. See also `settle`."""
     cdef int overflow
     if is_ours(value):
         operand.kind, operand.is_scalar = (<Handle>value).code, (<Handle>value).marks & SCALAR
         operand.array, operand.layout = <void *>value, <void *>(<Handle>value).arrangement
-        operand.data = readable(<Handle>value)
+        operand.data = address_of(<Handle>value)
         return not (<Handle>value).marks & CHANNELS_LAST
     operand.array, operand.layout, operand.is_scalar = NULL, <void *>NO_AXES, True
     operand.data = <char *>&operand.value
@@ -167,13 +167,9 @@ cdef bint convert_number(Operand *operand, int code) noexcept:
     return True
 
 
-cdef inline InnerLoop loop_between(int source, int target) noexcept:
+cdef InnerLoop loop_between(int source, int target) noexcept:
     """The loop that copies or casts, or NULL."""
-    if source == target:
-        return copy_loop(ITEM_SIZES[source])
-    if target == INT64 or target == FLOAT32 or target == FLOAT64:
-        return cast_loops[source][0 if target == INT64 else 1 if target == FLOAT32 else 2]
-    return NULL
+    return copy_loop(ITEM_SIZES[source]) if source == target else cast_loops[source][target]
 
 
 cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner) except -1:
@@ -202,8 +198,14 @@ cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner)
                 inner.codes[place] = codes[place]
             inner.extra = NULL if LOOP_DATA(ufunc) == NULL else LOOP_DATA(ufunc)[number]
             inner.function = <InnerLoop>LOOP_FUNCTION(ufunc, number)
-            if ufunc.__name__ in ARITHMETIC and codes in ([FLOAT32] * 3, [FLOAT64] * 3):
+            if ufunc.__name__ in ARITHMETIC and set(codes) in ({FLOAT32}, {FLOAT64}):
                 inner.rows = <RowsLoop>arithmetic_loop(ARITHMETIC.index(ufunc.__name__), codes[0] == FLOAT64)
+            # A power of integers may raise. `fmax` and `fmin` choose between two zeros by their place in a
+            # run.
+            inner.is_power = ufunc.__name__ == "power"
+            is_raising = inner.is_power and is_integer(codes[0])
+            inner.wants_runs = ufunc.__name__ in ("maximum", "minimum")
+            inner.is_batchable = not is_raising and ufunc.__name__ not in ("fmax", "fmin")
             break
     inner.is_resolved = True
     return 0
@@ -479,6 +481,9 @@ cdef object run_axes(
     cdef Py_ssize_t run = walk.lengths[walk.rank - 1]
     if run < SHORT_RUN and shape.size > MANY_RUNS * run and inner.rows == NULL:
         return None
+    # These loops' results depend on how the elements are cut into runs, and NumPy may join rows into one.
+    if walk.rank > 1 and (inner.is_power and (<Layout>layouts[1]).size > 1 or not inner.is_batchable):
+        return None
     if target == NULL:
         result = in_host_memory(layout, DTYPES[code], code, home)
         target = result.stored.block.data
@@ -498,6 +503,14 @@ cdef list handles(Operand *operands, int count, Handle out):
 
 
 @cython.nonecheck(False)
+cdef bint is_assignable(Operand *value, int code) noexcept:
+    """Whether a loop can cast a value as an assignment would. That refuses one integer that does not fit."""
+    if is_integer(code) and code not in (value.kind, INT64) and not (<Layout>value.layout).ndim:
+        return False
+    return loop_between(value.kind, code) != NULL
+
+
+@cython.nonecheck(False)
 cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value) except -1:
     """Write a value at hand through a view of a `writable` array. Returns whether it could."""
     cdef char *target = array.stored.block.data + offset * ITEM_SIZES[array.code]
@@ -508,7 +521,7 @@ cdef bint assign(Handle array, Layout layout, Py_ssize_t offset, Operand *value)
         copy_element(<char *>&value.value, value.data, ITEM_SIZES[array.code])
         copy_element(target, <char *>&value.value, ITEM_SIZES[array.code])
         return True
-    if extra < 0 or (layout.repeats and layout.size) or loop_between(value.kind, array.code) == NULL:
+    if extra < 0 or (layout.repeats and layout.size) or not is_assignable(value, array.code):
         return False
     for axis in range(extra, layout.ndim):
         if (<Layout>value.layout).lengths[axis - extra] not in (1, layout.lengths[axis]):

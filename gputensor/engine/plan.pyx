@@ -24,7 +24,6 @@ from gputensor.engine.queue cimport (
     set_buffer,
     set_index,
 )
-from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport TensorStorage, View
 
 import numpy as np
@@ -226,20 +225,11 @@ cpdef run_formula(Backend backend, Formula formula, list targets):
     if len(targets) > 1:
         key += tuple([(view.code, view.layout, is_wide(view)) for view in targets[1:]])
     plan = backend.plans.get(key)
-    if type(plan) is not Plan and (plan is None or not settings.is_thrifty or plan.is_ready()):
+    if plan is None:
         backend.check_usable()
         wide = formula.structure.wide or any([is_wide(view) for view in targets])
-        planner = backend.plan_or_stand_in if settings.is_thrifty else backend.plan
-        plan = planner(formula.structure, tuple([(view.dtype, view.layout) for view in targets]), wide)
+        plan = backend.plan(formula.structure, tuple([(view.dtype, view.layout) for view in targets]), wide)
         if len(backend.plans) >= MAX_PLANS:
             backend.plans.clear()
         backend.plans[key] = plan
-    if type(plan) is Plan:
-        (<Plan>plan).execute((formula,), targets)
-        return
-    results = plan.work_out(formula, targets)
-    # It counts as a launch, and is as little open to Ctrl-C as one.
-    backend.commands.stop_noting()
-    backend.commands.launches += 1
-    for memory, values in results:
-        cnp.PyArray_CopyInto(<cnp.ndarray?>memory, <cnp.ndarray?>values)
+    (<Plan?>plan).execute((formula,), targets)

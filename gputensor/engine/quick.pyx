@@ -7,17 +7,18 @@ then the usual way runs and raises whatever is due. Those that make views work w
 cimport numpy as cnp
 from libc.string cimport memset
 
+from gputensor.engine.batched cimport batched_copy
 from gputensor.engine.dtypes cimport DTYPES, FLOAT64, INT64, UNSUPPORTED, code_of, scalar_code
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     SCALAR,
     Handle,
+    address_of,
     deriving,
     home_of,
     in_host_memory,
     is_ours,
     owning,
-    readable,
     view_of,
 )
 from gputensor.engine.graph cimport copy as copy_view
@@ -26,7 +27,7 @@ from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, intern, line, pa
 from gputensor.engine.loops cimport Operand, assign, copied, read_operand
 from gputensor.engine.quick_math cimport joined
 from gputensor.engine.route cimport stays_on_host
-from gputensor.engine.settings cimport default_home, settings
+from gputensor.engine.settings cimport default_home, host_below, settings
 from gputensor.engine.storage cimport host_device, recordings
 
 
@@ -135,8 +136,10 @@ def transpose(*args):
 
 
 cdef object copy_in_c_order(Handle array, int code):
-    if readable(array) != NULL and stays_on_host(array.arrangement.size, array.stored.home):
-        return copied(array, code, packed(array.arrangement))
+    if address_of(array) != NULL and stays_on_host(array.arrangement.size, array.stored.home):
+        layout = packed(array.arrangement)
+        copy = batched_copy(array, code, layout)
+        return copied(array, code, layout) if copy is None else copy
     if code == array.code and array.stored.backend is not None and not settings.requires_grad:
         return owning(copy_view(view_of(array), None, None))
     return None
@@ -149,7 +152,7 @@ def copy_method(*args):
 
 def flatten(*args):
     cdef Handle array = plain_array(args)
-    if array is None or len(args) > 1 or readable(array) == NULL:
+    if array is None or len(args) > 1 or address_of(array) == NULL:
         return None
     if (array := copy_in_c_order(array, array.code)) is None:
         return None
@@ -260,7 +263,7 @@ def array(*args):
     found = survey(args[:1], None, host_device)
     if not found.at_hand or found.is_tracked or found.is_tagged:
         return None
-    if found.largest >= settings.medium_size and found.largest * len(found.arrays) >= settings.host_below:
+    if found.largest >= settings.medium_size and found.largest * len(found.arrays) >= host_below():
         return None  # each part is worth a launch
     if len(args) == 1 and (result := joined(args[0], 0, True)) is not None:
         return result

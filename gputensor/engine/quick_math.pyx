@@ -31,18 +31,14 @@ from gputensor.engine.handle cimport (
     scalar_at,
     stored_view,
 )
-from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, packed, same_shape
+from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, packed
 from gputensor.engine.loops cimport (
     RELEASES_GIL,
-    WEAK_FLOAT,
-    WEAK_INT,
     Inner,
     Operand,
     clear_float_errors,
-    convert_number,
     copied,
     has_float_errors,
-    read_operand,
     resolve_inner,
 )
 from gputensor.engine.placement cimport joint_home
@@ -296,46 +292,6 @@ def matmul(*args):
     if has_float_errors():
         return run_in_numpy(np.matmul, args, None)
     return scalar_at(&value, a.code, home) if result is None else result
-
-
-@cython.nonecheck(False)
-def where(*args):
-    """For a mask, and two choices that are each a number or a gapless array of its shape."""
-    cdef Operand choices[2]
-    cdef Py_ssize_t step, place
-    cdef int k, code = -1
-    if len(args) != 3 or not is_plain(args[0]) or (<Handle>args[0]).code != BOOL:
-        return None
-    cdef Layout shape = (<Handle>args[0]).arrangement
-    home = (<Handle>args[0]).stored.home
-    for k in range(2):
-        if is_plain(args[k + 1]):
-            if (<Handle>args[k + 1]).stored.home is not home or code not in (-1, (<Handle>args[k + 1]).code):
-                return None
-            code = (<Handle>args[k + 1]).code
-    cdef char *mask = NULL
-    if code >= 0 and shape.contiguous and shape.ndim:
-        mask = run_of(<Handle>args[0], &step)
-    for k in range(2):
-        if mask == NULL or not read_operand(args[k + 1], &choices[k]) or choices[k].data == NULL:
-            return None
-        if choices[k].kind in (WEAK_INT, WEAK_FLOAT):
-            if not convert_number(&choices[k], code):
-                return None
-        elif choices[k].kind != code or choices[k].is_scalar or not (<Layout>choices[k].layout).contiguous:
-            return None
-        elif not same_shape(<Layout>choices[k].layout, shape):
-            return None
-    cdef Handle result = in_host_memory(packed(shape), DTYPES[code], code, home)
-    step = ITEM_SIZES[code]
-    for place in range(shape.size):
-        k = mask[place] == 0
-        copy_element(
-            result.stored.block.data + place * step,
-            choices[k].data + place * step * (not choices[k].is_scalar),
-            step,
-        )
-    return result
 
 
 @cython.nonecheck(False)

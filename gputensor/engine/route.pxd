@@ -1,4 +1,4 @@
-from gputensor.engine.settings cimport settings
+from gputensor.engine.settings cimport host_below, settings
 from gputensor.engine.storage cimport Backend, TensorStorage, View, host_device, recordings
 
 
@@ -12,4 +12,4 @@ cdef bint leaves_to_blas(View a, View b) except -1
 
 cdef inline bint stays_on_host(Py_ssize_t work, object home) except -1:
     # The router's first rule, for the short ways that have found every operand in host memory.
-    return (work < settings.host_below or home is host_device) and not recordings
+    return (work < settings.host_below or home is host_device or work < host_below()) and not recordings

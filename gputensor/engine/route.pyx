@@ -18,7 +18,7 @@ It reads no clock and no cache, so a program is routed alike on every run.
 from gputensor.engine.dtypes cimport code_of, is_double
 from gputensor.engine.placement cimport home_among, to_device
 from gputensor.engine.residence cimport brings_to_host, copy_to_host
-from gputensor.engine.settings cimport threshold
+from gputensor.engine.settings cimport host_below, threshold
 from gputensor.engine.storage cimport FREED, LENT, PENDING, Loan, TensorStorage, is_held_on_host, memory_of
 
 import warnings
@@ -161,7 +161,7 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
     elif backend.is_recorded_host and resolve(home).kind != "host":
         backend = resolve(home)._backend
     cdef Py_ssize_t least_to_stay = -(-settings.medium_size // (1 if backend.works_in_place else STAYS_APART))
-    if is_large or (work >= least_to_stay and settings.host_below <= settings.min_device_size):
+    if is_large or (work >= least_to_stay and host_below() <= settings.min_device_size):
         backend.small_streak = 0
     elif brings_to_host(operands):
         return host_backend()

@@ -4,11 +4,14 @@ It is kept apart from the functions themselves, which a program that never needs
 savings are in nanoseconds for each element. They are rough: those of two x86-64 cores over NumPy's one.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 #: For a ufunc that is as cheap as an addition, and for one such as `exp`.
 ARITHMETIC, COSTLY = 0.15, 3.0
+#: The same on a CPU, where a batch has most of the gain already.
+CPU_ARITHMETIC, CPU_COSTLY = 0.04, 1.5
 #: For a random number, and for one from a ziggurat.
 DRAW, REJECTING_DRAW = 1.5, 6.0
 #: For each term of a matrix product, on a GPU.
@@ -53,30 +56,36 @@ RATES |= _rates(
         "nanquantile searchsorted",
     }
 )
+#: What differs on a CPU.
+CPU_RATES = dict.fromkeys(("copy", "roll", "where"), CPU_ARITHMETIC)
+CPU_RATES |= _rates({0.4: "getitem setitem take", 0.03: "amax amin max mean min sum"})
 #: NumPy is this many times slower along an axis than over a whole array.
 ALONG_AXES = _rates({8: "all amax amin any argmax argmin max mean min norm ptp reduce sum"})
 
 
 def _count(value: Any) -> int:
     """The elements in an array, a number, or a list or tuple of those, by a glance at its first item."""
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, range)):
         return len(value) * _count(value[0]) if value else 0
     return int(getattr(value, "size", 1))
 
 
 def _picked(a: Any, key: Any, *_: Any, **__: Any) -> float:
-    """The elements that an index selects, at most."""
-    items = key if type(key) is tuple else (key,)
-    if any(type(item) is slice or item is None or item is ... for item in items):
+    """The elements that an index selects, at most, or that its masks have."""
+    items, lengths = key if type(key) is tuple else (key,), [*getattr(a, "shape", ())]
+    if not lengths or any(item is ... for item in items):
         return 1 << 62
-    if not hasattr(a, "shape") or any(getattr(item, "dtype", None) == "?" for item in items):
-        return 1 << 62
-    count = 1
+    kept, counts = 1, {}
     for item in items:
-        count *= _count(item)
-    for length in a.shape[len(items) :]:
-        count *= length
-    return count
+        if type(item) is slice and lengths:
+            length, bounds = lengths.pop(0), (item.start, item.stop, item.step)
+            is_plain = item.step != 0 and all(each is None or type(each) is int for each in bounds)
+            kept *= len(range(length)[item]) if is_plain else length
+        elif item is not None:
+            del lengths[: item.ndim if getattr(item, "dtype", None) == "?" else 1]
+            count = _count(item)
+            counts[getattr(item, "shape", count)] = count  # indices of one shape go together
+    return kept * math.prod(counts.values()) * math.prod(lengths)
 
 
 def _taken(a: Any, indices: Any = (), axis: Any = None, *_: Any, **__: Any) -> float:
@@ -121,7 +130,7 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
 }
 
 #: For each element of a mask that is used as an index. That takes two kernels, and a wait between them.
-MASK = 0.3
+MASK = 0.2
 #: These read a count back before they can make their result.
 COUNTING = {"argwhere", "compress", "extract", "flatnonzero", "getitem", "nonzero", "unique"}
 #: These never run as NumPy's own, which would treat an array's memory differently. Each is in this

@@ -1,3 +1,7 @@
+cdef extern from "Python.h":
+    unsigned long PyThread_get_thread_ident()
+
+
 cdef struct Settings:
     # The least work that counts as large, and the least that leaves the host for now. See `thrift`.
     Py_ssize_t min_device_size, host_below
@@ -7,6 +11,10 @@ cdef struct Settings:
     bint numpy_scalars, requires_grad
     # Whether any array has the drop-in's mark, and whether those give NumPy's scalars.
     bint has_marks, marked_numpy_scalars
+    # The floating-point errors that `np.errstate` warns of, as NumPy's flags. `wants_float_errors` updates
+    # it.
+    int warned_errors
+    unsigned long main_thread
 
 
 cdef Settings settings
@@ -18,3 +26,13 @@ cdef Py_ssize_t threshold() except -1
 cpdef bint gives_numpy_scalars() except -1
 cdef object default_home()
 cdef bint wants_float_errors() except -1
+cdef object warning_filters()
+
+
+cdef inline bint is_main_thread() noexcept:
+    return PyThread_get_thread_ident() == settings.main_thread
+
+
+cdef inline Py_ssize_t host_below() noexcept:
+    # Under `thrift`, whose decisions follow the main thread's work, other threads keep to the host.
+    return EVERYTHING if settings.is_thrifty and not is_main_thread() else settings.host_below

@@ -7,6 +7,7 @@ repeat nothing else.
 from cpython.contextvars cimport get_value
 
 import os
+import threading
 import warnings
 
 import numpy as np
@@ -34,7 +35,14 @@ def _copy_settings():
     settings.requires_grad = config.requires_grad
 
 
+def _note_main_thread():
+    settings.main_thread = threading.main_thread().ident
+
+
 follow(_copy_settings)
+_note_main_thread()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_main_thread)
 
 
 cdef bint is_recording() except -1:
@@ -43,7 +51,7 @@ cdef bint is_recording() except -1:
 
 cdef Py_ssize_t threshold() except -1:
     """The least work that is worth a kernel."""
-    return 0 if is_recording() else settings.host_below
+    return 0 if is_recording() else host_below()
 
 
 cpdef bint gives_numpy_scalars() except -1:
@@ -61,6 +69,7 @@ cdef object default_home():
 # The floating-point errors that the program has asked to hear of, and the settings that said so.
 
 cdef object errstate_variable = _extobj_contextvar
+cdef tuple ERRORS = ("divide", "over", "under", "invalid")
 cdef object known_errstate = None
 cdef list known_filters = []
 cdef tuple wishes = (frozenset(), False, False)
@@ -77,14 +86,19 @@ cdef bint raises_warnings(filters) except -1:
     return False
 
 
+cdef object warning_filters():
+    return warnings_names.get("filters", []) if get_filters is None else get_filters()
+
+
 cdef bint wants_float_errors() except -1:
     global known_errstate, known_filters, wishes, has_wishes
     errstate = get_value(errstate_variable)
-    filters = warnings_names.get("filters", []) if get_filters is None else get_filters()
+    filters = warning_filters()
     if errstate is not known_errstate or filters != known_filters:
         modes, raises = np.geterr(), raises_warnings(filters)
         explicit = {error for error, mode in modes.items() if mode not in ("ignore", "warn")}
         warned = {error for error, mode in modes.items() if mode == "warn" and raises}
+        settings.warned_errors = sum([(modes[error] == "warn") << bit for bit, error in enumerate(ERRORS)])
         known_errstate, known_filters = errstate, list(filters)
         wishes, has_wishes = (frozenset(explicit | warned), bool(explicit), raises), bool(explicit) or raises
     return has_wishes

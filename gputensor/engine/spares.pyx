@@ -34,3 +34,10 @@ cdef object call_with_spares(object function, tuple args, dict kwargs):
         return PyObject_Call(function, args, kwargs or {})
     finally:
         PyDataMem_SetHandler(before)
+
+
+def use_throughout():
+    """Give spare memory to every ndarray that this thread makes from now on."""
+    before = PyDataMem_SetHandler(handler)
+    if <void *>before != PyDataMem_DefaultHandler:
+        PyDataMem_SetHandler(before)

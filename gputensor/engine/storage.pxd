@@ -7,7 +7,7 @@ from gputensor.engine.queue cimport Queue
 
 
 cdef enum State:
-    FREED, ON_HOST, MOVING, ON_DEVICE, PENDING
+    FREED, ON_HOST, BATCHED, MOVING, ON_DEVICE, PENDING
 
 
 cdef enum Reason:
@@ -102,12 +102,14 @@ cdef class TensorStorage:
     cdef Loan loan
     cdef int code, holders
     cdef int pins[<int>REASON_COUNT]
-    cdef bint has_readers, is_orphan, is_listed, is_lent_for_life, verdict
+    cdef bint has_readers, is_orphan, is_listed, is_lent_for_life, is_kept_by_batch, verdict
     cdef void *older
     cdef void *newer
     # The next in the list of storages that have had a buffer, and the pointer that leads here, or NULL.
     cdef void *next_buffered
     cdef void **link_here
+    # While it is BATCHED, the batch's pointer to it.
+    cdef void **seat
     cdef unsigned long long visit, fusion
     cdef object __weakref__
 
@@ -120,6 +122,7 @@ cdef class TensorStorage:
     cdef void let_go(self) noexcept
     cdef void note_reader(self) noexcept
     cdef void leave_list(self) noexcept
+    cdef bint is_private(self) noexcept
 
 
 @cython.final
@@ -145,6 +148,10 @@ cdef struct Books:
     void *buffered
     # Counts the arrays and elements that have been made or written. A profile looks for a change.
     unsigned long long activity
+    # What runs the batch, how many have run, and the bytes that only the present one keeps alive.
+    void (*finish_batch)() noexcept
+    unsigned long long batches
+    Py_ssize_t abandoned_in_batch
 
 
 cdef Books books
@@ -166,6 +173,12 @@ cdef cnp.ndarray as_ndarray(
 cdef Layout layout_in(cnp.ndarray array)
 cpdef View adopt(cnp.ndarray array, object home)
 cpdef View flat_view(TensorStorage storage)
+
+
+cdef inline void leave_batch(TensorStorage storage) noexcept:
+    # Call it before using a storage's memory, or changing its state.
+    if storage.state == BATCHED:
+        books.finish_batch()
 
 
 cdef inline View moved(View view, Layout layout, Py_ssize_t offset):

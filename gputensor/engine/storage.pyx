@@ -3,6 +3,7 @@
 A storage is in one state:
 
 - ON_HOST: the values are in `block`. It may have kept its buffer `mem`, which on a CPU is that same memory.
+- BATCHED: the same, but operations that read or write them have yet to run. See `batch`.
 - ON_DEVICE: they are in the buffer `mem` of `backend`.
 - PENDING: `node` says how `backend` will work them out.
 - MOVING: a thread that holds the lock is uploading them.
@@ -26,7 +27,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_REFCNT, PyObject
 
 from gputensor.engine.spares cimport LEAST_SPARE, call_with_spares, give_memory_back, take_memory
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, code_of
@@ -73,6 +74,10 @@ cdef enum:
     # From this size on a block starts a cache line, so that no vector of its elements straddles two.
     ALIGNED_BLOCK = 512
     CACHE_LINE = 64
+    # No machine lacks this much, so the host's back end need not be asked.
+    SURELY_FITS = 1 << 30
+    # A batch runs once it alone keeps this many bytes alive.
+    MOST_ABANDONED = 1 << 25
 
 host_device = Device("host", "NumPy", "host", None)
 #: Where the arrays live that never go to a device. `backends.host` gives it its back end.
@@ -80,6 +85,13 @@ HOST_DEVICE = host_device
 recordings = recording.recordings
 cdef tuple REASONS = ("call", "lent", "shared", "recorded", "transfer")
 cdef type ndarray_type = np.ndarray
+
+
+cdef void no_batch() noexcept:
+    pass
+
+
+books.finish_batch = no_batch  # until `batch` is loaded
 
 
 cdef class Backend:
@@ -214,6 +226,7 @@ cdef class Pin(Block):
     def __init__(self, TensorStorage storage not None, str reason, bint weak=False):
         if self.pinned is not None:
             raise TypeError("a Pin holds one storage")
+        leave_batch(storage)
         self.reason = <Reason><int>REASONS.index(reason)
         self.pinned = weakref.ref(storage) if weak else storage
         storage.pins[<int>self.reason] += 1
@@ -228,6 +241,7 @@ cdef class Pin(Block):
 cdef Pin pin(TensorStorage storage, Reason reason):
     cdef Pin made = Pin.__new__(Pin)
     cdef Block block = storage.block
+    leave_batch(storage)
     made.pinned, made.reason = storage, reason
     storage.pins[<int>reason] += 1
     if block is not None:
@@ -303,6 +317,8 @@ cdef class TensorStorage:
             recording.note_birth(self)
 
     def __dealloc__(self):
+        if self.state == BATCHED:
+            self.seat[0] = NULL
         adopt_orphan(self)
         if self.link_here != NULL:
             self.link_here[0] = self.next_buffered
@@ -321,11 +337,12 @@ cdef class TensorStorage:
 
     @property
     def is_on_host(self):
-        return self.state == ON_HOST
+        return self.state == ON_HOST or self.state == BATCHED
 
     @property
     def host_owner(self):
         """The ndarray whose memory it has, if it is in host memory that NumPy allocated."""
+        leave_batch(self)
         return None if self.block is None else self.block.owner
 
     @property
@@ -350,10 +367,12 @@ cdef class TensorStorage:
 
     def share(self):
         """Pin it for life, since another library has its memory."""
+        leave_batch(self)
         self.pins[<int>SHARED] = 1
 
     def attach(self, Backend backend not None, mem, lease):
         """Give it a back end's buffer, in place of any other memory. A pending storage stays pending."""
+        leave_batch(self)
         self.set_buffer(mem, lease)
         self.backend, self.block = backend, None
         if self.state != PENDING:
@@ -389,6 +408,7 @@ cdef class TensorStorage:
                 self.note_reader()
 
     cdef void set_on_host(self, Block block) noexcept:
+        leave_batch(self)
         unlist(self)
         adopt_orphan(self)
         self.state, self.block, self.has_readers = ON_HOST, block, False
@@ -417,6 +437,23 @@ cdef class TensorStorage:
             unlist(self)
             if self.has_readers:
                 self.note_reader()
+            if self.state == BATCHED and self.is_kept_by_batch:
+                books.abandoned_in_batch += self.nbytes
+                if books.abandoned_in_batch > MOST_ABANDONED:
+                    books.finish_batch()
+
+    cdef bint is_private(self) noexcept:
+        """Whether every use of its host memory must come through the engine."""
+        cdef PyObject *block = <PyObject *>self.block
+        cdef int reason
+        for reason in range(<int>REASON_COUNT):
+            if self.pins[reason]:
+                return False
+        if Py_REFCNT(<object>block) > 1 or self.tape is not None:
+            return False
+        if (<Block>block).allocation != NULL or self.mem is not None:
+            return True
+        return is_sole_owner(<PyObject *>(<Block>block).owner)
 
     cdef void leave_list(self) noexcept:
         """Stop counting as live, since nothing can change what it reads."""
@@ -432,6 +469,15 @@ cdef class TensorStorage:
 
 
 (<PyTypeObject *>TensorStorage).tp_name = "gputensor.TensorStorage"  # its public name, which pickles use
+
+
+cdef inline bint is_sole_owner(PyObject *array) noexcept:
+    """Whether nothing but its one holder can reach an ndarray's memory."""
+    while array != NULL and Py_REFCNT(<object>array) == 1 and cnp.PyArray_CheckExact(<object>array):
+        if cnp.PyArray_BASE(<cnp.ndarray>array) == NULL:
+            return cnp.PyArray_CHKFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_OWNDATA)
+        array = cnp.PyArray_BASE(<cnp.ndarray>array)
+    return False
 
 
 cdef inline void adopt_orphan(TensorStorage storage) noexcept:
@@ -471,7 +517,7 @@ cdef TensorStorage new_storage(Py_ssize_t size, object dtype, int code, object h
 cdef TensorStorage on_host(Py_ssize_t size, object dtype, int code, object home):
     """A storage in new host memory, with undefined contents."""
     cdef TensorStorage storage = new_storage(size, dtype, code, home)
-    if storage.nbytes >= LARGE_BLOCK:
+    if storage.nbytes > SURELY_FITS:
         host_device._backend.check_size(storage.nbytes)
     storage.block, storage.state = new_block(storage.nbytes), ON_HOST
     return storage
@@ -501,9 +547,11 @@ cdef TensorStorage alias(TensorStorage storage):
 
 cdef Block memory_of(TensorStorage storage):
     """The values of a storage that no back end holds. If one has just taken it, they are only for reading."""
+    leave_batch(storage)
     if storage.state == ON_HOST:
         return storage.block
     with engine_lock:  # another thread may be moving it
+        leave_batch(storage)
         if storage.state == FREED:
             raise FreedBufferError("this array's memory was released by free(), so it can no longer be used")
         if storage.backend is None:

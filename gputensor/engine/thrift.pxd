@@ -1,17 +1,11 @@
-from gputensor.engine.settings cimport settings
-
-
-cdef extern from "Python.h":
-    unsigned long PyThread_get_thread_ident()
+from gputensor.engine.settings cimport is_main_thread, settings
 
 
 cdef class Account:
-    cdef double rate, along_axes, earned
+    cdef double rate, cpu_rate, along_axes, earned
     cdef bint has_kernels, is_by_shape, is_product
     cdef dict by_shape
 
-
-cdef unsigned long main_thread
 
 cdef Account account_for(object name)
 cdef Account account_of_ufunc(bint is_costly)
@@ -25,4 +19,4 @@ cdef double saving_of_product(double terms) except -1
 
 cdef inline bint is_weighing() noexcept:
     # Whether a large operation must go between `begin_operation` and `end_operation`.
-    return settings.weighs and PyThread_get_thread_ident() == main_thread
+    return settings.weighs and is_main_thread()

@@ -1,17 +1,18 @@
 """Thrift: a program that was written for NumPy gets the device only as far as its own work pays for that.
 
-Starting a driver takes a third of a second, compiling a kernel a tenth, and waiting for one 50 µs. So each
-large operation is credited with the time that a kernel would save on it, as `savings` estimates that.
+Starting a driver takes half a second, compiling a kernel a tenth, and waiting for one 50 µs. So each large
+operation is credited with the time that a kernel would save on it, as `savings` estimates that.
 
-1. Until the credit would pay for starting the driver, everything runs in NumPy.
-2. Each write, which takes a launch, is a debit, and so is each wait. While there is credit, even work of a
-   medium size goes to the device, where chains of it fuse. While there is none, only ample work does.
-3. On a CPU, where changing sides is free, a function that has kernels of its own runs in NumPy until it has
-   earned their compiling. Exact arithmetic need not: see `stand_ins`.
+1. Until the credit would pay for starting the driver, everything runs on the host.
+2. Each write, which takes a launch, is a debit, and so is each wait. While there is credit, large work goes
+   to the device, and on a GPU so does work of a medium size. While there is none, only ample work does.
+3. On a CPU, where changing sides is cheap, a function that has kernels of its own runs on the host until it
+   has earned their compiling. Arithmetic, of which each formula is a kernel, must earn many compiles.
 
 This is the ski-rental rule: rent until that has cost as much as buying. It counts the work of the main
-thread, and reads no clock and no cache, so every run decides alike. It ends for good once the program uses
-one of gputensor's own names, and never begins if the user has chosen a threshold.
+thread, and reads no clock and no cache, so every run decides alike. Other threads and worker processes get
+their tasks by chance, so they keep to the host. It ends for good once the program uses one of gputensor's own
+names, and never begins if the user has chosen a threshold.
 """
 
 from gputensor.engine.residence cimport try_to_host
@@ -20,15 +21,14 @@ from gputensor.engine.storage cimport Backend, View, host_device
 
 import os
 import sys
-import threading
-from functools import cache
 
 from gputensor.core.config import follow
+from gputensor.core.cores import is_worker_process
 from gputensor.core.device import resolve
 from gputensor.engine import savings
 
-# All in nanoseconds. The start counts for less than it takes, since `savings` errs on the low side.
-cdef double START = 1.5e8, COMPILE = 1e8, COMPILE_TRANSFORM = 6e8
+# All in nanoseconds. For a GPU the start counts for less than it takes, since `savings` errs on the low side.
+cdef double START = 1.5e8, START_CPU = 5e8, COMPILE = 1e8, COMPILE_TRANSFORM = 6e8, COMPILE_FORMULAS = 2e9
 cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3
 # Once the driver runs, the credit is capped, so that the router follows a change in the program soon.
 cdef double MOST_CREDIT = 4e6
@@ -40,12 +40,16 @@ cdef Py_ssize_t AMPLE_SIZE = 1 << 20
 cdef Py_ssize_t MAX_SHAPES = 1024
 cdef tuple ENDING_SETTINGS = ("MIN_DEVICE_SIZE", "FALLBACK", "REQUIRES_GRAD")
 
-main_thread = threading.main_thread().ident
-
 cdef double credit = 0
 cdef bint is_over = False, is_on = False, is_in_debt = False
 #: The first back end that was started, which may be the host's.
 cdef Backend started = None
+#: On a CPU, the one account of all that only makes formulas.
+cdef Account formulas = Account()
+cdef Account draws = Account()
+draws.has_kernels = True
+# As far as one can tell without a driver.
+cdef bint may_have_gpu = sys.platform != "linux" or any(map(os.path.exists, savings.GPU_FILES))
 
 
 cdef class Account:
@@ -58,6 +62,7 @@ cdef Account account_for(object name):
         return None
     cdef Account account = Account()
     account.rate, account.along_axes = savings.RATES[name], savings.ALONG_AXES.get(name, 1)
+    account.cpu_rate = savings.CPU_RATES.get(name, account.rate)
     account.is_product, account.is_by_shape = name in savings.PRODUCTS, name in savings.TRANSFORMS
     account.has_kernels = not (name in savings.FUSING or account.is_product)
     return account
@@ -66,32 +71,39 @@ cdef Account account_for(object name):
 cdef Account account_of_ufunc(bint is_costly):
     cdef Account account = Account()
     account.rate, account.has_kernels = savings.COSTLY if is_costly else savings.ARITHMETIC, is_costly
+    account.cpu_rate = savings.CPU_COSTLY if is_costly else savings.CPU_ARITHMETIC
     return account
 
 
+cdef inline bint is_for_cpu() noexcept:
+    return not may_have_gpu if started is None else started.works_in_place
+
+
 cdef double saving_of(Account account, double work, bint has_axis) noexcept:
+    cdef double factor = account.along_axes if has_axis else 1
+    if is_for_cpu():
+        return work * account.cpu_rate * factor
     cdef double extra = min(account.rate * 3, PAST_THE_CACHE) if work >= CACHED_SIZE else 0
-    return work * (account.rate * (account.along_axes if has_axis else 1) + extra)
-
-
-@cache
-def _may_have_gpu():
-    """As far as one can tell without a driver."""
-    return sys.platform != "linux" or any(map(os.path.exists, savings.GPU_FILES))
+    return work * (account.rate * factor + extra)
 
 
 cdef double saving_of_product(double terms) except -1:
     """On a CPU, BLAS is the kernel."""
-    return terms * savings.TERM if (_may_have_gpu() if started is None else not started.works_in_place) else 0
+    return 0 if is_for_cpu() else terms * savings.TERM
+
+
+cdef Py_ssize_t usual_threshold() noexcept:
+    if started is None or started.device is host_device:
+        return EVERYTHING
+    return AMPLE_SIZE if is_in_debt else settings.min_device_size if is_for_cpu() else settings.medium_size
 
 
 cdef void set_threshold() noexcept:
     settings.is_thrifty = settings.weighs = is_on and not is_over
     settings.host_below = settings.min_device_size
-    if settings.is_thrifty and (started is None or started.device is host_device):
-        settings.host_below = EVERYTHING
-    elif settings.is_thrifty:
-        settings.host_below = AMPLE_SIZE if is_in_debt else settings.medium_size
+    if settings.is_thrifty:
+        is_waiting = is_for_cpu() and formulas.earned < COMPILE_FORMULAS
+        settings.host_below = EVERYTHING if is_waiting else usual_threshold()
 
 
 cdef Account for_shape(Account account, View view):
@@ -105,18 +117,24 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
     global credit, is_in_debt
     cdef View view
     cdef Account own = for_shape(account, views[0]) if account.is_by_shape and views else account
+    cdef double price = COMPILE_TRANSFORM if account.is_by_shape else COMPILE
+    if not account.has_kernels:
+        own, price = formulas, COMPILE_FORMULAS
     own.earned += saving
-    debit(OPERATION - saving)
-    if started is None and credit >= START:
-        resolve(default_home())
+    cdef bint is_due = own.earned >= price or not is_for_cpu()
+    debit((OPERATION if is_due else 0) - saving)
+    if started is None and is_due and credit >= (START_CPU if is_for_cpu() else START):
+        if is_worker_process():
+            credit = 0
+        else:
+            resolve(default_home())
     if started is not None and credit >= MOST_CREDIT:
         credit, is_in_debt = MOST_CREDIT, False
     set_threshold()
-    cdef double price = COMPILE_TRANSFORM if account.is_by_shape else COMPILE
-    if account.has_kernels and own.earned < price and started is not None and started.works_in_place:
-        for view in views:
+    if is_for_cpu() and settings.is_thrifty:
+        settings.host_below = usual_threshold() if own.earned >= price else EVERYTHING
+        for view in views if views and own.earned < price and started is not None else ():
             try_to_host(view.storage)
-        settings.host_below = EVERYTHING
     settings.weighs = False
     return 0
 
@@ -141,16 +159,19 @@ cdef void note_wait() noexcept:
 
 cdef void note_write(double share) noexcept:
     """An array is being written to, which takes this share of a launch, on average."""
-    debit(LAUNCH * share)
+    if not is_for_cpu() or formulas.earned >= COMPILE_FORMULAS:
+        debit(LAUNCH * share)
 
 
-def note_saving(double saving):
-    """Credit work that has no operands, such as a random draw."""
-    if is_weighing():
-        try:
-            begin_operation(Account(), saving, None)
-        finally:
-            end_operation()
+def weighed_draw(double saving, function, *args):
+    """Credit a random draw, and call the function that may make it in kernels."""
+    if not is_weighing():
+        return function(*args)
+    try:
+        begin_operation(draws, saving, None)
+        return function(*args)
+    finally:
+        end_operation()
 
 
 def begin():

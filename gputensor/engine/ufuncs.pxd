@@ -10,7 +10,7 @@ cdef class Ufunc:
     cdef readonly object ufunc
     cdef object operator, in_place_operator
     cdef bytes name
-    cdef int count
+    cdef int count, weight
     cdef Inner *inner
     cdef list loops
     cdef Account account

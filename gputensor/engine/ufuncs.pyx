@@ -9,6 +9,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
+from gputensor.engine.batch cimport LEAST_BATCHED
+from gputensor.engine.batched cimport batched_ufunc
 from gputensor.engine.dtypes cimport (
     DTYPES,
     FLOAT32,
@@ -24,6 +26,7 @@ from gputensor.engine.handle cimport (
     WRITEABLE,
     home_of,
     is_ours,
+    may_write,
     owning,
     readable,
     scalar_if_0d,
@@ -37,9 +40,11 @@ from gputensor.engine.loops cimport (
     WEAK_INT,
     Operand,
     convert_number,
+    peek_operand,
     read_operand,
     resolve_inner,
     run_inner,
+    settle,
 )
 from gputensor.engine.placement cimport borrow, joint_home
 from gputensor.engine.route cimport choose, stays_on_host, writes_in_place
@@ -72,6 +77,8 @@ cdef dict known = {}
 cdef object POWER = np.power
 # A power with one of these is no more than arithmetic.
 cdef tuple EASY_EXPONENTS = (2, 0.5, 1, -1)
+# An element of a function such as `exp` takes about as long as this many additions.
+cdef int COSTLY_WEIGHT = 24
 cdef Account arithmetic = account_of_ufunc(False)
 #: The name of the operator that calls each ufunc.
 OPERATORS = {
@@ -117,6 +124,7 @@ cdef class Ufunc:
         self.operator = getattr(operator, f"__{OPERATORS.get(ufunc)}__", None)
         self.in_place_operator = getattr(operator, f"__i{OPERATORS.get(ufunc)}__", None)
         self.loops, self.account = [False] * (KINDS * KINDS), account_of_ufunc(UFUNCS[ufunc][0].costly)
+        self.weight = COSTLY_WEIGHT if UFUNCS[ufunc][0].costly else 1
         self.inner = <Inner *>PyMem_Calloc(KINDS * KINDS, sizeof(Inner))
         if self.inner == NULL:
             raise MemoryError()
@@ -131,13 +139,13 @@ cdef class Ufunc:
         cdef Layout shape
         cdef Inner *inner
         cdef bint is_unary = self.count == 1
-        if not read_operand(a, &operands[0]):
-            if not read_operand(a := as_operand(a), &operands[0]):
+        if not peek_operand(a, &operands[0]):
+            if not peek_operand(a := as_operand(a), &operands[0]):
                 return None
         if is_unary:
             operands[1] = operands[0]
-        elif not read_operand(b, &operands[1]):
-            if not read_operand(b := as_operand(b), &operands[1]):
+        elif not peek_operand(b, &operands[1]):
+            if not peek_operand(b := as_operand(b), &operands[1]):
                 return None
         shape = joint_shape(<Layout>operands[0].layout, <Layout>operands[1].layout)
         if shape is None:
@@ -156,12 +164,18 @@ cdef class Ufunc:
             return self.on_device(a, b, out, as_operator)
         if not stays_on_host(shape.size, home) and (out is None or not writes_in_place(out.stored)):
             return self.on_device(a, b, out, as_operator)
-        if out is not None and writable(out) == NULL:
+        if out is not None and not may_write(out):
             return self.on_device(a, b, out, as_operator)
         inner = &self.inner[operands[0].kind * KINDS + operands[1].kind]
         if not inner.is_resolved:
             resolve_inner(self.ufunc, operands, self.count, inner)
             return self.call(a, b, out, as_operator)  # from the start, since other threads may have run
+        if shape.size >= LEAST_BATCHED:
+            result = batched_ufunc(inner, self.name, self.weight, operands, self.count, shape, out, home)
+            if result is not None:
+                return result
+        settle(&operands[0])
+        settle(&operands[1])
         if not (as_operator and operands[0].is_scalar and operands[1].is_scalar):
             result = run_inner(inner, self.name, operands, self.count, shape, out, home)
         elif is_modest(&operands[0]) and is_modest(&operands[1]) and self.ufunc in SIMPLE:

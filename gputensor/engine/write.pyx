@@ -63,6 +63,7 @@ from gputensor.engine.storage cimport (
     flat_view,
     host_device,
     is_held_on_host,
+    leave_batch,
     memory_of,
     moved,
     new_node,
@@ -175,7 +176,7 @@ cdef bint rewrites(Backend backend, View target, View value) except -1:
     """Make a value the formula of a pending target that it covers, if nothing else reads the old values."""
     cdef TensorStorage each, old, storage = target.storage
     cdef Node node = storage.node
-    if recordings or node.kind not in (LOOP, GATHERING) or storage.tape is not None or not storage.holders:
+    if recordings or node.kind not in (LOOP, GATHERING) or storage.tape is not None or not storage.is_listed:
         return False
     if not (target.layout.contiguous and target.code == storage.code and target.layout.size == storage.size):
         return False
@@ -293,6 +294,7 @@ cdef int write(View target, object value, View view) except -1:
     cdef View copy
     if not target.layout.size:
         return 0
+    leave_batch(storage)
     if storage.state == ON_HOST and (backend.device is host_device or is_held_on_host(storage)):
         return store_on_host(target, value)
     engine_lock.take()

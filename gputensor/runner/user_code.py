@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from gputensor.core.origins import is_installed
 
+# A library has hundreds of modules in a few folders, and each step of a path takes a system call.
+_real_folder = cache(os.path.realpath)
+
 
 class UserCode(NamedTuple):
     """Every module that is not installed, with those that `include` names, less those that `exclude` names.
@@ -19,12 +22,12 @@ class UserCode(NamedTuple):
     exclude: tuple[str, ...] = ()
 
     def includes(self, name: str, file: str) -> bool:
-        path = os.path.realpath(file)
+        folder, base = os.path.split(os.path.abspath(file))
+        path = os.path.realpath(file) if os.path.islink(file) else os.path.join(_real_folder(folder), base)
         if name.partition(".")[0] == "gputensor" or _names(self.exclude, name, path):
             return False
         if _names(self.include, name, path) or (is_installed(self.folder) and _lies_in(self.folder, path)):
             return True
-        folder = os.path.dirname(os.path.abspath(file))
         return not (
             is_installed(folder) or is_installed(os.path.dirname(path)) or _is_vendored(folder, self.folder)
         )

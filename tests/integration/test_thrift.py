@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+from gputensor.engine.savings import GPU_FILES
+
 # It uses none of gputensor's public names, which would end thrift.
 PRELUDE = """
 import hashlib, os, sys
@@ -22,9 +24,9 @@ def digest(*arrays):
     return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).hexdigest()
 
 def earn():
-    x = np.ones(1 << 22)
+    x = np.ones(1 << 22, np.float32)
     while "gputensor" in sys.modules and not backends():
-        x = x * 1.0001 + 1
+        np.sin(x)
 """
 
 
@@ -87,17 +89,28 @@ GRID = """
 """
 
 
-def test_a_small_grid_earns_its_kernels_and_keeps_numpys_bits(run, tmp_path):
-    source = f"{GRID}\n    print(launches(), step)"
-    cold, warm = (run(source, GPUTENSOR_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
-    assert cold == warm and cold[:1] == run(GRID, runner=False)
-    assert 0 < int(cold[1]) < 2 * 2500  # its eleven operations and five writes are one or two launches
+def test_a_small_grid_keeps_numpys_bits_and_on_a_cpu_needs_no_driver(run):
+    got = run(f"{GRID}\n    print(len(backends()))")
+    assert got[:1] == run(GRID, runner=False)
+    assert got[1] == "0" or any(map(os.path.exists, GPU_FILES))
+
+
+def test_arithmetic_earns_its_kernels_in_the_end(run):
+    source = """
+        earn()
+        x, steps = np.zeros(1 << 18), 0
+        before = launches()
+        while launches() == before and steps < 100_000:
+            x[...], steps = ((x + 3) * 2 - x - x + 4) / 10 + x, steps + 1
+        print(x[-1] == steps, launches() > before)
+    """
+    assert run(source) == ["True", "True"]
 
 
 def test_inexact_work_gives_the_same_bits_cold_and_warm(run, tmp_path):
     source = """
         x, totals = np.linspace(0, 1, 1 << 20), []
-        for _ in range(250):
+        for _ in range(400):
             x = np.sin(x) + 0.1
             totals.append(x.sum())
         print(digest(x, np.array(totals)), launches() > 0)
@@ -117,16 +130,80 @@ def test_on_a_cpu_what_runs_once_compiles_nothing(run, native):
     assert got == want if native._backend.works_in_place else got[1] == "0"
 
 
-def test_a_fork_and_an_exit_during_a_build(run, tmp_path):
+def test_threads_and_worker_processes_keep_to_the_host(run):
     source = """
+        import multiprocessing, threading
+
+        def task(_):
+            return digest(np.exp(np.linspace(0, 9, 1 << 22)))
+
+        def many(_):
+            x = np.ones(1 << 22, np.float32)
+            for _ in range(100):
+                np.sin(x)
+            return len(backends())
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(*pool.map(many, [0]))
         earn()
-        x = np.ones(1 << 22)
-        for k in range(4):
-            x = x * 2 - abs(x) + 1
-            x[0] += 0
-        if not (child := os.fork()):
-            os._exit(int((x * 2).max()))
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), x[-1])
+        before, seen = launches(), []
+        thread = threading.Thread(target=lambda: seen.append(task(0)))
+        thread.start(), thread.join()
+        print(*seen, launches() - before)
     """
-    quiet = {"PYTHONWARNINGS": "ignore::DeprecationWarning"}  # of a fork beside the driver's threads
-    assert run(source, GPUTENSOR_CACHE_DIR=str(tmp_path / "cache"), **quiet) == ["10", "5.0"]
+    assert run(source) == run(source, runner=False)
+
+
+def test_ctrl_c_while_the_functions_load_breaks_nothing(run):
+    source = """
+        import signal
+
+        def interrupt(frame, event, _, seen=[]):
+            seen += [1] * (event == "call" and frame.f_code.co_name == "register")
+            if len(seen) == 3:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+        x = np.arange(100_000)
+        sys.setprofile(interrupt)
+        try:
+            np.add.reduce(x)
+        except KeyboardInterrupt:
+            print("interrupted")
+        print(np.add.reduce(x))
+    """
+    assert run(source) == ["interrupted", "4999950000"]
+
+
+def test_a_fork_while_the_functions_load_and_a_call_at_exit(run):
+    forking = """
+        import signal, threading
+
+        x = np.arange(100_000)
+        threading.Thread(target=np.add.reduce, args=(x,)).start()
+        while "gputensor.functions.everything" not in sys.modules:
+            pass
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(int(np.maximum.reduce(x) % 100))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run(forking, PYTHONWARNINGS="ignore::DeprecationWarning") == ["99"]
+    exiting = """
+        class Log:
+            def __del__(self, x=np.arange(100_000), largest=np.maximum.accumulate):
+                print(largest(x)[-1])
+
+        log = Log()
+    """
+    assert run(exiting) == ["99999"]
+
+
+def test_small_selections_from_a_large_array_earn_nothing(run):
+    source = """
+        f = np.zeros((9, 420, 180))
+        for _ in range(3000):
+            f[[0, 1, 2], 0, :] = f[[8, 7, 6], 0, :] + 1
+        print(f.sum(), len(backends()), "gputensor.functions.everything" in sys.modules)
+    """
+    assert run(source) == ["540.0", "0", "False"]

@@ -63,3 +63,10 @@ def test_a_gradient_passes_through_a_reordered_result():
 def test_block(arrange, orders, side):
     parts = [sample((side, side), seed=seed).copy(order) for seed, order in enumerate(orders)]
     assert_stored_alike(np.block(arrange(*put(parts))), np.block(arrange(*parts)))
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[2:], np.s_[:, 2:], np.s_[:1]], ids=str)
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+def test_pad(part, mode):
+    values = sample((5, 6)).T
+    assert_stored_alike(np.pad(put(values)[part], 1, mode), np.pad(values[part], 1, mode))

@@ -111,3 +111,13 @@ def test_freeing_releases_host_memory_too(native):
     memory = weakref.ref(x.storage.host_owner)
     x.free()
     assert memory() is None
+
+
+def test_a_detached_copy_that_is_rewritten_keeps_its_value(native):
+    a, b = gt.arange(100.0), gt.arange(100.0) * 10
+    gt.synchronize(a, b)
+    copies = [a[k : k + 1].copy() for k in range(8)]
+    a += 1
+    copies[0][...] = b[5:6]
+    b += 1000
+    assert [each.item() for each in copies] == [50, *range(1, 8)]

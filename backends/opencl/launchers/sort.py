@@ -15,7 +15,6 @@ from gputensor.backends.opencl.codegen.source import (
     type_defines,
 )
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.threads import run_together
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.primitives.scan import scan
 from gputensor.backends.primitives.sort import argsort, sort
@@ -23,6 +22,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
 from gputensor.core.rounding import ceil_div
+from gputensor.core.threads import run_together
 from gputensor.engine.formula import Formula, is_wide
 from gputensor.engine.plan import run_formula
 from gputensor.engine.queue import Kernel

@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from gputensor.backends.base import Backend, P, Primitive, R
 from gputensor.backends.opencl.codegen.source import Parts, assemble
 from gputensor.backends.opencl.launchers import reduce_plan
-from gputensor.backends.opencl.runtime import compiler_settings, replay
+from gputensor.backends.opencl.runtime import replay
 from gputensor.backends.opencl.runtime.commands import Commands, translated
 from gputensor.backends.opencl.runtime.pool import Pool
-from gputensor.backends.opencl.runtime.programs import Build, Programs, new_kernel
+from gputensor.backends.opencl.runtime.programs import Programs, new_kernel
 from gputensor.backends.opencl.runtime.sharing import Sharing
-from gputensor.backends.opencl.runtime.stand_ins import StandIn, has_stand_in
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.opencl.runtime.transfer import Transfers
 from gputensor.core import profiling
@@ -87,7 +86,6 @@ class OpenCLBackend(Backend):
     def _close(self) -> None:
         if not self.is_abandoned:
             self.commands.close()
-            self._programs.finish()
 
     def _abandon(self) -> None:
         """In a forked child the driver's threads are gone, so any call to it may hang, even a release."""
@@ -180,19 +178,6 @@ class OpenCLBackend(Backend):
     def plan(self, structure: Structure, targets: tuple[tuple[DType, Layout], ...], wide: bool) -> Plan:
         """The launches that write a formula of this structure to views of these dtypes and layouts."""
         return self.planner(self, structure, targets, wide)
-
-    def plan_or_stand_in(
-        self, structure: Structure, targets: tuple[tuple[DType, Layout], ...], wide: bool
-    ) -> Plan | StandIn:
-        """`plan`, without waiting for a build if the formula can do without its kernel meanwhile."""
-        is_possible = self.works_in_place and self.traits.exact_division and has_stand_in(structure)
-        self._programs.may_wait = not is_possible or compiler_settings.has_added_options()
-        try:
-            return self.plan(structure, targets, wide)
-        except Build as build:
-            return StandIn(self, build.with_traceback(None))
-        finally:
-            self._programs.may_wait = True
 
     def record_launch(
         self, active: Recording, kernel: Kernel, groups: Any, group_size: Any, args: Any

@@ -68,8 +68,3 @@ def without_added_options() -> Iterator[None]:
         yield
     finally:
         os.environ.update(hidden)
-
-
-def has_added_options() -> bool:
-    """Whether a build needs `without_added_options`, which only one thread at a time can use."""
-    return any(name in os.environ for name in _ADDING_OPTIONS)

@@ -10,8 +10,8 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from gputensor.backends.opencl.runtime.commands import Commands
-from gputensor.backends.opencl.runtime.threads import run_together
 from gputensor.backends.opencl.runtime.traits import Traits
+from gputensor.core.threads import run_together
 
 Bytes = NDArray[np.uint8]
 

@@ -13,6 +13,7 @@ from gputensor.dispatch.registry import implements
 from gputensor.functions.manipulation.joining import blank, paste
 from gputensor.functions.manipulation.positional import along, part
 from gputensor.tensor.buffer import TensorBuffer
+from gputensor.tensor.formats import fortran_order, is_fortran
 
 # Up to this many elements, writing a constant everywhere costs less than a launch for each margin.
 _FILL_ALL = 1 << 17
@@ -145,8 +146,8 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     if mode in ("maximum", "minimum") and array.size and any(0 in pair for pair in settings):
         raise ValueError("stat_length of 0 yields no value for padding")
     shape = tuple(length + sum(pair) for length, pair in zip(array.shape, widths, strict=True))
-    fortran = tuple(range(ndim))[::-1]
-    padded = blank(shape, array.dtype, [view], fortran if view.layout.order == fortran else None)
+    is_only_fortran = is_fortran(view.layout) and not view.layout.contiguous
+    padded = blank(shape, array.dtype, [view], fortran_order(ndim) if is_only_fortran else None)
     one_constant = mode == "constant" and np.ndim(kwargs.get("constant_values", 0)) == 0
     if one_constant and ndim and padded.size <= _FILL_ALL:
         padded[...], fill = settings[0][0], None

@@ -250,7 +250,6 @@ def _in_kernels(owner: type, name: str, bits: Any, request: _Request, to: Destin
     sampler, count = request.sampler, math.prod(shape)
     kind = owner, sampler.method, sampler.unit_bits, sampler.dtype, sampler.sifts
     _asked[kind] += count
-    thrift.note_saving(count * (savings.REJECTING_DRAW if sampler.is_ziggurat else savings.DRAW))
     if _asked[kind] < _WORTH_COMPILING * config.min_device_size:
         raise Uncertain
     if runs_on_host((), count, to.home) or not to.computes_in(FLOAT64) or not _has_plain_parameters(request):
@@ -305,8 +304,10 @@ def draw_in_kernels(
         return None
     if math.prod(shape) < _LEAST_DRAW * config.min_device_size:
         return None
+    saving = math.prod(shape) * (savings.REJECTING_DRAW if request.sampler.is_ziggurat else savings.DRAW)
     try:
-        values = _in_kernels(owner, name, bits, request, Destination(like=like), shape)
+        to = Destination(like=like)
+        values: TensorBuffer = thrift.weighed_draw(saving, _in_kernels, owner, name, bits, request, to, shape)
     except Uncertain:
         return None
     if request.out is not None:
