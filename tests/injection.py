@@ -27,7 +27,7 @@ STATEFUL = tuple(
         "backends.opencl.runtime.backend",
         "backends.opencl.runtime.commands",
         "backends.opencl.runtime.pool",
-        "backends.opencl.runtime.threads",
+        "core.threads",
         "backends.opencl.runtime.transfer",
     )
 )

@@ -20,6 +20,9 @@ cdef extern from "batch_types.h":
         APPLY_LOOP, PACK, UNPACK, FOLD_FROM_ZERO, FOLD_FROM_FIRST
 
 
+ctypedef void (*Piece)(int member, cnp.npy_intp piece) noexcept nogil
+
+
 cdef enum:
     # Fewer elements than this fit the first-level cache as they are.
     LEAST_BATCHED = 4096
@@ -56,3 +59,4 @@ cdef bint add_planes(
     RowsLoop add, char *source, char *result, Py_ssize_t outer, Py_ssize_t count, Py_ssize_t inner,
     int itemsize,
 ) noexcept
+cdef void share(Piece run, cnp.npy_intp pieces, cnp.npy_intp work) noexcept

@@ -60,7 +60,9 @@ cdef extern from "blocks.h":
     Batch batch
     bint has_scratch(int member)
     void run_batch(int members)
+    void share_work(Piece run, cnp.npy_intp pieces, cnp.npy_intp work, int members)
     void dismiss_crew()
+    void forget_crew()
     void copy_access(const Access *access, cnp.npy_intp start, cnp.npy_intp count, char *run, bint is_outward)
     void fold_rows(
         InnerLoop function, void *extra, bint from_first, char *rows, cnp.npy_intp count, cnp.npy_intp length,
@@ -111,6 +113,7 @@ cdef void *members[MOST_PLACES]
 cdef Origin origins[MOST_STEPS]
 cdef Origin warnings_due[MOST_WARNINGS]
 cdef int member_count = 0, warning_count = 0, crew_size = 0
+cdef bint is_warning_due = False
 cdef object filters = None
 cdef Py_ssize_t settled = 0
 
@@ -122,6 +125,8 @@ cdef bint may_batch(Py_ssize_t size) except -1:
     """
     global filters, settled, crew_size
     if not LEAST_BATCHED <= size <= LARGEST or not is_main_thread() or recordings or wants_float_errors():
+        return False
+    if settings.warned_errors < 0:
         return False
     if (current := warning_filters()) is not filters:
         finish()
@@ -347,6 +352,9 @@ cdef bint submit(Job *job) except -1:
     cdef bint waits = True
     cdef int k, last = job.count - 1
     cdef void *storage
+    if job.function == NULL and job.operands[0].kind == job.codes[1]:
+        if are_same(&job.accesses[0], &job.accesses[1]):
+            return True  # a copy onto itself, as after every `x[i:j] += y`
     if not job.is_new:
         for k in range(last):
             if clash(&job.accesses[k], &job.accesses[last]):
@@ -384,18 +392,27 @@ cdef void run_alone(Job *job) noexcept:
         )
 
 
+cdef inline int threads() noexcept:
+    return crew_size if is_main_thread() else 1
+
+
 cdef bint add_planes(
     RowsLoop add, char *source, char *result, Py_ssize_t outer, Py_ssize_t count, Py_ssize_t inner,
     int itemsize,
 ) noexcept:
     """Sum gapless values over the middle of three axes, at once. False means a floating-point error."""
-    cdef int threads = crew_size if is_main_thread() else 1
-    return sum_planes(add, source, result, outer, count, inner, itemsize, threads)
+    return sum_planes(add, source, result, outer, count, inner, itemsize, threads())
+
+
+cdef void share(Piece run, cnp.npy_intp pieces, cnp.npy_intp work) noexcept:
+    """Run every piece of some work, which counts additions, at once and with the crew. Keep the GIL."""
+    share_work(run, pieces, work, threads())
 
 
 cdef int give_warnings(void *unused) except -1:
-    global warning_count
+    global warning_count, is_warning_due
     cdef Origin origin
+    is_warning_due = False
     while warning_count:
         warning_count, origin = warning_count - 1, warnings_due[0]
         for number in range(warning_count):
@@ -410,7 +427,7 @@ cdef int give_warnings(void *unused) except -1:
 @cython.nonecheck(False)
 cdef void finish() noexcept:
     """Run the batch. It holds the GIL, so to other threads that takes no time."""
-    global member_count, warning_count
+    global member_count, warning_count, is_warning_due
     cdef void *released[MOST_PLACES + MOST_STEPS]
     cdef int number, count = 0
     cdef Origin *origin
@@ -427,9 +444,9 @@ cdef void finish() noexcept:
         if origin.code == NULL:
             continue
         if origin.errors and warning_count < MOST_WARNINGS:
-            if warning_count or Py_AddPendingCall(give_warnings, NULL) == 0:
-                warnings_due[warning_count], warning_count = origin[0], warning_count + 1
-                continue
+            is_warning_due = is_warning_due or Py_AddPendingCall(give_warnings, NULL) == 0
+            warnings_due[warning_count], warning_count = origin[0], warning_count + 1
+            continue
         released[count], count = origin.code, count + 1
     for number in range(member_count):
         if members[number] != NULL:
@@ -449,11 +466,15 @@ def batches_run():
 
 
 def _before_fork():
-    global crew_size
     dismiss_crew()
-    crew_size = 0  # so that the child decides for itself
+
+
+def _in_forked_child():
+    global crew_size
+    forget_crew()
+    crew_size = 0  # so that it decides for itself
 
 
 books.finish_batch = finish
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)

@@ -3,6 +3,8 @@
 #ifndef BATCH_TYPES
 #define BATCH_TYPES
 
+#include <string.h>
+
 #define ACCESS_RANK 6
 #define MOST_STEPS 128
 #define MOST_PLACES 256
@@ -30,5 +32,14 @@ typedef enum {
     // An inner loop that reduces each row, from zero or from its first element.
     FOLD_FROM_ZERO, FOLD_FROM_FIRST,
 } Action;
+
+// For a few kilobytes glibc uses an instruction that, on AMD's processors, is ten times slower if the target lies
+// just past the source within a page, as after `roll(x, 1)`. Shorter pieces avoid that. They may not overlap.
+static inline void copy_bytes(char *to, const char *from, npy_intp count) {
+    for (npy_intp piece; count > 0; to += piece, from += piece, count -= piece) {
+        piece = count > 2048 && count <= 65536 ? 2048 : count;
+        memmove(to, from, piece);
+    }
+}
 
 #endif

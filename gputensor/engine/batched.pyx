@@ -39,7 +39,15 @@ from gputensor.engine.handle cimport (
     may_write,
     readable,
 )
-from gputensor.engine.layout cimport find_order, gapless, joint_shape, packed, same_shape, stretched
+from gputensor.engine.layout cimport (
+    find_order,
+    gapless,
+    joint_shape,
+    packed,
+    regrouped,
+    same_shape,
+    stretched,
+)
 from gputensor.engine.loops cimport (
     WEAK_INT,
     InnerLoop,
@@ -62,6 +70,7 @@ cnp.import_array()
 
 cdef extern from "choices.h":
     InnerLoop choice_loop(Py_ssize_t itemsize)
+    void fill_where(char **, const cnp.npy_intp *, const cnp.npy_intp *, void *) noexcept nogil
 
 
 cdef enum:
@@ -208,9 +217,6 @@ cdef bint batched_assignment(Handle array, Layout layout, Py_ssize_t offset, Ope
         return False
     if not is_assignable(value, array.code):
         return False
-    if own is layout and value.kind == array.code:
-        if value.data == array.stored.block.data + offset * ITEM_SIZES[array.code]:
-            return True  # as after every `x[i:j] += y`
     begin(&job, NULL, value, 1, array.code)
     return write_to(&job, array, layout, offset)
 
@@ -224,16 +230,20 @@ cdef bint batched_masked_fill(Handle array, object key, Operand *value) except -
         return False
     if not same_shape((<Handle>key).arrangement, array.arrangement) or home_of(key) is not home_of(array):
         return False
-    # Every element is written, which anyone else who has the memory might notice.
+    # Neighbours are written back as they were, which anyone else who has the memory might notice.
     if not (may_batch(array.arrangement.size) and may_write(array) and array.stored.is_private()):
         return False
-    if not (fits_loop(value, array.code) and is_assignable(value, array.code)):
+    if not fits_loop(value, array.code) or value.kind != array.code:
         return False
-    if not (peek_operand(key, &operands[0]) and peek_operand(array, &operands[2]) and operands[0].data):
+    if not (peek_operand(key, &operands[0]) and operands[0].data):
         return False
-    begin(&job, choice_loop(ITEM_SIZES[array.code]), operands, 3, array.code)
-    job.operands[1], job.codes[0] = value, BOOL
-    return write_to(&job, array, array.arrangement, array.start)
+    # Both must be one run in the target's order, which then needs no packing.
+    cdef Layout layout = array.arrangement, mask = (<Handle>key).arrangement
+    if not (mask.contiguous and layout.in_c_order and regrouped(layout, 1, &layout.size) is not None):
+        return False
+    begin(&job, fill_where, operands, 2, array.code)
+    job.operands[1], job.codes[0], job.extra = value, BOOL, <void *>ITEM_SIZES[array.code]
+    return write_to(&job, array, layout, array.start)
 
 
 @cython.nonecheck(False)

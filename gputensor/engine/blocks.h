@@ -64,7 +64,7 @@ static Batch batch;
 
 static inline void copy_run(char *to, npy_intp to_step, const char *from, npy_intp from_step, npy_intp count,
                             int itemsize) {
-    if (to_step == itemsize && from_step == itemsize && count * itemsize >= 64) memcpy(to, from, count * itemsize);
+    if (to_step == itemsize && from_step == itemsize && count * itemsize >= 64) copy_bytes(to, from, count * itemsize);
     else if (itemsize == 8) COPY_RUN(8);
     else if (itemsize == 4) COPY_RUN(4);
     else if (itemsize == 1) COPY_RUN(1);
@@ -154,6 +154,10 @@ static void run_block(int member, npy_intp row, npy_intp rows, npy_intp column, 
 static inline npy_intp least(npy_intp a, npy_intp b) { return a < b ? a : b; }
 static inline npy_intp parts(npy_intp whole, npy_intp part) { return (whole + part - 1) / part; }
 
+static void share_work(Piece run, npy_intp pieces, npy_intp work, int members) {
+    share_out(run, pieces, (int)least(least(members, pieces), work / WORTH_A_MEMBER), work < WORTH_WAKING);
+}
+
 static void run_piece(int member, npy_intp piece) {
     npy_intp block = piece * batch.blocks_in_piece, end = least(block + batch.blocks_in_piece, batch.block_count);
     clear_float_errors();
@@ -224,9 +228,8 @@ static void run_batch(int members) {
     batch.slot_bytes = parts(elements * itemsize, 64) * 64 + 64;
     batch.blocks_in_piece = parts(PIECE_WORK, elements * batch.weight);
     const npy_intp work = batch.size * batch.weight, pieces = parts(batch.block_count, batch.blocks_in_piece);
-    members = (int)least(least(members, pieces), work / WORTH_A_MEMBER);
     for (int member = 1; member < members; member++) members = has_scratch(member) ? members : member;
-    share_out(run_piece, pieces, members, work < WORTH_WAKING);
+    share_work(run_piece, pieces, work, members);
     for (int member = 1; member < members; member++)
         for (int number = 0; number < batch.step_count; number++)
             if (batch.errors[member][number])

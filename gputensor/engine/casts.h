@@ -23,7 +23,7 @@
 #define DEFINE_COPY(name, T) \
     DEFINE_LOOP(name##_strided, T, T, x) \
     static void name(char **data, npy_intp const *count, npy_intp const *steps, void *unused) { \
-        if (steps[0] == sizeof(T) && steps[1] == sizeof(T)) memmove(data[1], data[0], *count * sizeof(T)); \
+        if (steps[0] == sizeof(T) && steps[1] == sizeof(T)) copy_bytes(data[1], data[0], *count * sizeof(T)); \
         else name##_strided(data, count, steps, unused); \
     }
 

@@ -1,4 +1,4 @@
-// `np.where` as an inner loop. Its operands are a mask, the two choices, and the result.
+// `np.where` as an inner loop. Its operands are a mask, the two choices, and the result. And `a[mask] = value`.
 
 #include <string.h>
 
@@ -78,4 +78,29 @@ static void choose_16(char **data, npy_intp const *count, npy_intp const *steps,
 
 static InnerLoop choice_loop(npy_intp itemsize) {
     return itemsize == 16 ? choose_16 : BEST_CHOICES[itemsize == 8 ? 3 : itemsize / 2];
+}
+
+#define COPY_ONE(to, from, size) \
+    (size == 8 ? memcpy(to, from, 8) : size == 1 ? memcpy(to, from, 1) : size == 4 ? memcpy(to, from, 4) \
+     : size == 2 ? memcpy(to, from, 2) : memcpy(to, from, 16))
+
+// The operands are a gapless mask, one value, and the target. `itemsize` is the number itself, not its address.
+// Where a stretch of the mask is all false, the target is not touched.
+static void fill_where(char **data, npy_intp const *count, npy_intp const *steps, void *itemsize) {
+    enum { STRETCH = 64 };
+    const npy_intp size = (npy_intp)itemsize, step = steps[2], choice_steps[4] = {1, 0, step, step};
+    const InnerLoop choose = step == size && size < 16 ? choice_loop(size) : NULL;
+    for (npy_intp start = 0; start < *count; start += STRETCH) {
+        const npy_intp length = *count - start < STRETCH ? *count - start : STRETCH;
+        char *mask = data[0] + start, *target = data[2] + start * step, *operands[4] = {mask, data[1], target, target};
+        npy_uint64 words[STRETCH / 8], any = length < STRETCH;
+        if (!any) {
+            memcpy(words, mask, STRETCH);
+            for (int word = 0; word < STRETCH / 8; word++) any |= words[word];
+        }
+        if (any && choose) choose(operands, &length, choice_steps, NULL);
+        else if (any)
+            for (npy_intp i = 0; i < length; i++)
+                if (mask[i]) COPY_ONE(target + i * step, data[1], size);
+    }
 }

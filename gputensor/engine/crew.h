@@ -29,10 +29,17 @@ typedef void (*Piece)(int member, npy_intp piece);
 
 #if defined(__x86_64__)
 #define RELAX() __builtin_ia32_pause()
+// How floats are rounded, and whether tiny ones count as zero. A library may change that for the caller's thread.
+#define FLOAT_MODE() (__builtin_ia32_stmxcsr() & ~0x3fu)
+#define SET_FLOAT_MODE(mode) __builtin_ia32_ldmxcsr(mode)
 #elif defined(__aarch64__)
 #define RELAX() __asm__ volatile("isb")
 #else
 #define RELAX() (void)0
+#endif
+#ifndef FLOAT_MODE
+#define FLOAT_MODE() 0u
+#define SET_FLOAT_MODE(mode) (void)0
 #endif
 #define READ(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
 #define WRITE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_SEQ_CST)
@@ -43,6 +50,7 @@ static struct {
     struct { OWN_LINE npy_intp next; npy_intp end; } stretches[MOST_MEMBERS];
     // Odd while a job is open to helpers.
     OWN_LINE unsigned job;
+    unsigned float_mode;
     Piece run;
     int members, is_dismissed;
     OWN_LINE int inside;
@@ -92,7 +100,10 @@ static void *help(void *number) {
         if (READ(crew.is_dismissed)) return NULL;
         if (job % 2) {
             ADD(crew.inside, 1);
-            if (READ(crew.job) == job && member < crew.members) take_pieces(member);
+            if (READ(crew.job) == job && member < crew.members) {
+                if (FLOAT_MODE() != crew.float_mode) SET_FLOAT_MODE(crew.float_mode);
+                take_pieces(member);
+            }
             ADD(crew.inside, -1);
         }
         await_change(job);
@@ -125,6 +136,13 @@ static void dismiss_crew(void) {
     WRITE(crew.is_dismissed, 0);
 }
 
+// In a forked child, which has no helpers even if another thread had started some again.
+static void forget_crew(void) {
+    crew.helpers = crew.sleepers = crew.inside = 0;
+    pthread_mutex_init(&crew_mutex, NULL);
+    pthread_cond_init(&crew_alarm, NULL);
+}
+
 // Run every piece, with up to `members` threads. A job that `is_brief` wakes nobody, unless it is one of a series.
 static void share_out(Piece run, npy_intp pieces, int members, int is_brief) {
     if (members <= 1) {
@@ -132,7 +150,7 @@ static void share_out(Piece run, npy_intp pieces, int members, int is_brief) {
         return;
     }
     if (crew.helpers < members - 1) hire(members - 1);
-    crew.run = run, crew.members = members;
+    crew.run = run, crew.members = members, crew.float_mode = FLOAT_MODE();
     for (int member = 0; member < members; member++) {
         crew.stretches[member].next = pieces * member / members;
         crew.stretches[member].end = pieces * (member + 1) / members;
@@ -154,6 +172,7 @@ static void share_out(Piece run, npy_intp pieces, int members, int is_brief) {
 #else
 
 static void dismiss_crew(void) {}
+static void forget_crew(void) {}
 
 static void share_out(Piece run, npy_intp pieces, int members, int is_brief) {
     for (npy_intp piece = 0; piece < pieces; piece++) run(0, piece);

@@ -25,6 +25,8 @@ from gputensor.engine.handle cimport (
 )
 from gputensor.engine.layout cimport same_shape
 from gputensor.engine.placement cimport borrow, joint_home
+from gputensor.engine.residence cimport try_to_host
+from gputensor.engine.settings cimport settings
 from gputensor.engine.spares cimport LEAST_SPARE, call_with_spares
 from gputensor.engine.storage cimport (
     IN_CALL,
@@ -162,6 +164,9 @@ cdef class Survey:
             array.stored.tape.refuse("a call that runs in NumPy")
             if array.stored.tape is not None and array.stored.backend is None and array.marks & WRITEABLE:
                 array.stored.tape.preserve()
+        if array.stored.backend is not None and array.stored.backend.works_in_place:
+            if array.arrangement.size >= settings.min_device_size > 0 and not recordings:
+                try_to_host(array.stored)  # which is only a wait, and spares a copy
         leave_batch(array.stored)
         if array.stored.state == ON_HOST:
             if array.marks & SCALAR:

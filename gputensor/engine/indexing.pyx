@@ -252,9 +252,9 @@ cdef Survey small_selection(Handle array, object key, object value):
             return None
     if layout.size < settings.min_device_size:
         count = found.largest
-    elif count >= settings.medium_size and settings.is_thrifty:
+    elif count >= settings.min_device_size and settings.is_thrifty:
         count = min(count, estimate_picked(array, key))
-    if count >= settings.medium_size and is_weighing():
+    if count >= settings.min_device_size and is_weighing():
         return None  # so that `thrift` hears of it
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None
 

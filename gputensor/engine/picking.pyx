@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 from gputensor.engine.dtypes cimport BOOL, INT64, ITEM_SIZES, UINT64, code_of, copy_element
 from gputensor.engine.handle cimport CHANNELS_LAST, SCALAR, in_host_memory, is_ours, readable, writable
 from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, same_shape
-from gputensor.engine.loops cimport RELEASES_GIL, WEAK_INT, convert_number, read_operand, replace_by_copy
+from gputensor.engine.loops cimport WEAK_INT, convert_number, read_operand, replace_by_copy
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport host_device
 
@@ -21,6 +21,8 @@ cdef enum:
     WORD = 8
     # A result with more elements than this is left to NumPy, which lets other threads run.
     MAX_RESULT = 65536
+    # More indices than this are left to `elements`.
+    MOST_INDICES = 256
     # Indices from here on are not taken for even steps, since a kernel would need wide addresses for them.
     MAX_INDEX = 1073741824
 
@@ -75,9 +77,10 @@ cdef object read_picks(Handle array, object key, Picks *picks):
             return None
         picks.data, picks.count = line.data, count_true(line.data, shape.size)
         return key
-    if line.kind != INT64 and shape.size:
-        if shape.size >= RELEASES_GIL or (key := replace_by_copy(&line, INT64)) is None:
-            return None
+    if shape.size > MOST_INDICES:
+        return None
+    if line.kind != INT64 and shape.size and (key := replace_by_copy(&line, INT64)) is None:
+        return None
     picks.data, picks.count, picks.step = line.data, shape.size, (<Layout>line.layout).steps[0]
     for place in range(shape.size):
         shifted = <size_t>(<long long *>line.data)[place * picks.step] + <size_t>picks.length

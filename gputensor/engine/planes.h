@@ -34,6 +34,6 @@ static int sum_planes(RowsLoop add, char *source, char *result, npy_intp outer, 
     planes.outer_in_piece = parts(PIECE_WORK, count * least(inner, planes.strip));
     memset(planes.has_errors, 0, sizeof planes.has_errors);
     const npy_intp work = outer * count * inner, pieces = parts(outer, planes.outer_in_piece) * planes.strips;
-    share_out(sum_piece, pieces, (int)least(least(members, pieces), work / WORTH_A_MEMBER), work < WORTH_WAKING);
+    share_work(sum_piece, pieces, work, members);
     return memchr(planes.has_errors, 1, sizeof planes.has_errors) == NULL;
 }

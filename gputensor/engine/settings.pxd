@@ -11,8 +11,8 @@ cdef struct Settings:
     bint numpy_scalars, requires_grad
     # Whether any array has the drop-in's mark, and whether those give NumPy's scalars.
     bint has_marks, marked_numpy_scalars
-    # The floating-point errors that `np.errstate` warns of, as NumPy's flags. `wants_float_errors` updates
-    # it.
+    # The floating-point errors that would give a warning, as NumPy's flags, or -1 if the program wants each
+    # warning, every time. `wants_float_errors` updates it.
     int warned_errors
     unsigned long main_thread
 

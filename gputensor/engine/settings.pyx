@@ -79,11 +79,12 @@ cdef dict warnings_names = vars(warnings)
 cdef object get_filters = getattr(warnings, "_get_filters", None)
 
 
-cdef bint raises_warnings(filters) except -1:
+cdef object action_on_warnings(filters):
+    """What becomes of a RuntimeWarning. A filter that only some match counts if it makes them errors."""
     for action, message, category, module, line in filters:
         if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module or line)):
-            return action == "error"
-    return False
+            return action
+    return "default"
 
 
 cdef object warning_filters():
@@ -95,10 +96,13 @@ cdef bint wants_float_errors() except -1:
     errstate = get_value(errstate_variable)
     filters = warning_filters()
     if errstate is not known_errstate or filters != known_filters:
-        modes, raises = np.geterr(), raises_warnings(filters)
+        modes, action = np.geterr(), action_on_warnings(filters)
+        raises = action == "error"
         explicit = {error for error, mode in modes.items() if mode not in ("ignore", "warn")}
         warned = {error for error, mode in modes.items() if mode == "warn" and raises}
         settings.warned_errors = sum([(modes[error] == "warn") << bit for bit, error in enumerate(ERRORS)])
+        if action in ("ignore", "always", "all"):
+            settings.warned_errors = 0 if action == "ignore" else -1
         known_errstate, known_filters = errstate, list(filters)
         wishes, has_wishes = (frozenset(explicit | warned), bool(explicit), raises), bool(explicit) or raises
     return has_wishes

@@ -24,7 +24,7 @@ from gputensor.engine.evaluate cimport (
 )
 from gputensor.engine.formula cimport Formula, constant
 from gputensor.engine.fuse cimport MAX_RESULTS, fuse_values
-from gputensor.engine.dtypes cimport ITEM_SIZES, scalar_code
+from gputensor.engine.dtypes cimport BOOL, ITEM_SIZES, scalar_code
 from gputensor.engine.graph cimport cast_loop, pend
 from gputensor.engine.layout cimport (
     MAX_AXES,
@@ -37,7 +37,7 @@ from gputensor.engine.layout cimport (
     same_shape,
     stretched,
 )
-from gputensor.engine.liveness cimport claim, detach_elements
+from gputensor.engine.liveness cimport bytes_read, claim, detach_elements
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.overlap cimport coincide, overlaps
 from gputensor.engine.pending cimport is_among, live_readers, reach
@@ -80,6 +80,9 @@ from gputensor.core.device import resolve
 from gputensor.engine import hooks, recording
 from gputensor.engine.storage import host_memory
 
+cdef enum:
+    MASK_SHRINKAGE = 8
+
 
 cdef list prepare_write(TensorStorage storage, View value):
     """Compute the live pending values that read a storage, which is about to change. Needs the lock.
@@ -108,6 +111,19 @@ cdef list prepare_write(TensorStorage storage, View value):
         compute_all(detach_elements([each for each in readers if not is_among(each, companions)]))
     storage.has_readers = len(companions) > 0
     return companions
+
+
+cdef int add_masks(list companions, View value) except -1:
+    """A live mask that a value is made from is stored too, if working it out again would read far more."""
+    cdef TensorStorage each
+    for each in reach((value,)):
+        if each.state == PENDING and each.code == BOOL and each.is_listed and each is not value.storage:
+            if each.node.kind != LOOP or not same_shape(each.node.layout, value.layout):
+                continue
+            if len(companions) < MAX_RESULTS - 1 and not is_among(each, companions):
+                if bytes_read(each, False) >= MASK_SHRINKAGE * each.nbytes:
+                    companions.append(each)
+    return 0
 
 
 def before_write(TensorStorage storage not None):
@@ -222,6 +238,8 @@ cdef int store_on_device(Backend backend, View target, object operand) except -1
     if storage.state == PENDING and value is not None and not repeats and rewrites(backend, target, value):
         return 0
     cdef list companions = prepare_write(storage, value)
+    if value is not None and not recordings:
+        add_masks(companions, value)
     if storage.state == PENDING and not covers_storage(target, ITEM_SIZES[target.code]):
         compute(storage)
     if value is None:

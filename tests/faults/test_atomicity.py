@@ -11,7 +11,8 @@ from support import make_device, sample
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers import scatter
-from gputensor.backends.opencl.runtime import threads, transfer
+from gputensor.backends.opencl.runtime import transfer
+from gputensor.core import threads
 
 N = 256
 A, B = sample(N, np.int32), sample(N, np.int32, seed=1)

@@ -62,9 +62,10 @@ def test_a_build_with_fast_math_fails(native):
 )
 def test_a_drivers_setting_is_in_the_key(native, name, monkeypatch):
     paths = []
+    monkeypatch.setattr(Programs, "_load", lambda self, path: paths.append(path) or "a program")
     for value in ("a", "b", "a"):
         monkeypatch.setenv(name, value)
-        paths.append(programs_of(native).path_of(SOURCE))
+        programs_of(native).get(SOURCE)
     assert paths[0] == paths[2] != paths[1]
 
 

@@ -85,6 +85,27 @@ def test_memory_that_someone_else_has_is_read_and_written_at_once(lend):
     assert doubled[3, 4] == VALUES[3, 4] * 2
 
 
+def test_a_copy_onto_itself_leaves_nothing_waiting():
+    settle()
+    x = ours(np.ones((600, 5000)))
+    for row in range(600):
+        x[row : row + 1] = x[row]
+    outside = np.asarray(x)
+    x[0] += 1
+    assert outside.sum() == 601 * 5000
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("part", [np.s_[...], np.s_[..., 1], np.s_[::-1], np.s_[1:, 1:]], ids=str)
+def test_filling_through_a_mask(dtype, part):
+    settle()
+    want = np.arange(70 * 71 * 3).reshape(70, 71, 3).astype(dtype)
+    x, random = ours(want), np.random.default_rng(0).random(want[part].shape)
+    for value, mask in enumerate([random < 0.5, random < 0.002, random > 2]):
+        x[part][ours(mask)] = want[part][mask] = value
+    assert_same_bits([np.asarray(x)], [want])
+
+
 def test_an_ndarray_operand_is_read_at_once():
     settle()
     other = VALUES.copy()
@@ -137,11 +158,11 @@ def test_other_threads_see_what_is_waiting():
 @pytest.mark.parametrize("how", ["errstate", "filter", "record"])
 def test_errors_that_are_asked_for_come_from_their_line(how):
     settle()
-    x = ours(np.zeros(20_000)) + 0
+    x = ours(np.zeros(2_000_000)) + 0
     if how == "record":
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            1 / x
+            1 / (x + 0)
         assert [str(each.message) for each in caught] == ["divide by zero encountered in divide"]
         return
     context = np.errstate(divide="raise") if how == "errstate" else warnings.catch_warnings(action="error")
@@ -219,15 +240,17 @@ def test_transforms_on_several_cores_give_numpys_bits(name, dtype):
         assert_same_bits([got], [function(a, norm=norm, **options)])
 
 
-@pytest.mark.parametrize("shape", [(6, 5), (300, 40)])
+@pytest.mark.parametrize("shape", [(6, 5), (300, 40), (9000, 5), (700, 5, 3)])
 def test_elements_by_an_index_for_each_axis(shape):
     values = np.arange(np.prod(shape), dtype=float).reshape(shape)
     labels = np.arange(shape[0]) % 5 - 2
+    settle()
     for key in [
         (range(shape[0]), labels),
         (-1, labels.astype("i1")),
         (labels[::-1], range(0, 1)),
         ([1, 1], 0),
+        (labels.reshape(2, -1),),
     ]:
         for convert in (lambda each: each, lambda each: ours(each) if type(each) is np.ndarray else each):
             x, want, given = ours(values), values.copy(), tuple(map(convert, key))
@@ -239,4 +262,6 @@ def test_elements_by_an_index_for_each_axis(shape):
     x = ours(values)
     with pytest.raises(IndexError, match="out of bounds for axis 1"):
         x[range(3), ours(np.array([0, 1, 40]))] = -1
+    with pytest.raises(IndexError, match="out of bounds for axis 0"):
+        x[ours(np.arange(-shape[0] - 1, 0)[::-1].copy())]
     assert_same_bits([np.asarray(x)], [values])

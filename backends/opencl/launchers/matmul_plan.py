@@ -33,6 +33,7 @@ _BLAS_WORK = 1 << 26
 _BLAS_COMPLEX_WORK = 1 << 21
 # It also gets a few vectors times a matrix with sides this long.
 _BLAS_PANEL = 1024
+_BLAS_VECTORS = 128
 #: Rounding errors grow with the length of a sum, so a narrow product adds no more terms than this in order.
 LONGEST_SUM = 4096
 #: The most rows that `streamed.cl` takes, and how many vectors of sums it keeps: half of an L1 cache.
@@ -205,7 +206,7 @@ def prefers_blas(traits: Traits, sizes: Sizes, dtype: DType) -> bool:
     shortest, middle, _ = sorted((rows, columns, inner))
     if shortest >= (_BLAS_COMPLEX_SIDE if dtype.kind == "c" else _BLAS_SIDE):
         return rows * columns * inner >= (_BLAS_COMPLEX_WORK if dtype.kind == "c" else _BLAS_WORK)
-    return shortest > STREAMED_ROWS and middle >= _BLAS_PANEL
+    return STREAMED_ROWS < shortest <= _BLAS_VECTORS and middle >= _BLAS_PANEL
 
 
 def block_extents(shape: Block, sizes: Sizes) -> tuple[int, int]:
