@@ -85,7 +85,9 @@ kept_plans: ContextVar[list[object] | None] = ContextVar("fft_plans", default=No
 @trace.step
 def _transformed(source: View, call: _Call, is_spent: bool) -> View:
     with Work(source, size=call.size) as work:
-        formula = work.fused(source)
+        # Across rows, a CPU's cache follows one array well enough, but not all that a formula reads.
+        is_across = work.backend.works_in_place and abs(source.layout.strides[call.step.axis]) > 1
+        formula = work.fused(source, absorbs=not is_across)
         reusable = is_spent and source.storage.node is None and formula.view is source
         target = source if reusable else work.empty(call.shape, call.writes, source.layout.order)
         plan = primitive.fft(work.backend, formula, target, call.step, call.scale)
