@@ -59,6 +59,7 @@ class Program:
         b = choose(NUMBERS) if self.random.random() < 0.3 else self.operand(depth)
         axis, shift = self.random.randrange(a.ndim), choose([1, -1, 5, 0, np.int64(-70)])
         binary, unary, dtype = choose(BINARY), choose(UNARY), choose(["f8", "c16", "i8", "u1"])
+        spread, signed = choose([np.var, np.std]), choose(["i4", "i8", "f4"])
         fold = choose([np.sum, np.sum, np.max, np.min, np.mean])
         return choose(
             [
@@ -70,7 +71,13 @@ class Program:
                 lambda: np.where(abs(a) > 2, a, b),
                 lambda: np.where(abs(a) > 2, 1, -1),
                 lambda: a.copy(),
-                lambda: a.astype(dtype if a.dtype.kind in "biu" else "c16"),
+                lambda: a.astype(
+                    dtype if a.dtype.kind in "biu" else "c16" if a.dtype.kind == "c" else signed
+                ),
+                lambda: a / np.linalg.norm(a, axis=axis, keepdims=True),
+                lambda: a * spread(a, axis, ddof=int(a.shape[axis] > 1), keepdims=True),
+                lambda: np.angle(a),
+                lambda: np.nan_to_num(1 / a, nan=2.0, neginf=-7.0),
                 lambda: a - fold(a, axis=axis, keepdims=True),
                 lambda: (a.reshape(-1) + 1).reshape(a.shape),
             ]

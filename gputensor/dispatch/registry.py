@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gputensor.dispatch import quick_ways  # noqa: F401 (an entry looks for its own)
+from gputensor.dispatch import host_ways, quick_ways  # noqa: F401 (an entry looks for its own)
 from gputensor.engine.calls import FUNCTIONS, Entry
 from gputensor.engine.recipes import repeatable
 

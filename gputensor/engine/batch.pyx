@@ -53,6 +53,7 @@ cdef extern from "blocks.h":
     ctypedef struct Batch:
         cnp.npy_intp size, row_length
         int step_count, place_count, weight
+        bint is_followed
         Step steps[MOST_STEPS]
         Place places[MOST_PLACES]
         unsigned char errors[MOST_MEMBERS][MOST_STEPS]
@@ -329,17 +330,27 @@ cdef void add_steps(Job *job, bint waits, Origin *origin) noexcept:
     batch.size, batch.places[target].is_written = job.size, True
     if job.action != APPLY_LOOP:
         batch.row_length = job.accesses[last].lengths[1]
-    elif not is_direct(&job.accesses[last]):
+    elif code != job.operands[last].kind or not is_direct(&job.accesses[last]):
         places[last] = scratch_place(code)
-    cdef int straight_to = places[last] if is_copy and is_gapless(&batch.places[places[last]].access) else -1
+    cdef int kind = job.operands[0].kind, straight_to = -1
+    if is_copy and kind == code and is_gapless(&batch.places[places[last]].access):
+        straight_to = places[last]
     for k in range(last):
-        places[k] = prepared(places[k], job.operands[k].kind, job.codes[k], straight_to, job.wants_runs)
-    if not (is_copy and places[0] == places[last]):
+        kind = job.operands[k].kind
+        places[k] = prepared(places[k], kind, kind if is_copy else job.codes[k], straight_to, job.wants_runs)
+    if places[0] != straight_to:
         step = add_step(job.action, 0, 0)
-        step.function = loop_between(code, code) if is_copy else job.function
+        step.function = loop_between(job.operands[0].kind, code) if is_copy else job.function
         step.rows, step.extra, step.count, step.places = job.rows, job.extra, job.count, places
-        origins[batch.step_count - 1], origin.code = origin[0], NULL
         batch.weight += job.weight - 1
+    origins[batch.step_count - 1], origin.code = origin[0], NULL
+    if code != job.operands[last].kind:
+        straight_to = target if is_gapless(&job.accesses[last]) else -1
+        places[last] = prepared(places[last], code, job.operands[last].kind, straight_to, False)
+        # NumPy would give the ufunc's name to the cast's warning too.
+        origins[batch.step_count - 1] = origins[batch.step_count - 2]
+        if origins[batch.step_count - 1].code != NULL:
+            Py_INCREF(<object>origins[batch.step_count - 1].code)
     if places[last] != target:
         add_step(UNPACK, places[last], target)
 
@@ -360,6 +371,7 @@ cdef bint submit(Job *job) except -1:
             if clash(&job.accesses[k], &job.accesses[last]):
                 return False
     if batch.step_count and must_wait(job):
+        batch.is_followed = True
         finish()
     for k in range(job.count):
         if (storage := storage_of(job.operands[k])) != NULL and (<TensorStorage>storage).state != BATCHED:

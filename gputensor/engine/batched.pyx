@@ -87,8 +87,8 @@ cdef inline bint is_plain(object value) noexcept:
 
 
 cdef inline bint fits_loop(Operand *operand, int code) noexcept:
-    """Whether an operand is at hand, and can be cast to a dtype with no chance of a warning."""
-    if operand.data == NULL or (operand.kind == FLOAT64 and code == FLOAT32):
+    """Whether an operand is at hand, and can be cast to a dtype."""
+    if operand.data == NULL:
         return False
     if operand.kind >= WEAK_INT:
         return convert_number(operand, code)
@@ -100,6 +100,8 @@ cdef inline void begin(Job *job, InnerLoop function, Operand *inputs, int count,
     cdef int k
     job.action, job.function, job.rows, job.extra = APPLY_LOOP, function, NULL, NULL
     job.name, job.weight, job.count, job.wants_runs = NULL, 1, count + 1, False
+    if function == NULL and inputs[0].kind != code:
+        job.name = b"cast"
     for k in range(count + 1):
         job.operands[k], job.codes[k] = &inputs[k], code
 
@@ -189,7 +191,9 @@ cdef Handle batched_ufunc(
     if inner.is_power and (<Layout>operands[1].layout).size != 1:
         if (<Layout>operands[1].layout).size != shape.size or (<Layout>operands[1].layout).repeats:
             return None
-    if out is not None and (out.code != inner.codes[count] or out.arrangement.repeats):
+    # As in `single += double`.
+    cdef bint is_narrowing = out is not None and out.code == FLOAT32 and inner.codes[count] == FLOAT64
+    if out is not None and (out.code != inner.codes[count] and not is_narrowing or out.arrangement.repeats):
         return None
     if out is not None and out.arrangement.runs_backwards and inner.rows == NULL:
         return None
@@ -311,6 +315,10 @@ cdef inline bint is_integer_argument(object value) noexcept:
     return type(value) is int or isinstance(value, cnp.signedinteger)
 
 
+cdef inline tuple as_tuple(object value):
+    return tuple(value) if type(value) is tuple or type(value) is list else (value,)
+
+
 cdef int read_axis(object axis, int ndim) except -2:
     """An axis that is plainly one, counted from the first. Else -1."""
     if not is_integer_argument(axis) or not -ndim <= axis < ndim:
@@ -342,8 +350,7 @@ def roll(a=None, shift=None, axis=None, *others, **keywords):
     cdef Layout layout = array.arrangement
     if not (0 < layout.ndim <= ACCESS_RANK and layout.size > 1 and layout.in_c_order) or layout.repeats:
         return None
-    cdef tuple counts = shift if type(shift) is tuple else (shift,)
-    cdef tuple axes = axis if type(axis) is tuple else (0 if axis is None and layout.ndim == 1 else axis,)
+    cdef tuple counts = as_tuple(shift), axes = as_tuple(0 if axis is None and layout.ndim == 1 else axis)
     if len(counts) != len(axes) or not axes or not stays_on_host(layout.size, array.stored.home):
         return None
     for place in range(layout.ndim):

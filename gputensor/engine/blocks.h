@@ -20,6 +20,10 @@
 #define WORTH_A_MEMBER 12000
 #define WORTH_WAKING 250000
 #define PIECE_WORK 8000
+// Arrays up to this size stay in one core's cache between NumPy's own calls. Taking one to another core and back
+// costs about as much as this many additions.
+#define CACHED_BYTES (1 << 19)
+#define MOVING_WEIGHT 2
 
 typedef struct {
     Access access;
@@ -49,6 +53,8 @@ typedef struct {
     int step_count, place_count;
     // What an element costs, in additions.
     int weight;
+    // Whether another batch comes straight after this one, and whether one came straight before.
+    int is_followed, follows;
     Step steps[MOST_STEPS];
     Place places[MOST_PLACES];
     // The floating-point errors that each member has met in each step.
@@ -58,6 +64,9 @@ typedef struct {
 } Batch;
 
 static Batch batch;
+
+static inline npy_intp least(npy_intp a, npy_intp b) { return a < b ? a : b; }
+static inline npy_intp parts(npy_intp whole, npy_intp part) { return (whole + part - 1) / part; }
 
 #define COPY_RUN(size) \
     for (npy_intp i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, size)
@@ -85,6 +94,17 @@ static void copy_access(const Access *access, npy_intp start, npy_intp count, ch
         row += shifted[axis] * access->steps[axis];
     }
     for (;;) {
+        // Short rows, as of a point's coordinates, go down each column in turn.
+        if (length < 12 && last && access->lengths[last - 1] > 2 * length && !column && !access->is_shifted) {
+            const npy_intp down = access->steps[last - 1];
+            const npy_intp rows = least((count - 1) / length, access->lengths[last - 1] - 1 - index[last - 1]);
+            for (npy_intp k = 0; k < length; k++) {
+                if (is_outward) copy_run(row + k * step, down, run + k * itemsize, length * itemsize, rows, itemsize);
+                else copy_run(run + k * itemsize, length * itemsize, row + k * step, down, rows, itemsize);
+            }
+            row += rows * down, run += rows * length * itemsize, count -= rows * length;
+            index[last - 1] += rows, shifted[last - 1] += rows;
+        }
         npy_intp place = column + shift < length ? column + shift : column + shift - length;
         npy_intp part = length - (place > column ? place : column);
         part = part < count ? part : count;
@@ -151,9 +171,6 @@ static void run_block(int member, npy_intp row, npy_intp rows, npy_intp column, 
     }
 }
 
-static inline npy_intp least(npy_intp a, npy_intp b) { return a < b ? a : b; }
-static inline npy_intp parts(npy_intp whole, npy_intp part) { return (whole + part - 1) / part; }
-
 static void share_work(Piece run, npy_intp pieces, npy_intp work, int members) {
     share_out(run, pieces, (int)least(least(members, pieces), work / WORTH_A_MEMBER), work < WORTH_WAKING);
 }
@@ -197,13 +214,14 @@ static int has_scratch(int member) {
 
 // Run the batch, with up to `members` threads. Member 0 must have its scratch memory.
 static void run_batch(int members) {
-    int itemsize = 4, folds = 0;
+    int itemsize = 4, folds = 0, arrays = 0;
     batch.row_length = batch.row_length ? batch.row_length : batch.size;
     for (int number = 0; number < batch.place_count; number++) {
         Place *place = &batch.places[number];
         const Access *access = &place->access;
         place->slot = -1, place->step = access->steps[access->rank - 1];
         place->row_step = access->rank == 1 ? batch.row_length * place->step : access->steps[0];
+        arrays += !place->is_scratch && (place->step || place->row_step);
         itemsize = access->itemsize > itemsize ? access->itemsize : itemsize;
     }
     for (int number = 0; number < batch.step_count; number++) {
@@ -228,6 +246,9 @@ static void run_batch(int members) {
     batch.slot_bytes = parts(elements * itemsize, 64) * 64 + 64;
     batch.blocks_in_piece = parts(PIECE_WORK, elements * batch.weight);
     const npy_intp work = batch.size * batch.weight, pieces = parts(batch.block_count, batch.blocks_in_piece);
+    const int is_alone = !batch.is_followed && !batch.follows;
+    if (is_alone && batch.size * itemsize < CACHED_BYTES && batch.weight < MOVING_WEIGHT * arrays) members = 1;
+    batch.follows = batch.is_followed, batch.is_followed = 0;
     for (int member = 1; member < members; member++) members = has_scratch(member) ? members : member;
     share_work(run_piece, pieces, work, members);
     for (int member = 1; member < members; member++)

@@ -11,6 +11,7 @@ what the first two steps need.
 
 cimport cython
 
+from gputensor.engine.batch cimport LEAST_BATCHED
 from gputensor.engine.dtypes cimport BOOL
 from gputensor.engine.handle cimport SCALAR, Handle, is_ours
 from gputensor.engine.hosted cimport Survey, survey
@@ -36,7 +37,7 @@ from types import MethodDescriptorType, MethodType
 import numpy as np
 
 from gputensor.core.errors import NoGradient, NoKernel
-from gputensor.engine import hooks, host_transforms, savings
+from gputensor.engine import hooks, host_shares, savings
 
 
 cdef extern from "Python.h":
@@ -48,7 +49,7 @@ cdef extern from "Python.h":
 #: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
 functions = {}
 FUNCTIONS = functions
-cdef dict provisional = {}, accounts = {}
+cdef dict provisional = {}, accounts = {}, host_ways = hooks.HOST_WAYS
 cdef double SURELY_FITS = 2.0**27
 cdef object MATMUL = np.matmul
 # NumPy's functions of these names only call an ndarray's method, which takes longer than the method does.
@@ -161,8 +162,8 @@ cdef object dispatch_large(
         if backend is not None:
             backend.small_streak = streak
         return result
-    if entry.account.is_by_shape and not wants_float_errors():
-        on_host = partial(host_transforms.shared, on_host)
+    if (share := host_shares.SHARES.get(entry.name)) is not None and not wants_float_errors():
+        on_host = partial(share, on_host)
     if entry.name in savings.COUNTING and len(views) > 1 and (<View>views[1]).code == BOOL:
         saving = work * savings.MASK
     elif not entry.account.is_product:
@@ -239,6 +240,9 @@ cdef object route_call(
             found = survey(args, kwargs, host_device) if found is None else found
             if entry.function is not None or host_below() == EVERYTHING:
                 if in_numpy := runs_in_numpy(entry, found, args, kwargs):
+                    if found.largest >= LEAST_BATCHED and (way := host_ways.get(entry.key)) is not None:
+                        if (result := way(*args, **(kwargs or {}))) is not None:
+                            return result
                     return found.run(on_host, args, kwargs)
         found = None
         if entry.function is None:

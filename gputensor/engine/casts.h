@@ -1,6 +1,7 @@
 // Copies and casts between strided runs of elements, with the signature of a ufunc's inner loop.
 //
-// Casts from floats to integers, from complex numbers to real ones, and with float16 are left to NumPy.
+// Casts from floats to narrow or unsigned integers, from complex numbers to real ones, and with float16 are left to
+// NumPy.
 
 #include "batch_types.h"
 
@@ -64,6 +65,11 @@ DEFINE_CASTS(int64, x)
 DEFINE_CASTS(uint8, x)
 DEFINE_CASTS(uint16, x)
 DEFINE_CASTS(uint32, x)
+// What does not fit becomes what the processor makes of it, as in NumPy.
+DEFINE_LOOP(float32_to_int32, npy_float32, npy_int32, (npy_int32)x)
+DEFINE_LOOP(float32_to_int64, npy_float32, npy_int64, (npy_int64)x)
+DEFINE_LOOP(float64_to_int32, npy_float64, npy_int32, (npy_int32)x)
+DEFINE_LOOP(float64_to_int64, npy_float64, npy_int64, (npy_int64)x)
 DEFINE_LOOP(float32_to_float64, npy_float32, npy_float64, x)
 DEFINE_LOOP(float32_to_complex64, npy_float32, Complex64, AS_COMPLEX(Complex64, npy_float32, x, 0))
 DEFINE_LOOP(float32_to_complex128, npy_float32, Complex128, AS_COMPLEX(Complex128, npy_float64, x, 0))
@@ -75,7 +81,7 @@ DEFINE_LOOP(complex64_to_complex128, Complex64, Complex128, AS_COMPLEX(Complex12
 static const InnerLoop cast_loops[14][14] = {
     CASTS_OF(truth), CASTS_OF(int8), CASTS_OF(int16), CASTS_OF(int32), CASTS_OF(int64),
     CASTS_OF(uint8), CASTS_OF(uint16), CASTS_OF(uint32),
-    [10] = {[11] = float32_to_float64, float32_to_complex64, float32_to_complex128},
-    [11] = {[10] = float64_to_float32, [13] = float64_to_complex128},
+    [10] = {[3] = float32_to_int32, float32_to_int64, [11] = float32_to_float64, float32_to_complex64, float32_to_complex128},
+    [11] = {[3] = float64_to_int32, float64_to_int64, [10] = float64_to_float32, [13] = float64_to_complex128},
     [12] = {[13] = complex64_to_complex128},
 };

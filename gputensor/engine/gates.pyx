@@ -230,8 +230,8 @@ GATES = {name: new_gate(duty) for duty, name in enumerate(NAMES)}
 
 cdef object by_short_way(object function, tuple args):
     """A ufunc's result for our arrays, without NumPy's search for who overrides it. None if it declines."""
-    cdef Ufunc ufunc = ufunc_of(function)
-    if ufunc is None or len(args) != ufunc.count or not (is_ours(args[0]) or is_ours(args[-1])):
+    cdef Ufunc ufunc = ufunc_of(function) if args and (is_ours(args[0]) or is_ours(args[-1])) else None
+    if ufunc is None or len(args) != ufunc.count:
         return None
     result = ufunc.call(args[0], args[-1], None, False)
     return None if result is None else inherited(result, args[0], args[-1])
@@ -310,8 +310,8 @@ cdef class Crossing:
             return call_calling(self.function, self.way == CALLS_SECOND, args, kwargs)
         if self.way == UFUNC and not kwargs and (result := by_short_way(self.function, args)) is not None:
             return result
-        result = PyObject_Call(self.function, args, kwargs)
-        return Passage().lift(result)
+        result = self.function(*args, **kwargs) if kwargs else self.function(*args)
+        return result if cnp.PyArray_CheckScalar(result) else Passage().lift(result)
 
     def __reduce__(self):
         return operator.getitem, ([self.function], 0)

@@ -80,6 +80,8 @@ drop_in_type: type
 QUICK_WAYS: dict[Any, Callable[..., Any]] = {}
 #: The same for a call that names axes. These take keywords too.
 QUICK_ALONG_AXES: dict[Any, Callable[..., Any]] = {}
+#: For some functions, a faster way on the host for a large array. `dispatch.host_ways` lists them.
+HOST_WAYS: dict[Any, Callable[..., Any]] = {}
 #: The entry for a call that has no implementation.
 NO_KERNEL: Any
 #: Whether all of `gputensor.functions` has been loaded, with all else that is above the protocols.

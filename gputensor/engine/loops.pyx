@@ -30,6 +30,7 @@ from gputensor.engine.dtypes cimport (
     UNSUPPORTED,
     code_of,
     copy_element,
+    is_inexact,
     is_integer,
     scalar_code,
     scalar_data,
@@ -314,7 +315,7 @@ cdef bint move_elements(Operand *source, char *target, int code, Layout layout, 
     is_permuted = not layout.in_c_order and find_order(&layouts[1], 1, order)
     if not plan_walk(&walk, layouts, codes, layout, order if is_permuted else NULL):
         return False
-    if source.kind == FLOAT64 and code == FLOAT32:
+    if code < source.kind and is_inexact(source.kind):
         clear_float_errors()
         run_shared(&walk, function, NULL, layout.size, arrays)
         report_float_errors(b"cast")
@@ -504,9 +505,10 @@ cdef list handles(Operand *operands, int count, Handle out):
 
 @cython.nonecheck(False)
 cdef bint is_assignable(Operand *value, int code) noexcept:
-    """Whether a loop can cast a value as an assignment would. That refuses one integer that does not fit."""
-    if is_integer(code) and code not in (value.kind, INT64) and not (<Layout>value.layout).ndim:
-        return False
+    """Whether a loop can cast a value as an assignment would. That refuses one number that does not fit."""
+    if is_integer(code) and code != value.kind and not (<Layout>value.layout).ndim:
+        if code != INT64 or is_inexact(value.kind):
+            return False
     return loop_between(value.kind, code) != NULL
 
 

@@ -36,6 +36,11 @@ cdef enum:
     NO_PLACE = -2
     EVERY_PLACE = -1
 
+# Given no arguments, each of these only calls the other.
+cdef dict FORWARDED = {
+    "numpy.random:rand": "numpy.random:random_sample", "numpy.random:randn": "numpy.random:standard_normal"
+}
+
 
 cdef int marks_in(object value, int depth) except -1:
     cdef int found = mark_of(value)
@@ -158,6 +163,7 @@ cdef class Marking:
     """
 
     cdef readonly object original, function
+    cdef object without_arguments
     cdef str name
     cdef bint is_direct
     cdef int size_place
@@ -165,6 +171,7 @@ cdef class Marking:
     def __init__(self, function, str name not None, bint direct=False, size_place=None):
         self.function, self.original = function, pkgutil.resolve_name(name)
         self.name, self.is_direct = name, direct
+        self.without_arguments = pkgutil.resolve_name(FORWARDED[name]) if name in FORWARDED else self.original
         self.size_place = NO_PLACE if size_place is None else size_place
 
     def __call__(self, *args, **kwargs):
@@ -172,9 +179,12 @@ cdef class Marking:
         if kwargs and type(device := kwargs.get("device")) is str and device == "cpu":
             del kwargs["device"]
         if self.is_direct and not (recordings or settings.requires_grad):
+            if not (args or kwargs):  # as in `random.rand()`, which a loop may call millions of times
+                result = self.without_arguments()
+                return result if type(result) is float else lifted(result, 0)
             if not marks_in(args, 0) | (marks_in(kwargs, 0) if kwargs else 0):
                 if self.size_place == NO_PLACE or not asks_for_many(args, kwargs, self.size_place):
-                    result = PyObject_Call(self.original, args, kwargs)
+                    result = self.original(*args, **kwargs) if kwargs else self.original(*args)
                     return lifted(result, 0)
         result = PyObject_Call(self.function, args, kwargs)
         return result if len(args) and result is args[0] else as_drop_in(result)

@@ -25,12 +25,14 @@ from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     SCALAR,
     Handle,
+    home_of,
     in_host_memory,
     is_ours,
     readable,
     scalar_at,
     stored_view,
 )
+from gputensor.engine.hosted cimport adopted, pinned_ndarray
 from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, packed
 from gputensor.engine.loops cimport (
     RELEASES_GIL,
@@ -63,6 +65,7 @@ cdef extern from *:
     void DOT(
         void *dtype, void *a, cnp.npy_intp a_step, void *b, cnp.npy_intp b_step, void *out, cnp.npy_intp n
     )
+    object PyArray_MatrixProduct2(object a, object b, void *out)
     void SEARCH(void *dtype, bint largest, void *data, cnp.npy_intp n, cnp.npy_intp *index)
 
 
@@ -212,8 +215,23 @@ cdef inline bint are_factors(tuple args) noexcept:
 
 
 @cython.nonecheck(False)
+cdef object small_dot(Handle a, Handle b):
+    """With a matrix. It is NumPy's own function, without the search of its arguments and its result."""
+    cdef Layout left = a.arrangement, right = b.arrangement
+    cdef double inner = right.lengths[0]
+    cdef double work = max(left.size, right.size, left.size / max(inner, 1) * right.size / max(inner, 1))
+    if work >= settings.medium_size or not inner or home_of(a) is not home_of(b):
+        return None
+    if not stays_on_host(<Py_ssize_t>work, a.stored.home) or readable(a) == NULL or readable(b) == NULL:
+        return None
+    if a.stored.tape is not None or b.stored.tape is not None:
+        return None
+    return adopted(PyArray_MatrixProduct2(pinned_ndarray(a), pinned_ndarray(b), NULL), a.stored.home)
+
+
+@cython.nonecheck(False)
 def dot(*args):
-    """Of two vectors. NumPy copies one that runs backwards, and treats one of length 1 as a number."""
+    """NumPy copies a vector that runs backwards, and treats one of length 1 as a number."""
     cdef Value value
     cdef Py_ssize_t a_step, b_step
     if not are_factors(args):
@@ -224,7 +242,7 @@ def dot(*args):
             if leaves_to_blas(stored_view(a), stored_view(b)):
                 return run_in_numpy(np.dot, args, None)
             return None
-        return None
+        return small_dot(a, b)
     home = joint_home(a.stored.home, b.stored.home)
     if not 2 <= a.arrangement.size < RELEASES_GIL or readable(a) == NULL or readable(b) == NULL:
         return None

@@ -10,6 +10,7 @@ cdef extern from "spares.h":
     void *spare_malloc(void *context, size_t size)
     void spare_free(void *context, void *memory, size_t size)
     object new_spare_handler()
+    object PyDataMem_GetHandler()
     object PyDataMem_SetHandler(object handler)
     void *PyDataMem_DefaultHandler
 
@@ -27,6 +28,8 @@ cdef void give_memory_back(void *memory, size_t nbytes) noexcept:
 
 cdef object call_with_spares(object function, tuple args, dict kwargs):
     """Call a function whose new ndarrays get spare memory, unless the program has an allocator of its own."""
+    if PyDataMem_GetHandler() is handler:
+        return PyObject_Call(function, args, kwargs or {})
     before = PyDataMem_SetHandler(handler)
     try:
         if <void *>before != PyDataMem_DefaultHandler:

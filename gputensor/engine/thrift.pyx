@@ -30,6 +30,8 @@ from gputensor.engine import savings
 # All in nanoseconds. For a GPU the start counts for less than it takes, since `savings` errs on the low side.
 cdef double START = 1.5e8, START_CPU = 5e8, COMPILE = 1e8, COMPILE_TRANSFORM = 6e8, COMPILE_FORMULAS = 2e9
 cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3
+# On a CPU, what it costs to call a kernel on an array in host memory, and to copy each element into a buffer.
+cdef double VISIT = 1e5, COPY = 0.4
 # Once the driver runs, the credit is capped, so that the router follows a change in the program soon.
 cdef double MOST_CREDIT = 4e6
 # NumPy is slower on operands that have left the cache, and a kernel then saves this much more on an element.
@@ -62,7 +64,7 @@ cdef Account account_for(object name):
         return None
     cdef Account account = Account()
     account.rate, account.along_axes = savings.RATES[name], savings.ALONG_AXES.get(name, 1)
-    account.cpu_rate = savings.CPU_RATES.get(name, account.rate)
+    account.cpu_rate = savings.CPU_RATES.get(name, max(account.rate - COPY, 0))
     account.is_product, account.is_by_shape = name in savings.PRODUCTS, name in savings.TRANSFORMS
     account.has_kernels = not (name in savings.FUSING or account.is_product)
     return account
@@ -120,6 +122,8 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
     cdef double price = COMPILE_TRANSFORM if account.is_by_shape else COMPILE
     if not account.has_kernels:
         own, price = formulas, COMPILE_FORMULAS
+    if account.has_kernels and is_for_cpu():
+        saving = max(saving - VISIT, 0)
     own.earned += saving
     cdef bint is_due = own.earned >= price or not is_for_cpu()
     debit((OPERATION if is_due else 0) - saving)

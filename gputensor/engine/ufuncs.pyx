@@ -79,6 +79,7 @@ cdef object POWER = np.power
 cdef tuple EASY_EXPONENTS = (2, 0.5, 1, -1)
 # An element of a function such as `exp` takes about as long as this many additions.
 cdef int COSTLY_WEIGHT = 24
+cdef int FLOAT32_SHARE = 6
 cdef Account arithmetic = account_of_ufunc(False)
 #: The name of the operator that calls each ufunc.
 OPERATORS = {
@@ -191,6 +192,9 @@ cdef class Ufunc:
         views = [view_of(each) for each in (a, b, out) if is_ours(each)] if account.has_kernels else None
         if out is not None:
             note_write(0.5)  # one to a pending value takes none
+        # NumPy works these out in vectors too, where it takes a float64 to the C library.
+        if account.has_kernels and is_ours(a) and (<Handle>a).code == FLOAT32:
+            size //= FLOAT32_SHARE
         try:
             begin_operation(account, saving_of(account, size, False), views)
             views = None

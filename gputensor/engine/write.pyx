@@ -113,12 +113,12 @@ cdef list prepare_write(TensorStorage storage, View value):
     return companions
 
 
-cdef int add_masks(list companions, View value) except -1:
+cdef int add_masks(list companions, View value, TensorStorage target) except -1:
     """A live mask that a value is made from is stored too, if working it out again would read far more."""
     cdef TensorStorage each
     for each in reach((value,)):
         if each.state == PENDING and each.code == BOOL and each.is_listed and each is not value.storage:
-            if each.node.kind != LOOP or not same_shape(each.node.layout, value.layout):
+            if each is target or each.node.kind != LOOP or not same_shape(each.node.layout, value.layout):
                 continue
             if len(companions) < MAX_RESULTS - 1 and not is_among(each, companions):
                 if bytes_read(each, False) >= MASK_SHRINKAGE * each.nbytes:
@@ -239,7 +239,7 @@ cdef int store_on_device(Backend backend, View target, object operand) except -1
         return 0
     cdef list companions = prepare_write(storage, value)
     if value is not None and not recordings:
-        add_masks(companions, value)
+        add_masks(companions, value, storage)
     if storage.state == PENDING and not covers_storage(target, ITEM_SIZES[target.code]):
         compute(storage)
     if value is None:

@@ -1,5 +1,6 @@
 """NumPy's generators, with its exact numbers as TensorBuffers. Kernels make some large draws."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.marks import as_drop_in
 from gputensor.engine.recording import recordings
 from gputensor.engine.route import is_small
+from gputensor.engine.single_draws import DrawingMethod
 from gputensor.functions.creation.destination import adopt_new
 from gputensor.functions.random.numpy_draws import DRAWS, draw_in_kernels, may_be_large
 from gputensor.namespace import wrapping
@@ -34,6 +36,21 @@ _ALIASES = {"ranf": "random_sample", "sample": "random_sample"}
 #: The types of arguments that are plainly no array, which spares a small draw the search for one.
 _NUMBERS = frozenset((int, float))
 _PLAIN = _NUMBERS | {tuple, str, type}
+#: For the methods that can draw one number, how many parameters come before the size.
+_PARAMETERS = {
+    name: count
+    for count, names in enumerate(
+        (
+            "rand randn random random_sample standard_cauchy standard_exponential standard_normal",
+            "chisquare exponential geometric logseries pareto poisson power rayleigh standard_gamma "
+            "standard_t weibull zipf",
+            "beta binomial f gamma gumbel integers laplace logistic lognormal negative_binomial "
+            "noncentral_chisquare normal randint uniform vonmises wald",
+            "hypergeometric noncentral_f triangular",
+        )
+    )
+    for name in names.split()
+}
 
 
 def _has_rows(x: Any) -> bool:
@@ -162,7 +179,9 @@ def _method(owner: type, name: str, finish: Callable[[Any], Any], module: str) -
         return result if result is kwargs.get("out") else finish(result)
 
     named_after(numpy, method, module).__qualname__ = f"{owner.__name__}.{name}"
-    return method
+    if name not in _PARAMETERS:
+        return method
+    return functools.update_wrapper(DrawingMethod(numpy, method, _PARAMETERS[name]), method)
 
 
 def drawing_tensors(finish: Callable[[Any], Any], module: str) -> Callable[[Any], Any]:

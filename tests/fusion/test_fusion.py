@@ -229,3 +229,14 @@ def test_a_widened_integer_keeps_its_value_when_it_is_added_four_times(native, n
     limits = np.iinfo(narrow)
     edges = np.array([limits.min, limits.max, limits.max - 2, limits.max // 2 + 1] * 4, narrow)
     assert assert_same_as_numpy(added, np.arange(16, dtype=wide), edges).launches == 1
+
+
+def test_a_mask_that_a_write_works_out_is_kept(native):
+    z, counts = gt.asarray(np.arange(100) * 1j), gt.zeros(100, int) + 7
+    gt.synchronize(z, counts)
+    escaped = abs(z) > 2
+    with gt.profile() as p:
+        counts[escaped] = 1
+        gt.synchronize(counts, escaped)
+    assert p.launches == 1
+    assert counts.tolist() == [7] * 3 + [1] * 97 and escaped.tolist() == [False] * 3 + [True] * 97

@@ -24,7 +24,7 @@ def digest(*arrays):
     return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).hexdigest()
 
 def earn():
-    x = np.ones(1 << 22, np.float32)
+    x = np.full(1 << 22, 0.1)
     while "gputensor" in sys.modules and not backends():
         np.sin(x)
 """
@@ -138,7 +138,7 @@ def test_threads_and_worker_processes_keep_to_the_host(run):
             return digest(np.exp(np.linspace(0, 9, 1 << 22)))
 
         def many(_):
-            x = np.ones(1 << 22, np.float32)
+            x = np.full(1 << 22, 0.1)
             for _ in range(100):
                 np.sin(x)
             return len(backends())

@@ -14,7 +14,7 @@ from batched_programs import Program, assert_same_bits
 
 import gputensor as gt
 from gputensor.engine.batch import batches_run
-from gputensor.engine.host_transforms import shared
+from gputensor.engine.host_shares import SHARES
 
 VALUES = np.random.default_rng(0).normal(size=(150, 150))
 
@@ -205,10 +205,13 @@ for _ in range(3):
     a = 1 / x
     b = np.sqrt(x - 0.5)
     c = np.exp(x * 1000)
-    print(a[1], b[-1], c[0], quiet[0])
+    d = a.astype(int)
+    e = x.astype("f4")
+    e += x * 1e300
+    print(a[1], b[-1], c[0], d[1], e[1], quiet[0])
 """
     got = run(tmp_path, source, runner=True)
-    assert got == run(tmp_path, source, runner=False) and got[1].count("RuntimeWarning") == 3
+    assert got == run(tmp_path, source, runner=False) and got[1].count("RuntimeWarning") == 5
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="it counts threads through /proc")
@@ -236,7 +239,7 @@ def test_transforms_on_several_cores_give_numpys_bits(name, dtype):
     values = values.astype(dtype if values.dtype.kind == "c" else np.dtype(dtype).char.lower())
     for a, norm in [(values, None), (values, "ortho"), (values.T, None)]:
         options = {"axis": 1} if name[-1] == "t" else {"axes": (2, 0)} if norm else {}
-        got = shared(function, a, norm=norm, **options)  # first, so that a write to `a` would show
+        got = SHARES[name](function, a, norm=norm, **options)  # first, so that a write to `a` would show
         assert_same_bits([got], [function(a, norm=norm, **options)])
 
 
@@ -265,3 +268,32 @@ def test_elements_by_an_index_for_each_axis(shape):
     with pytest.raises(IndexError, match="out of bounds for axis 0"):
         x[ours(np.arange(-shape[0] - 1, 0)[::-1].copy())]
     assert_same_bits([np.asarray(x)], [values])
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "options"),
+    [
+        *[
+            (each, (), {"axis": axis})
+            for each in (np.sort, np.argsort, np.median, np.argmin)
+            for axis in (0, 1, -1)
+        ],
+        (np.argmax, (2,), {"keepdims": True}),
+        (np.median, (), {}),
+        (np.partition, (7,), {}),
+        (np.argpartition, (3, 1), {}),
+        (np.ndarray.sort, (), {"kind": "stable"}),
+        (np.interp, ([-1, 0, 2], [5, 6, 9]), {"left": 0}),
+    ],
+)
+def test_rows_on_several_cores_give_numpys_bits(function, args, options):
+    got, want = (np.random.default_rng(2).normal(size=(61, 50, 60)) for _ in range(2))
+    results = SHARES[function.__name__](function, got, *args, **options), function(want, *args, **options)
+    np.testing.assert_array_equal(*results, strict=True)
+    np.testing.assert_array_equal(got, want)
+
+
+def test_keys_on_several_cores():
+    table, keys = np.linspace(-2, 2, 99), np.random.default_rng(3).normal(size=200_001)
+    got = SHARES["searchsorted"](np.searchsorted, table, keys, side="right")
+    np.testing.assert_array_equal(got, table.searchsorted(keys, side="right"), strict=True)

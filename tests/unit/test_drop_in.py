@@ -218,3 +218,23 @@ def test_a_labelled_or_tracked_array_keeps_our_pickle(any_size):
 
 def test_an_empty_list_with_every_size_on_the_device(native):
     assert gt.numpy.array([]).shape == gt.array(()).shape == (0,)
+
+
+def test_single_draws_are_numpys():
+    def draws(random):
+        random.seed(1)
+        new, old = random.default_rng(1), random.RandomState(1)
+        singles = [
+            random.rand(),
+            random.randn(),
+            new.random(),
+            new.normal(1, 2.5),
+            new.integers(9),
+            old.rand(),
+        ]
+        arrays = [new.random(2), new.normal(1, 2, 3), new.poisson([1, 2]), old.randint(0, 9, 4), old.rand(2)]
+        return [(type(each), each) for each in singles], arrays
+
+    (got, ours), (want, numpys) = draws(drop_in.random), draws(np.random)
+    assert got == want and {type(each) for each in ours} == {gt.TensorBuffer}
+    assert [each.tolist() for each in ours] == [each.tolist() for each in numpys]
