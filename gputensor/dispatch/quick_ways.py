@@ -1,6 +1,7 @@
 """Which of NumPy's functions have a quick way in the engine."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ QUICK_WAYS |= {
     np.zeros_like: quick.zeros_like,
     np.ndarray.astype: quick.astype,
     np.ndarray.flatten: quick.flatten,
+    np.shape: quick.shape,
+    np.ndim: quick.ndim,
+    np.size: quick.size,
+    np.atleast_1d: partial(quick.at_least, 1),
+    np.atleast_2d: partial(quick.at_least, 2),
+    np.squeeze: quick.squeeze,
+    np.swapaxes: quick.swapaxes,
     np.flip: quick.flip,
     np.ravel: quick.ravel,
     np.reshape: quick.reshape,
@@ -38,6 +46,7 @@ QUICK_WAYS |= {
     np.vstack: quick_math.vstack,
 }
 QUICK_ALONG_AXES |= {
+    np.expand_dims: quick.expand_dims,
     np.roll: batched.roll,
     np.sum: batched.total,
     np.mean: batched.mean,
@@ -50,6 +59,7 @@ QUICK_CREATORS: dict[Any, Callable[..., Any]] = {
     np.array: quick.array,
     np.asanyarray: quick.asarray,
     np.asarray: quick.asarray,
+    np.ascontiguousarray: quick.ascontiguousarray,
     np.empty: quick.empty,
     np.full: quick.full,
     np.ones: quick.ones,

@@ -45,8 +45,6 @@ cdef struct Job:
     Py_ssize_t size
     # Whether the output is a whole storage that was made for it.
     bint is_new
-    # Whether an input that does not step along the rows should be packed.
-    bint wants_runs
 
 
 cdef bint may_batch(Py_ssize_t size) except -1

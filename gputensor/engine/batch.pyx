@@ -301,14 +301,14 @@ cdef bint is_direct(Access *access) noexcept:
     return access.rank == 1 or access.lengths[1] == batch.row_length
 
 
-cdef int prepared(int number, int code, int wanted, int target, bint as_run) noexcept:
+cdef int prepared(int number, int code, int wanted, int target) noexcept:
     """A place's values where a loop can read them, as the dtype `wanted`.
 
     If that takes a step, and `target` is not -1, they go to that place, which is gapless.
     """
     cdef Access *access = &batch.places[number].access
     cdef int made
-    if not is_direct(access) or (as_run and code == wanted and not access.steps[access.rank - 1]):
+    if not is_direct(access):
         made = target if code == wanted and target >= 0 else scratch_place(code)
         add_step(PACK, number, made)
         number = made
@@ -337,7 +337,7 @@ cdef void add_steps(Job *job, bint waits, Origin *origin) noexcept:
         straight_to = places[last]
     for k in range(last):
         kind = job.operands[k].kind
-        places[k] = prepared(places[k], kind, kind if is_copy else job.codes[k], straight_to, job.wants_runs)
+        places[k] = prepared(places[k], kind, kind if is_copy else job.codes[k], straight_to)
     if places[0] != straight_to:
         step = add_step(job.action, 0, 0)
         step.function = loop_between(job.operands[0].kind, code) if is_copy else job.function
@@ -346,7 +346,7 @@ cdef void add_steps(Job *job, bint waits, Origin *origin) noexcept:
     origins[batch.step_count - 1], origin.code = origin[0], NULL
     if code != job.operands[last].kind:
         straight_to = target if is_gapless(&job.accesses[last]) else -1
-        places[last] = prepared(places[last], code, job.operands[last].kind, straight_to, False)
+        places[last] = prepared(places[last], code, job.operands[last].kind, straight_to)
         # NumPy would give the ufunc's name to the cast's warning too.
         origins[batch.step_count - 1] = origins[batch.step_count - 2]
         if origins[batch.step_count - 1].code != NULL:

@@ -99,7 +99,7 @@ cdef inline void begin(Job *job, InnerLoop function, Operand *inputs, int count,
     """Start on a job whose operands all have one dtype."""
     cdef int k
     job.action, job.function, job.rows, job.extra = APPLY_LOOP, function, NULL, NULL
-    job.name, job.weight, job.count, job.wants_runs = NULL, 1, count + 1, False
+    job.name, job.weight, job.count = NULL, 1, count + 1
     if function == NULL and inputs[0].kind != code:
         job.name = b"cast"
     for k in range(count + 1):
@@ -179,7 +179,6 @@ cdef Handle batched_ufunc(
         return None
     begin(&job, inner.function, operands, count, inner.codes[count])
     job.rows, job.extra, job.name, job.weight = inner.rows, inner.extra, name, weight
-    job.wants_runs = inner.wants_runs
     for k in range(count):
         job.codes[k] = inner.codes[k]
         # Some of NumPy's loops round otherwise when they cannot use vectors.

@@ -81,7 +81,8 @@ DEFINE_LOOP(complex64_to_complex128, Complex64, Complex128, AS_COMPLEX(Complex12
 static const InnerLoop cast_loops[14][14] = {
     CASTS_OF(truth), CASTS_OF(int8), CASTS_OF(int16), CASTS_OF(int32), CASTS_OF(int64),
     CASTS_OF(uint8), CASTS_OF(uint16), CASTS_OF(uint32),
-    [10] = {[3] = float32_to_int32, float32_to_int64, [11] = float32_to_float64, float32_to_complex64, float32_to_complex128},
+    [10] = {[3] = float32_to_int32, float32_to_int64,
+            [11] = float32_to_float64, float32_to_complex64, float32_to_complex128},
     [11] = {[3] = float64_to_int32, float64_to_int64, [10] = float64_to_float32, [13] = float64_to_complex128},
     [12] = {[13] = complex64_to_complex128},
 };

@@ -33,8 +33,9 @@ cdef enum:
     MOST_INDICES = 6
     # The places in one piece of the work.
     PIECE = 512
-    # What one place costs, in additions.
+    # What one index costs, in additions. A small table is better left in one core's cache.
     WEIGHT = 4
+    LEAST_SHARED = 1 << 15
 
 
 cdef struct Index:
@@ -213,7 +214,8 @@ cdef object take_elements(Handle array, object key):
         return None
     selection.table, selection.run = readable(array), result.stored.block.data
     selection.nbytes = row * ITEM_SIZES[array.code]
-    share(take_piece, (shape.size + PIECE - 1) // PIECE, shape.size * (WEIGHT * len(items) + row))
+    cdef Py_ssize_t work = shape.size * (WEIGHT * len(items) + row) if made.size >= LEAST_SHARED else 0
+    share(take_piece, (shape.size + PIECE - 1) // PIECE, work)
     return None if selection.has_bad_index else result
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,12 @@ _MOST_THREADS = 8
 # NumPy transforms several rows at once, in vectors. A share is a multiple of this many rows.
 _ROWS_TOGETHER = 8
 _ALONG_ONE = ("fft", "ifft", "rfft", "irfft")
-_cores = cache(cores_to_use)
 
 
 def _stretches(length: int, size: int) -> list[slice]:
     """A stretch of an axis for each thread that work on `size` elements is worth."""
     groups = length // _ROWS_TOGETHER
-    threads = max(min(_cores(), _MOST_THREADS, size // _SHARE, groups), 1)
+    threads = max(min(cores_to_use(), _MOST_THREADS, size // _SHARE, groups), 1)
     ends = [groups * k // threads * _ROWS_TOGETHER for k in range(threads)]
     return [slice(*each) for each in zip(ends, [*ends[1:], None], strict=True)]
 
@@ -46,7 +45,7 @@ def _along(name: str, a: NDArray[Any], axis: int, norm: Any, in_place: bool) -> 
     if in_place and name in ("fft", "ifft"):
         result = a
     else:
-        length = {"rfft": length // 2 + 1, "irfft": 2 * (length - 1)}.get(name, length)
+        length = length // 2 + 1 if name == "rfft" else 2 * (length - 1) if name == "irfft" else length
         dtype = a.real.dtype if name == "irfft" else np.result_type(a.dtype, 1j)
         result = np.empty_like(a, dtype, shape=(*a.shape[:axis], length, *a.shape[axis + 1 :]))
 
@@ -78,7 +77,7 @@ def _passes(name: str, ndim: int, options: dict[str, Any]) -> list[tuple[str, in
 def transform(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call one of NumPy's transforms."""
     a = args[0] if len(args) == 1 else None
-    if type(a) is not np.ndarray or a.dtype.char not in "fdFD" or a.size < 2 * _SHARE or _cores() == 1:
+    if type(a) is not np.ndarray or a.dtype.char not in "fdFD" or a.size < 2 * _SHARE:
         return function(*args, **options)
     passes = _passes(function.__name__, a.ndim, options) if a.ndim > 1 and min(a.shape) > 1 else None
     if passes is None or len({axis for _, axis in passes}) < len(passes):
@@ -96,10 +95,8 @@ def by_rows(
     axis_place: int, default: int | None, function: Callable[..., Any], *args: Any, **options: Any
 ) -> Any:
     """Call a function on stretches of the first axis. Its own axis is at `axis_place`, or is named."""
-    a, axis = (
-        args[0] if args else None,
-        args[axis_place] if len(args) > axis_place else options.get("axis", default),
-    )
+    a: Any = args[0] if args else None
+    axis = args[axis_place] if len(args) > axis_place else options.get("axis", default)
     if not _is_plain(a) or len(args) > axis_place + 1 or options.keys() - {"axis", "kind", "keepdims"}:
         return function(*args, **options)
     if type(axis) is not int or not 0 < abs(axis) < a.ndim or any(type(each) is not int for each in args[1:]):
@@ -123,7 +120,7 @@ def by_keys(place: int, function: Callable[..., Any], *args: Any, **options: Any
 #: By a function's name, what calls it on several cores. It takes the function, and then its arguments.
 SHARES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(TRANSFORMS, transform),
-    **dict.fromkeys(("argmax", "argmin", "median"), partial(by_rows, 1, None)),
+    "median": partial(by_rows, 1, None),
     **dict.fromkeys(("argsort", "sort"), partial(by_rows, 1, -1)),
     **dict.fromkeys(("argpartition", "partition"), partial(by_rows, 2, -1)),
     "interp": partial(by_keys, 0),

@@ -49,8 +49,6 @@ cdef struct Inner:
     RowsLoop rows
     # Whether it can run in any thread, and gives the same bits however its elements are cut into runs.
     bint is_batchable, is_power
-    # Whether it is much faster on a run of copies than on one value.
-    bint wants_runs
 
 
 cdef bint peek_operand(object value, Operand *operand) except -1

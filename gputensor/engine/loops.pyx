@@ -205,7 +205,6 @@ cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner)
             # run.
             inner.is_power = ufunc.__name__ == "power"
             is_raising = inner.is_power and is_integer(codes[0])
-            inner.wants_runs = ufunc.__name__ in ("maximum", "minimum")
             inner.is_batchable = not is_raising and ufunc.__name__ not in ("fmax", "fmin")
             break
     inner.is_resolved = True

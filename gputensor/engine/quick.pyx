@@ -22,8 +22,18 @@ from gputensor.engine.handle cimport (
     view_of,
 )
 from gputensor.engine.graph cimport copy as copy_view
-from gputensor.engine.hosted cimport Survey, survey
-from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, intern, line, packed, permuted, regrouped
+from gputensor.engine.hosted cimport Survey, adopted, survey
+from gputensor.engine.layout cimport (
+    MAX_AXES,
+    Axes,
+    Layout,
+    gapless,
+    intern,
+    line,
+    packed,
+    permuted,
+    regrouped,
+)
 from gputensor.engine.loops cimport Operand, assign, copied, read_operand
 from gputensor.engine.quick_math cimport joined
 from gputensor.engine.route cimport stays_on_host
@@ -135,6 +145,60 @@ def transpose(*args):
     return deriving(array, permuted(array.arrangement, order), array.start)
 
 
+def shape(*args):
+    return args[0].shape if plain_array(args) is not None and len(args) == 1 else None
+
+
+def ndim(*args):
+    return args[0].ndim if plain_array(args) is not None and len(args) == 1 else None
+
+
+def size(*args):
+    return args[0].size if plain_array(args) is not None and len(args) == 1 else None
+
+
+def at_least(int rank, *args):
+    cdef Handle array = plain_array(args)
+    return array if array is not None and len(args) == 1 and array.arrangement.ndim >= rank else None
+
+
+def squeeze(*args):
+    cdef Handle array = plain_array(args)
+    cdef Axes axes
+    cdef int axis
+    if array is None or len(args) > 1:
+        return None
+    axes.count = 0
+    for axis in range(array.arrangement.ndim):
+        axes.lengths[axes.count] = array.arrangement.lengths[axis]
+        axes.steps[axes.count] = array.arrangement.steps[axis]
+        axes.count += axes.lengths[axes.count] != 1
+    if axes.count == array.arrangement.ndim:
+        return array
+    return deriving(array, intern(axes.count, axes.lengths, axes.steps), array.start)
+
+
+def expand_dims(a=None, axis=None, *others, **keywords):
+    cdef Handle array = plain_array((a,))
+    if array is None or others or keywords or type(axis) is not int or array.arrangement.ndim >= MAX_DIMS:
+        return None
+    if not -array.arrangement.ndim - 1 <= axis <= array.arrangement.ndim:
+        return None
+    lengths, axis = array.arrangement.shape, axis + (array.arrangement.ndim + 1) * (axis < 0)
+    return reshape(array, (*lengths[:axis], 1, *lengths[axis:]))
+
+
+def swapaxes(*args):
+    cdef Handle array = plain_array(args)
+    if array is None or len(args) != 3 or type(args[1]) is not int or type(args[2]) is not int:
+        return None
+    cdef list order = list(range(array.arrangement.ndim))
+    if not (-len(order) <= args[1] < len(order) and -len(order) <= args[2] < len(order)):
+        return None
+    order[args[1]], order[args[2]] = order[args[2]], order[args[1]]
+    return transpose(array, tuple(order))
+
+
 cdef object copy_in_c_order(Handle array, int code):
     if address_of(array) != NULL and stays_on_host(array.arrangement.size, array.stored.home):
         layout = packed(array.arrangement)
@@ -239,11 +303,24 @@ def full(*args):
 def arange(*args):
     cdef Handle array
     cdef long long place
-    if len(args) != 1 or type(args[0]) is not int or (array := uniform((args[0], int), None)) is None:
+    if len(args) != 1 or type(args[0]) is not int:
+        return short_range(args)
+    if (array := uniform((args[0], int), None)) is None:
         return None
-    for place in range(array.arrangement.size):
-        (<long long *>array.stored.block.data)[place] = place
+    cdef long long *values = <long long *>array.stored.block.data
+    for place in range(array.stored.size):
+        values[place] = place
     return array
+
+
+cdef object short_range(tuple args):
+    if not 2 <= len(args) <= 3 or not all([type(x) in (int, float) and abs(x) < 2**53 for x in args]):
+        return None
+    step = args[2] if len(args) == 3 else 1
+    if not (step and 0 < (args[1] - args[0]) / step < settings.min_device_size) or recordings:
+        return None
+    home = default_home()
+    return adopted(np.arange(*args), home) if stays_on_host(settings.min_device_size - 1, home) else None
 
 
 def array(*args):
@@ -292,6 +369,13 @@ def asarray(*args):
     if len(args) == 1 or (len(args) == 2 and dtype_code(args[1], source.code) == source.code):
         return source
     return None
+
+
+def ascontiguousarray(*args):
+    cdef Handle source = plain_array(args)
+    if source is None or len(args) > 1 or not source.arrangement.ndim:
+        return None
+    return source if source.arrangement.contiguous else copy_in_c_order(source, source.code)
 
 
 def copy(*args):

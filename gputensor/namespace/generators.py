@@ -133,6 +133,8 @@ def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
 def _choice(numpy: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
     if not (_has_rows(a) and a.ndim == 1 and a.size and len(args) < 4 and "axis" not in kwargs):
         return _draw(numpy, (a, *args), kwargs)
+    if not recordings and is_left_to_numpy((a, args), kwargs):
+        return hosted.run(numpy, (a, *args), kwargs)
     picks = _draw(numpy, (a.size, *args), kwargs)
     return np.asarray(a[picks], like=a) if isinstance(picks, TensorBuffer) else a[picks]
 

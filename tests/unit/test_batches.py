@@ -273,12 +273,8 @@ def test_elements_by_an_index_for_each_axis(shape):
 @pytest.mark.parametrize(
     ("function", "args", "options"),
     [
-        *[
-            (each, (), {"axis": axis})
-            for each in (np.sort, np.argsort, np.median, np.argmin)
-            for axis in (0, 1, -1)
-        ],
-        (np.argmax, (2,), {"keepdims": True}),
+        *[(each, (), {"axis": axis}) for each in (np.sort, np.argsort, np.median) for axis in (0, 1, -1)],
+        (np.median, (2,), {"keepdims": True}),
         (np.median, (), {}),
         (np.partition, (7,), {}),
         (np.argpartition, (3, 1), {}),

@@ -238,3 +238,43 @@ def test_single_draws_are_numpys():
     (got, ours), (want, numpys) = draws(drop_in.random), draws(np.random)
     assert got == want and {type(each) for each in ours} == {gt.TensorBuffer}
     assert [each.tolist() for each in ours] == [each.tolist() for each in numpys]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            f"np.{name}({x})"
+            for name in ("shape", "ndim", "size", "squeeze", "atleast_2d")
+            for x in ("a", "a[0, 0]")
+        ),
+        *(f"np.ascontiguousarray({x})" for x in ("a", "a.T", "a[0, 0, 0, ...]")),
+        *(f"np.expand_dims(a.T, axis={axis})" for axis in (0, -1, 3, -4, 4, (0, 1))),
+        *(f"np.swapaxes(a, {axis}, -1)" for axis in (0, 2, 3)),
+        *(f"np.arange({ends})" for ends in ("2, 9", "9, 2, -3", "0, 1, 0.1", "1, 1", "0, 5, 0", "0.5, 4")),
+        "np.squeeze(a[:1, :, :1])",
+        "np.dot(a[:, 0], a[:, 0].T)",
+        "np.dot(a[:, 0], a[0, 0])",
+        "np.random.default_rng(0).choice(a[0, 0], 5)",
+    ],
+)
+def test_the_quick_ways_of_small_arrays(expression):
+    gt.config.min_device_size = 65536
+
+    def outcome(module):
+        a = module.arange(6.0).reshape(2, 1, 3)
+        try:
+            result = eval(expression, {"np": module, "a": a})
+        except (ValueError, ZeroDivisionError) as error:
+            return type(error)
+        values = np.asarray(result)
+        shares = np.shares_memory(values, np.asarray(a))
+        return (
+            values.tolist(),
+            values.dtype,
+            values.flags.c_contiguous,
+            shares,
+            isinstance(result, module.ndarray),
+        )
+
+    assert outcome(drop_in) == outcome(np)
