@@ -53,7 +53,6 @@ cdef extern from "blocks.h":
     ctypedef struct Batch:
         cnp.npy_intp size, row_length
         int step_count, place_count, weight
-        bint is_followed
         Step steps[MOST_STEPS]
         Place places[MOST_PLACES]
         unsigned char errors[MOST_MEMBERS][MOST_STEPS]
@@ -371,7 +370,6 @@ cdef bint submit(Job *job) except -1:
             if clash(&job.accesses[k], &job.accesses[last]):
                 return False
     if batch.step_count and must_wait(job):
-        batch.is_followed = True
         finish()
     for k in range(job.count):
         if (storage := storage_of(job.operands[k])) != NULL and (<TensorStorage>storage).state != BATCHED:

@@ -20,10 +20,6 @@
 #define WORTH_A_MEMBER 12000
 #define WORTH_WAKING 250000
 #define PIECE_WORK 8000
-// Arrays up to this size stay in one core's cache between NumPy's own calls. Taking one to another core and back
-// costs about as much as this many additions.
-#define CACHED_BYTES (1 << 19)
-#define MOVING_WEIGHT 2
 
 typedef struct {
     Access access;
@@ -53,8 +49,6 @@ typedef struct {
     int step_count, place_count;
     // What an element costs, in additions.
     int weight;
-    // Whether another batch comes straight after this one, and whether one came straight before.
-    int is_followed, follows;
     Step steps[MOST_STEPS];
     Place places[MOST_PLACES];
     // The floating-point errors that each member has met in each step.
@@ -129,7 +123,13 @@ static void fold_rows(InnerLoop function, void *extra, int from_first, char *row
     const npy_intp steps[3] = {0, itemsize, 0}, rest = length - from_first;
     if (!from_first) memset(results, 0, count * itemsize);
     else copy_run(results, itemsize, rows, length * itemsize, count, itemsize);
-    for (npy_intp row = 0; row < count; row++, results += itemsize) {
+    // NumPy takes so few terms in order, so a column at a time gives the same bits, in far fewer calls.
+    for (npy_intp column = from_first; length < 8 && column < length; column++) {
+        char *data[3] = {results, rows + column * itemsize, results};
+        const npy_intp down[3] = {itemsize, length * itemsize, itemsize};
+        function(data, &count, down, extra);
+    }
+    for (npy_intp row = 0; length >= 8 && row < count; row++, results += itemsize) {
         char *data[3] = {results, rows + (row * length + from_first) * itemsize, results};
         function(data, &rest, steps, extra);
     }
@@ -214,14 +214,13 @@ static int has_scratch(int member) {
 
 // Run the batch, with up to `members` threads. Member 0 must have its scratch memory.
 static void run_batch(int members) {
-    int itemsize = 4, folds = 0, arrays = 0;
+    int itemsize = 4, folds = 0;
     batch.row_length = batch.row_length ? batch.row_length : batch.size;
     for (int number = 0; number < batch.place_count; number++) {
         Place *place = &batch.places[number];
         const Access *access = &place->access;
         place->slot = -1, place->step = access->steps[access->rank - 1];
         place->row_step = access->rank == 1 ? batch.row_length * place->step : access->steps[0];
-        arrays += !place->is_scratch && (place->step || place->row_step);
         itemsize = access->itemsize > itemsize ? access->itemsize : itemsize;
     }
     for (int number = 0; number < batch.step_count; number++) {
@@ -246,9 +245,6 @@ static void run_batch(int members) {
     batch.slot_bytes = parts(elements * itemsize, 64) * 64 + 64;
     batch.blocks_in_piece = parts(PIECE_WORK, elements * batch.weight);
     const npy_intp work = batch.size * batch.weight, pieces = parts(batch.block_count, batch.blocks_in_piece);
-    const int is_alone = !batch.is_followed && !batch.follows;
-    if (is_alone && batch.size * itemsize < CACHED_BYTES && batch.weight < MOVING_WEIGHT * arrays) members = 1;
-    batch.follows = batch.is_followed, batch.is_followed = 0;
     for (int member = 1; member < members; member++) members = has_scratch(member) ? members : member;
     share_work(run_piece, pieces, work, members);
     for (int member = 1; member < members; member++)

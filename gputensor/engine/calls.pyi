@@ -12,6 +12,7 @@ class Entry:
     work: Callable[..., float] | None
     on_host: Callable[..., Any]
     quick: Callable[..., Any] | None
+    along_axes: Callable[..., Any] | None
     @property
     def key(self) -> Any: ...
     @property

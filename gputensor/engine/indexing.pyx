@@ -218,11 +218,31 @@ cdef object get_item(Handle array, object key):
                 return element_of(array, data + (offset - array.start) * ITEM_SIZES[array.code])
             if (result := take_rows(array, key)) is not None:
                 return result
+            if (part := before_mask(array, key)) is not None:
+                if (result := take_rows(part, key[-1])) is not None:
+                    return result
             if (result := take_elements(array, key)) is not None:
                 return result
             if (found := small_selection(array, key, None)) is not None:
                 return found.run(operator.getitem, (array, key), None)
     return hooks.function(operator.getitem, (array, key), {})
+
+
+@cython.nonecheck(False)
+cdef Handle before_mask(Handle array, object key):
+    """For integers and then one of our masks, as in `f[i, solid]`, the view that the integers select."""
+    cdef Axes axes
+    cdef Py_ssize_t offset = array.start
+    if type(key) is not tuple or len(key) < 2 or not is_ours(key[-1]) or (<Handle>key[-1]).code != BOOL:
+        return None
+    cdef tuple integers = key[:-1]
+    if len(integers) >= array.arrangement.ndim or not all([type(each) is int for each in integers]):
+        return None
+    for axis, index in enumerate(integers):
+        if not -array.arrangement.lengths[<int>axis] <= index < array.arrangement.lengths[<int>axis]:
+            return None
+    select(array.arrangement, integers, &axes, &offset)
+    return deriving(array, intern(axes.count, axes.lengths, axes.steps), offset)
 
 
 cdef Survey small_selection(Handle array, object key, object value):
@@ -329,6 +349,8 @@ cdef int set_item(Handle array, object key, object value) except -1:
         elif data != NULL:
             if is_known and operand.data != NULL:
                 if put_values(array, key, &operand) or put_elements(array, key, &operand):
+                    return 0
+                if (part := before_mask(array, key)) is not None and put_values(part, key[-1], &operand):
                     return 0
             if (is_known or is_ordinary(value)) and (found := small_selection(array, key, value)) is not None:
                 found.run(assign_in_numpy, (array, key, value), None)

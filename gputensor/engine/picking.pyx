@@ -11,7 +11,7 @@ from gputensor.engine.dtypes cimport BOOL, INT64, ITEM_SIZES, UINT64, code_of, c
 from gputensor.engine.handle cimport CHANNELS_LAST, SCALAR, in_host_memory, is_ours, readable, writable
 from gputensor.engine.layout cimport MAX_AXES, Layout, gapless, same_shape
 from gputensor.engine.loops cimport WEAK_INT, convert_number, read_operand, replace_by_copy
-from gputensor.engine.settings cimport settings
+from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.storage cimport host_device
 
 cnp.import_array()
@@ -19,8 +19,8 @@ cnp.import_array()
 cdef enum:
     # A mask is read in words of this many elements, so that runs of one value go quickly.
     WORD = 8
-    # A result with more elements than this is left to NumPy, which lets other threads run.
-    MAX_RESULT = 65536
+    # A mask or a result with more elements than this is left to NumPy, which lets other threads run.
+    MAX_SIZE = 1 << 24
     # More indices than this are left to `elements`.
     MOST_INDICES = 256
     # Indices from here on are not taken for even steps, since a kernel would need wide addresses for them.
@@ -62,7 +62,9 @@ cdef object read_picks(Handle array, object key, Picks *picks):
         return None
     cdef Layout shape = (<Handle>key).arrangement
     home = (<Handle>key).stored.home
-    if (home is not array.stored.home and home is not host_device) or shape.size >= settings.min_device_size:
+    if (home is not array.stored.home and home is not host_device) or shape.size > MAX_SIZE:
+        return None
+    if not stays_on_host(shape.size, array.stored.home):
         return None
     if not read_operand(key, &line) or line.data == NULL or line.kind >= UINT64:
         return None
@@ -102,6 +104,7 @@ cdef inline void move_picked(
     """Copy `nbytes` between each place of a table that is picked, and a run."""
     cdef Py_ssize_t place = 0, index, lane
     cdef unsigned long long word
+    cdef char *end = run + picks.count * run_step
     if not picks.is_mask:
         for place in range(picks.size):
             index = (<long long *>picks.data)[place * picks.step]
@@ -116,6 +119,11 @@ cdef inline void move_picked(
                 place += WORD
             move_one(table + index * nbytes, run, (place + WORD - index) * nbytes, reads)
             run += (place + WORD - index) * nbytes
+        elif word and reads and nbytes <= 16 and run + WORD * nbytes <= end:
+            # Each is copied, and kept only if it is picked. A branch would be mispredicted half the time.
+            for lane in range(place, place + WORD):
+                move_one(table + lane * picks.stride, run, nbytes, True)
+                run += run_step * (picks.data[lane] != 0)
         elif word:
             for lane in range(place, place + WORD):
                 if picks.data[lane]:
@@ -140,7 +148,9 @@ cdef object take_rows(Handle array, object key):
     cdef int ndim = layout.ndim + 1 - (<Handle>key).arrangement.ndim
     cdef Py_ssize_t row = 1 if ndim == 1 else layout.size // picks.length
     cdef Py_ssize_t nbytes = row * ITEM_SIZES[array.code]
-    if <double>picks.count * row >= min(settings.min_device_size, MAX_RESULT) or readable(array) == NULL:
+    if <double>picks.count * row > MAX_SIZE or not stays_on_host(picks.count * row, array.stored.home):
+        return None
+    if readable(array) == NULL:
         return None
     for axis in range(ndim):
         lengths[axis] = layout.lengths[axis] if axis else picks.count

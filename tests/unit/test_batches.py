@@ -293,3 +293,17 @@ def test_keys_on_several_cores():
     table, keys = np.linspace(-2, 2, 99), np.random.default_rng(3).normal(size=200_001)
     got = SHARES["searchsorted"](np.searchsorted, table, keys, side="right")
     np.testing.assert_array_equal(got, table.searchsorted(keys, side="right"), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f8", "c16"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.99, 1])
+def test_masks_of_any_size_after_integers(dtype, share):
+    want = np.arange(2 * 301 * 299).reshape(2, 301, 299).astype(dtype)
+    x, mask = ours(want), np.random.default_rng(0).random(want.shape[1:]) < share
+    assert_same_bits([np.asarray(x[-1, ours(mask)])], [want[-1, mask]])
+    assert_same_bits([np.asarray(x[0, ours(mask[:, 0])])], [want[0, mask[:, 0]]])
+    x[0, ours(mask)], want[0, mask] = x[1, ours(mask)][::-1], want[1, mask][::-1]
+    x[1, 2, ours(mask[0])] = want[1, 2, mask[0]] = 7
+    assert_same_bits([np.asarray(x)], [want])
+    with pytest.raises(IndexError, match="out of bounds for axis 0"):
+        x[2, ours(mask)]
