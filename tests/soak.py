@@ -13,6 +13,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from interpreter import interpreter
@@ -64,8 +65,9 @@ def main():
     numbers = range(options.first, options.first + options.programs)
     jobs = [(number, options.place or place_of(number, options.compiled_every)) for number in numbers]
     places, differences, started = Counter(), 0, time.monotonic()
-    with multiprocessing.get_context("spawn").Pool(options.processes) as pool:
-        for (number, place), error in pool.imap_unordered(attempt, jobs, 10):
+    # Unlike a `Pool`, which would wait for ever, this raises if a worker crashes.
+    with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
+        for (number, place), error in pool.map(attempt, jobs, chunksize=10):
             places[place] += 1
             if error:
                 differences += 1

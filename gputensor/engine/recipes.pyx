@@ -113,7 +113,7 @@ cdef bint describe(object value, list key, list arrays, list views, bint tracks)
             key += (place, distance, arrays[place] is value)
             break
     is_whole = not view.offset and view.layout.size == view.storage.size
-    key.append(marks << 10 | view.code << 5 | view.storage.code << 1 | is_whole)
+    key.append(marks * 1024 | view.code << 5 | view.storage.code << 1 | is_whole)
     key.append(view.layout)
     key.append(view.storage.backend)
     arrays.append(value)
