@@ -9,7 +9,7 @@
 static inline int has_float_errors(void) {
     unsigned short x87;
     unsigned sse;
-    __asm__ volatile("fnstsw %0; stmxcsr %1" : "=a"(x87), "=m"(sse) : : "memory");
+    __asm__ volatile("fnstsw %0; stmxcsr %1" : "=&a"(x87), "=m"(sse) : : "memory");
     return (sse | x87) & FLOAT_ERRORS;
 }
 #else
