@@ -47,7 +47,8 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
     }
     record |= {
         "kernel_ms": in_kernels * 1e3,
-        "of_copy": moved / in_kernels / rate,
+        # What a CPU leaves to BLAS runs no kernel.
+        "of_copy": moved / (in_kernels or seconds) / rate,
         "launches": profile.launches,
         "profile": str(profile),
     }

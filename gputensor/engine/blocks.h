@@ -11,6 +11,7 @@
 #include "batch_types.h"
 #include "crew.h"
 #include "float_errors.h"
+#include "trials.h"
 
 // Small enough that a few blocks fit the first-level cache, and large enough to repay a call.
 #define BLOCK_BYTES 8192
@@ -20,6 +21,8 @@
 #define WORTH_A_MEMBER 12000
 #define WORTH_WAKING 250000
 #define PIECE_WORK 8000
+// A job with this much work is always shared.
+#define WORTH_TRUSTING 1000000
 
 typedef struct {
     Access access;
@@ -172,7 +175,9 @@ static void run_block(int member, npy_intp row, npy_intp rows, npy_intp column, 
 }
 
 static void share_work(Piece run, npy_intp pieces, npy_intp work, int members) {
-    share_out(run, pieces, (int)least(least(members, pieces), work / WORTH_A_MEMBER), work < WORTH_WAKING);
+    members = (int)least(least(members, pieces), work / WORTH_A_MEMBER);
+    if (members > 1 && work < WORTH_TRUSTING && is_better_alone(work)) members = 1;
+    share_out(run, pieces, members, work < WORTH_WAKING);
 }
 
 static void run_piece(int member, npy_intp piece) {

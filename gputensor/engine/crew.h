@@ -171,6 +171,7 @@ static void share_out(Piece run, npy_intp pieces, int members, int is_brief) {
 
 #else
 
+static long long nanoseconds(void) { return 0; }
 static void dismiss_crew(void) {}
 static void forget_crew(void) {}
 

@@ -17,6 +17,7 @@ from gputensor.engine.dtypes cimport (
     INT64,
     ITEM_SIZES,
     UINT64,
+    copy_element,
     is_integer,
     make_scalar,
     scalar_code,
@@ -26,6 +27,7 @@ from gputensor.engine.elements cimport put_elements, take_elements
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     DROP_IN,
+    INLINE,
     SCALAR,
     WRITEABLE,
     deriving,
@@ -304,6 +306,27 @@ cdef bint is_other_row(Handle array, object index, Handle value) except -1:
 
 
 @cython.nonecheck(False)
+cdef inline bint set_element(Handle array, object key, object value) except -1:
+    """`vector[key] = value`, for a scalar of its dtype or a Python number. Returns whether it did."""
+    cdef Operand operand
+    cdef Py_ssize_t index, length = array.arrangement.lengths[0]
+    if recordings or not (read_integer(key, &index) and -length <= index < length):
+        return False
+    if is_ours(value) and not ((<Handle>value).marks & INLINE and (<Handle>value).home is array.stored.home):
+        return False
+    if not peek_operand(value, &operand):
+        return False
+    if (operand.kind >= WEAK_INT and not convert_number(&operand, array.code)) or operand.kind != array.code:
+        return False
+    cdef char *data = writable(array)
+    if data == NULL or not stays_on_host(1, array.stored.home):
+        return False
+    index = (index + length if index < 0 else index) * array.arrangement.steps[0]
+    copy_element(data + index * ITEM_SIZES[array.code], operand.data, ITEM_SIZES[array.code])
+    return True
+
+
+@cython.nonecheck(False)
 cdef int set_item(Handle array, object key, object value) except -1:
     cdef Layout layout = array.arrangement
     cdef Py_ssize_t offset = array.start
@@ -313,6 +336,8 @@ cdef int set_item(Handle array, object key, object value) except -1:
     cdef char *data
     cdef int selection
     books.activity += 1
+    if type(key) is int and layout.ndim == 1 and set_element(array, key, value):
+        return 0
     if type(key) is int and is_ours(value) and is_other_row(array, key, <Handle>value):
         array._check_row_copy()
     if array.marks & WRITEABLE and not recordings:
