@@ -106,9 +106,19 @@ def by_rows(
     return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
 
 
+def _is_sorted(table: NDArray[Any]) -> bool:
+    return bool((table[1:] >= table[:-1]).all())
+
+
 def by_keys(place: int, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call a function that looks up each element of the argument at `place`, on stretches of that."""
-    if len(args) <= place or not _is_plain(keys := args[place]):
+    if len(args) not in (2, 3) or options.keys() - {"side", "left", "right"} or not _is_plain(args[place]):
+        return function(*args, **options)
+    # A search starts from where the last one ended, which shows if the table is out of order.
+    keys, table = args[place], np.asarray(args[1 - place])
+    if not (table.ndim == 1 and table.dtype.kind in "iuf" and table.size <= keys.size) or not _is_sorted(
+        table
+    ):
         return function(*args, **options)
     before, after = args[:place], args[place + 1 :]
     parts = _for_each(

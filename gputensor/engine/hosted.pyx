@@ -33,6 +33,7 @@ from gputensor.engine.storage cimport (
     ON_HOST,
     Block,
     Pin,
+    TensorStorage,
     adopt,
     as_ndarray,
     host_device,
@@ -85,6 +86,14 @@ cdef object pinned_ndarray(Handle array):
     return as_ndarray(
         pin(array.stored, IN_CALL), array.kind, array.code, array.arrangement, array.start, writeable
     )
+
+
+cdef int take_in_place(TensorStorage storage) except -1:
+    """On a CPU, moving to the host is only a wait, and spares a copy. The tape must not be watching."""
+    try:
+        return storage.backend is not None and storage.backend.works_in_place and try_to_host(storage)
+    except MemoryError:  # for a value that reads it, which this call does not need
+        return 0
 
 
 cdef Handle adopted(object array, object home):
@@ -164,9 +173,8 @@ cdef class Survey:
             array.stored.tape.refuse("a call that runs in NumPy")
             if array.stored.tape is not None and array.stored.backend is None and array.marks & WRITEABLE:
                 array.stored.tape.preserve()
-        if array.stored.backend is not None and array.stored.backend.works_in_place:
-            if array.arrangement.size >= settings.min_device_size > 0 and not recordings:
-                try_to_host(array.stored)  # which is only a wait, and spares a copy
+        elif array.arrangement.size >= settings.min_device_size > 0 and not recordings:
+            take_in_place(array.stored)
         leave_batch(array.stored)
         if array.stored.state == ON_HOST:
             if array.marks & SCALAR:

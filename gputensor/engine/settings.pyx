@@ -80,11 +80,19 @@ cdef object get_filters = getattr(warnings, "_get_filters", None)
 
 
 cdef object action_on_warnings(filters):
-    """What becomes of a RuntimeWarning. A filter that only some match counts if it makes them errors."""
+    """The most that may become of a RuntimeWarning, since a filter may match only some."""
+    actions = set()
     for action, message, category, module, line in filters:
-        if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module or line)):
+        if issubclass(RuntimeWarning, category):
+            actions.add("always" if action == "all" else action)
+            if not (message or module or line):
+                break
+    else:
+        actions.add("default")
+    for action in ("error", "always"):
+        if action in actions:
             return action
-    return "default"
+    return "ignore" if actions == {"ignore"} else "default"
 
 
 cdef object warning_filters():
@@ -101,7 +109,7 @@ cdef bint wants_float_errors() except -1:
         explicit = {error for error, mode in modes.items() if mode not in ("ignore", "warn")}
         warned = {error for error, mode in modes.items() if mode == "warn" and raises}
         settings.warned_errors = sum([(modes[error] == "warn") << bit for bit, error in enumerate(ERRORS)])
-        if action in ("ignore", "always", "all"):
+        if action in ("ignore", "always"):
             settings.warned_errors = 0 if action == "ignore" else -1
         known_errstate, known_filters = errstate, list(filters)
         wishes, has_wishes = (frozenset(explicit | warned), bool(explicit), raises), bool(explicit) or raises

@@ -155,13 +155,14 @@ def test_other_threads_see_what_is_waiting():
     assert not wrong and shared[0][7] == 3000
 
 
-@pytest.mark.parametrize("how", ["errstate", "filter", "record"])
+@pytest.mark.parametrize("how", ["errstate", "filter", "record", "record some"])
 def test_errors_that_are_asked_for_come_from_their_line(how):
     settle()
     x = ours(np.zeros(2_000_000)) + 0
-    if how == "record":
+    if how.startswith("record"):
         with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+            warnings.simplefilter("ignore")
+            warnings.filterwarnings("always", message="" if how == "record" else "divide")
             1 / (x + 0)
         assert [str(each.message) for each in caught] == ["divide by zero encountered in divide"]
         return
@@ -289,8 +290,9 @@ def test_rows_on_several_cores_give_numpys_bits(function, args, options):
     np.testing.assert_array_equal(got, want)
 
 
-def test_keys_on_several_cores():
-    table, keys = np.linspace(-2, 2, 99), np.random.default_rng(3).normal(size=200_001)
+@pytest.mark.parametrize("table", [np.linspace(-2, 2, 99), VALUES[0]], ids=["sorted", "not"])
+def test_keys_on_several_cores(table):
+    keys = np.sort(np.random.default_rng(3).normal(size=200_001))
     got = SHARES["searchsorted"](np.searchsorted, table, keys, side="right")
     np.testing.assert_array_equal(got, table.searchsorted(keys, side="right"), strict=True)
 

@@ -121,3 +121,14 @@ def test_a_detached_copy_that_is_rewritten_keeps_its_value(native):
     copies[0][...] = b[5:6]
     b += 1000
     assert [each.item() for each in copies] == [50, *range(1, 8)]
+
+
+def test_a_fallback_that_overwrites_a_saved_value_keeps_the_gradient_right(native):
+    gt.config.min_device_size, gt.config.fallback = 100, "allow"
+    values = np.linspace(1, 2, 1000)
+    w, c = gt.ones(1000, requires_grad=True), gt.asarray(values) + 0
+    loss = (w * c).sum()
+    c += np.ones(1000, np.longdouble)
+    loss.backward()
+    np.testing.assert_array_equal(w.grad, values)
+    np.testing.assert_allclose(c, values + 1)
