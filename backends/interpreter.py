@@ -47,6 +47,9 @@ def results(formula: Formula) -> list[Any]:
             value = _addresses(leaves[rest[0]])
         elif kind == kinds.GATHER:
             value = host.gather(leaves[rest[0]], values[rest[1]])
+        elif kind == kinds.CLAMPED_LOAD:
+            leaf = leaves[rest[0]]
+            value = host.gather(leaf, _addresses(leaf).clip(values[rest[1]], values[rest[2]]) - leaf.offset)
         else:
             rows = np.broadcast_to(values[rest[0]], structure.shape)
             value = host.reduce(what, rows, structure.row_rank, values[rest[1]] if rest[1:] else None)

@@ -2,6 +2,7 @@
 //
 // Outside generic source, reach these by name, as f32x4_load, or as CAT(IN_T, _load).
 //   T load(p), store(p, v)                     consecutive elements, at any alignment
+//   T load_clamped(p, at, first, last)         the same, but lanes outside first to last hold any value
 //   T gather(p, at), scatter(p, at, v, count)  elements at any addresses; the first `count` are stored
 //   T splat(T1), pack(T1 *), unpack(v, T1 *), T1 first(v)
 //   T select(condition, a, b)                  a where a comparison of idx_t vectors holds, else b
@@ -188,6 +189,12 @@ INLINE void F(scatter)(__global STORED *p, T_INDEX at, T v, idx_t count) {
 #undef TWICE
 #undef FOLD
 #endif
+
+INLINE T F(load_clamped)(__global const STORED *p, idx_t at, idx_t first, idx_t last) {
+    if (at >= first && at + (WIDTH - 1) <= last) return F(load)(p + at);
+    if (at + WIDTH <= first || at > last) return F(splat)((T1)0);
+    return F(gather)(p, clamp(at + T_LANES, first, last));
+}
 
 #undef LOADED
 #undef STORED

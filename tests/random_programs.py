@@ -45,6 +45,7 @@ class Program:
     STATEMENTS = (
         *("create", "view", "view", "formula", "formula", "formula", "reduce", "index", "join", "scan"),
         *("write", "write", "update", "update", "write_out", "scatter", "swap", "loop"),
+        *("patch", "pad"),
         *("forget", "compute", "read", "move", "set_threshold"),
     )
 
@@ -144,10 +145,22 @@ class Program:
     def join(self):
         pair = self.any()
         shape, axis = pair[0].shape, self.pick(range(pair[0].ndim))
-        joined = each(
-            lambda a, b: np.concatenate([a, np.broadcast_to(b, shape)], axis), pair, self.operand(shape)
-        )
+        pieces = [pair, *(self.value(shape, pair[0].dtype) for _ in range(self.pick([1, 1, 2, 3])))]
+        joining = self.pick([np.concatenate, np.concatenate, np.stack])
+        joined = each(lambda *parts: joining([np.broadcast_to(p, shape) for p in parts], axis), *pieces)
         self.keep(each(lambda a: a.copy(), joined))
+
+    def pad(self):
+        pair, mode = self.any(), self.pick(["constant", "constant", "edge", "wrap", "reflect", "symmetric"])
+        widths = [(self.pick([0, 1, 1, 2]), self.pick([0, 1, 1, 2])) for _ in pair[0].shape]
+        self.keep(each(lambda a: np.pad(a, widths, mode).copy(), pair))
+
+    def patch(self):
+        """Writes to parts of an array that is still pending."""
+        pair = each(self.pick([np.copy, np.zeros_like]), self.any())
+        self.keep(pair)
+        for _ in range(self.pick([1, 2, 3, 7])):
+            self.pick([self.write, self.update])(pair)
 
     def scan(self):
         pair = self.summable(self.any())
@@ -160,13 +173,13 @@ class Program:
         reduced = self.reduced(pair, axis, keepdims=bool(back))
         self.keep(self.combined(pair, reduced) if back else reduced)
 
-    def write(self):
-        pair = self.target()
+    def write(self, pair=None):
+        pair = pair or self.target()
         key = self.part(pair[0].shape)
         each(lambda a, value: assign(a, key, value), pair, self.value(pair[0][key].shape, pair[0].dtype))
 
-    def update(self):
-        pair = self.target()
+    def update(self, pair=None):
+        pair = pair or self.target()
         key = self.part(pair[0].shape)
         for a, value in zip(pair, self.value(pair[0][key].shape, pair[0].dtype), strict=True):
             a[key] += value.astype(a.dtype, copy=False)

@@ -200,3 +200,21 @@ _ufunc(np.invert, b="a ^ (S)1", iu="~a")
 _ufunc(np.left_shift, iu="b >= (S)0 && b < (S)BITS ? WRAP(a, <<, b) : (T)0")
 _ufunc(np.right_shift, iu="b >= (S)0 && b < (S)BITS ? (T)(a >> b) : a < (S)0 ? (T)-1 : (T)0")
 _ufunc(np.bitwise_count, iu="CONVERT(uchar, popcount(F(magnitude)(a)))")
+
+
+# Parts of the formula of an array that is written in pieces: see `engine/rewrites.pyx`.
+def _within(value: Any, other: Any, *bounds: Any) -> Any:
+    inside = np.True_
+    for index, start, stop in zip(bounds[::3], bounds[1::3], bounds[2::3], strict=True):
+        inside = inside & (start <= index) & (index < stop)
+    return np.where(inside, value, other)
+
+
+_TESTS = ("BETWEEN(c, d, e)", "BETWEEN(f, g, h)", "BETWEEN(i, j, k)")
+#: `a` within a box and `b` outside it. Up to three axes bound it, each with an index, start and stop.
+WITHIN = tuple(
+    Op(f"within{rank}", _within, {ALL: f"F(select)({' & '.join(_TESTS[:rank])}, a, b)"}, costly=True)
+    for rank in (1, 2, 3)
+)
+#: A copy that marks a new array whose pieces are still to be written.
+CANVAS = Op("canvas", COPY.numpy, COPY.code)

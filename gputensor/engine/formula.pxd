@@ -5,7 +5,7 @@ from gputensor.engine.storage cimport View
 
 
 cdef enum StepKind:
-    LOAD_STEP, SCALAR_STEP, APPLY_STEP, POSITION_STEP, GATHER_STEP, REDUCE_STEP
+    LOAD_STEP, SCALAR_STEP, APPLY_STEP, POSITION_STEP, GATHER_STEP, REDUCE_STEP, CLAMPED_STEP
 
 
 cdef enum:

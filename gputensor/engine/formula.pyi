@@ -14,6 +14,7 @@ APPLY: Final[int]
 POSITION: Final[int]
 GATHER: Final[int]
 REDUCE: Final[int]
+CLAMPED_LOAD: Final[int]
 NARROW_LIMIT: Final[int]
 
 def step_dtype(step: FormulaStep) -> DType: ...

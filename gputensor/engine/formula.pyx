@@ -8,6 +8,8 @@ A step is a plain tuple:
     (POSITION, dtype, leaf)                    the leaf's address, not what is stored there
     (GATHER, dtype, leaf, step)                the element that lies `step` past the leaf's first
     (REDUCE, reduction, step[, divisor step])  over the row axes, and broadcast back along them
+    (CLAMPED_LOAD, dtype, leaf, step, step)    a leaf that may overhang its memory: addresses are clamped to
+                                               the range between two SCALAR steps
 
 Compiled code writes the same steps as a key of machine words, and builds the tuples only for a key that it
 has not met before. So a warm call finds its structure, and from that its plan, with two look-ups.
@@ -19,7 +21,7 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from gputensor.engine.dtypes cimport DTYPES, ITEM_SIZES, scalar_code
 from gputensor.engine.layout cimport as_shape_layout, packed
 
-LOAD, SCALAR, APPLY, POSITION, GATHER, REDUCE = range(6)
+LOAD, SCALAR, APPLY, POSITION, GATHER, REDUCE, CLAMPED_LOAD = range(7)
 NARROW_LIMIT = NARROW
 
 # Enough for a loop over the rows of a matrix, whose shapes change in each round. Past this it starts afresh.

@@ -1,6 +1,6 @@
 from gputensor.engine.formula cimport Formula
 from gputensor.engine.layout cimport Layout
-from gputensor.engine.storage cimport Backend, Node
+from gputensor.engine.storage cimport Backend, Node, View
 
 
 cdef struct Rows:
@@ -16,6 +16,7 @@ cdef enum:
 
 
 cdef Rows row_geometry(Layout layout, int row_rank) noexcept
+cdef tuple seen_through(View view, Node node)
 cdef Formula fuse_values(Backend backend, Layout shape, list values, list dtypes, list outputs, bint rows,
                          list blockers)
 cdef Formula fuse_reduction(Backend backend, Node node, list outputs, bint rows, list blockers)

@@ -14,6 +14,7 @@ cimport cython
 from gputensor.engine.dtypes cimport DTYPES, INT64, ITEM_SIZES, code_of, scalar_code
 from gputensor.engine.formula cimport (
     APPLY_STEP,
+    CLAMPED_STEP,
     GATHER_STEP,
     LOAD_STEP,
     MAX_WORDS,
@@ -33,15 +34,17 @@ from gputensor.engine.layout cimport canonical, composed, regrouped
 from gputensor.engine.pending cimport is_among, reach
 from gputensor.engine.placement cimport to_device
 from gputensor.engine.storage cimport (
+    CLAMPED,
     GATHERING,
     LOOP,
     PENDING,
     POSITIONS,
     REDUCTION,
     TensorStorage,
-    View,
     moved,
 )
+
+import numpy as np
 
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import COPY
@@ -219,7 +222,7 @@ cdef class Fusion:
         self.held.append(inputs)
         frame.view, frame.kind, frame.what, frame.inputs = view[0], kind, <void *>what, <void *>inputs
         frame.next_input, frame.first_value = 0, self.value_count
-        if kind == GATHER_STEP:
+        if kind == GATHER_STEP or kind == CLAMPED_STEP:
             frame.next_input, frame.leaf = 1, self.load(inputs[0])
         self.frame_count += 1
         self.is_too_large |= self.frame_count == ROOM or len(self.leaves) > ROOM
@@ -263,8 +266,9 @@ cdef class Fusion:
         if inputs is None:
             number = self.load(view)
             return self.push(LOAD_STEP, DTYPES[view.code], &number, 1, &this)
-        if node.kind == GATHERING:
-            return self.descend(GATHER_STEP, DTYPES[view.code], inputs, &this)
+        if node.kind == GATHERING or node.kind == CLAMPED:
+            kind = GATHER_STEP if node.kind == GATHERING else CLAMPED_STEP
+            return self.descend(kind, DTYPES[view.code], inputs, &this)
         return self.descend(APPLY_STEP if node.kind == LOOP else REDUCE_STEP, node.op, inputs, &this)
 
     cdef int walk(self) except -1:
@@ -279,7 +283,7 @@ cdef class Fusion:
                 self.meet((<tuple>frame.inputs)[frame.next_input - 1])
                 continue
             count = 0
-            if frame.kind == GATHER_STEP:
+            if frame.kind == GATHER_STEP or frame.kind == CLAMPED_STEP:
                 arguments[0], count = frame.leaf, 1
             if self.value_count - frame.first_value >= MAX_OPERANDS:
                 raise ValueError(f"an operation can have {MAX_OPERANDS - 1} operands at most")
@@ -308,6 +312,8 @@ cdef class Fusion:
                 return None
         if node.kind == REDUCTION:
             inputs = self.absorb_rows(view, node)
+        elif node.kind == CLAMPED:
+            inputs = self.absorb_clamped(view, node)
         elif canonical(view.layout) is canonical(node.layout):
             inputs = node.inputs
         else:
@@ -318,6 +324,18 @@ cdef class Fusion:
                 self.absorbed.append(storage)
                 self.is_too_large |= place == ROOM - 1
         return inputs
+
+    cdef tuple absorb_clamped(self, View view, Node node):
+        """The leaf, which may overhang its memory, and the first and last addresses that it may read."""
+        cdef View span = node.inputs[0]
+        cdef Py_ssize_t offset = view.offset
+        cdef Layout layout = composed(view.layout, &offset, <Layout>node.op[0])
+        if layout is None:
+            return None
+        if span.storage.backend is None:  # as in `load`, which must not copy from an overhang
+            span = to_device(span, self.backend)
+        leaf = moved(span, layout, span.offset + node.op[1] + offset)
+        return leaf, np.int64(span.offset), np.int64(span.offset + span.layout.size - 1)
 
     cdef tuple absorb_rows(self, View view, Node node):
         cdef View source = node.inputs[0]

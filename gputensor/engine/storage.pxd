@@ -16,7 +16,7 @@ cdef enum Reason:
 
 
 cdef enum NodeKind:
-    LOOP, REDUCTION, POSITIONS, GATHERING
+    LOOP, REDUCTION, POSITIONS, GATHERING, CLAMPED
 
 
 cdef class TensorStorage

@@ -259,7 +259,8 @@ cdef class Node:
     `op` is a `Loop`, whose inputs are scalars and views of that same shape; or a `Reduction`, which has a
     view with the reduced axes appended to that shape, and perhaps a scalar divisor; or None. Then with no
     inputs each element is its own flat index, and otherwise they are a table's first element and how far past
-    it to look.
+    it to look. Or else the node is CLAMPED: its input is a run of memory, and `op` is a layout and an offset
+    in that run, which may overhang it. See `rewrites`.
 
     `weight` is an upper bound on the pending operations that it takes in, and `uses` counts the kernels that
     have worked it out without storing it. A write computes only the readers that are held, so a value that

@@ -8,8 +8,7 @@ A store on a device goes so:
    computed first.
 3. In `x[:] = f(x)` the right-hand side is live too, but needs no memory: it becomes a copy of the target.
 
-A target that is itself still pending has no memory to write to. If all of it is written, as in a chain of
-`+=`, it just gets a new formula.
+A target that is itself still pending has no memory to write to, and may get a new formula: see `rewrites`.
 """
 
 from gputensor.engine.evaluate cimport (
@@ -25,27 +24,26 @@ from gputensor.engine.evaluate cimport (
 from gputensor.engine.formula cimport Formula, constant
 from gputensor.engine.fuse cimport MAX_RESULTS, fuse_values
 from gputensor.engine.dtypes cimport BOOL, ITEM_SIZES, scalar_code
-from gputensor.engine.graph cimport cast_loop, pend
+from gputensor.engine.graph cimport cast_loop
 from gputensor.engine.layout cimport (
     MAX_AXES,
     Axes,
     Layout,
     find_order,
     intern,
-    packed,
     permuted,
     same_shape,
     stretched,
 )
-from gputensor.engine.liveness cimport bytes_read, claim, detach_elements
+from gputensor.engine.liveness cimport bytes_read, detach_elements
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.overlap cimport coincide, overlaps
 from gputensor.engine.pending cimport is_among, live_readers, reach
 from gputensor.engine.placement cimport borrow, first_value, to_device
 from gputensor.engine.residence cimport span_of, with_gaps
+from gputensor.engine.rewrites cimport rewrites
 from gputensor.engine.route cimport choose, host_backend, is_in_doubles
 from gputensor.engine.storage cimport (
-    GATHERING,
     IN_CALL,
     IN_TRANSFER,
     LOOP,
@@ -67,7 +65,6 @@ from gputensor.engine.storage cimport (
     memory_of,
     moved,
     new_node,
-    new_storage,
     new_view,
     pin,
     recordings,
@@ -176,49 +173,6 @@ cdef Formula formula_with(Backend backend, View target, View value, list compani
             compute(each)
 
 
-cdef tuple redirected(tuple inputs, TensorStorage old, TensorStorage new):
-    """A node's inputs as new views, with one storage in place of another."""
-    cdef list views = list(inputs)
-    cdef View view
-    for place, each in enumerate(inputs):
-        if type(each) is View:
-            view = <View>each
-            storage = new if view.storage is old else view.storage
-            views[place] = new_view(storage, view.dtype, view.code, view.layout, view.offset)
-    return tuple(views)
-
-
-cdef bint rewrites(Backend backend, View target, View value) except -1:
-    """Make a value the formula of a pending target that it covers, if nothing else reads the old values."""
-    cdef TensorStorage each, old, storage = target.storage
-    cdef Node node = storage.node
-    if recordings or node.kind not in (LOOP, GATHERING) or storage.tape is not None or not storage.is_listed:
-        return False
-    if not (target.layout.contiguous and target.code == storage.code and target.layout.size == storage.size):
-        return False
-    cdef list parts = reach((value,))
-    if value.storage is storage or not all([is_among(each, parts) for each in live_readers(storage)]):
-        return False
-    if is_among(storage, parts):
-        old = new_storage(storage.size, storage.dtype, storage.code, backend.device)
-        old.node = new_node(node.kind, node.op, redirected(node.inputs, None, None), node.layout, node.weight)
-        old.node.uses, old.node.epoch = node.uses, node.epoch
-        old.backend, old.state, old.has_readers = backend, PENDING, True
-        for each in parts:
-            if each.state == PENDING and each is not storage:
-                each.node.inputs = redirected(each.node.inputs, storage, old)
-    parts = node = old = None
-    value = moved(value, value.layout, value.offset)
-    each = pend(LOOP, cast_loop(target.dtype), (value,), packed(target.layout), target.dtype, backend)
-    if each.state != PENDING or storage.state != PENDING:
-        return False
-    storage.node, storage.notes, storage.has_readers = each.node, None, False
-    each = None
-    books.epoch += 1
-    claim(storage)
-    return True
-
-
 cdef int store_on_device(Backend backend, View target, object operand) except -1:
     """`store`, for a target that is not empty and a value of its shape, both on `backend`. Needs the lock."""
     cdef TensorStorage each, stored = None, storage = target.storage
@@ -235,17 +189,18 @@ cdef int store_on_device(Backend backend, View target, object operand) except -1
     if not target.layout.in_c_order and find_order(&layouts, 1, order):
         target = moved(target, permuted(target.layout, order), target.offset)
         value = None if value is None else moved(value, permuted(value.layout, order), value.offset)
-    if storage.state == PENDING and value is not None and not repeats and rewrites(backend, target, value):
-        return 0
+    if value is None and scalar_code(operand) != target.code:
+        operand = on_host_as(operand, target)[()]
+    if storage.state == PENDING and not repeats:
+        if rewrites(backend, target, operand if value is None else value):
+            return 0
     cdef list companions = prepare_write(storage, value)
     if value is not None and not recordings:
         add_masks(companions, value, storage)
     if storage.state == PENDING and not covers_storage(target, ITEM_SIZES[target.code]):
         compute(storage)
     if value is None:
-        formula = constant(
-            on_host_as(operand, target)[()] if scalar_code(operand) != target.code else operand, target.layout
-        )
+        formula = constant(operand, target.layout)
     else:
         if (
             companions and not repeats

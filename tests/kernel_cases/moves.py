@@ -40,6 +40,16 @@ leaky = gt.ElementwiseKernel("x, slope", "x > 0 ? x : slope * x")
 case("probe", probe, reference=lambda: np.array([42], np.int32), both="probe")
 case("unaligned", in_place, of("f4", 1031), of("f4", 1031, seed=1), both="map")
 case("strided", into_columns, of("c8", 7, 38), whole("c8", 37), both="map")
+case("by rows", lambda a: a[1:, 2:] - a[:-1, :-2], of("f8", 4, 39), cpu="map BY_ROWS=1")
+case(
+    "joined",
+    lambda a, b: np.hstack([a, b[:, ::2], a[:, :1] * 2]) + 1,
+    of("f4", 3, 37),
+    of("f4", 3, 41),
+    both="map",
+)
+case("padded", lambda a: np.pad(a, (3, 19), constant_values=7), of("i2", 37), both="map")
+case("mirrored", lambda a: np.roll(np.pad(a, 2, "reflect"), 3, 1), of("f4", 3, 37), both="map")
 case("bytes", lambda a: np.where(a[1:] > 3, a[:-1] // 3, -a[1:]), of("i1", 77), both="map")
 case("halves", lambda a, b: a * b.astype("f2") + np.spacing(a), of("f2", 37), of("f8", 37), both="map")
 case(

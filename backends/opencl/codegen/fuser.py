@@ -21,6 +21,9 @@ from gputensor.engine.plan import Slot, filled
 from gputensor.engine.storage import View
 
 _CACHE_SIZE = 1024
+_WALKED = (kinds.LOAD, kinds.CLAMPED_LOAD, kinds.POSITION)
+#: The kinds of step that read memory.
+STORED = (kinds.LOAD, kinds.CLAMPED_LOAD, kinds.GATHER)
 
 
 class Reader:
@@ -59,7 +62,7 @@ class Reader:
 
 @lru_cache(_CACHE_SIZE)
 def _slots(steps: tuple[FormulaStep, ...], operand: int, leaves: Sequence[int]) -> tuple[Slot, ...]:
-    stored = [step[2] for step in steps if step[0] in (kinds.LOAD, kinds.GATHER)]
+    stored = [step[2] for step in steps if step[0] in STORED]
     return (
         *[Slot.leaf_buffer(operand, leaves[k]) for k in stored],
         *[Slot.leaf_offset(operand, leaf) for leaf in leaves],
@@ -152,28 +155,38 @@ def _reader_parts(
 ) -> Parts:
     addressing, code = Addressing(name, pattern, width), _Steps(name, steps, width)
     numbered = list(enumerate(steps))
-    stored = [step for step in steps if step[0] in (kinds.LOAD, kinds.GATHER)]
+    stored = [step for step in steps if step[0] in STORED]
     parameters = [(f"__global const {memory_type(step[1])} *", f"{name}_data{step[2]}") for step in stored]
     parameters += [("idx_t", f"{name}_offset{k}") for k in range(len(pattern.modes))]
     parameters += [
         (type_name(step[1]), f"{name}_scalar{step[2]}") for step in steps if step[0] == kinds.SCALAR
     ]
     parameters += [("idx_t", each) for each in addressing.parameters]
-    walked = {step[2]: (n, step) for n, step in numbered if step[0] in (kinds.LOAD, kinds.POSITION)}
+    walked = {step[2]: (n, step) for n, step in numbered if step[0] in _WALKED}
+
+    def limits(bounds: list[int]) -> str:
+        return ", ".join(f"(idx_t){name}_scalar{steps[each][2]}" for each in bounds)
+
+    def clamped(address: str, bounds: list[int]) -> str:
+        return f"clamp({address}, {limits(bounds)})" if bounds else address
 
     def lanes(leaf: int, addresses: str) -> str:
-        n, (kind, dtype, _) = walked[leaf]
+        n, (kind, dtype, _, *bounds) = walked[leaf]
         if kind == kinds.POSITION:
             return f"leaves.t{n} = convert_long{width if width > 1 else ''}({addresses});"
+        addresses = clamped(addresses, bounds)
         return f"leaves.t{n} = {type_name(dtype, width)}_gather({name}_data{leaf}, {addresses});"
 
     def run(leaf: int, address: str, step: str) -> str:
-        n, (kind, dtype, _) = walked[leaf]
-        own = type_name(dtype, width)
+        n, (kind, dtype, _, *bounds) = walked[leaf]
+        own, data = type_name(dtype, width), f"{name}_data{leaf}"
         if kind == kinds.LOAD and step == "1":
-            return f"leaves.t{n} = {own}_load({name}_data{leaf} + ({address}));"
-        if kind == kinds.LOAD and step == "0":
-            return f"leaves.t{n} = {own}_splat({type_name(dtype)}_load({name}_data{leaf} + ({address})));"
+            return f"leaves.t{n} = {own}_load({data} + ({address}));"
+        if kind == kinds.CLAMPED_LOAD and step == "1":
+            return f"leaves.t{n} = {own}_load_clamped({data}, {address}, {limits(bounds)});"
+        if kind != kinds.POSITION and step == "0":
+            address = clamped(address, bounds)
+            return f"leaves.t{n} = {own}_splat({type_name(dtype)}_load({data} + ({address})));"
         return lanes(leaf, f"{address} + LANES{width} * {step}")
 
     def field(label: str, step: FormulaStep, width: int) -> str:

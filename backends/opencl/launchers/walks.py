@@ -13,7 +13,7 @@ from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.core.rounding import ceil_div, power_below
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.engine.aliases import Shape
-from gputensor.engine.formula import LOAD, Formula, Structure
+from gputensor.engine.formula import CLAMPED_LOAD, LOAD, Formula, Structure
 from gputensor.engine.plan import run_formula
 from gputensor.engine.storage import View
 
@@ -54,7 +54,7 @@ def vector_width(backend: OpenCLBackend, structure: Structure) -> int:
     if not backend.traits.gpu_shaped:
         return CPU_WIDTH
     return GPU_VECTOR_BYTES // max(
-        (step[1].itemsize for step in structure.steps if step[0] == LOAD), default=4
+        (step[1].itemsize for step in structure.steps if step[0] in (LOAD, CLAMPED_LOAD)), default=4
     )
 
 

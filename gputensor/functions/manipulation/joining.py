@@ -1,4 +1,7 @@
-"""Joining arrays. Each piece is written straight into the result, a pending one as it is computed."""
+"""Joining arrays. A few pieces make a pending value, which fuses into its users: see `engine/rewrites.pyx`.
+
+Otherwise each is written straight into the result, a pending one as it is computed.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -25,6 +28,7 @@ from gputensor.engine import evaluate, graph, placement, trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.layout import Layout, contiguous, layout_of, memory_order
 from gputensor.engine.liveness import WORTH_A_GATHER
+from gputensor.engine.rewrites import canvas
 from gputensor.engine.storage import View
 from gputensor.engine.work import Work
 from gputensor.engine.write import store
@@ -49,9 +53,7 @@ def _pick(index: Any, number: Any, value: Any, other: Any) -> Any:
     return np.where(index == number, value, other)
 
 
-_PICK = Op(
-    "pick", _pick, {"biufc": "F(select)(CAT(TO_IDX, WIDTH)(a) == CAT(TO_IDX, WIDTH)(b), c, d)"}, typed_by=2
-)
+_PICK = Op("pick", _pick, {"biufc": "F(select)(AS_INDEX(a) == AS_INDEX(b), c, d)"}, typed_by=2)
 partials(_PICK, None, None, lambda g, x, y: np.where(x == y, g, 0), lambda g, x, y: np.where(x == y, 0, g))
 
 
@@ -176,7 +178,7 @@ def join(
     fastest = order[-1] if order else len(shape) - 1
     if axis == fastest and 1 < len(views) <= _MAX_INTERLEAVED and all(v.shape[axis] == 1 for v in views):
         return deliver(own(_interleaved(views, axis, shape, dtype, order)), out)
-    return deliver(paste(blank(shape, dtype, views, order), _pieces(views, axis)), out)
+    return deliver(paste(own(canvas(shape, dtype, order, views)), _pieces(views, axis)), out)
 
 
 def _tensors(arrays: Any) -> list[TensorBuffer]:
@@ -302,4 +304,5 @@ def block(arrays: Any) -> TensorBuffer:
         order = fortran_order(ndim)
     else:
         order = None
-    return paste(blank(layout.shape, np.result_type(*{view.dtype for view in views}), views, order), pieces)
+    dtype = np.result_type(*{view.dtype for view in views})
+    return paste(own(canvas(layout.shape, dtype, order, [view for _, view in pieces])), pieces)

@@ -1,5 +1,9 @@
-"""`np.pad`: the array is written into the middle of the result, and then the margins, an axis at a time."""
+"""`np.pad`: the array is written into the middle of the result, and then the margins, an axis at a time.
 
+With one constant, that is a pending value, which fuses into its users. So is a small array's edge or image.
+"""
+
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,16 +11,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.autograd.rules import is_tracked
+from gputensor.core.dtypes import INT64
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
+from gputensor.core.operation import Op
+from gputensor.dispatch.operands import ArrayLike, apply, as_tensor, own, positions
 from gputensor.dispatch.registry import implements
+from gputensor.engine import graph
+from gputensor.engine.aliases import Shape
+from gputensor.engine.rewrites import canvas
+from gputensor.engine.storage import View
 from gputensor.functions.manipulation.joining import blank, paste
-from gputensor.functions.manipulation.positional import along, part
+from gputensor.functions.manipulation.positional import along, coordinate, part, weighted_index
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import fortran_order, is_fortran
 
 # Up to this many elements, writing a constant everywhere costs less than a launch for each margin.
 _FILL_ALL = 1 << 17
+# And up to this many, so does looking up where each element comes from.
+_GATHER_ALL = 1 << 19
+
+#: The widths before and after each axis.
+_Widths = list[tuple[int, int]]
 
 
 class _Side:
@@ -98,14 +114,14 @@ def _pairs(values: NDArray[Any], ndim: int) -> Any:
     return np.broadcast_to(values, (ndim, 2)).tolist()
 
 
-def _counts(values: NDArray[Any], ndim: int) -> list[tuple[int, int]]:
+def _counts(values: NDArray[Any], ndim: int) -> _Widths:
     pairs = [(round(before), round(after)) for before, after in _pairs(values, ndim)]
     if values.size and values.min() < 0:
         raise ValueError("index can't contain negative values")
     return pairs
 
 
-def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
+def _widths(pad_width: Any, ndim: int) -> _Widths:
     if isinstance(pad_width, dict):
         table: list[Any] = [(0, 0)] * ndim
         for axis, width in pad_width.items():
@@ -131,6 +147,52 @@ def _settings(mode: str, options: dict[str, Any], ndim: int) -> Any:
     return (_counts if keyword == "stat_length" else _pairs)(np.asarray(value), ndim)
 
 
+def _source(distance: Any, index: Any, length: Any, stride: Any, slope: Any, before: Any, after: Any) -> Any:
+    image = slope * index + np.where(index < 0, before, after)
+    return distance + stride * np.where((index < 0) | (index >= length), image, index)
+
+
+# The distance so far, plus that to the element which an index outside the array stands for.
+_SOURCE = Op(
+    "pad_source", _source, {"i": "F(pad_source)(a, b, c, d, e, f, g)"}, {"i": "distances.cl"}, costly=True
+)
+#: For a length, an index i stands for `slope * i` plus one number before the array, and another after it.
+_IMAGES: dict[str, Callable[[int], tuple[int, int, int]]] = {
+    "edge": lambda length: (0, 0, length - 1),
+    "reflect": lambda length: (-1, 0, 2 * length - 2),
+    "symmetric": lambda length: (-1, -1, 2 * length - 1),
+    "wrap": lambda length: (1, length, -length),
+}
+
+
+def _is_better_gathered(
+    view: View, shape: Shape, widths: _Widths, mode: str, options: dict[str, Any]
+) -> bool:
+    if mode not in _IMAGES or options.get("reflect_type") == "odd" or is_tracked(view):
+        return False
+    has_one_image = mode == "edge" or all(max(pair) < n for pair, n in zip(widths, view.shape, strict=True))
+    return has_one_image and view.size < math.prod(shape) <= _GATHER_ALL
+
+
+def _gathered(
+    array: TensorBuffer, shape: Shape, widths: _Widths, mode: str, order: Shape | None
+) -> TensorBuffer:
+    """The padded array as one pending value, each element of which is looked up."""
+    axes = order or tuple(range(array.ndim))
+    stored = array._view.transpose(axes)
+    shape, widths = tuple(shape[axis] for axis in axes), [widths[axis] for axis in axes]
+    unpadded = tuple(0 if any(pair) else n for pair, n in zip(widths, stored.layout.strides, strict=True))
+    distances, bias = weighted_index(shape, unpadded, array)
+    for axis, (length, stride) in enumerate(zip(stored.shape, stored.layout.strides, strict=True)):
+        if any(widths[axis]):
+            index = coordinate(shape, axis, array) - widths[axis][0]
+            distances = apply(
+                _SOURCE, [INT64] * 7, INT64, distances, index, length, stride, *_IMAGES[mode](length)
+            )
+    gathered = graph.gather(stored, (distances - bias)._view)
+    return own(gathered.transpose(tuple(map(axes.index, range(array.ndim)))))
+
+
 @implements(np.pad)
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> TensorBuffer:
     """An array with margins."""
@@ -147,9 +209,16 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
         raise ValueError("stat_length of 0 yields no value for padding")
     shape = tuple(length + sum(pair) for length, pair in zip(array.shape, widths, strict=True))
     is_only_fortran = is_fortran(view.layout) and not view.layout.contiguous
-    padded = blank(shape, array.dtype, [view], fortran_order(ndim) if is_only_fortran else None)
+    order = fortran_order(ndim) if is_only_fortran else None
+    if _is_better_gathered(view, shape, widths, mode, kwargs):
+        return _gathered(array, shape, widths, mode, order)
     one_constant = mode == "constant" and np.ndim(kwargs.get("constant_values", 0)) == 0
-    if one_constant and ndim and padded.size <= _FILL_ALL:
+    padded = (
+        own(canvas(shape, array.dtype, order, [view]))
+        if one_constant
+        else blank(shape, array.dtype, [view], order)
+    )
+    if one_constant and ndim and (padded._view.storage.node or padded.size <= _FILL_ALL):
         padded[...], fill = settings[0][0], None
     paste(padded, [(tuple(before for before, _ in widths), view)])
     if fill is None or not padded.size:

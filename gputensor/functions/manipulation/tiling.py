@@ -32,7 +32,7 @@ def _moved(distance: Any, index: Any, shift: Any, wrapped: Any, plain: Any) -> A
     return distance + np.where(index < shift, wrapped, plain)
 
 
-_MOVED = Op("moved", _moved, {"i": "a + (b < c ? d : e)"})
+_MOVED = Op("moved", _moved, {"i": "F(moved)(a, b, c, d, e)"}, {"i": "distances.cl"})
 
 
 def _counts(values: Any) -> Shape:

@@ -7,9 +7,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import BOOL, FLOAT64
-from gputensor.dispatch.operands import NO_VALUE, ArrayLike, Axes, as_tensor, axes_of
+from gputensor.dispatch.operands import NO_VALUE, ArrayLike, Axes, as_tensor, axes_of, own
 from gputensor.dispatch.registry import implements
-from gputensor.functions.manipulation.joining import blank, join
+from gputensor.engine.rewrites import canvas
+from gputensor.functions.manipulation.joining import join, paste
 from gputensor.functions.manipulation.positional import along, part, replaced
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -110,12 +111,12 @@ def gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 1
                 "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) "
                 "elements are required."
             )
-        inner = _central(f, each, steps)
-        result = blank(f.shape, FLOAT64 if f.dtype == BOOL else f.dtype, [inner._view], f._view.layout.order)
-        part(result, each, 1, -1)[...] = inner
-        part(result, each, None, 1)[...] = _one_sided(f, each, steps, 1, edge_order)
-        part(result, each, -1, None)[...] = _one_sided(f, each, steps, -1, edge_order)
-        results.append(result)
+        first, last = (_one_sided(f, each, steps, sign, edge_order)._view for sign in (1, -1))
+        pieces = [first, _central(f, each, steps)._view, last]
+        dtype = FLOAT64 if f.dtype == BOOL else f.dtype
+        result = own(canvas(f.shape, dtype, f._view.layout.order, pieces))
+        corners = [replaced((0,) * f.ndim, each, start) for start in (0, 1, f.shape[each] - 1)]
+        results.append(paste(result, zip(corners, pieces, strict=True)))
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -1,0 +1,4 @@
+from gputensor.engine.storage cimport Backend, View
+
+
+cdef bint rewrites(Backend backend, View target, object value) except -1
