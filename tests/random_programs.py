@@ -10,6 +10,7 @@ import numpy as np
 from support import assert_equal
 
 import gputensor as gt
+from gputensor.engine import siblings
 
 DTYPES = [np.dtype(code) for code in "?bBhiIlLefdFD"]
 LENGTHS = [1, 2, 3, 4, 5, 6]
@@ -45,7 +46,7 @@ class Program:
     STATEMENTS = (
         *("create", "view", "view", "formula", "formula", "formula", "reduce", "index", "join", "scan"),
         *("write", "write", "update", "update", "write_out", "scatter", "swap", "loop"),
-        *("patch", "pad"),
+        *("patch", "pad", "reduce_again"),
         *("forget", "compute", "read", "move", "set_threshold"),
     )
 
@@ -173,6 +174,17 @@ class Program:
         reduced = self.reduced(pair, axis, keepdims=bool(back))
         self.keep(self.combined(pair, reduced) if back else reduced)
 
+    def reduce_again(self):
+        """Reductions of one array, which wait for each other however small it is."""
+        pair, least = self.any(), siblings.wait_from(0)
+        axis = self.pick([None, *range(pair[0].ndim)])
+        try:
+            gt.synchronize(pair[1])
+            for _ in range(self.pick([2, 3, 4])):
+                self.keep(self.reduced(pair, axis, keepdims=True))
+        finally:
+            siblings.wait_from(least)
+
     def write(self, pair=None):
         pair = pair or self.target()
         key = self.part(pair[0].shape)
@@ -283,7 +295,7 @@ class Values(Program):
         return dtype.kind in "iu"
 
     def reduced(self, pair, axis, keepdims):
-        function = self.pick([np.sum, np.max, np.argmin, np.any])
+        function = self.pick([np.sum, np.max, np.min, np.argmin, np.any])
         pair = self.summable(pair) if function is np.sum else each(np.real, pair)
         return each(lambda a: function(a, axis, keepdims=keepdims).copy(), pair)
 

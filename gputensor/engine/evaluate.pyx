@@ -5,13 +5,14 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, is_double, scalar_code, scalar_data
 from gputensor.engine.formula cimport reading
-from gputensor.engine.fuse cimport MAX_RESULTS, Rows, fuse_reduction, fuse_values, row_geometry
+from gputensor.engine.fuse cimport MAX_RESULTS, Rows, fuse_reductions, fuse_values, row_geometry
 from gputensor.engine.layout cimport MAX_AXES, canonical, gapless, packed, read_order
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport live, reach
 from gputensor.engine.placement cimport allocated
 from gputensor.engine.plan cimport run_formula
 from gputensor.engine.pool cimport Lease
+from gputensor.engine.siblings cimport with_siblings
 from gputensor.engine.storage cimport (
     IN_TRANSFER,
     LOOP,
@@ -165,6 +166,8 @@ cdef list attempt(list outputs):
     cdef TensorStorage storage, donor = None, first = outputs[0]
     cdef Backend backend = first.backend
     cdef Node node = first.node
+    if node.kind == REDUCTION:
+        outputs = with_siblings(first)
     cdef list blockers = [], targets = [whole(storage) for storage in outputs]
     cdef Formula formula
     if len(outputs) == 1 and is_fresh_zeros(first):
@@ -172,7 +175,7 @@ cdef list attempt(list outputs):
         first.set_computed()
         return blockers
     if node.kind == REDUCTION:
-        formula = fuse_reduction(backend, node, outputs, is_fusable(backend, node), blockers)
+        formula = fuse_reductions(backend, outputs, is_fusable(backend, node), blockers)
     else:
         if node.kind == LOOP and len(outputs) == 1 and not recordings:
             donor = find_donor(first)

@@ -19,4 +19,4 @@ cdef Rows row_geometry(Layout layout, int row_rank) noexcept
 cdef tuple seen_through(View view, Node node)
 cdef Formula fuse_values(Backend backend, Layout shape, list values, list dtypes, list outputs, bint rows,
                          list blockers)
-cdef Formula fuse_reduction(Backend backend, Node node, list outputs, bint rows, list blockers)
+cdef Formula fuse_reductions(Backend backend, list outputs, bint rows, list blockers)

@@ -436,14 +436,17 @@ cdef Formula fuse_values(
     return fusion.finish(len(values))
 
 
-cdef Formula fuse_reduction(Backend backend, Node node, list outputs, bint rows, list blockers):
-    """`fuse_values`, for the one result of a reduction."""
+cdef Formula fuse_reductions(Backend backend, list outputs, bint rows, list blockers):
+    """`fuse_values`, for the result of a reduction, or of several that have one input."""
     cdef Tables tables
+    cdef Node node = (<TensorStorage>outputs[0]).node
     cdef Layout shape = (<View>node.inputs[0]).layout
     cdef Fusion fusion = start(&tables, backend, shape, outputs, rows, blockers)
     cdef Seen nothing = Seen(NULL, NULL, 0, 0, 0)
+    cdef TensorStorage storage
     fusion.row_rank, fusion.row_code = shape.ndim - node.layout.ndim, code_of(node.op.operand)
     fusion.interleaved = row_geometry(shape, fusion.row_rank).interleaved
-    fusion.descend(REDUCE_STEP, node.op, node.inputs, &nothing)
-    fusion.walk()
-    return fusion.finish(1)
+    for storage in outputs:
+        fusion.descend(REDUCE_STEP, storage.node.op, storage.node.inputs, &nothing)
+        fusion.walk()
+    return fusion.finish(len(outputs))

@@ -30,6 +30,7 @@ from gputensor.engine.pending cimport is_among, live, reach
 from gputensor.engine.placement cimport allocated, borrow, first_value, home_among, to_device, uploaded
 from gputensor.engine.residence cimport copy_to_host
 from gputensor.engine.route cimport choose, host_backend, is_in_doubles, localize
+from gputensor.engine.siblings cimport waits_for_siblings
 from gputensor.engine.storage cimport (
     GATHERING,
     LOOP,
@@ -354,9 +355,10 @@ def reduce(reduction, View view not None, tuple axes not None, divisor=None):
         with engine_lock:
             inputs = (source,) if divisor is None else (source, divisor)
             storage = pend(REDUCTION, reduction, inputs, stored, reduction.dtype, backend)
-            # Waiting would only keep its input alive, unless what uses it could join its kernel.
+            # Waiting would only keep its input alive, unless its user or a sibling could join its kernel.
             if storage.state == PENDING and not is_fusable(backend, storage.node):
-                compute(storage)
+                if not waits_for_siblings(storage):
+                    compute(storage)
             else:
                 row_reductions.append(weakref.ref(storage))
             if len(row_reductions) > MAX_ROW_REDUCTIONS:

@@ -4,6 +4,7 @@ from gputensor.engine.evaluate cimport compute, copied_element
 from gputensor.engine.layout cimport NO_AXES, Layout, line, stretched
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport live, reach
+from gputensor.engine.siblings cimport stop_waiting_if_orphaned, waiting
 from gputensor.engine.storage cimport (
     GATHERING,
     PENDING,
@@ -60,6 +61,9 @@ cdef int claim(TensorStorage storage) except -1:
             catch_up(storage)
     if storage.state == PENDING:
         storage.node.epoch = <unsigned long long>-1
+    if waiting and books.orphaned:
+        with engine_lock:
+            stop_waiting_if_orphaned()
     if books.live > 2 * MAX_PENDING:
         with engine_lock:
             compute_early(detach_elements(live()[:-MAX_PENDING]))

@@ -4,7 +4,8 @@
 // On a CPU, a work-item sweeps a strip of vectors, a block of rows at a time, so that it reads long runs.
 // When there are few results, the reduced axes are cut into chunks, which a second kernel merges.
 //
-// R, OPERAND, DIVISOR  the reducer, the fuser's function for its values, and what a mean divides by.
+// R, OPERAND           the reducer, and the fuser's function for its values.
+// WRITE_RESULTS        finishes a summary, and stores what comes of it.
 // IN_ORDER             1 if the reducer must meet rows in order. If not, a CPU's block takes rows from far
 //                      apart, which makes each a stream that the prefetcher can follow.
 // STRIP                the most vectors in a CPU's strip.
@@ -21,7 +22,7 @@ INLINE idx_t start_of(idx_t vector, idx_t run) {
 }
 
 #define DELIVER(summary, vector, start) \
-    if (chunks == 1) OUT_WRITE(R(finish)(summary, DIVISOR), start); \
+    if (chunks == 1) WRITE_RESULTS(summary, start); \
     else partials[chunk * vectors + vector] = summary
 
 #if GPU_SHAPED
@@ -94,5 +95,5 @@ KERNEL void reduce_merge(IN_PARAMS, OUT_PARAMS, __global R(Summary) *partials, i
     __local R(Summary) slots[GROUP_SIZE];
     summary = of_layers(summary, slots, layer, across, team);
 #endif
-    if (active && layer == 0) OUT_WRITE(R(finish)(summary, DIVISOR), start_of(vector, run));
+    if (active && layer == 0) WRITE_RESULTS(summary, start_of(vector, run));
 }

@@ -4,8 +4,8 @@
 // GPU a row that fits one block stays in registers between passes; otherwise the cache serves it again.
 //
 // STAGES       a STAGE(step, reducer, divisor) for each reduction whose result the formula uses.
-// PER_ELEMENT  1 if the formula's results are written for every element. If 0, one more reduction is the
-//              result: LAST_PASS, with the reducer LAST and LAST_DIVISOR.
+// PER_ELEMENT  1 if the formula's results are written for every element. If 0, they come from one more
+//              pass: LAST_PASS, with the reducer LAST, whose summary WRITE_RESULTS finishes and stores.
 // GROUP_SIZE, SCRATCH_BYTES, WIDTH, BLOCK
 
 #define STAGE(step, reducer, divisor) \
@@ -35,7 +35,7 @@ GROUP_KERNEL void reduce_rows(IN_PARAMS, OUT_PARAMS, __global void *partials, id
 #if !PER_ELEMENT
         CAT(LAST, _Summary) summary = LAST_PASS(IN_ARGS, rows, held, load, row, begin, end, team, scratch);
         if (active && member == 0) {
-            if (chunks == 1) OUT_WRITE(CAT(LAST, _finish)(summary, LAST_DIVISOR), row);
+            if (chunks == 1) WRITE_RESULTS(summary, row);
             else ((__global CAT(LAST, _Summary) *)partials)[row * chunks + chunk] = summary;
         }
 #elif GPU_SHAPED
@@ -71,6 +71,6 @@ GROUP_KERNEL void reduce_merge(IN_PARAMS, OUT_PARAMS, __global void *partials, i
     CAT(LAST, _Summary) summary = CAT(LAST, _summarise)(CAT(LAST, _start)());
     if (id < chunks) summary = own[id];
     summary = CAT(LAST, _of_team)(summary, GROUP_SIZE, scratch);
-    if (id == 0) OUT_WRITE(CAT(LAST, _finish)(summary, LAST_DIVISOR), row);
+    if (id == 0) WRITE_RESULTS(summary, row);
 }
 #endif

@@ -92,6 +92,28 @@ def test_views_of_pending_values_fuse(cl_device):
     assert assert_same_as_numpy(stencil, sample((20, 37))).launches == 1
 
 
+@pytest.mark.parametrize("axis", [None, 0])
+def test_reductions_of_one_array_share_a_read_and_change_no_bit(cl_device, axis):
+    x = gt.asarray(sample((4099, 67)))
+    functions = [np.mean, np.var, np.min]
+    apart = [computed(function(x, axis)) for function in functions]
+    with gt.profile() as profile:
+        together = [function(x, axis) for function in functions]
+        gt.synchronize(*together)
+    assert profile.launches == cost(np.mean, x, axis).launches
+    assert_equal(together, [each.download()[()] for each in apart])
+
+
+def test_a_waiting_reduction_sees_the_values_from_before_a_write(cl_device):
+    a = sample(1 << 18)
+    x = gt.asarray(a)
+    least = x.min()
+    x -= least
+    most = x.max()
+    x[:] = 0
+    assert (least, most) == (a.min(), (a - a.min()).max())
+
+
 def test_a_reduction_never_stores_a_broadcast(cl_device):
     points = gt.asarray(sample((512, 16)))
     profile = cost(lambda: ((points[:, None] - points) ** 2).sum(-1))

@@ -3,6 +3,7 @@
 import numpy as np
 
 import gputensor as gt
+from gputensor.engine import siblings
 from kernel_cases.table import case, of, whole
 
 # Reductions.
@@ -13,9 +14,19 @@ def softmax(a):
     return e / e.sum(-1, keepdims=True)
 
 
+def together(a, axis=None):
+    least = siblings.wait_from(0)
+    try:
+        return a.var(axis), a.max(axis), a.mean(axis)
+    finally:
+        siblings.wait_from(least)
+
+
 ROWS, COLUMNS = "reduce_rows, reduce/rows.cl:reduce_merge", "reduce_columns, reduce/columns.cl:reduce_merge"
 case("long sum", np.sum, whole("f4", 66001), cpu=ROWS)
 case("shared sum", np.sum, whole("f4", 4111), gpu=ROWS)
+case("siblings", together, whole("f8", 70001), tolerance=1e-12, both=ROWS)
+case("sibling columns", lambda a: together(a, 0), whole("f8", 3901, 17), tolerance=1e-12, both=COLUMNS)
 case("row means", lambda a: a.mean(1), of("f2", 7, 43), tolerance=1e-3, both="reduce_rows PER_ELEMENT=0")
 case("row argmax", lambda a: a.argmax(1), whole("i2", 5, 301), both="reduce_rows")
 case("softmax", softmax, of("f4", 7, 45), tolerance=1e-6, both="reduce_rows PER_ELEMENT=1")

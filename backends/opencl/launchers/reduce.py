@@ -24,8 +24,13 @@ from gputensor.engine.queue import Kernel
 _FILES = {"fold": "fold", "mean": "fold", "variance": "variance", "argmin": "extreme", "argmax": "extreme"}
 
 
-def _name(reduction: Reduction, width: int) -> str:
-    return f"{reduction.kind}_{reduction.op.name}_{type_name(reduction.operand, width)}"
+#: Reductions of the same values, which one reducer makes together.
+_Together = tuple[Reduction, ...]
+
+
+def _name(reductions: _Together, width: int) -> str:
+    kinds = "_".join(f"{each.kind}_{each.op.name}" for each in reductions)
+    return f"{kinds}_{type_name(reductions[0].operand, width)}"
 
 
 def _literal(value: np.generic) -> str:
@@ -36,17 +41,24 @@ def _literal(value: np.generic) -> str:
     return f"(S){int(value.item()) % (1 << 64):#x}UL"  # type: ignore[arg-type]
 
 
-def _defines(reduction: Reduction, width: int) -> dict[str, object]:
-    names = {"R(name)": f"{_name(reduction, width)}_##name", "R1(name)": f"{_name(reduction, 1)}_##name"}
-    return type_defines(reduction.operand, width) | names
+def _defines(reductions: _Together, width: int) -> dict[str, object]:
+    names = {"R(name)": f"{_name(reductions, width)}_##name", "R1(name)": f"{_name(reductions, 1)}_##name"}
+    return type_defines(reductions[0].operand, width) | names
 
 
 @cache
-def _reducer(reduction: Reduction, width: int) -> Parts:
+def _reducer(reductions: _Together, width: int) -> Parts:
     """The reducer's source at width 1 and at this width."""
+    narrow = _reducer(reductions, 1) if width > 1 else ()
+    if len(reductions) > 1:
+        first, rest = reductions[:1], reductions[1:]
+        halves = {"A(name)": f"{_name(first, width)}_##name", "B(name)": f"{_name(rest, width)}_##name"}
+        own = scoped(read("reduce/pair.cl"), _defines(reductions, width) | halves)
+        return (*narrow, *_reducer(first, width), *_reducer(rest, width), own)
+    (reduction,) = reductions
     op, dtype = reduction.op, reduction.operand
     combine = loop_function(loop_of(op, (dtype, dtype), dtype), width)
-    defines = _defines(reduction, width) | {
+    defines = _defines(reductions, width) | {
         "COMBINE": combine.name,
         "IDENTITY": _literal(identity(op, dtype)),
         "COMPENSATED": op.numpy is np.add and dtype.kind in "fc",
@@ -54,10 +66,28 @@ def _reducer(reduction: Reduction, width: int) -> Parts:
         "BEYOND": ">" if reduction.kind == "argmax" else "<",
         "SHORT_OF": "<=" if reduction.kind == "argmax" else ">=",
     }
-    narrow = _reducer(reduction, 1) if width > 1 else ()
     file = "product" if reduction.is_float_product else _FILES[reduction.kind]
     own = scoped(read(f"reduce/{file}.cl"), defines)
     return (*narrow, *type_parts(dtype, width), *combine.parts, own)
+
+
+def _results(structure: Structure) -> _Together:
+    return tuple(structure.steps[number][1] for number in structure.results)
+
+
+def _summary_bytes(reductions: _Together) -> int:
+    """No less than their summary of one lane takes. All but one of them keep a single value."""
+    return SUMMARY_BYTES + SUMMARY_BYTES // 2 * (len(reductions) - 1)
+
+
+def _writing(structure: Structure, width: int) -> dict[str, object]:
+    """The define that finishes the summary of a formula's results, and stores each."""
+    writes, last = [], len(structure.results) - 1
+    for place, number in enumerate(structure.results):
+        own = "summary" + ".b" * place + ".a" * (place < last)
+        value = f"{_name((structure.steps[number][1],), width)}_finish({own}, {_divisor(structure, number)})"
+        writes.append(f"OUT_write{place}(OUT_ARGS, {value}, at)")
+    return {"WRITE_RESULTS(summary, at)": ", ".join(writes)}
 
 
 def _divisor(structure: Structure, number: int) -> str:
@@ -91,25 +121,26 @@ def _rows(
     reader = Reader(structure, (kept, reduced), geometry.width)
     writer = Writer(targets, (kept, reduced), geometry.width) if per_element else Writer(targets, (kept,))
     parts = reader.parts + writer.parts
-    stages = [(number, step[1]) for number, step in enumerate(structure.steps) if step[0] == REDUCE]
-    for number, reduction in stages:
+    results = () if per_element else _results(structure)
+    stages = [
+        (number, (step[1],))
+        for number, step in enumerate(structure.steps)
+        if step[0] == REDUCE and (per_element or number not in structure.results)
+    ]
+    for number, reductions in stages if per_element else [*stages, (structure.results[0], results)]:
         own = {"PASS": f"pass{number}", "OPERAND": f"IN_operand{number}", "BLOCK": geometry.block}
-        parts += _reducer(reduction, 1 if backend.traits.gpu_shaped else geometry.width)
-        parts += (scoped(read("reduce/row_team.cl"), _defines(reduction, 1)),)
-        parts += (scoped(read("reduce/row_pass.cl"), _defines(reduction, geometry.width) | own),)
-    last: dict[str, object] = {}
-    if not per_element:
-        number, reduction = stages.pop()
-        last = {
-            "LAST": _name(reduction, 1),
-            "LAST_PASS": f"pass{number}",
-            "LAST_DIVISOR": _divisor(structure, number),
-        }
-    defines = last | {
+        parts += _reducer(reductions, 1 if backend.traits.gpu_shaped else geometry.width)
+        parts += (scoped(read("reduce/row_team.cl"), _defines(reductions, 1)),)
+        parts += (scoped(read("reduce/row_pass.cl"), _defines(reductions, geometry.width) | own),)
+    summary_bytes = max(_summary_bytes(results), SUMMARY_BYTES)
+    defines: dict[str, object] = {
         "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
         "PER_ELEMENT": per_element,
-        "SCRATCH_BYTES": SUMMARY_BYTES * (32 if backend.traits.nvidia else geometry.group_size),
+        "SCRATCH_BYTES": summary_bytes * (32 if backend.traits.nvidia else geometry.group_size),
     }
+    if not per_element:
+        defines |= {"LAST": _name(results, 1), "LAST_PASS": f"pass{structure.results[0]}"}
+        defines |= _writing(structure, 1)
     kernel, merge = _kernels(backend, geometry, parts, wide, defines)
     count, length = reader.lengths
     groups = ceil_div(count * geometry.chunks, geometry.across)
@@ -126,25 +157,23 @@ def _rows(
     if merge is None:
         return Plan(backend, [first])
     second = Launch(merge, count, geometry.group_size, *args, geometry.chunks)
-    return Plan(backend, [first, second], [count * geometry.chunks * SUMMARY_BYTES])
+    return Plan(backend, [first, second], [count * geometry.chunks * summary_bytes])
 
 
 def _columns(
     backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, geometry: Geometry
 ) -> Plan:
     kept, reduced = _kept_and_reduced(structure)
-    (number,) = structure.results
-    reduction = structure.steps[number][1]
+    reductions = _results(structure)
     reader, writer = (
         Reader(structure, (reduced, kept), geometry.width),
         Writer(targets, (kept,), geometry.width),
     )
-    parts = reader.parts + writer.parts + _reducer(reduction, geometry.width)
-    defines: dict[str, object] = {
-        "R(name)": f"{_name(reduction, geometry.width)}_##name",
-        "OPERAND": f"IN_operand{number}",
-        "DIVISOR": _divisor(structure, number),
-        "IN_ORDER": reduction.kind in ("argmin", "argmax"),
+    parts = reader.parts + writer.parts + _reducer(reductions, geometry.width)
+    defines = _writing(structure, geometry.width) | {
+        "R(name)": f"{_name(reductions, geometry.width)}_##name",
+        "OPERAND": f"IN_operand{structure.results[0]}",
+        "IN_ORDER": reductions[0].kind in ("argmin", "argmax"),
         "STRIP": CPU_STRIP,
     }
     kernel, merge = _kernels(backend, geometry, parts, wide, defines)
@@ -174,7 +203,8 @@ def _columns(
         return Plan(backend, [first])
     merge_sizes = (vectors, geometry.chunks, merge_across, merge_team, run)
     second = Launch(merge, ceil_div(vectors, merge_across), geometry.group_size, *args, *merge_sizes)
-    return Plan(backend, [first, second], [vectors * geometry.width * geometry.chunks * SUMMARY_BYTES])
+    summaries = vectors * geometry.width * geometry.chunks
+    return Plan(backend, [first, second], [summaries * _summary_bytes(reductions)])
 
 
 def _with_overflows_redone(

@@ -221,6 +221,7 @@ def stack(
     if len({tensor.shape for tensor in tensors}) != 1:
         raise ValueError("all input arrays must have the same shape" if tensors else "need an array to stack")
     axis = normalize_axis_index(axis, tensors[0].ndim + 1)
+    tensors[0][None]  # which raises if there is no room for another axis
     return join([_with_axis(tensor._view, axis) for tensor in tensors], axis, out, dtype, casting)
 
 
