@@ -6,7 +6,9 @@ answer is a *way*:
 
 - DIRECT: it knows our arrays, or only holds them. As an argument, it needs nothing done.
 - CROSSING: it gets ndarrays, and a large ndarray that it returns may become ours.
-- LIFTING: it gets our arrays, and its results are treated as for CROSSING. A UFUNC is so too.
+- LIFTING: it gets our arrays, and its results are treated as for CROSSING. A UFUNC is so too, and so is
+  one of NumPy's DISPATCHING functions.
+- FOLDING: Python's `sum`, `max` or `min`, which `folding` may stand in for.
 - CALLS_FIRST, CALLS_SECOND: one of Python's own that calls that argument, such as `map`. That call may cross.
 - WRAPPING: it only passes a call on, as `functools.cache` does, so what it wraps decides.
 - FIELDS: as an argument, a dataclass or the like, whose attributes cross as the values of a dict do.

@@ -16,5 +16,6 @@ cdef class Entry:
 cdef dict functions
 
 cdef Entry entry_for(object func)
+cdef Entry known_entry(object func)
 cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method)
 cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs)

@@ -10,6 +10,8 @@ what the first two steps need.
 """
 
 cimport cython
+cimport numpy as cnp
+from cpython.ref cimport PyObject
 
 from gputensor.engine.batch cimport LEAST_BATCHED
 from gputensor.engine.dtypes cimport BOOL
@@ -30,6 +32,7 @@ from gputensor.engine.thrift cimport (
     saving_of_product,
 )
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
+from gputensor.engine.vectorcall cimport SET_VECTORCALL, arguments_of, keywords_of
 
 from functools import partial
 from types import MethodDescriptorType, MethodType
@@ -37,7 +40,14 @@ from types import MethodDescriptorType, MethodType
 import numpy as np
 
 from gputensor.core.errors import NoGradient, NoKernel
+from gputensor.core.ops import UFUNCS
 from gputensor.engine import hooks, host_shares, savings
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    bint PyArray_CheckAnyScalarExact(object value)
 
 
 cdef extern from "Python.h":
@@ -51,10 +61,10 @@ functions = {}
 FUNCTIONS = functions
 cdef dict provisional = {}, accounts = {}, host_ways = hooks.HOST_WAYS
 cdef double SURELY_FITS = 2.0**27
-cdef object MATMUL = np.matmul
+cdef object MATMUL = np.matmul, CLIP = np.clip
 # NumPy's functions of these names only call an ndarray's method, which takes longer than the method does.
 cdef frozenset FORWARDING = frozenset(
-    "all any argmax argmin argsort cumprod cumsum max mean min nonzero prod std sum var".split()
+    "all any argmax argmin argsort cumprod cumsum max mean min nonzero prod round std sum trace var".split()
 )
 cdef tuple DECLINING = (NoKernel, NoGradient, TypeError, ValueError)
 
@@ -94,6 +104,14 @@ cdef Entry entry_for(object func):
             return functions.get(func)
         entry = provisional[func] = Entry(func, None)
     return entry
+
+
+cdef Entry known_entry(object func):
+    """The entry of a function that works on its arguments, if it has one already."""
+    cdef Entry entry = functions.get(func)
+    if entry is None and not hooks.has_functions:
+        entry = provisional.get(func)
+    return None if entry is None or entry.creates else entry
 
 
 cdef bint runs_in_numpy(Entry entry, Survey found, tuple args, dict kwargs) except -1:
@@ -282,6 +300,8 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
         on_host = None if entry.is_unbound_method else on_host
     elif as_method or (
         entry.forwards and 0 < len(args) <= 2 and is_ours(args[0]) and has_usual_names(kwargs)
+    ) or (
+        entry.key is CLIP and len(args) == 3 and is_ours(args[0]) and not kwargs
     ):
         on_host = entry.method
     return inherited_from(dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs), args, kwargs)
@@ -307,10 +327,43 @@ cdef inline Entry product_entry(object ufunc):
     return entry_for(ufunc) if ufunc is MATMUL else functions.get(ufunc)
 
 
+cdef inline bint are_ordinary(object operands) except -1:
+    """Whether none of them could override a ufunc."""
+    for each in operands:
+        if not (is_ours(each) or type(each) is float or type(each) is int or cnp.PyArray_CheckExact(each)):
+            if not (each is None or type(each) is bool or PyArray_CheckAnyScalarExact(each)):
+                return False
+    return True
+
+
+cdef Survey left_to_numpy(object ufunc, object method, tuple inputs, dict kwargs):
+    """The survey of a ufunc's call or method that the router is sure to leave to NumPy. Else None.
+
+    One that has no kernel is left to the long way, which records it, unless the program is NumPy's own.
+    """
+    if recordings or settings.requires_grad or not are_ordinary(inputs):
+        return None
+    if kwargs and not are_ordinary((kwargs.get("where"), *kwargs.get("out", ()))):
+        return None
+    if kwargs and ("array" in kwargs or "indices" in kwargs):
+        return None
+    cdef bint is_elementwise = ufunc in UFUNCS
+    if not (is_elementwise or settings.is_thrifty) or ufunc.signature is not None:
+        return None
+    cdef Survey found = survey(inputs, kwargs, host_device)
+    if not found.at_hand or found.is_tracked or found.is_tagged:
+        return None
+    if is_elementwise and method == "__call__" and host_below() == EVERYTHING:
+        return found
+    cdef double work = found.product if found.differ or method == "outer" else found.largest
+    return found if work < settings.medium_size and stays_on_host(<Py_ssize_t>work, found.home) else None
+
+
 cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
     """`__array_ufunc__`."""
     cdef Ufunc known = ufunc_of(ufunc)
     cdef Entry entry
+    cdef Survey found
     out = None
     if known is not None and method == "__call__" and len(inputs) == known.count:
         if kwargs:
@@ -324,7 +377,11 @@ cdef object call_ufunc(object ufunc, object method, tuple inputs, dict kwargs):
             return call_entry(entry, inputs, None, False)
         if method == "outer" and known is not None and (result := outer(known, inputs)) is not None:
             return inherited(result, inputs[0], inputs[1])
-    return inherited_from(hooks.ufunc(ufunc, method, inputs, kwargs or {}), inputs, kwargs)
+    if (found := left_to_numpy(ufunc, method, inputs, kwargs)) is not None:
+        result = found.run(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+    else:
+        result = hooks.ufunc(ufunc, method, inputs, kwargs or {})
+    return inherited_from(result, inputs, kwargs)
 
 
 @cython.final
@@ -334,9 +391,11 @@ cdef class Method:
     cdef object function
     cdef Entry entry
     cdef dict __dict__
+    cdef void *vectorcall
 
     def __init__(self, function):
         self.function = function
+        SET_VECTORCALL(self, &self.vectorcall, <void *>call_method)
         self.__name__, self.__qualname__ = function.__name__, f"TensorBuffer.{function.__name__}"
         self.__text_signature__ = "($self, /, *args, **kwargs)"
         self.__doc__ = f"As `numpy.ndarray.{function.__name__}`."
@@ -345,16 +404,24 @@ cdef class Method:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args, **kwargs):
+        return self.call(args, kwargs)
+
+    cdef object call(self, tuple args, dict kwargs):
         if not (args and isinstance(args[0], Handle)):
             raise TypeError(f"{self.__qualname__} needs a TensorBuffer to work on")
         if self.entry is None or (self.entry.function is None and self.function in functions):
             self.entry = entry_for(self.function)
         if self.entry is None:
-            return inherited_from(hooks.fall_back(self.__name__, self.function, args, kwargs), args, kwargs)
+            result = hooks.fall_back(self.__name__, self.function, args, kwargs or {})
+            return inherited_from(result, args, kwargs)
         return call_entry(self.entry, args, kwargs, True)
 
     def __reduce__(self):
         return getattr, (hooks.array_type, self.__name__)
+
+
+cdef object call_method(Method method, PyObject **values, size_t count, PyObject *names):
+    return method.call(arguments_of(values, count), keywords_of(values, count, names))
 
 
 MARK_AS_METHOD(<void *>Method)  # so that Python calls it without binding it first

@@ -30,6 +30,7 @@ static void drop_frames(void) {
     }
 
 FRAMELESS(call, PyObject *, NULL, (PyObject *a, PyObject *b, PyObject *c), (a, b, c))
+FRAMELESS(vectorcall, PyObject *, NULL, (PyObject *a, PyObject *const *b, size_t c, PyObject *d), (a, b, c, d))
 FRAMELESS(get_attribute, PyObject *, NULL, (PyObject *a, PyObject *b), (a, b))
 FRAMELESS(set_attribute, int, -1, (PyObject *a, PyObject *b, PyObject *c), (a, b, c))
 FRAMELESS(get_item, PyObject *, NULL, (PyObject *a, PyObject *b), (a, b))
@@ -37,9 +38,10 @@ FRAMELESS(set_item, int, -1, (PyObject *a, PyObject *b, PyObject *c), (a, b, c))
 
 #define REPLACE(name, slot) (framed_##name = (slot), (slot) = frameless_##name)
 
-static void hide_frames(PyObject *callable, PyObject *proxy) {
+static void hide_frames(PyObject *callable, PyObject *proxy, void *vectorcall) {
     PyTypeObject *type = (PyTypeObject *)proxy;
     REPLACE(call, ((PyTypeObject *)callable)->tp_call);
+    framed_vectorcall = (vectorcallfunc)vectorcall;
     REPLACE(get_attribute, type->tp_getattro);
     REPLACE(set_attribute, type->tp_setattro);
     REPLACE(get_item, type->tp_as_mapping->mp_subscript);

@@ -23,16 +23,21 @@ from gputensor.engine.boundary cimport (
     CODE_AS_CALLEE,
     CROSSING,
     DIRECT,
+    DISPATCHING,
+    FOLDING,
     INSTANCES_AS_CALLEES,
     UFUNC,
     WRAPPING,
     tag_of,
     way_of,
 )
+from gputensor.engine.calls cimport Entry, call_entry, known_entry
+from gputensor.engine.folding cimport folded
 from gputensor.engine.handle cimport DROP_IN, SCALAR, Handle, is_ours
 from gputensor.engine.lowering cimport Passage, is_inert
 from gputensor.engine.marks cimport inherited
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
+from gputensor.engine.vectorcall cimport PyVectorcall_NARGS, SET_VECTORCALL, arguments_of, keywords_of
 
 import operator
 from functools import partial
@@ -43,7 +48,9 @@ from gputensor.engine import hooks
 cnp.import_array()
 
 cdef extern from "frameless.h":
-    void hide_frames(object callable, object proxy)
+    void hide_frames(object callable, object proxy, void *vectorcall)
+    void *frameless_vectorcall
+    object PyObject_Vectorcall(object function, PyObject **values, size_t count, PyObject *names)
     bint PyCFunction_Check(object value)
     PyObject *PyCFunction_GET_SELF(object function)
 
@@ -113,7 +120,7 @@ cdef int way_to_call(object function) except -1:
 cdef int way_through(object wrapped) except -1:
     """The way for a wrapper, whose arguments may not be in the places that they have in the call it makes."""
     cdef int way = way_to_call(wrapped)
-    return DIRECT if way == CALLS_FIRST or way == CALLS_SECOND else way
+    return DIRECT if way == CALLS_FIRST or way == CALLS_SECOND or way == FOLDING else way
 
 
 cdef inline object callee(object function):
@@ -124,6 +131,7 @@ cdef inline object callee(object function):
 cdef inline Crossing new_crossing(object function, int way):
     cdef Crossing crossing = Crossing.__new__(Crossing)
     crossing.function, crossing.way = function, way
+    SET_VECTORCALL(crossing, &crossing.vectorcall, <void *>&frameless_vectorcall)
     return crossing
 
 
@@ -228,13 +236,24 @@ cdef Gate new_gate(int duty):
 GATES = {name: new_gate(duty) for duty, name in enumerate(NAMES)}
 
 
-cdef object by_short_way(object function, tuple args):
+cdef object by_short_way(object function, object first, object last, Py_ssize_t count):
     """A ufunc's result for our arrays, without NumPy's search for who overrides it. None if it declines."""
-    cdef Ufunc ufunc = ufunc_of(function) if args and (is_ours(args[0]) or is_ours(args[-1])) else None
-    if ufunc is None or len(args) != ufunc.count:
+    cdef Ufunc ufunc = ufunc_of(function) if is_ours(first) or is_ours(last) else None
+    if ufunc is None or count != ufunc.count:
         return None
-    result = ufunc.call(args[0], args[-1], None, False)
-    return None if result is None else inherited(result, args[0], args[-1])
+    result = ufunc.call(first, last, None, False)
+    return None if result is None else inherited(result, first, last)
+
+
+cdef Entry sure_entry(object function, PyObject **values, Py_ssize_t count, PyObject *names):
+    """A function's entry, if NumPy's search of these arguments could find nobody else to override it."""
+    cdef Py_ssize_t place
+    if not is_ours(<object>values[0]):
+        return None
+    for place in range(1, count + (0 if names == NULL else len(<tuple>names))):
+        if not (is_inert(<object>values[place]) or is_ours(<object>values[place])):
+            return None
+    return known_entry(function)
 
 
 cdef object cross(object function, tuple args, dict kwargs):
@@ -258,7 +277,7 @@ cdef object cross(object function, tuple args, dict kwargs):
             watching(True)
         try:
             crossing_frame = PyEval_GetFrame()
-            result = PyObject_Call(function, args, kwargs)
+            result = function(*args, **kwargs) if kwargs else function(*args)
         finally:
             crossing_frame = outer_frame
             if watching is not None:
@@ -302,19 +321,46 @@ cdef class Crossing:
 
     cdef readonly object function
     cdef int way
+    cdef void *vectorcall
 
     def __call__(self, *args, **kwargs):
         if self.way == CROSSING:
             return cross(self.function, args, kwargs)
         if self.way == CALLS_FIRST or self.way == CALLS_SECOND:
             return call_calling(self.function, self.way == CALLS_SECOND, args, kwargs)
-        if self.way == UFUNC and not kwargs and (result := by_short_way(self.function, args)) is not None:
-            return result
-        result = self.function(*args, **kwargs) if kwargs else self.function(*args)
-        return result if cnp.PyArray_CheckScalar(result) else Passage().lift(result)
+        result = PyObject_Call(self.function, args, kwargs)
+        return result if self.way == FOLDING else Passage().lift(result)
 
     def __reduce__(self):
         return operator.getitem, ([self.function], 0)
+
+
+cdef object call_crossing(Crossing crossing, PyObject **values, size_t flagged_count, PyObject *names):
+    """`Crossing.__call__`, as a vectorcall, with short ways."""
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
+    cdef int way = crossing.way
+    cdef Entry entry = None
+    function, result = crossing.function, None
+    if way == CROSSING:
+        return cross(function, arguments_of(values, count), keywords_of(values, count, names))
+    if way == CALLS_FIRST or way == CALLS_SECOND:
+        args, kwargs = arguments_of(values, count), keywords_of(values, count, names)
+        return call_calling(function, way == CALLS_SECOND, args, kwargs or {})
+    if way == UFUNC and count and names == NULL:
+        result = by_short_way(function, <object>values[0], <object>values[count - 1], count)
+    elif way == FOLDING and count == 1 and names == NULL:
+        result = folded(function, <object>values[0])
+    elif way == DISPATCHING and count:
+        entry = sure_entry(function, values, count, names)
+    if result is not None:
+        return result
+    if entry is not None:
+        result = call_entry(entry, arguments_of(values, count), keywords_of(values, count, names), False)
+    else:
+        result = PyObject_Vectorcall(function, values, flagged_count, names)
+    if way == FOLDING or is_ours(result) or cnp.PyArray_CheckScalar(result):
+        return result
+    return Passage().lift(result)
 
 
 @cython.final
@@ -342,4 +388,4 @@ cdef class Proxy:
         cross(partial(operator.delitem, self.target), (key,), None)
 
 
-hide_frames(Crossing, Proxy)
+hide_frames(Crossing, Proxy, <void *>call_crossing)

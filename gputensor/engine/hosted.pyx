@@ -231,7 +231,11 @@ cdef class Survey:
         result = None
         if cnp.PyArray_BASE(array) != NULL:
             root = <object>cnp.PyArray_BASE(array)
+            # NumPy makes the ndarray that we lent the base of its views, so they never have an owner for one.
+            is_owned = cnp.PyArray_CheckExact(root) and cnp.PyArray_CHKFLAGS(root, cnp.NPY_ARRAY_OWNDATA)
             for place, given in enumerate(self.given):
+                if root is not given and is_owned and self.arrays[place] is not given:
+                    continue
                 if cnp.PyArray_Check(given) and (root is given or np.may_share_memory(value, given)):
                     if self.arrays[place] is given:  # a view of the user's own ndarray
                         return value

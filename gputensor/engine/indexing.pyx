@@ -55,7 +55,7 @@ import operator
 
 import numpy as np
 
-from gputensor.engine import hooks, savings
+from gputensor.engine import hooks
 
 cnp.import_array()
 
@@ -64,7 +64,6 @@ cdef extern from "Python.h":
     PyObject **PySequence_Fast_ITEMS(object sequence)
     void *PyEval_GetFrame()
 
-cdef object estimate_picked = savings.SMALL_WORK["getitem"]
 cdef int STORE_SUBSCR = opcode.opmap["STORE_SUBSCR"]
 
 
@@ -247,35 +246,59 @@ cdef Handle before_mask(Handle array, object key):
     return deriving(array, intern(axes.count, axes.lengths, axes.steps), offset)
 
 
+cdef inline bint is_short_list(object item) except -1:
+    if type(item) is not list or not 0 < len(<list>item) <= LONGEST_LIST:
+        return type(item) is range and len(item) <= LONGEST_LIST
+    for each in <list>item:
+        if type(each) is not int:
+            return False
+    return True
+
+
+cdef double most_selected(Layout layout, tuple items) except -2:
+    """No fewer than the elements that an index selects, or that its masks have. -1 for an unusual one."""
+    cdef double kept = 1, picked = 1, size
+    cdef Py_ssize_t start, stop, step
+    cdef int axis = 0, used
+    cdef bint knows_axes = True
+    shape = None
+    for item in items:
+        used = 1
+        if type(item) is slice and knows_axes and len(items) <= layout.ndim > axis:
+            PySlice_Unpack(item, &start, &stop, &step)
+            kept *= PySlice_AdjustIndices(layout.lengths[axis], &start, &stop, step)
+        elif isinstance(item, Handle) or cnp.PyArray_CheckExact(item) or is_short_list(item):
+            own = (len(item),) if type(item) is list or type(item) is range else item.shape
+            size = len(item) if len(own) == 1 else item.size
+            if own != shape:  # indices of one shape go together
+                picked, shape = picked * size, own
+            if type(item) is not list and type(item) is not range and item.dtype.kind == "b":
+                used = len(own)
+        elif item is None or item is ...:
+            used, knows_axes = 0, knows_axes and item is None
+        elif type(item) is slice:
+            knows_axes = False
+        elif not (type(item) is int or scalar_code(item) > BOOL):
+            return -1
+        axis += used if knows_axes else 0
+    for axis in range(axis, layout.ndim):
+        kept *= layout.lengths[axis]
+    return kept * picked
+
+
 cdef Survey small_selection(Handle array, object key, object value):
     """The survey of an index with arrays in it, if all is at hand and it selects few elements. Else None."""
-    cdef Survey found = survey((array, key, value), None, host_device)
-    cdef Layout layout = array.arrangement
-    cdef double count = 1, each = layout.size
     cdef tuple items = key if type(key) is tuple else (key,)
+    cdef double count = most_selected(array.arrangement, items)
+    if count < 0:
+        return None
+    cdef Survey found = survey((array, key, value), None, host_device)
     if len(found.arrays) < 2 and not any([type(item) is list or type(item) is range for item in items]):
         return None
     if not found.at_hand or found.is_tracked or found.is_tagged:
         return None
-    if len(items) == 1 and layout.size and layout.ndim:
-        each /= layout.lengths[0]
-    for item in items:
-        if isinstance(item, Handle) or cnp.PyArray_CheckExact(item):
-            # A mask selects no more than there is. Each integer may select a whole subarray.
-            count = max(count, <double>layout.size) if item.dtype.kind == "b" else count * item.size * each
-        elif type(item) is range or (type(item) is list and item and type((<list>item)[0]) is int):
-            if len(item) > LONGEST_LIST or (type(item) is list and set(map(type, item)) != {int}):
-                return None
-            count *= len(item) * each
-        elif not (
-            type(item) is int or type(item) is slice or item is None or item is ...
-            or scalar_code(item) > BOOL
-        ):
-            return None
-    if layout.size < settings.min_device_size:
+    if array.arrangement.size < settings.min_device_size:
         count = found.largest
-    elif count >= settings.min_device_size and settings.is_thrifty:
-        count = min(count, estimate_picked(array, key))
     if count >= settings.min_device_size and is_weighing():
         return None  # so that `thrift` hears of it
     return found if stays_on_host(<Py_ssize_t>min(count, 2.0**62), found.home) else None

@@ -1,13 +1,11 @@
 from collections.abc import Callable
-from typing import Any
-
-from typing_extensions import disjoint_base
+from typing import Any, final
 
 def as_drop_in(result: Any) -> Any: ...
 def activity() -> int: ...
 def call_and_take_over(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any: ...
 
-@disjoint_base
+@final
 class Marking:
     def __init__(
         self, function: Any, name: str, direct: bool = False, size_place: int | None = None

@@ -4,8 +4,9 @@ A marked array gives NumPy's own scalars, and pickles as an ndarray. Views take 
 other result gets it on its way out of an operator, a subscript or one of NumPy's protocols.
 """
 
+cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject, PyObject_Call
+from cpython.object cimport PyObject
 from cpython.ref cimport Py_REFCNT
 
 from gputensor.engine.dtypes cimport ITEM_SIZES, UNSUPPORTED, code_of, make_scalar
@@ -14,6 +15,7 @@ from gputensor.engine.handle cimport INLINE, SCALAR, WRITEABLE, owning, view_of
 from gputensor.engine.layout cimport Layout
 from gputensor.engine.settings cimport default_home, is_recording
 from gputensor.engine.storage cimport View, adopt, books, is_tracked, layout_in, new_view, recordings
+from gputensor.engine.vectorcall cimport SET_VECTORCALL, arguments_of, keywords_of
 
 import pkgutil
 from types import MethodType
@@ -145,7 +147,9 @@ def call_and_take_over(function, /, *args, **kwargs):
 cdef bint asks_for_many(tuple args, dict kwargs, int place) except -1:
     """Whether a call that has its `size` at this place is for a large array."""
     cdef double count = 1
-    size = args if place == EVERY_PLACE else args[place] if len(args) > place else kwargs.get("size")
+    size = args if place == EVERY_PLACE else args[place] if len(args) > place else None
+    if size is None and kwargs:
+        size = kwargs.get("size")
     if size is None:
         return False
     for length in size if type(size) is tuple or type(size) is list else (size,):
@@ -155,6 +159,7 @@ cdef bint asks_for_many(tuple args, dict kwargs, int place) except -1:
     return count > 1 and count >= settings.min_device_size
 
 
+@cython.final
 cdef class Marking:
     """What `gputensor.numpy` has for NumPy's object `original`, called `name`.
 
@@ -167,14 +172,19 @@ cdef class Marking:
     cdef str name
     cdef bint is_direct
     cdef int size_place
+    cdef void *vectorcall
 
     def __init__(self, function, str name not None, bint direct=False, size_place=None):
         self.function, self.original = function, pkgutil.resolve_name(name)
         self.name, self.is_direct = name, direct
         self.without_arguments = pkgutil.resolve_name(FORWARDED[name]) if name in FORWARDED else self.original
         self.size_place = NO_PLACE if size_place is None else size_place
+        SET_VECTORCALL(self, &self.vectorcall, <void *>call_marking)
 
     def __call__(self, *args, **kwargs):
+        return self.call(args, kwargs)
+
+    cdef object call(self, tuple args, dict kwargs):
         # NumPy's name for the place where arrays are anyway. To gputensor it would choose a device.
         if kwargs and type(device := kwargs.get("device")) is str and device == "cpu":
             del kwargs["device"]
@@ -186,7 +196,7 @@ cdef class Marking:
                 if self.size_place == NO_PLACE or not asks_for_many(args, kwargs, self.size_place):
                     result = self.original(*args, **kwargs) if kwargs else self.original(*args)
                     return lifted(result, 0)
-        result = PyObject_Call(self.function, args, kwargs)
+        result = self.function(*args, **kwargs) if kwargs else self.function(*args)
         return result if len(args) and result is args[0] else as_drop_in(result)
 
     def __eq__(self, other):
@@ -215,3 +225,7 @@ cdef class Marking:
 
     def __repr__(self):
         return repr(self.original)
+
+
+cdef object call_marking(Marking marking, PyObject **values, size_t count, PyObject *names):
+    return marking.call(arguments_of(values, count), keywords_of(values, count, names))

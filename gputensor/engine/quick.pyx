@@ -5,10 +5,20 @@ then the usual way runs and raises whatever is due. Those that make views work w
 """
 
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.string cimport memset
 
 from gputensor.engine.batched cimport batched_copy
-from gputensor.engine.dtypes cimport DTYPES, FLOAT64, INT64, UNSUPPORTED, code_of, scalar_code
+from gputensor.engine.dtypes cimport (
+    COMPLEX64,
+    DTYPES,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UNSUPPORTED,
+    code_of,
+    scalar_code,
+)
 from gputensor.engine.handle cimport (
     CHANNELS_LAST,
     SCALAR,
@@ -38,7 +48,7 @@ from gputensor.engine.loops cimport Operand, assign, copied, read_operand
 from gputensor.engine.quick_math cimport joined
 from gputensor.engine.route cimport stays_on_host
 from gputensor.engine.settings cimport default_home, host_below, settings
-from gputensor.engine.storage cimport host_device, recordings
+from gputensor.engine.storage cimport host_device, new_view, recordings
 
 
 import numpy as np
@@ -48,8 +58,10 @@ cnp.import_array()
 cdef enum:
     # NumPy's own limit on axes.
     MAX_DIMS = 64
+    # A list of no more numbers than this is converted sooner than NumPy can be called.
+    MOST_NUMBERS = 64
 
-cdef object numpy_array = np.array
+cdef object numpy_array = np.array, float64 = np.float64
 cdef dict DTYPE_CODES = {
     float: FLOAT64, int: INT64, bool: 0, **{each.type: code for code, each in enumerate(DTYPES)}
 }
@@ -155,6 +167,30 @@ def ndim(*args):
 
 def size(*args):
     return args[0].size if plain_array(args) is not None and len(args) == 1 else None
+
+
+cdef object part(tuple args, int which):
+    """The view of the real parts, or with 1 the imaginary parts, of a complex array."""
+    cdef Handle array = plain_array(args)
+    cdef Py_ssize_t steps[MAX_AXES]
+    cdef int axis
+    if array is None or len(args) > 1 or array.code < COMPLEX64 or array.stored.tape is not None:
+        return None
+    cdef Layout layout = array.arrangement
+    cdef int code = FLOAT32 if array.code == COMPLEX64 else FLOAT64
+    for axis in range(layout.ndim):
+        steps[axis] = 2 * layout.steps[axis]
+    layout = intern(layout.ndim, layout.lengths, steps)
+    return array._derive(new_view(array.stored, DTYPES[code], code, layout, 2 * array.start + which))
+
+
+def real(*args):
+    cdef Handle array = plain_array(args)
+    return array if array is not None and len(args) == 1 and array.code < COMPLEX64 else part(args, 0)
+
+
+def imag(*args):
+    return part(args, 1)
 
 
 def at_least(int rank, *args):
@@ -323,6 +359,40 @@ cdef object short_range(tuple args):
     return adopted(np.arange(*args), home) if stays_on_host(settings.min_device_size - 1, home) else None
 
 
+cdef int kind_of_numbers(object items) except -2:
+    """FLOAT64 or INT64 for a list or tuple of plain numbers, as NumPy would choose. Else UNSUPPORTED."""
+    cdef int overflow, code = INT64
+    if (type(items) is not list and type(items) is not tuple) or not 0 < len(items) <= MOST_NUMBERS:
+        return UNSUPPORTED
+    for item in items:
+        if type(item) is float or type(item) is float64:
+            code = FLOAT64
+        elif type(item) is not int or (PyLong_AsLongLongAndOverflow(item, &overflow) and overflow):
+            return UNSUPPORTED
+    return code
+
+
+cdef object of_numbers(object items):
+    """`np.array` of a few plain numbers, or None."""
+    cdef Py_ssize_t place = 0
+    home = default_home()
+    if not stays_on_host(MOST_NUMBERS, home):
+        return None
+    if type(items) is list and len(items) <= MOST_NUMBERS:
+        items = tuple(items)  # which no other thread can change
+    cdef int code = kind_of_numbers(items)
+    if code == UNSUPPORTED:
+        return None
+    cdef Handle array = in_host_memory(line(len(items)), DTYPES[code], code, home)
+    for item in <tuple>items:
+        if code == FLOAT64:
+            (<double *>array.stored.block.data)[place] = item
+        else:
+            (<long long *>array.stored.block.data)[place] = item
+        place += 1
+    return array
+
+
 def array(*args):
     """Of a small array, or of a list of numbers or of small arrays."""
     cdef Survey found
@@ -333,6 +403,8 @@ def array(*args):
         return astype(source, source.kind if len(args) == 1 or args[1] is None else args[1])
     if not 1 <= len(args) <= 2 or (type(args[0]) is not list and type(args[0]) is not tuple) or recordings:
         return None
+    if len(args) == 1 and (result := of_numbers(args[0])) is not None:
+        return result
     if len(args[0]) >= settings.min_device_size and not (args[0] and is_ours(args[0][0])):
         return None
     if dtype_code(args[-1] if len(args) == 2 else None, 0) == UNSUPPORTED:

@@ -6,6 +6,7 @@ NumPy's. A floating-point error makes a way decline, and NumPy then reports it.
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport sqrt, sqrtf
 from libc.string cimport memcpy, memset
 
 from gputensor.engine.dtypes cimport (
@@ -46,7 +47,9 @@ from gputensor.engine.loops cimport (
 from gputensor.engine.placement cimport joint_home
 from gputensor.engine.route cimport leaves_to_blas, stays_on_host
 from gputensor.engine.settings cimport settings
+from gputensor.engine.spares cimport LEAST_SPARE
 from gputensor.engine.storage cimport IN_CALL, pin
+from gputensor.engine.thrift cimport is_for_cpu
 
 import numpy as np
 
@@ -214,18 +217,25 @@ cdef inline bint are_factors(tuple args) noexcept:
     return (<Handle>args[0]).code == (<Handle>args[1]).code > FLOAT16
 
 
+cdef inline bint must_be_weighed(double work) noexcept:
+    """Whether `thrift` must hear of a product. On a CPU no kernel would beat BLAS, so it earns nothing."""
+    return settings.weighs and work >= settings.medium_size and not is_for_cpu()
+
+
 @cython.nonecheck(False)
 cdef object small_dot(Handle a, Handle b):
     """With a matrix. It is NumPy's own function, without the search of its arguments and its result."""
     cdef Layout left = a.arrangement, right = b.arrangement
     cdef double inner = right.lengths[0]
     cdef double work = max(left.size, right.size, left.size / max(inner, 1) * right.size / max(inner, 1))
-    if work >= settings.medium_size or not inner or home_of(a) is not home_of(b):
+    if not inner or home_of(a) is not home_of(b) or work > 2.0**27 or must_be_weighed(work):
         return None
     if not stays_on_host(<Py_ssize_t>work, a.stored.home) or readable(a) == NULL or readable(b) == NULL:
         return None
     if a.stored.tape is not None or b.stored.tape is not None:
         return None
+    if left.size / inner * right.size / inner >= LEAST_SPARE // 8:
+        return run_in_numpy(np.dot, (a, b), None)  # which finds spare memory for the result
     return adopted(PyArray_MatrixProduct2(pinned_ndarray(a), pinned_ndarray(b), NULL), a.stored.home)
 
 
@@ -237,8 +247,9 @@ def dot(*args):
     if not are_factors(args):
         return None
     cdef Handle a = <Handle>args[0], b = <Handle>args[1]
+    cdef Py_ssize_t size = max(a.arrangement.size, b.arrangement.size)
     if a.arrangement.ndim + b.arrangement.ndim > 2:
-        if a.arrangement.ndim + b.arrangement.ndim == 3 and not stays_on_host(max(a.size, b.size), None):
+        if a.arrangement.ndim + b.arrangement.ndim == 3 and not stays_on_host(size, None):
             if leaves_to_blas(stored_view(a), stored_view(b)):
                 return run_in_numpy(np.dot, args, None)
             return None
@@ -257,6 +268,43 @@ def dot(*args):
     clear_float_errors()
     DOT(<void *>DTYPES[a.code], left, a_step, right, b_step, &value, a.arrangement.size)
     return None if has_float_errors() else scalar_at(&value, a.code, home)
+
+
+@cython.nonecheck(False)
+def norm(*args):
+    """Of a gapless, real vector: the root of its product with itself."""
+    cdef Value value
+    cdef Py_ssize_t step
+    if len(args) != 1 or not is_plain(args[0]) or (<Handle>args[0]).code not in (FLOAT32, FLOAT64):
+        return None
+    cdef Handle a = <Handle>args[0]
+    cdef char *data = run_of(a, &step) if a.arrangement.contiguous and a.arrangement.size > 1 else NULL
+    if data == NULL:
+        return None
+    clear_float_errors()
+    DOT(<void *>DTYPES[a.code], data, step, data, step, &value, a.arrangement.size)
+    if a.code == FLOAT32:
+        value.single = sqrtf(value.single)
+    else:
+        value.real = sqrt(value.real)
+    return None if has_float_errors() else scalar_at(&value, a.code, a.stored.home)
+
+
+cdef inline bint is_short_vector(object value) except -1:
+    cdef Py_ssize_t step
+    return is_plain(value) and (<Handle>value).arrangement.ndim == 1 and run_of(<Handle>value, &step) != NULL
+
+
+def outer(*args):
+    if len(args) != 2 or not (is_short_vector(args[0]) and is_short_vector(args[1])):
+        return None
+    return args[0][:, None] * args[1][None, :]
+
+
+def diff(*args):
+    if len(args) != 1 or not is_short_vector(args[0]) or (<Handle>args[0]).code == BOOL:
+        return None
+    return args[0][1:] - args[0][:-1]
 
 
 @cython.nonecheck(False)
@@ -280,8 +328,8 @@ def matmul(*args):
     lengths[2], lengths[3] = right.lengths[0], right.lengths[1] if has_columns else 1
     if inner.function == NULL or not are_factors(args) or <double>lengths[1] * lengths[3] > 2.0**27:
         return None
-    if settings.weighs and work >= settings.medium_size and has_rows and has_columns:
-        return None  # so that `thrift` hears of it
+    if has_rows and has_columns and must_be_weighed(work):
+        return None
     if not stays_on_host(max(work, lengths[1] * lengths[3]), home):
         if has_rows == has_columns or not leaves_to_blas(stored_view(a), stored_view(b)):
             return None

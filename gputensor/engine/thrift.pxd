@@ -10,6 +10,7 @@ cdef class Account:
 cdef Account account_for(object name)
 cdef Account account_of_ufunc(bint is_costly)
 cdef int begin_operation(Account account, double saving, list views) except -1
+cdef bint is_for_cpu() noexcept
 cdef void end_operation() noexcept
 cdef void note_wait() noexcept
 cdef void note_write(double share) noexcept

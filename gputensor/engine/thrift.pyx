@@ -77,7 +77,7 @@ cdef Account account_of_ufunc(bint is_costly):
     return account
 
 
-cdef inline bint is_for_cpu() noexcept:
+cdef bint is_for_cpu() noexcept:
     return not may_have_gpu if started is None else started.works_in_place
 
 

@@ -183,7 +183,9 @@ def _method(owner: type, name: str, finish: Callable[[Any], Any], module: str) -
     named_after(numpy, method, module).__qualname__ = f"{owner.__name__}.{name}"
     if name not in _PARAMETERS:
         return method
-    return functools.update_wrapper(DrawingMethod(numpy, method, _PARAMETERS[name]), method)
+    return functools.update_wrapper(
+        DrawingMethod(numpy, method, _PARAMETERS[name], finish is as_drop_in), method
+    )
 
 
 def drawing_tensors(finish: Callable[[Any], Any], module: str) -> Callable[[Any], Any]:

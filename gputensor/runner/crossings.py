@@ -39,7 +39,9 @@ from gputensor.runner.owners import Owner
 from gputensor.tensor.buffer import TensorBuffer
 
 AS_CALLEE, INSTANCES_AS_CALLEES, CODE_AS_CALLEE, AS_RECEIVER, AS_ARGUMENT = range(5)
-DIRECT, CROSSING, LIFTING, UFUNC, CALLS_FIRST, CALLS_SECOND, WRAPPING, FIELDS, ASK = range(9)
+DIRECT, CROSSING, LIFTING, UFUNC, CALLS_FIRST, CALLS_SECOND, WRAPPING, FIELDS, ASK, DISPATCHING, FOLDING = (
+    range(11)
+)
 
 # Python's own callables that call their arguments, or put them on an object.
 _CALLING_TYPES = (type, map, filter, itertools.starmap, functools.partial)
@@ -95,7 +97,7 @@ def _of_constructor(kind: type, is_kept: bool) -> int:
 
 def _of_instances(kind: type, is_kept: bool) -> int:
     if kind is np.ufunc or kind is _DISPATCHER:
-        return UFUNC if kind is np.ufunc else LIFTING
+        return UFUNC if kind is np.ufunc else DISPATCHING
     if issubclass(kind, _WRAPPERS + _DESCRIPTORS):
         return ASK if issubclass(kind, (functools.partial, *_DESCRIPTORS)) else WRAPPING
     call = next((vars(each)["__call__"] for each in kind.__mro__ if "__call__" in vars(each)), None)
@@ -121,6 +123,8 @@ def _of_callable(function: Any, is_kept: bool) -> int:
         return _of_instances(type(function), is_kept)
     if function in (setattr, functools.reduce):
         return CALLS_FIRST
+    if function in (sum, max, min):
+        return FOLDING
     if (holder := function.__self__) is None:
         return CROSSING
     return LIFTING if getattr(holder, "__name__", "") == "_pickle" else _of_receiver(holder, is_kept)

@@ -29,6 +29,8 @@ _HANDING_OVER = {"__array__"}
 # The builtins that work on their first argument, and with them those that call their `key`.
 _CALLING_FIRST = {"filter", "map", "setattr"}
 _CALLING = {*_CALLING_FIRST, "max", "min", "sorted"}
+# These would go through an array an element at a time, so their gates do that for them.
+_FOLDING = {"max", "min", "sum"}
 
 N = TypeVar("N", bound=ast.AST)
 
@@ -160,6 +162,9 @@ class _Rewriter:
     def _gate_for(self, node: ast.Call) -> str | None:
         facts, scope, callee = self._facts, self._scope, node.func
         root = root_of(callee)
+        if facts.builtin(callee, scope) in _FOLDING and len(node.args) == 1 and not node.keywords:
+            is_known = type(node.args[0]) is ast.GeneratorExp or facts.is_holder(node.args[0], scope)
+            return None if is_known else "callee"
         if facts.is_passive(callee, scope) or facts.builtin(callee, scope) == "super":
             return None
         if type(callee) is not ast.Attribute:

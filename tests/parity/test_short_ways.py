@@ -161,6 +161,13 @@ def test_an_overlapping_write_reads_the_old_values(write):
 KEYS = [
     *(0, -1, 4, -5, 2**62, np.int8(1), np.uint64(2), 1.0, True, None, ..., (), [1, 1, 0], [9]),
     *(slice(None), slice(1, 99), slice(None, None, -2), slice(3, 1), slice(0, 1, 0), slice(-(2**70), 2**70)),
+    *(
+        (slice(None), [0, 0]),
+        (..., [1], None),
+        (slice(1), range(2)),
+        ([0, 1], [[0], [1]]),
+        (slice(0, 1, 0), [0]),
+    ),
     *((1, 2), (-1, -1), (1, 9), (..., 0), (0, ..., 0), (..., ...), (None, 1, None), (0, 0, 0, 0)),
 ]
 
@@ -211,6 +218,10 @@ def test_masks_with_runs_of_every_length(dtype):
     [
         *(np.sum, np.mean, np.max, np.min, np.any, np.all, np.argmax, np.argmin),
         *(np.copy, np.ravel, np.flip, np.transpose, np.zeros_like, np.ones_like, operator.neg, abs),
+        *(np.linalg.norm, np.diff, np.real, np.imag, np.round, np.trace, np.add.reduce),
+        lambda x: np.clip(x, 0, 1),
+        lambda x: np.add(x, x, where=x != 0, out=np.ones_like(x)),
+        lambda x: np.multiply(x, 2, dtype=complex),
         *map(operator.methodcaller, ("copy", "flatten", "tolist", "sum", "transpose")),
         *(operator.methodcaller("reshape", shape) for shape in (-1, (2, -1), (-1, -1), (5, 4), (0, -1), ())),
         *(operator.methodcaller("astype", dtype) for dtype in (bool, np.int64, np.float32, float, complex)),
@@ -231,6 +242,7 @@ def test_functions_of_one_array(function):
         operator.matmul,
         np.append,
         np.multiply.outer,
+        np.outer,
         lambda x, y: x @ y.T,
         lambda x, y: np.concatenate([x, y]),
         lambda x, y: np.stack([x, y]),
@@ -262,6 +274,10 @@ def test_functions_of_two_arrays(function):
         lambda xp, dtype: xp.array([xp.ones(2), xp.zeros(2)], dtype),
         lambda xp, dtype: xp.asarray([xp.ones(2)[0], 2.5], dtype),
         lambda xp, dtype: xp.array([[1, 2], [3]], dtype),
+        lambda xp, dtype: [
+            xp.array(x) for x in ([1, -2], (1, 0.5), [np.float64(2), 2**53 + 1], [1, True], [])
+        ],
+        lambda xp, dtype: [xp.array(x) for x in ([2**63, 1], [-(2**63), 2**63 - 1], [2**63, 0.5], [-0.0])],
     ],
 )
 def test_creation(make):

@@ -300,5 +300,31 @@ def case_pickled_functions():
     return by_name, pickle.loads(cloudpickle.dumps(work))(1)
 
 
+def case_pythons_own_sum_max_and_min():
+    noise = np.random.default_rng(0).normal(size=70_000)
+    special = [[np.nan, 1, 2], [1, np.nan, 2], [-0.0, 0.0], [-0.0], [1e308, 1e308], [np.inf, -np.inf], []]
+    vectors = [noise, noise[::-3], noise.astype("f4"), noise > 0, (noise * 99).astype(int), noise[:9] * 1j]
+    vectors += [*map(np.array, special), np.full(3, 2**62), np.full(3, 100, "i1"), noise[:6].reshape(1, 6)]
+    found = []
+    for vector in vectors:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            found.append(repr((sum(vector), max(vector), min(vector)) if len(vector) else sum(vector)))
+        found.append([str(each.message) for each in caught])
+    nothing = np.zeros(0)
+    return found, frames_of(lambda: max(nothing)), functools.partial(sum, noise)(1)
+
+
+def case_small_draws():
+    rng, legacy = np.random.default_rng(1), np.random.RandomState(1)
+    drawn = [
+        rng.normal(size=3),
+        rng.normal(1, 2, (2, 2)),
+        rng.integers(9, size=()),
+        rng.uniform(high=3, size=0),
+    ]
+    drawn += [legacy.randn(2, 3), legacy.rand(2), legacy.randint(1, 9, 4), rng.normal(loc=1), rng.bytes(3)]
+    return [(type(each) is np.ndarray, repr(each)) for each in drawn]
+
+
 if __name__ == "__main__":
     cases.run(globals(), ())

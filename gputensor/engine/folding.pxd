@@ -1,0 +1,1 @@
+cdef object folded(object function, object values)
