@@ -75,6 +75,8 @@ cdef extern from *:
 
 
 cdef enum:
+    # A larger operand is left to NumPy to cast, which does it a piece at a time and so takes no memory.
+    LARGEST_CAST = 1 << 16
     # More axes than this are left to NumPy.
     MAX_RANK = 8
     # Calling the inner loop for runs shorter than this costs more than NumPy's buffering, over many of them.
@@ -461,6 +463,8 @@ cdef object run_axes(
         elif operands[k].kind != inner.codes[k] or (
             target != NULL and may_collide(&operands[k], target, code, out.arrangement)
         ):
+            if operands[k].kind != inner.codes[k] and (<Layout>operands[k].layout).size > LARGEST_CAST:
+                return None
             if shape.size >= RELEASES_GIL:  # the copy would let another thread move the others
                 held = [
                     held, *[pin((<Handle>each).stored, IN_CALL) for each in handles(operands, count, out)]

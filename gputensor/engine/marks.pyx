@@ -34,9 +34,11 @@ cdef enum:
     MAX_DEPTH = 4
     # A longer list that a call returns is looked through no further.
     MOST_RESULTS = 64
-    # For `size_place`: the function has no kernels, or all of its arguments are the size.
+    # For `size_place`: the function is only ever NumPy's, or all of its arguments are the size.
     NO_PLACE = -2
     EVERY_PLACE = -1
+    # We make no draw of fewer values than this sooner than NumPy does.
+    LEAST_OWN_DRAW = 2048
 
 # Given no arguments, each of these only calls the other.
 cdef dict FORWARDED = {
@@ -156,7 +158,7 @@ cdef bint asks_for_many(tuple args, dict kwargs, int place) except -1:
         if not (type(length) is int or isinstance(length, cnp.integer)) or not 0 < length < 1 << 62:
             return False
         count *= <double>length
-    return count > 1 and count >= settings.min_device_size
+    return count > 1 and count >= min(settings.min_device_size, <Py_ssize_t>LEAST_OWN_DRAW)
 
 
 @cython.final

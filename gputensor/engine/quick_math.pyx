@@ -77,6 +77,8 @@ cdef enum Kind:
     KIND_COUNT
 
 cdef tuple UFUNCS = (np.add, np.maximum, np.minimum, np.logical_or, np.logical_and, np.matmul)
+# A short array of integers under this has a sum under 2**53.
+cdef unsigned long long MODEST = 1 << 30
 cdef Inner loops[<int>KIND_COUNT][DTYPE_COUNT]
 
 
@@ -144,7 +146,33 @@ cdef inline object folded(tuple args, Kind kind):
     return scalar_at(&total, (<Handle>args[0]).code, (<Handle>args[0]).stored.home)
 
 
+@cython.nonecheck(False)
+cdef bint count_up(tuple args, long long *total) except -1:
+    """Add up the only argument, if it has bools, or int64s so small that a sum of floats would be exact."""
+    cdef Py_ssize_t step, place
+    cdef unsigned long long bits = 0, value, result = 0
+    if len(args) != 1 or not is_plain(args[0]) or (<Handle>args[0]).code not in (BOOL, INT64):
+        return False
+    cdef Handle array = <Handle>args[0]
+    cdef char *data = run_of(array, &step)
+    cdef Py_ssize_t count = array.arrangement.size
+    if data == NULL or step != ITEM_SIZES[array.code]:
+        return False
+    if array.code == BOOL:
+        for place in range(count):
+            result += data[place] != 0
+    else:
+        for place in range(count):
+            value = (<unsigned long long *>data)[place]
+            result, bits = result + value, bits | (value + MODEST)
+    total[0] = <long long>result
+    return bits < 2 * MODEST
+
+
 def total(*args):
+    cdef long long count
+    if len(args) == 1 and is_plain(args[0]) and (<Handle>args[0]).code == BOOL and sizeof(long) == 8:
+        return scalar_at(&count, INT64, (<Handle>args[0]).stored.home) if count_up(args, &count) else None
     return folded(args, SUM)
 
 
@@ -166,6 +194,10 @@ def all_true(*args):
 
 def mean(*args):
     cdef Value value
+    cdef long long count
+    if count_up(args, &count):
+        value.real = <double>count / (<Handle>args[0]).arrangement.size
+        return scalar_at(&value, FLOAT64, (<Handle>args[0]).stored.home)
     if not (args and is_plain(args[0]) and (<Handle>args[0]).code in (FLOAT32, FLOAT64)):
         return None
     cdef Handle array = <Handle>args[0]

@@ -23,6 +23,10 @@ cdef extern from "Python.h":
     object CURRENT_CODE()
 
 
+# From this many on, `method` may have a faster way.
+cdef Py_ssize_t MOST_VALUES = 2048
+
+
 cdef double count_asked(object size) except -2:
     """How many numbers a `size` of plain integers stands for, or -1."""
     cdef double count = 1
@@ -71,10 +75,10 @@ cdef class DrawingMethod:
             elif not isinstance(value, (int, float)):
                 return self.method(*args, **kwargs)
         if self.is_drop_in and not (recordings or settings.requires_grad):
-            if 0 <= count_asked(sizes[0] if len(sizes) == 1 else sizes) < settings.medium_size:
-                if is_called_by_user():
-                    result = self.numpy(*args, **kwargs)
-                    return lifted(result, 0)
+            count = count_asked(sizes[0] if len(sizes) == 1 else sizes)
+            if 0 <= count < min(settings.medium_size, MOST_VALUES) and is_called_by_user():
+                result = self.numpy(*args, **kwargs)
+                return lifted(result, 0)
         return self.method(*args, **kwargs)
 
     def __reduce__(self):

@@ -21,6 +21,7 @@ from gputensor.engine.recording import recordings
 from gputensor.engine.route import is_small
 from gputensor.engine.single_draws import DrawingMethod
 from gputensor.functions.creation.destination import adopt_new
+from gputensor.functions.random.host_draws import HOST_DRAWS, LEAST_DRAW, draw_on_host
 from gputensor.functions.random.numpy_draws import DRAWS, draw_in_kernels, may_be_large
 from gputensor.namespace import wrapping
 from gputensor.namespace.wrapping import StandIn, lowered, named_after
@@ -63,10 +64,27 @@ def _draw(numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return wrapping.call(numpy, args, kwargs)
 
 
+def _generator_of(numpy: Any) -> Any:
+    """The generator behind one of NumPy's bound methods, or None for a user's subclass, which may differ."""
+    generator = getattr(numpy, "__self__", None) or _GLOBAL
+    return generator if generator is _GLOBAL or "stands_for" in vars(type(generator)) else None
+
+
+def _faster(name: str, numpy: Any) -> Any:
+    """NumPy's bound method, but for what `host_draws` can do sooner."""
+    if not isinstance(generator := _generator_of(numpy), np.random.RandomState):
+        return numpy
+
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        made = draw_on_host(name, generator, args, kwargs)
+        return numpy(*args, **kwargs) if made is None else None if name == "shuffle" else made
+
+    return draw
+
+
 def _draw_large(owner: type, name: str, numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of a call if kernels can make it, and otherwise None."""
-    generator = getattr(numpy, "__self__", None) or _GLOBAL
-    if generator is not _GLOBAL and "stands_for" not in vars(type(generator)):  # it is a user's subclass
+    if (generator := _generator_of(numpy)) is None:
         return None
     like = next((each for each in (*args, *kwargs.values()) if isinstance(each, TensorBuffer)), None)
     made = draw_in_kernels(owner, name, generator._bit_generator, args, kwargs, like)
@@ -74,10 +92,12 @@ def _draw_large(owner: type, name: str, numpy: Any, args: tuple[Any, ...], kwarg
 
 
 def _drawing(owner: type, name: str) -> Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]:
-    """`_draw` for one method of `owner`. If that has kernels, it tries them on a large call."""
-    if name not in DRAWS[owner.__name__]:
+    """`_draw` for one method of `owner`. It tries kernels on a large call, and then `host_draws`."""
+    has_kernels = name in DRAWS[owner.__name__]
+    is_on_host = owner is np.random.RandomState and name in HOST_DRAWS
+    if not (has_kernels or is_on_host):
         return _draw
-    place = DRAWS[owner.__name__][name].size_place
+    place = DRAWS[owner.__name__][name].size_place if has_kernels else HOST_DRAWS[name][1]
 
     def draw(numpy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if recordings and recording.current():
@@ -85,11 +105,14 @@ def _drawing(owner: type, name: str) -> Callable[[Any, tuple[Any, ...], dict[str
         if not kwargs and (not args or (len(args) <= (place or 0) and _NUMBERS.issuperset(map(type, args)))):
             return numpy(*args)  # a single number
         size = args if place is None else args[place] if len(args) > place else kwargs.get("size")
-        if (type(size) is not int or size >= config.min_device_size) and may_be_large(size, args, kwargs):
-            made = _draw_large(owner, name, numpy, args, kwargs)
-            if made is not None:
-                return made
-        elif not config.requires_grad and _PLAIN.issuperset(map(type, (*args, *kwargs.values()))):
+        is_large = (type(size) is not int or size >= config.min_device_size) and may_be_large(
+            size, args, kwargs
+        )
+        if is_large and has_kernels and (made := _draw_large(owner, name, numpy, args, kwargs)) is not None:
+            return made
+        if is_on_host and (type(size) is not int or size >= LEAST_DRAW):
+            numpy = _faster(name, numpy)
+        if not (is_large or config.requires_grad) and _PLAIN.issuperset(map(type, (*args, *kwargs.values()))):
             result = numpy(*args, **kwargs)
             return adopt_new(result) if type(result) is np.ndarray else result
         return wrapping.call(numpy, args, kwargs)
@@ -116,7 +139,7 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
         recording.refuse("the shuffling of a list or an ndarray", "Shuffle a TensorBuffer instead.")
         return numpy(x, *args, **kwargs)
     if x._writeable and is_left_to_numpy((x,)):
-        return hosted.run(numpy, (x, *args), kwargs)
+        return hosted.run(_faster("shuffle", numpy) if x.size >= LEAST_DRAW else numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)  # which checks the other arguments, and draws nothing
     check_writeable(x, "array")
     if x.size:
@@ -124,6 +147,8 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
+    if type(x) is int and not recordings:
+        return _draw(_faster("permutation", numpy), (x, *args), kwargs)
     if not _has_rows(x) or not x.size or (is_small(x.size) and not is_tracked(x)):
         return _draw(numpy, (x, *args), kwargs)
     numpy(np.empty((0,) * x.ndim), *args, **kwargs)
@@ -153,9 +178,10 @@ def legacy_functions() -> dict[str, Callable[..., Any]]:
 
 
 def size_place(name: str) -> int | None:
-    """Where one of those takes its size, if it has kernels. -1 means that all its arguments are the size."""
-    draw = DRAWS["RandomState"].get(_ALIASES.get(name, name))
-    return None if draw is None else -1 if draw.size_place is None else draw.size_place
+    """Where one of those takes its size, if we draw it ourselves. -1 means that all its arguments do."""
+    if (draw := HOST_DRAWS.get(_ALIASES.get(name, name))) is None:
+        return None
+    return -1 if draw[1] is None else draw[1]
 
 
 def _legacy_function(name: str) -> Callable[..., Any]:

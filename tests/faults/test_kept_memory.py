@@ -1,6 +1,8 @@
 """Laziness costs no memory: what only pending values keep alive is bounded."""
 
 import gc
+import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -94,3 +96,15 @@ def test_zeros_that_are_only_read_take_no_memory(growth):
     table = gt.zeros((4096, 4096), np.float32)
     assert float((table + 1).max()) == 1
     assert growth() < FRAME.nbytes
+
+
+def test_the_host_casts_a_large_operand_a_piece_at_a_time():
+    pixels = gt.asarray(sample(1 << 21, np.uint8), device="host")
+    tracemalloc.start()
+    try:
+        with warnings.catch_warnings():  # under which work does not join a batch at first
+            scaled = pixels / 255.0
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert scaled.nbytes <= peak < 1.1 * scaled.nbytes
