@@ -75,3 +75,9 @@ def cl_device(request):
 def native():
     """The OpenCL device as users get it, as the default. For functions that only compose primitives."""
     yield from _using("native")
+
+
+@pytest.fixture
+def host():
+    """The host as the default device. It runs the same gradient rules as any other, and compiles nothing."""
+    yield from _using("host")

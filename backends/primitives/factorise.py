@@ -1,36 +1,102 @@
-"""Factorising each of a stack of small square matrices."""
+"""Factorising each of a stack of matrices."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 from numpy.typing import NDArray
 
+from gputensor.backends import lapack
 from gputensor.backends.base import Backend, Primitive
+from gputensor.engine import host_stacks
+from gputensor.engine.aliases import Shape
 from gputensor.engine.storage import View
 
-Job = Literal["solve", "cholesky", "det", "slogdet"]
+Job = Literal["solve", "inv", "cholesky", "det", "slogdet", "qr", "eigh", "eigh_upper", "svd"]
+Arrays = Sequence[NDArray[Any]]
 
-#: The most rows that a matrix may have. One group works on each, so larger ones are better left to LAPACK.
-MAX_SIDE = 64
+#: The jobs that work by reflections. The rest eliminate.
+REFLECTING = ("qr", "eigh", "eigh_upper", "svd")
+#: The jobs whose last result is a status: an int32 that starts as 0, and may become one of those below.
+CHECKED = ("solve", "inv", "cholesky", *REFLECTING)
+#: NumPy would raise LinAlgError.
+FAILED = 1
+#: A kernel has met NaN, a value near the ends of the range, or slow convergence. LAPACK must do it again.
+DECLINED = 2
+
+# One work-group eliminates in a matrix of up to this many rows.
+_MAX_ELIMINATED = 64
+# One work-item holds all the factors of a matrix, and a GPU sets that memory aside for every work-item that
+# it could run at once. So there the matrix has no more rows or columns than this.
+_MAX_REFLECTED = 8
+# Rounding can change the number of iterations, and with that the sign of a vector. So fewer matrices than
+# this, which someone may look at one by one, are left to LAPACK.
+_LEAST_ITERATED = 128
 
 
-def by_lapack(job: Job, operands: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]) -> None:
+def has_kernel(job: Job, shape: Shape, max_reflected: int = _MAX_REFLECTED) -> bool:
+    """Whether a kernel takes a stack of this shape. If not, the device must be able to run LAPACK."""
+    *batch, m, n = shape
+    if job not in REFLECTING:
+        return n <= _MAX_ELIMINATED
+    return max(m, n) <= max_reflected and (
+        job == "qr" or (m == n > 1 and math.prod(batch) >= _LEAST_ITERATED)
+    )
+
+
+def _eliminate(job: Job, operands: Arrays, results: Arrays) -> None:
+    """NumPy's own loop, which unlike its public function takes `out`. It reports a failure as "invalid"."""
+    loop = getattr(_umath_linalg, "cholesky_lo" if job == "cholesky" else job)
+    double = np.promote_types(operands[0].dtype, np.float64)
+    with np.errstate(all="ignore", invalid="call", call=_fail):
+        loop(*operands, out=tuple(results), signature=(double,) * (len(operands) + 1))
+
+
+def _fail(*_: Any) -> None:
+    raise np.linalg.LinAlgError
+
+
+def _numpys(job: Job, results: Arrays) -> Callable[..., Any]:
+    """The function of `np.linalg` that gives these results."""
+    if job not in REFLECTING:
+        return getattr(np.linalg, job)  # type: ignore[no-any-return]
+    has_vectors = len(results) > 1
+    is_full = all(each.shape[-2:] == each.shape[-1:] * 2 for each in results[::2])
+    if job == "qr":
+        return partial(np.linalg.qr, mode="r" if not has_vectors else "complete" if is_full else "reduced")
+    if job == "svd":
+        return partial(np.linalg.svd, full_matrices=is_full, compute_uv=has_vectors)
+    return partial(np.linalg.eigh if has_vectors else np.linalg.eigvalsh, UPLO="L" if job == "eigh" else "U")
+
+
+def by_lapack(job: Job, operands: Arrays, results: Arrays) -> None:
     """`factorise` on ndarrays."""
+    a, status = operands[0], results[-1]
+    results = results[:-1] if job in CHECKED else results
+    threads = host_stacks.threads_for(job, a.shape)
+    is_large = min(a.shape[-2:]) >= lapack.LEAST_SIDE and threads == 1
     try:
-        answer = getattr(np.linalg, job)(*operands)
+        if job in ("cholesky", "inv", "qr") and is_large and lapack.is_available():
+            with np.errstate(all="ignore"):
+                for index in np.ndindex(a.shape[:-2]):
+                    getattr(lapack, job)(a[index], *(each[index] for each in results))
+        elif job in ("solve", "inv", "cholesky"):  # so brief that one more copy would show
+            host_stacks.fill(partial(_eliminate, job), operands, results, threads)
+        else:
+            host_stacks.fill(host_stacks.copying(_numpys(job, results)), operands, results, threads)
     except np.linalg.LinAlgError:
-        results[-1][...] = 1
-    else:
-        for result, values in zip(results, answer if job == "slogdet" else (answer,), strict=False):
-            result[...] = values
+        status[...] = FAILED
 
 
 @Primitive
 def factorise(backend: Backend, job: Job, operands: Sequence[View], results: Sequence[View]) -> None:
-    """Write what the function `job` of `np.linalg` gives for these operands, none of which is empty.
+    """Write what the function `job` of `np.linalg` gives for these operands to new results, in C order.
 
-    They have one float or complex dtype and the same batch axes, and the right-hand side is a matrix too. For
-    "solve" and "cholesky" a last result holds an int32 zero, which becomes 1 where NumPy would raise.
+    The operands have one float or complex dtype and the same batch axes, and a right-hand side is a matrix
+    too. With one result, "qr" gives R, and "eigh" and "svd" give only values. Otherwise the results' shapes
+    say whether the factors are full. Only the host takes an empty operand.
     """
     by_lapack(job, [each.array() for each in operands], [each.array() for each in results])

@@ -39,6 +39,22 @@ def adjoint(matrices: Any) -> Any:
     return conj(matrices).mT
 
 
+def lower_half(matrices: Any) -> Any:
+    """The lower triangles, with half of each diagonal."""
+    return np.tril(matrices) - np.tril(np.triu(matrices)) / 2
+
+
+def hermitian_from_lower(matrices: Any) -> Any:
+    """The Hermitian matrices that have these lower triangles."""
+    half = lower_half(matrices)
+    return half + adjoint(half)
+
+
+def lower_gradient(g: Any) -> Any:
+    """The gradient of those triangles, given that of the whole matrices."""
+    return lower_half(g + adjoint(g))
+
+
 def nonzero(x: Any) -> Any:
     """A divisor with 1 in place of 0, for a quotient that is to be 0 there."""
     return np.where(x == 0, 1, x)

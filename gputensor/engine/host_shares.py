@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from gputensor.core.cores import cores_to_use
 from gputensor.core.threads import run_together
-from gputensor.engine.savings import TRANSFORMS
+from gputensor.engine.host_stacks import by_matrices
+from gputensor.engine.savings import FACTORISATIONS, TRANSFORMS
 
 # The elements that repay starting a thread.
 _SHARE = 1 << 15
@@ -130,6 +131,7 @@ def by_keys(place: int, function: Callable[..., Any], *args: Any, **options: Any
 #: By a function's name, what calls it on several cores. It takes the function, and then its arguments.
 SHARES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(TRANSFORMS, transform),
+    **dict.fromkeys(FACTORISATIONS, by_matrices),
     "median": partial(by_rows, 1, None),
     **dict.fromkeys(("argsort", "sort"), partial(by_rows, 1, -1)),
     **dict.fromkeys(("argpartition", "partition"), partial(by_rows, 2, -1)),

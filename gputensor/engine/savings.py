@@ -41,7 +41,11 @@ TRANSFORMS = _rates(
 )
 #: These are weighed by their terms.
 PRODUCTS = _rates({0: "dot inner matmul tensordot"})
-RATES = FUSING | TRANSFORMS | PRODUCTS
+#: These gain much on stacks of small matrices and little on a large one, so each has a low rate.
+FACTORISATIONS = _rates(
+    {2: "cholesky det inv qr slogdet solve", 8: "cond eigh eigvalsh matrix_rank pinv svd svdvals"}
+)
+RATES = FUSING | TRANSFORMS | PRODUCTS | FACTORISATIONS
 RATES |= _rates(
     {
         0.02: "all any array_equal count_nonzero",

@@ -17,12 +17,13 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 #: The functions that are not plain fallbacks, and that refuse a tracked array in their sample call.
 REFUSING = {
     *("histogram", "histogram2d", "histogramdd", "histogram_bin_edges"),  # NumPy makes edges from the values
-    *("linalg.lstsq", "linalg.qr", "linalg.svd", "linalg.svdvals"),  # LAPACK does some or all of the work
     *("save", "savetxt", "savez", "savez_compressed"),
 }
 SMOOTH_CALLS = CALLS | {
     "astype": lambda f, x: f(x.v, np.complex128),
     "partition": lambda f, x: f(x.v, 2)[2],
+    # The phase of a complex vector is arbitrary.
+    **dict.fromkeys(("linalg.eigh", "linalg.svd"), lambda f, x: [abs(each) for each in f(x.spd)]),
 }
 COMPLEX_OPERANDS = {
     name: each + 0.3j * sample(each.shape, np.float64, 7) if each.dtype.kind == "f" else each
@@ -216,7 +217,6 @@ def test_interpolation_has_a_slope_at_its_points(host):
         lambda x: gt.arange(x[0], 5),
         lambda x: np.linalg.norm(x, x[0]),
         lambda x: np.pad(x, 1, "linear_ramp", end_values=x[0]),
-        lambda x: np.linalg.inv(gt.eye(65) * x[0]),
         lambda x: x.view(np.int64) + 1,
         lambda x: x.view(np.int64)[[1, 0]],
         lambda x: x.view(np.int64).max(),

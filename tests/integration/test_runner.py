@@ -185,7 +185,7 @@ def test_profile_charges_each_line(project, python):
         import numpy as np, helper
         x = np.random.rand(1 << 17)
         total = (x * 2).sum()
-        np.polyfit(x, x, 1)
+        np.polyder(x)
         helper.wait()
         raise SystemExit(4)
         """,
@@ -200,7 +200,7 @@ def test_profile_charges_each_line(project, python):
     assert code == 4
     assert cell("script.py:3", "bytes to host")
     assert int(cell("script.py:3", "launches")) > 0
-    assert cell("script.py:4", "fallbacks").startswith("polyfit")
+    assert cell("script.py:4", "fallbacks").startswith("polyder")
     assert float(cell("helper.py:3", "wall ms").replace(",", "")) >= 50
 
 

@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 
+from gputensor.engine.host_stacks import threads_for
 from gputensor.engine.savings import GPU_FILES
 
 # It uses none of gputensor's public names, which would end thrift.
@@ -207,3 +208,17 @@ def test_small_selections_from_a_large_array_earn_nothing(run):
         print(f.sum(), len(backends()), "gputensor.functions.everything" in sys.modules)
     """
     assert run(source) == ["540.0", "0", "False"]
+
+
+def test_stacks_of_matrices_are_shared_out_with_numpys_bits_and_no_driver(run):
+    source = """
+        import threading
+        from numpy.linalg import _linalg
+        callers, check = set(), _linalg._commonType
+        _linalg._commonType = lambda *arrays: callers.add(threading.get_ident()) or check(*arrays)
+        a = np.random.default_rng(0).normal(size=(1000, 20, 20))
+        print(digest(*np.linalg.eigh(a), *np.linalg.svd(a), np.linalg.solve(a, a), np.linalg.pinv(a)))
+        print("pyopencl" in sys.modules, len(callers) > 1)
+    """
+    is_shared = threads_for("svd", (1000, 20, 20)) > 1
+    assert run(source) == [run(source, runner=False)[0], "False", str(is_shared)]

@@ -59,7 +59,7 @@ def definite(dtype, count, side):
 
 close = {"tolerance": 1e-9}
 case(
-    "tiny solves", np.linalg.solve, of("f8", 67, 3, 3), of("f8", 67, 3, 2), **close, both="factorise EXACT=1"
+    "tiny solves", np.linalg.solve, of("f8", 67, 3, 3), of("f8", 67, 3, 2), **close, both="eliminate EXACT=1"
 )
 case(
     "solves",
@@ -67,19 +67,31 @@ case(
     of("f8", 9, 7, 7),
     of("f8", 7),
     **close,
-    cpu="factorise TEAM=1 EXACT=0",
-    gpu="factorise TEAM=8 CHUNK=1",
+    cpu="eliminate TEAM=1 EXACT=0",
+    gpu="eliminate TEAM=8 CHUNK=1",
 )
-case("inverses", np.linalg.inv, of("f8", 3, 5, 5), **close, gpu="factorise TEAM=8 CHUNK=8")
-case("cholesky", np.linalg.cholesky, definite("c16", 3, 5), **close, both="factorise JOB=CHOLESKY")
-case("determinants", np.linalg.det, of("f8", 3, 5, 5), **close, both="factorise JOB=DET")
+case("inverses", np.linalg.inv, of("f8", 3, 5, 5), **close, both="eliminate INVERTS=1 CHUNK=8")
+case("cholesky", np.linalg.cholesky, definite("c16", 3, 5), **close, both="eliminate JOB=CHOLESKY")
+case("determinants", np.linalg.det, of("f8", 3, 5, 5), **close, both="eliminate JOB=DET")
 case(
     "large determinant",
     lambda a: tuple(np.linalg.slogdet(a)),
     of("f8", 33, 33),
     **close,
-    gpu="factorise JOB=SLOGDET IN_SCRATCH=1",
+    gpu="eliminate JOB=SLOGDET IN_SCRATCH=1",
 )
+case("qr", np.linalg.qr, of("c16", 67, 4, 3), **close, both="qr VECTORS=1")
+case("wide r", lambda a: np.linalg.qr(a, "r"), of("f4", 5, 2, 5), tolerance=1e-6, both="qr VECTORS=0")
+
+
+def unsigned(function):
+    return lambda a: tuple(abs(each) for each in function(a))
+
+
+case("eigh", unsigned(np.linalg.eigh), of("c16", 131, 4, 4), **close, both="eigh VECTORS=1 UPPER=0")
+case("eigvalsh", lambda a: np.linalg.eigvalsh(a, "U"), of("f8", 131, 3, 3), **close, both="eigh UPPER=1")
+case("svd", unsigned(np.linalg.svd), of("f8", 131, 4, 4), **close, both="svd VECTORS=1")
+case("svdvals", np.linalg.svdvals, of("c8", 131, 3, 3), tolerance=1e-6, both="svd VECTORS=0")
 
 
 # Fourier transforms.

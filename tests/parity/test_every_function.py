@@ -268,6 +268,7 @@ NOT_REPLAYED = by_name(
     compress digitize extract flatnonzero geomspace histogram histogram2d histogram_bin_edges histogramdd
     insert intersect1d lib.scimath.arccos lib.scimath.arcsin lib.scimath.arctanh lib.scimath.log
     lib.scimath.log10 lib.scimath.log2 lib.scimath.logn lib.scimath.power lib.scimath.sqrt linalg.cholesky
+    linalg.cond linalg.eigh linalg.eigvalsh linalg.matrix_rank linalg.pinv linalg.qr linalg.svd linalg.svdvals
     linalg.inv linalg.matrix_power linalg.solve linalg.tensorinv linalg.tensorsolve linspace logspace
     nanargmax nanargmin nonzero partition piecewise place ravel_multi_index real_if_close save savetxt savez
     savez_compressed setdiff1d setxor1d strings.center strings.expandtabs strings.ljust strings.multiply
@@ -277,9 +278,8 @@ NOT_REPLAYED = by_name(
         """apply_along_axis apply_over_axes busday_count busday_offset in1d is_busday
     lib.recfunctions.append_fields lib.recfunctions.assign_fields_by_name lib.recfunctions.merge_arrays
     lib.recfunctions.rec_append_fields lib.recfunctions.repack_fields lib.recfunctions.require_fields
-    lib.recfunctions.stack_arrays lib.recfunctions.unstructured_to_structured linalg.cond linalg.eig
-    linalg.eigh linalg.eigvals linalg.eigvalsh linalg.lstsq linalg.matrix_rank linalg.pinv linalg.qr
-    linalg.svd linalg.svdvals poly polyadd polyder polydiv polyfit polyint polymul
+    lib.recfunctions.stack_arrays lib.recfunctions.unstructured_to_structured linalg.eig
+    linalg.eigvals linalg.lstsq poly polyadd polyder polydiv polyfit polyint polymul
     polynomial.polynomial.polygrid2d polynomial.polynomial.polyval2d polynomial.polynomial.polyvalnd polysub
     roots strings.mod trapz""": "falls back",
     }

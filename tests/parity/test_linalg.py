@@ -18,7 +18,7 @@ def positive_definite(shape, dtype):
     return a @ a.conj().mT + np.eye(shape[-1], dtype=dtype)
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(3, "f4"), (4, "c16"), (7, "c8"), (33, "f8")])
+@pytest.mark.parametrize(("n", "dtype"), [(3, "f4"), (4, "c16"), (7, "c8"), (31, "f8"), (33, "f8")])
 def test_stacks_of_small_matrices(device, n, dtype):
     a = sample((2, 35, n, n), dtype)
     calls = [
@@ -30,7 +30,7 @@ def test_stacks_of_small_matrices(device, n, dtype):
     ]
     for call in calls:
         kernels = kernels_run(assert_close(*call))
-        assert device.kind == "host" or kernels & {"factorise", "factorise_lapack"}
+        assert device.kind == "host" or kernels & {"eliminate", "factorise_lapack"}
 
 
 @pytest.mark.parametrize("variant", ["small-gpu", "wide-gpu"])
@@ -124,8 +124,9 @@ def test_norm_options(native, call):
 
 
 @pytest.mark.parametrize(
-    ("name", "call"), [("inv", linalg.inv), ("qr", linalg.qr), ("norm", lambda a: linalg.norm(a, "nuc"))]
+    ("name", "call"), [("inv", linalg.inv), ("qr", linalg.qr), ("svd", lambda a: linalg.norm(a, "nuc"))]
 )
-def test_large_and_iterative_factorisations_are_recorded_fallbacks(native, name, call):
+def test_large_factorisations_are_fallbacks_only_on_a_gpu(cl_device, name, call):
     gt.config.fallback = "allow"
-    assert assert_close(call, sample((70, 70), "f8")).fallbacks == [name]
+    fallbacks = assert_close(call, sample((70, 70), "f8")).fallbacks
+    assert fallbacks == ([] if cl_device._backend.works_in_place else [name])

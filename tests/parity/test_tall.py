@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import assert_equal, assert_same_as_numpy, kernels_run, sample
+from finite_differences import assert_gradients
+from support import assert_same_as_numpy, kernels_run, sample
 
 import gputensor as gt
 
@@ -63,21 +64,20 @@ def test_any_rank_or_scale_is_backward_stable(native, name):
     [
         np.linalg.svd,
         lambda a: np.linalg.qr(a, "complete"),
-        lambda a: np.linalg.qr(a[:10]),
+        lambda a: np.linalg.qr(a[:20]),
         lambda a: np.linalg.svdvals(a.reshape(2, -1, COLUMNS)),
         lambda a: np.linalg.svdvals(a * 1e305),
         lambda a: np.linalg.svdvals(a * np.nan),
-        lambda a: np.linalg.lstsq(a, a[1:]),
+        lambda a: np.linalg.lstsq(a[:10], a[:10]),
     ],
 )
-def test_the_rest_are_fallbacks(native, call):
+def test_lapack_takes_the_rest_whole(native, call):
     gt.config.fallback = "allow"
-    assert len(assert_same_as_numpy(call, conditioned(1)).fallbacks) == 1
+    profile = assert_same_as_numpy(call, conditioned(1))
+    assert len(profile.fallbacks) == (0 if native._backend.works_in_place else 1)
 
 
-def test_a_tracked_matrix_is_refused(native):
-    x = gt.asarray(conditioned(1), requires_grad=True)
-    with pytest.raises(gt.GradientError):
-        np.linalg.svdvals(x)
-    with gt.no_grad():
-        assert_equal(np.linalg.svdvals(x), np.logspace(0, -1, COLUMNS), rtol=1e-13)
+def test_gradients(native):
+    with gt.profile() as profile:
+        assert_gradients(lambda a: (np.linalg.svd(a, False), np.linalg.qr(a, "r")), conditioned(1), step=1e-7)
+    assert "factorise_lapack" not in kernels_run(profile)

@@ -165,7 +165,7 @@ def test_small_work_between_runs_leaves_arrays_in_place(device):
         np.unique,
         lambda x: x[: x.argmax()],
         lambda x: np.add(x, 1, out=np.empty(4, np.float32)),
-        lambda x: np.polyfit(x, x, 1),
+        lambda x: np.polyder(x),
         lambda x: x.buffer,
         lambda x: gt.random.rand(),
         lambda x: gt.CommandBuffer().__enter__(),
@@ -188,8 +188,8 @@ def test_errors_name_the_cause(native):
     x = gt.ones(4)
     with pytest.raises(gt.ReplayError, match="nonzero"), gt.CommandBuffer():
         np.nonzero(x)
-    with pytest.raises(gt.ReplayError, match="polyfit"), gt.CommandBuffer():
-        np.polyfit(x, x, 1)
+    with pytest.raises(gt.ReplayError, match="polyder"), gt.CommandBuffer():
+        np.polyder(x)
     with pytest.raises(gt.ReplayError, match="nothing yet"):
         gt.CommandBuffer().run()
     with gt.CommandBuffer() as tape, pytest.raises(gt.ReplayError, match="still recording"):

@@ -1,39 +1,64 @@
-"""Launches `factorise.cl`, or LAPACK where that is faster."""
+"""Launches the kernels of `linalg/`, or LAPACK where that is faster."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
-from gputensor.backends.opencl.codegen.source import element_type, scalar_type
+from gputensor.backends.opencl.codegen.source import define_lines, element_type, read, scalar_type
 from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.primitives.factorise import Job, by_lapack, factorise
+from gputensor.backends.opencl.runtime.traits import Traits
+from gputensor.backends.primitives.factorise import (
+    CHECKED,
+    DECLINED,
+    FAILED,
+    REFLECTING,
+    Job,
+    by_lapack,
+    factorise,
+    has_kernel,
+)
+from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_above
+from gputensor.engine.aliases import Shape
 from gputensor.engine.formula import Formula, Structure, is_wide
 from gputensor.engine.storage import View
 
 _CACHE_SIZE = 256
 # Up to this many rows, a matrix and as many right-hand sides fit a GPU thread's registers.
 _REGISTER_SIDE = 4
-# On a CPU, LAPACK's vector code repays the cost of a call above this many rows.
-_LAPACK_SIDE = 16
 _GROUP_SIZE = 64
+# On a CPU, LAPACK's vector code repays the cost of a call above this many rows. A kernel stays ahead for
+# longer if it only eliminates, in a real matrix with few right-hand sides.
+_LAPACK_SIDE, _REAL_LAPACK_SIDE = 16, 32
 
 
-@lru_cache(_CACHE_SIZE)
-def _plan(
-    backend: OpenCLBackend, job: Job, structures: tuple[Structure, ...], targets: Targets, wide: bool
-) -> Callable[[Sequence[Formula], Sequence[View]], None]:
-    traits, dtype = backend.traits, structures[0].dtype
-    *batch, n, columns = structures[-1].shape
-    # NumPy works in double precision whatever the operands have.
-    value = np.promote_types(dtype, np.float64)
+class _Design(NamedTuple):
+    """The kernel for a job, and its launch."""
+
+    #: That of the kernel, and of its file.
+    name: str
+    #: The name of each result's writer.
+    writers: Sequence[str]
+    defines: dict[str, Any]
+    groups: int
+    group_size: int
+    #: The kernel's last arguments.
+    sizes: tuple[int, ...]
+    #: The values of global memory that it works in.
+    scratch: int = 0
+
+
+def _eliminating(traits: Traits, job: Job, shape: Shape, value: DType) -> _Design:
+    """`shape` is that of the last operand."""
+    *batch, n, columns = shape
     exact = n <= _REGISTER_SIDE
     side = n if exact else power_above(n)
-    chunk = 0 if job != "solve" else 1 if columns == 1 else min(side, 32)
+    chunk = 0 if job not in ("solve", "inv") else 1 if columns == 1 else min(side, 32)
     team = min(side, traits.max_group_size) if traits.gpu_shaped and not exact else 1
     teams = min(_GROUP_SIZE, traits.max_group_size) // team
     fitting = traits.local_bytes // (side * (side + chunk + 1) * value.itemsize)
@@ -41,52 +66,84 @@ def _plan(
     teams = min(teams, max(fitting, 1)) if team > 1 else teams
     count = math.prod(batch) * (ceil_div(columns, chunk) if chunk else 1)
     groups = ceil_div(count, teams)
+    defines = {
+        "JOB": "SOLVE" if job == "inv" else job.upper(),
+        "INVERTS": job == "inv",
+        "FAILED": FAILED,
+        "SIDE": side,
+        "EXACT": exact,
+        "CHUNK": chunk,
+        "TEAM": team,
+        "TEAMS": teams,
+        "IN_SCRATCH": in_scratch,
+    }
+    writers = ("OUT", "LOG") if job == "slogdet" else ("OUT",)
+    scratch = groups * teams * n * (n + chunk) if in_scratch else 0
+    return _Design("eliminate", writers, defines, groups, teams * team, (count, n, columns), scratch)
 
-    axes = (tuple(range(len(batch))), (len(batch),), (len(batch) + 1,))
+
+def _reflecting(traits: Traits, job: Job, shape: Shape, results: Sequence[Shape]) -> _Design:
+    *batch, m, n = shape
+    name, has_vectors = job.removesuffix("_upper"), len(results) > 1
+    writers = {"qr": ("Q R", "R"), "eigh": ("W V", "W"), "svd": ("U S VH", "S")}[name][not has_vectors]
+    defines = {"COLUMNS": n, "VECTORS": has_vectors, "DECLINED": DECLINED}
+    defines |= {"ROWS": m, "INNER": results[-1][-2]} if job == "qr" else {"UPPER": job == "eigh_upper"}
+    count, group_size = math.prod(batch), min(_GROUP_SIZE, traits.max_group_size)
+    return _Design(name, writers.split(), defines, ceil_div(count, group_size), group_size, (count,))
+
+
+@lru_cache(_CACHE_SIZE)
+def _plan(
+    backend: OpenCLBackend, job: Job, structures: tuple[Structure, ...], targets: Targets, wide: bool
+) -> Callable[[Sequence[Formula], Sequence[View]], None]:
+    shape, dtype = structures[-1].shape, structures[0].dtype
+    # NumPy works in double precision whatever the operands have.
+    value = np.promote_types(dtype, np.float64)
+    if job in REFLECTING:
+        design = _reflecting(backend.traits, job, shape, [layout.shape for _, layout in targets])
+    else:
+        design = _eliminating(backend.traits, job, shape, value)
+
+    rank = len(shape) - 2
+    axes = (tuple(range(rank)), (rank,), (rank + 1,))
     readers = [Reader(structure, axes, 1, name) for structure, name in zip(structures, "AB", strict=False)]
     writers = [
-        Writer([target], axes[:1] if "det" in job else axes, 1, name)
-        for target, name in zip(targets, ("OUT", "LOG") if job == "slogdet" else ("OUT",), strict=False)
+        Writer([target], axes[: len(target[1].shape) - rank + 1], 1, name)
+        for target, name in zip(targets, design.writers, strict=True)
     ]
-    kernel = backend.kernel(
-        "factorise.cl",
-        "factorise",
-        tuple(part for each in (*readers, *writers) for part in each.parts),  # type: ignore[attr-defined]
-        wide=wide,
-        JOB=job.upper(),
-        VALUE=scalar_type(value),
-        REAL=element_type(value),
-        COMPLEX_VALUES=dtype.kind == "c",
-        TO_RESULT=f"convert_{scalar_type(dtype)}",
-        TO_LOG=f"convert_{element_type(dtype)}",
-        SIDE=side,
-        EXACT=exact,
-        CHUNK=chunk,
-        TEAM=team,
-        TEAMS=teams,
-        IN_SCRATCH=in_scratch,
-    )
+    types = {"VALUE": scalar_type(value), "PART": element_type(value), "COMPLEX_VALUES": dtype.kind == "c"}
+    parts = [part for each in (*readers, *writers) for part in each.parts]  # type: ignore[attr-defined]
+    parts += [define_lines(types), read("linalg/values.cl")]
+    parts += [read("linalg/orthogonal.cl")] if job in REFLECTING else []
+    conversions = {"TO_RESULT": f"convert_{scalar_type(dtype)}", "TO_REAL": f"convert_{element_type(dtype)}"}
+    file = f"linalg/{design.name}.cl"
+    kernel = backend.kernel(file, design.name, tuple(parts), wide=wide, **conversions, **design.defines)
 
     def launch(operands: Sequence[Formula], results: Sequence[View]) -> None:
-        scratch = [backend.empty((groups * teams * n * (n + chunk),), value)] if in_scratch else []
+        scratch = [backend.empty((design.scratch,), value)] if design.scratch else []
         arguments = [
             x for reader, formula in zip(readers, operands, strict=True) for x in reader.args(formula)
         ]
         arguments += [x for writer, view in zip(writers, results, strict=False) for x in writer.args(view)]
         arguments += [view.storage.mem for view in (*results[len(writers) :], *scratch)]
-        backend.launch(kernel, groups, teams * team, *arguments, count, n, columns)
+        backend.launch(kernel, design.groups, design.group_size, *arguments, *design.sizes)
 
     return launch
 
 
+def _suits_a_cpu(job: Job, operands: Sequence[View]) -> bool:
+    """Whether a CPU is faster in a kernel than in LAPACK."""
+    a, is_narrow = operands[0], operands[-1].shape[-1] <= _REAL_LAPACK_SIDE
+    limit = _REAL_LAPACK_SIDE if a.dtype.kind == "f" and is_narrow else _LAPACK_SIDE
+    return has_kernel(job, a.shape, _LAPACK_SIDE) and a.shape[-1] <= limit
+
+
 @factorise.opencl
 def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View]) -> None:
-    if backend.traits.shares_host_memory and operands[0].shape[-1] > _LAPACK_SIDE:
+    if backend.traits.shares_host_memory and not _suits_a_cpu(job, operands):
         n, views = len(operands), [*operands, *results]
         return backend.run_in_place("factorise_lapack", views, lambda *x: by_lapack(job, x[:n], x[n:]))
     formulas = [Formula.of(view) for view in operands]
-    targets, wide = (
-        tuple((view.dtype, view.layout) for view in results),
-        any(map(is_wide, (*operands, *results))),
-    )
+    targets = tuple((view.dtype, view.layout) for view in (results[:-1] if job in CHECKED else results))
+    wide = any(map(is_wide, (*operands, *results)))
     _plan(backend, job, tuple(formula.structure for formula in formulas), targets, wide)(formulas, results)

@@ -1,4 +1,4 @@
-"""Norms of vectors and matrices. Those that need singular values are left to LAPACK as fallbacks."""
+"""Norms of vectors and matrices."""
 
 from typing import Any
 
@@ -7,9 +7,10 @@ import numpy as np
 from gputensor.autograd.algebra import flat_at_zero
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT64, real_dtype
-from gputensor.core.errors import NoGradient, NoKernel
+from gputensor.core.errors import NoGradient
 from gputensor.dispatch.operands import ArrayLike, Axes, as_tensor, axes_of
 from gputensor.dispatch.registry import implements
+from gputensor.functions.linalg.decompositions import svdvals
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -45,11 +46,13 @@ def _of_vectors(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     return flat_at_zero(total) ** np.reciprocal(float(ord), dtype=real)
 
 
-def _of_matrices(x: TensorBuffer, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _of_matrices(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     if ord in (None, "fro", "f"):
         return _of_vectors(x, 2, axes, keepdims)
     if ord in (2, -2, "nuc"):
-        raise NoKernel
+        values = svdvals(np.moveaxis(x, axes, (-2, -1)))
+        found = np.sum(values, -1) if ord == "nuc" else _extreme(values, ord > 0, -1, False)
+        return np.expand_dims(found, axes) if keepdims else found
     if ord not in (1, -1, np.inf, -np.inf):
         raise ValueError("Invalid norm order for matrices.")
     sums = np.sum(abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)

@@ -1,7 +1,4 @@
-"""np.linalg: small systems, inverses, determinants and Cholesky factors, and chains of products.
-
-Larger factorisations, and those that iterate, are left to LAPACK as fallbacks, apart from those in `tall.py`.
-"""
+"""np.linalg: systems, inverses, determinants and Cholesky factors, and chains of products."""
 
 import math
 import operator
@@ -12,65 +9,26 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from gputensor.autograd.algebra import adjoint, conj
+from gputensor.autograd.algebra import adjoint, conj, lower_gradient, lower_half
 from gputensor.autograd.rules import differentiable
-from gputensor.backends.primitives.factorise import MAX_SIDE, Job, factorise
-from gputensor.core.dtypes import FLOAT16, FLOAT64, DType, real_dtype
-from gputensor.core.errors import NoKernel
+from gputensor.core.dtypes import real_dtype
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
-from gputensor.engine import evaluate, graph
-from gputensor.engine.aliases import Shape
+from gputensor.engine import graph
 from gputensor.engine.layout import broadcast_shapes
 from gputensor.engine.storage import View
-from gputensor.engine.work import Work
 from gputensor.functions.linalg import products
+from gputensor.functions.linalg.factorising import as_factorable, as_matrices, factorised, result_dtype
 from gputensor.tensor.buffer import TensorBuffer
 
-_FLAG = np.dtype(np.int32)
-_FAILURES = {"solve": "Singular matrix", "cholesky": "Matrix is not positive definite"}
 _SlogdetResult = np.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
-
-
-def _square(a: ArrayLike) -> TensorBuffer:
-    a = as_tensor(a)
-    if a.ndim < 2:
-        raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
-    if a.shape[-1] != a.shape[-2]:
-        raise LinAlgError("Last 2 dimensions of the array must be square")
-    return a
-
-
-def result_dtype(*operands: TensorBuffer) -> DType:
-    """The dtype of a factorisation of these operands."""
-    if any(each.dtype == FLOAT16 for each in operands):
-        raise TypeError("array type float16 is unsupported in linalg")
-    return np.result_type(*(each.dtype if each.dtype.kind in "fc" else FLOAT64 for each in operands))
-
-
-def _factorise(
-    job: Job, operands: Sequence[View], shape: Shape, dtypes: Sequence[DType]
-) -> list[TensorBuffer]:
-    """A new result of this shape for each dtype."""
-    if operands[0].shape[-1] > MAX_SIDE:
-        raise NoKernel
-    with Work(*operands, size=math.prod(shape), dtype=FLOAT64) as work:
-        results = [work.empty(shape, dtype) for dtype in dtypes]
-        if not all(view.size for view in operands):  # an empty matrix has determinant 1, and logarithm 0
-            home = results[0].storage.home
-            return [own(graph.fill(dtype.type(1 - i), shape, home)) for i, dtype in enumerate(dtypes)]
-        flags = [work.empty((1,), _FLAG)] if job in _FAILURES else []
-        for flag in flags:
-            work.backend.upload(flag, np.zeros(1, _FLAG))
-        factorise(work.backend, job, [work.computed(view) for view in operands], results + flags)
-    if any(evaluate.read(flag)[0] for flag in flags):
-        raise LinAlgError(_FAILURES[job])
-    return [own(view) for view in results]
+# The minors of a matrix take the fourth power of its side in memory, so a larger one does without.
+_MAX_SIDE_FOR_MINORS = 8
 
 
 @differentiable("solve")
 def _solve(a: View, b: View) -> TensorBuffer:
-    return _factorise("solve", [a, b], b.shape, [b.dtype])[0]
+    return factorised("solve", [a, b], (b.shape, b.dtype))[0]
 
 
 @_solve.gradient("a", "b")
@@ -79,26 +37,43 @@ def _(g: Any, a: Any, result: Any) -> Any:
     return -of_b @ adjoint(result), of_b
 
 
+@differentiable("inv")
+def _inv(a: TensorBuffer) -> TensorBuffer:
+    return factorised("inv", [a._view], (a.shape, a.dtype))[0]
+
+
+@_inv.gradient("a")
+def of_inv(g: Any, result: Any) -> Any:
+    return -(adjoint(result) @ g @ adjoint(result))
+
+
 @differentiable("det")
 def _det(a: TensorBuffer) -> TensorBuffer:
-    return _factorise("det", [a._view], a.shape[:-2], [a.dtype])[0]
+    return factorised("det", [a._view], (a.shape[:-2], a.dtype))[0]
+
+
+def _singular_cofactors(a: Any) -> Any:
+    """The cofactors of matrices of any rank."""
+    unit = np.eye(a.shape[-1], dtype=bool)
+    if len(unit) <= _MAX_SIDE_FOR_MINORS:  # each is a determinant with one row of the identity put in
+        return np.stack([det(np.where(row[:, None], unit[:, None], a[..., None, :, :])) for row in unit], -2)
+    # Stewart, "On the adjugate matrix" (1998). Each singular value gives way to the product of the others.
+    u, s, vh = np.linalg.svd(a)
+    others = np.prod(np.where(unit, 1, s[..., None, :]), axis=-1)
+    return (det(u) * det(vh))[..., None, None] * conj(u * others[..., None, :] @ vh)
 
 
 @_det.gradient("a")
-def _(g: Any, a: Any, result: Any) -> Any:
-    """The cofactors. Those of a singular matrix are determinants with one row of the identity put in."""
-    try:
-        cofactors = result[..., None, None] * inv(a).mT
-    except LinAlgError:
-        unit = np.eye(a.shape[-1], dtype=bool)
-        rows = [det(np.where(row[:, None], unit[:, None], a[..., None, :, :])) for row in unit]
-        cofactors = np.stack(rows, -2)
+def of_det(g: Any, a: Any, result: Any) -> Any:
+    """The cofactors. A determinant of zero may also have underflowed, where they have not."""
+    cofactors = result[..., None, None] * inv(a).mT if np.all(result != 0) else _singular_cofactors(a)
     return g[..., None, None] * conj(cofactors)
 
 
 @differentiable("slogdet")
 def _slogdet(a: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:
-    sign, logarithm = _factorise("slogdet", [a._view], a.shape[:-2], [a.dtype, real_dtype(a.dtype)])
+    batch = a.shape[:-2]
+    sign, logarithm = factorised("slogdet", [a._view], (batch, a.dtype), (batch, real_dtype(a.dtype)))
     return logarithm, sign
 
 
@@ -120,25 +95,20 @@ def _(g: Any, a: Any, result: Any) -> Any:
 
 @differentiable("cholesky")
 def _cholesky(a: View) -> TensorBuffer:
-    return _factorise("cholesky", [a], a.shape, [a.dtype])[0]
-
-
-def _lower_half(matrices: Any) -> Any:
-    return np.tril(matrices) - np.tril(np.triu(matrices)) / 2
+    return factorised("cholesky", [a], (a.shape, a.dtype))[0]
 
 
 @_cholesky.gradient("a")
-def _(g: Any, result: Any) -> Any:
+def of_cholesky(g: Any, result: Any) -> Any:
     """After Murray, "Differentiation of the Cholesky decomposition". Only the lower triangle was read."""
     upper = adjoint(result)
-    whole = solve(upper, adjoint(solve(upper, _lower_half(upper @ np.tril(g)))))
-    return _lower_half(whole + adjoint(whole))
+    return lower_gradient(solve(upper, adjoint(solve(upper, lower_half(upper @ np.tril(g))))))
 
 
 @implements(np.linalg.solve)
 def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     """The solution of `a @ x == b`, for each of a stack of systems."""
-    a, b = _square(a), as_tensor(b)
+    a, b = as_matrices(a, square=True), as_tensor(b)
     dtype = result_dtype(a, b)
     a, b = as_tensor(a, dtype), as_tensor(b, dtype)
     right = b._view.strided((b.size, 1), (*b._view.layout.strides, 0)) if b.ndim == 1 else b._view
@@ -157,25 +127,19 @@ def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
 @implements(np.linalg.inv)
 def inv(a: ArrayLike) -> TensorBuffer:
     """The inverse of each of a stack of matrices."""
-    a = _square(a)
-    if a.shape[-1] > MAX_SIDE:
-        raise NoKernel
-    return solve(a, np.eye(a.shape[-1], dtype=result_dtype(a)))
+    return _inv(as_factorable(a, square=True))
 
 
 @implements(np.linalg.det)
 def det(a: ArrayLike) -> Any:
     """The determinant of each of a stack of matrices."""
-    a = _square(a)
-    a = as_tensor(a, result_dtype(a))
-    return scalar_if_0d(_det(a))
+    return scalar_if_0d(_det(as_factorable(a, square=True)))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: ArrayLike) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude."""
-    a = _square(a)
-    a = as_tensor(a, result_dtype(a))
+    a = as_factorable(a, square=True)
     logarithm, sign = _slogdet(a)
     sign = _phase(a, sign) if a.dtype.kind == "c" else sign
     return _SlogdetResult(scalar_if_0d(sign), scalar_if_0d(logarithm))
@@ -184,8 +148,7 @@ def slogdet(a: ArrayLike) -> Any:
 @implements(np.linalg.cholesky)
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> TensorBuffer:
     """The triangular factor of each of a stack of Hermitian, positive definite matrices."""
-    a = _square(a)
-    a = as_tensor(a, result_dtype(a))
+    a = as_factorable(a, square=True)
     flipped = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
     factor = _cholesky(a._view.transpose(flipped) if upper else a._view)
     return own(graph.copy(factor._view.transpose(flipped), order=None)) if upper else factor
@@ -216,7 +179,7 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> Any:
 @implements(np.linalg.matrix_power)
 def matrix_power(a: ArrayLike, n: int) -> Any:
     """Each of a stack of matrices to an integer power, by repeated squaring."""
-    square, n = _square(a), operator.index(n)
+    square, n = as_matrices(a, square=True), operator.index(n)
     if n == 0:
         identity = as_tensor(np.eye(square.shape[-1], dtype=square.dtype))._view
         return own(graph.copy(identity.broadcast_to(square.shape), order=None, home=home_of(square)))

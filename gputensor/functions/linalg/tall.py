@@ -2,7 +2,8 @@
 
 Matrix products reduce all but its first n rows to n rows, in an orthonormal basis. LAPACK then factorises
 those 2n rows. Householder's method cannot tell them from the whole matrix, so even the signs are NumPy's.
-Like NumPy, this works in double precision whatever the input. Any other matrix is a fallback.
+Like NumPy, this works in double precision whatever the input. Each function raises `NoKernel` for any other
+matrix, which LAPACK then takes whole.
 """
 
 from typing import Any, NamedTuple
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 
 from gputensor.core.dtypes import FLOAT64, DType, real_dtype
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import ArrayLike, as_tensor, device_of
-from gputensor.dispatch.registry import implements
+from gputensor.dispatch.operands import as_tensor, device_of
 from gputensor.engine.hosted import lift
+from gputensor.engine.route import runs_on_host
 from gputensor.functions.creation.destination import Destination
-from gputensor.functions.linalg.solvers import result_dtype
+from gputensor.functions.linalg.factorising import result_dtype
 from gputensor.functions.random.arrays import randn
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -45,8 +46,10 @@ class _Reduced(NamedTuple):
         return np.concatenate([top, self.columns @ (self.mixing @ bottom)], dtype=dtype, casting="same_kind")
 
 
-def _check_tall(a: TensorBuffer, columns: int) -> None:
+def _check_tall(columns: int, a: TensorBuffer, *others: TensorBuffer) -> None:
     if a.ndim != 2 or not a.size or len(a) < _MIN_ASPECT * columns:
+        raise NoKernel
+    if runs_on_host([each._view for each in (a, *others)], dtype=FLOAT64):
         raise NoKernel
 
 
@@ -88,55 +91,37 @@ def _beside(a: TensorBuffer, small: NDArray[Any], dtype: DType) -> Any:
     return Destination(like=a).adopt(small.astype(dtype))
 
 
-@implements(np.linalg.svd)
-def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def svd(a: TensorBuffer, with_vectors: bool = True) -> list[Any]:
     """The reduced singular value decomposition of a tall or a wide matrix, or only its singular values."""
-    a = as_tensor(a)
-    if hermitian or (full_matrices and compute_uv) or a.ndim != 2:
-        raise NoKernel
-    is_wide, dtype = a.shape[0] < a.shape[1], result_dtype(a)
+    is_wide, dtype = a.shape[0] < a.shape[1], a.dtype
     tall = a.T if is_wide else a
-    _check_tall(tall, tall.shape[1])
+    _check_tall(tall.shape[1], tall)
     reduced = _reduce(tall)
     rows = reduced.rows.T if is_wide else reduced.rows
-    if not compute_uv:
-        return _beside(a, np.linalg.svdvals(rows), real_dtype(dtype))
-    result = np.linalg.svd(rows, full_matrices=False)
-    values = _beside(a, result.S, real_dtype(dtype))
+    if not with_vectors:
+        return [_beside(a, np.linalg.svdvals(rows), real_dtype(dtype))]
+    u, s, vh = np.linalg.svd(rows, full_matrices=False)
+    values = _beside(a, s, real_dtype(dtype))
     if is_wide:
-        return type(result)(_beside(a, result.U, dtype), values, reduced.expand(result.Vh.T, dtype).T.copy())
-    return type(result)(reduced.expand(result.U, dtype), values, _beside(a, result.Vh, dtype))
+        return [_beside(a, u, dtype), values, reduced.expand(vh.T, dtype).T.copy()]
+    return [reduced.expand(u, dtype), values, _beside(a, vh, dtype)]
 
 
-@implements(np.linalg.svdvals)
-def svdvals(x: ArrayLike, /) -> Any:
-    """The singular values of a tall or a wide matrix."""
-    return svd(x, compute_uv=False)
-
-
-@implements(np.linalg.qr)
-def qr(a: ArrayLike, mode: str = "reduced") -> Any:
+def qr(a: TensorBuffer, with_q: bool = True) -> list[Any]:
     """The reduced QR factorisation of a tall matrix, or only its R."""
-    a = as_tensor(a)
-    if mode not in ("reduced", "r") or a.ndim != 2:
-        raise NoKernel
-    _check_tall(a, a.shape[1])
-    dtype, reduced = result_dtype(a), _reduce(a)
-    result: Any = np.linalg.qr(reduced.rows, mode)  # type: ignore[call-overload]
-    if mode == "r":
-        return _beside(a, result, dtype)
-    return type(result)(reduced.expand(result.Q, dtype), _beside(a, result.R, dtype))
+    _check_tall(a.shape[1], a)
+    reduced = _reduce(a)
+    q, r = np.linalg.qr(reduced.rows)
+    return [*([reduced.expand(q, a.dtype)] if with_q else []), _beside(a, r, a.dtype)]
 
 
-@implements(np.linalg.lstsq)
-def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
+def lstsq(a: TensorBuffer, b: TensorBuffer, rcond: float | None) -> Any:
     """The least-squares solution of a tall system, with its residuals, rank and singular values."""
-    a, b = as_tensor(a), as_tensor(b)
-    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b) or not (a.size and b.size):
+    if not (a.size and b.size):
         raise NoKernel
     n, dtype = a.shape[1], result_dtype(a, b)
+    _check_tall(n + b.size // len(b), a, b)
     both = as_tensor(np.column_stack([as_tensor(a, dtype), as_tensor(b, dtype)]))
-    _check_tall(both, both.shape[1])
     rows = _reduce(both).rows
     cutoff = _EPSILON * len(a) if rcond is None else rcond
     x, residuals, rank, values = np.linalg.lstsq(

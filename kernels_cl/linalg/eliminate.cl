@@ -1,15 +1,16 @@
 // Factorises each of a stack of small matrices: LU with partial pivoting in Crout's order, or Cholesky's
 // method (Golub and Van Loan, "Matrix Computations"). A team of work-items holds one matrix, with some
-// columns of the right-hand side beside it, and shares out each step's row or column.
+// columns of the right-hand side beside it, and shares out each step's row or column. It follows `values.cl`.
 //
 // Whether a singular matrix leaves a pivot of exactly zero depends on rounding. So this rounds as NumPy's
 // OpenBLAS does on small matrices: whole sums before subtracting, no fused multiply-add, and reciprocals.
 //
 // JOB         SOLVE, CHOLESKY, DET or SLOGDET.
 // A, B        readers of (batch, row, column): the matrices and, for SOLVE, the right-hand sides.
+// INVERTS     1 to SOLVE for the identity, with no B.
 // OUT, LOG    writers of (batch, row, column) or, for determinants, of (batch). LOG is for SLOGDET.
-// VALUE, REAL the type that is computed in, and that of its parts. COMPLEX_VALUES is 1 if they differ.
-// TO_RESULT, TO_LOG   conversions to the writers' types.
+// TO_RESULT, TO_REAL   conversions to the writers' types.
+// FAILED      the status for a matrix that is singular, or not positive definite.
 // SIDE        the most rows. If EXACT, it is their number, and the matrix can stay in registers.
 // CHUNK       the most columns of the right-hand side that one team solves for.
 // TEAM, TEAMS work-items in a team, and teams in a group.
@@ -20,33 +21,9 @@
 #define DET 2
 #define SLOGDET 3
 
-#if COMPLEX_VALUES
-#define RE(v) (v).x
-INLINE VALUE from_real(REAL a) { return (VALUE)(a, (REAL)0); }
-INLINE VALUE conjugate(VALUE a) { return (VALUE)(a.x, -a.y); }
-INLINE REAL magnitude(VALUE a) { return fabs(a.x) + fabs(a.y); }  // as LAPACK compares pivots
-INLINE REAL modulus(VALUE a) { return hypot(a.x, a.y); }
-INLINE VALUE shifted(VALUE a, int bits) { return (VALUE)(ldexp(a.x, bits), ldexp(a.y, bits)); }
-INLINE VALUE times(VALUE a, VALUE b) { return (VALUE)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
-// Scaling first keeps the squares in range.
-INLINE VALUE over(VALUE a, VALUE b) {
-    const VALUE scaled = conjugate(b) / fmax(fabs(b.x), fabs(b.y));
-    return times(a, scaled) / times(b, scaled).x;
-}
-#else
-#define RE(v) (v)
-INLINE VALUE from_real(REAL a) { return a; }
-INLINE VALUE conjugate(VALUE a) { return a; }
-INLINE REAL magnitude(VALUE a) { return fabs(a); }
-INLINE REAL modulus(VALUE a) { return fabs(a); }
-INLINE VALUE shifted(VALUE a, int bits) { return ldexp(a, bits); }
-INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
-INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
-#endif
-
 // Moves a value's binary exponent into `exponent`, so that a long product neither overflows nor underflows.
 INLINE VALUE normalised(VALUE a, int *exponent) {
-    const REAL size = magnitude(a);
+    const PART size = magnitude(a);
     const int shift = size > 0 && isfinite(size) ? ilogb(size) : 0;
     *exponent += shift;
     return shifted(a, -shift);
@@ -70,16 +47,16 @@ INLINE VALUE normalised(VALUE a, int *exponent) {
 // Takes from M(i, j) the sum of M(i, t) * term over the earlier steps t.
 #define UPDATE(i, j, term) { VALUE sum = from_real(0); EACH(t, 0, k) sum += times(M(i, t), term); M(i, j) -= sum; }
 
-__kernel void factorise(
+__kernel void eliminate(
     A_PARAMS,
-#if JOB == SOLVE
+#if JOB == SOLVE && !INVERTS
     B_PARAMS,
 #endif
     OUT_PARAMS,
 #if JOB == SLOGDET
     LOG_PARAMS,
 #elif JOB != DET
-    __global int *failed,
+    __global int *status,
 #endif
 #if IN_SCRATCH
     __global VALUE *scratch,
@@ -106,7 +83,9 @@ __kernel void factorise(
 
     EACH(i, 0, n) {
         SHARE(j, 0, n) M(i, j) = CAT(convert_, VALUE)(A_READ(batch, (idx_t)i, (idx_t)j));
-#if JOB == SOLVE
+#if INVERTS
+        SHARE(j, 0, CHUNK) M(i, n + j) = from_real(first + j == i);
+#elif JOB == SOLVE
         SHARE(j, 0, CHUNK) M(i, n + j) = CAT(convert_, VALUE)(B_READ(batch, (idx_t)i, min(first + j, columns - 1)));
 #endif
     }
@@ -117,7 +96,7 @@ __kernel void factorise(
     EACH(k, 0, n) {
         SHARE(i, k, n) UPDATE(i, k, conjugate(M(k, t)));
         SYNC();
-        const REAL pivot = RE(M(k, k)), root = sqrt(pivot);
+        const PART pivot = RE(M(k, k)), root = sqrt(pivot);
         broke_down |= pivot <= 0;
         SYNC();
         SHARE(i, k, n) M(i, k) = i == k ? from_real(root) : M(i, k) / root;
@@ -179,10 +158,10 @@ __kernel void factorise(
 #if JOB == DET
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : shifted(mantissa, exponent)), batch);
 #elif JOB == SLOGDET
-    const REAL size = modulus(mantissa);
+    const PART size = modulus(mantissa);
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : COMPLEX_VALUES ? mantissa / size : from_real(RE(mantissa) < 0 ? -1 : 1)), batch);
-    LOG_WRITE(TO_LOG(broke_down ? -(REAL)INFINITY : log(size) + exponent * log((REAL)2)), batch);
+    LOG_WRITE(TO_REAL(broke_down ? -(PART)INFINITY : log(size) + exponent * log((PART)2)), batch);
 #else
-    if (broke_down) atomic_or(failed, 1);
+    if (broke_down) atomic_or(status, FAILED);
 #endif
 }

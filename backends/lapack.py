@@ -1,0 +1,128 @@
+"""Factorising one large matrix by LAPACK's own routines, in the memory of its results.
+
+NumPy copies a matrix into column order one strided column at a time, and back again, which for Cholesky's
+method takes as long as the arithmetic. A matrix in C order is its own transpose in column order, so some of
+those copies can go, and the rest are made in blocks that stay in the cache. As in NumPy, the arithmetic is in
+double precision. Each function takes an operand of any strides, and results in C order.
+"""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
+
+from gputensor.core import blas
+
+Matrix = NDArray[Any]
+
+#: With fewer rows or columns than this, NumPy's copies stay in the cache, and cost less than our calls.
+LEAST_SIDE = 384
+# The rows that are copied or cleared together.
+_BAND = 64
+_IS_LOWER = np.tri(_BAND, dtype=bool)
+# The reflections that are applied together. LAPACK's own choice, 32, leaves its products too thin.
+_BLOCK = 96
+
+
+def is_available() -> bool:
+    return all(blas.routine(kind + name) for kind in "dz" for name in ("potrf", "gesv", "geqrt", "larfb"))
+
+
+def _call(name: str, *arguments: Any, reports: bool = True) -> None:
+    """Call a routine as Fortran does: all by reference, and then the length of each string."""
+    kind = next(each.dtype.kind for each in arguments if isinstance(each, np.ndarray))
+    status = ctypes.c_int64()
+
+    def reference(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return ctypes.c_void_p(value.ctypes.data)
+        return value.encode() if isinstance(value, str) else ctypes.byref(ctypes.c_int64(value))
+
+    lengths = [ctypes.c_size_t(1) for each in arguments if isinstance(each, str)]
+    last = [ctypes.byref(status)] if reports else []
+    blas.routine(("z" if kind == "c" else "d") + name)(*map(reference, arguments), *last, *lengths)
+    if status.value:
+        raise LinAlgError(f"{name} ended with status {status.value}")
+
+
+def _double(a: Matrix) -> np.dtype[Any]:
+    return np.promote_types(a.dtype, np.float64)
+
+
+def _working(result: Matrix) -> Matrix:
+    """The result itself if it has double precision, and otherwise a matrix like it that has."""
+    return result if result.dtype == _double(result) else np.empty(result.shape, _double(result))
+
+
+def _copy(target: Matrix, source: Matrix) -> Matrix:
+    """Copy between matrices that may be stored in different orders."""
+    into, of = (target, source) if target.flags.f_contiguous else (target.T, source.T)
+    if of.flags.f_contiguous:
+        into[...] = of
+    else:
+        for start in range(0, len(of), _BAND):
+            into[start : start + _BAND] = of[start : start + _BAND]
+    return target
+
+
+def _in_columns(a: Matrix) -> Matrix:
+    return _copy(np.empty(a.shape, _double(a), "F"), a)
+
+
+def _copy_lower(target: Matrix, source: Matrix) -> None:
+    """`target[...] = np.tril(source)`, without reading most of what it leaves out."""
+    for start in range(0, len(target), _BAND):
+        rows = slice(start, start + _BAND)
+        target[rows, :start], target[rows, start:] = source[rows, :start], 0
+        corner = target[rows, rows]
+        np.copyto(corner, source[rows, rows], where=_IS_LOWER[: len(corner), : corner.shape[1]])
+
+
+def _transpose_in_place(a: Matrix) -> None:
+    for start in range(0, len(a), _BAND):
+        band = slice(start, start + _BAND)
+        rows = a[band, start:].copy()
+        a[band, band.stop :] = a[band.stop :, band].T
+        a[start:, band] = rows.T
+
+
+def cholesky(a: Matrix, lower: Matrix) -> None:
+    """In column order our lower triangle is the upper one of conj(A), whose factor is the transpose of L."""
+    n, factor = len(a), _working(lower)
+    _copy_lower(factor, a)
+    _call("potrf", "U", n, factor, n)
+    lower[...] = factor
+
+
+def inv(a: Matrix, inverse: Matrix) -> None:
+    """It solves for the identity, as NumPy does, so the same matrices are found to be singular."""
+    n, solution = len(a), _working(inverse)
+    solution[...] = 0
+    np.fill_diagonal(solution, 1)
+    _call("gesv", n, n, _in_columns(a), n, np.empty(n, np.int64), solution, n)
+    _transpose_in_place(solution) if solution is inverse else _copy(inverse, solution.T)
+
+
+def qr(a: Matrix, *results: Matrix) -> None:
+    """Q and R, or R alone. The reflections are NumPy's, but a panel is factorised by recursion, in products.
+
+    See Elmroth and Gustavson, "Applying recursion to serial and parallel QR factorization" (2000).
+    """
+    (m, n), k, packed = a.shape, min(a.shape), _in_columns(a)
+    block = min(_BLOCK, k)
+    # Each block of reflections is I - V T V^H. V lies below R in `packed`, and T is a part of this.
+    triangles = np.empty((block, k), packed.dtype, "F")
+    spare = np.empty(block * max(m, n), packed.dtype)
+    _call("geqrt", m, n, block, packed, m, triangles, block, spare)
+    _copy_lower(results[-1].T, packed[: len(results[-1])].T)
+    if len(results) == 1:
+        return
+    width = results[0].shape[1]
+    q = np.eye(m, width, dtype=packed.dtype, order="F")
+    for at in reversed(range(0, k, block)):  # from the last, so that each meets only a corner of the identity
+        sides = m - at, width - at, min(block, k - at)
+        operands = packed[at:, at:], m, triangles[:, at:], block, q[at:, at:], m
+        _call("larfb", "L", "N", "F", "C", *sides, *operands, spare, width, reports=False)
+    _copy(results[0], q)

@@ -1,0 +1,114 @@
+"""np.linalg: QR, the eigenvectors of Hermitian matrices, and singular vectors."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gputensor.autograd import factors
+from gputensor.autograd.algebra import adjoint, conj
+from gputensor.autograd.attaching import as_factors_of, as_function_of
+from gputensor.backends.primitives.factorise import Job
+from gputensor.core.dtypes import DType, real_dtype
+from gputensor.core.errors import NoKernel
+from gputensor.core.gradient_mode import no_grad
+from gputensor.dispatch.operands import ArrayLike
+from gputensor.dispatch.registry import implements
+from gputensor.engine.aliases import Shape
+from gputensor.functions.linalg import tall
+from gputensor.functions.linalg.factorising import as_factorable, factorised, in_lapack
+from gputensor.tensor.buffer import TensorBuffer
+
+_results: Any = np.linalg._linalg  # type: ignore[attr-defined]
+
+
+@no_grad()
+def _factors(
+    job: Job, a: TensorBuffer, *kinds: tuple[Shape, DType], if_tall: Callable[..., Any] | None = None
+) -> Any:
+    """Factors with these last axes and dtypes. `if_tall` gives the same for one tall matrix, or declines."""
+    if if_tall is not None:
+        with suppress(NoKernel):
+            return if_tall(a)
+    return factorised(job, [a._view], *((a.shape[:-2] + shape, dtype) for shape, dtype in kinds))
+
+
+def of_r(a: Any, g: Any) -> Any:
+    """The gradient of R alone, which needs Q after all."""
+    q, r = qr(a)
+    return factors.of_qr(q, r, np.zeros_like(q), g)
+
+
+@implements(np.linalg.qr)
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
+    """The QR factorisation of each of a stack of matrices."""
+    if mode not in ("reduced", "complete", "r", "raw"):
+        raise NoKernel  # NumPy warns of the other modes that it knows
+    a = as_factorable(a)
+    if mode == "raw":
+        return in_lapack("qr", np.linalg.qr, a, mode)
+    m, n = a.shape[-2:]
+    k = m if mode == "complete" else min(m, n)
+    if mode == "r":
+        (r,) = _factors("qr", a, ((k, n), a.dtype), if_tall=partial(tall.qr, with_q=False))
+        return as_function_of(a, "qr", of_r, r)
+    found = _factors("qr", a, ((m, k), a.dtype), ((k, n), a.dtype), if_tall=tall.qr if k == n else None)
+    return _results.QRResult(*as_factors_of(a, "qr", factors.of_qr, found))
+
+
+def _is_lower(triangle: str) -> bool:
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    return triangle.upper() == "L"
+
+
+@implements(np.linalg.eigh)
+def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
+    """The eigenvalues and eigenvectors of each of a stack of Hermitian matrices."""
+    is_lower, a = _is_lower(UPLO), as_factorable(a, square=True)
+    n = a.shape[-1]
+    found = _factors("eigh" if is_lower else "eigh_upper", a, ((n,), real_dtype(a.dtype)), ((n, n), a.dtype))
+    return _results.EighResult(*as_factors_of(a if is_lower else adjoint(a), "eigh", factors.of_eigh, found))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Any:
+    """The eigenvalues of each of a stack of Hermitian matrices."""
+    is_lower, a = _is_lower(UPLO), as_factorable(a, square=True)
+    (values,) = _factors("eigh" if is_lower else "eigh_upper", a, (a.shape[-1:], real_dtype(a.dtype)))
+    return as_function_of(a if is_lower else a.mT, "eigvalsh", factors.of_eigvalsh, values)
+
+
+def _hermitian_svd(a: ArrayLike, compute_uv: bool) -> Any:
+    if not compute_uv:
+        return np.sort(abs(eigvalsh(a)))[..., ::-1]
+    values, vectors = eigh(a)
+    order = np.argsort(abs(values))[..., ::-1]
+    values, u = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, order[..., None, :], -1)
+    return _results.SVDResult(u, abs(values), conj(np.where(np.signbit(values)[..., None, :], -u, u)).mT)
+
+
+@implements(np.linalg.svd)
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    """The singular value decomposition of each of a stack of matrices, or only the values."""
+    if hermitian:
+        return _hermitian_svd(a, compute_uv)
+    if not compute_uv:
+        return svdvals(a)
+    a = as_factorable(a)
+    (m, n), k = a.shape[-2:], min(a.shape[-2:])
+    left, right = ((m, m), (n, n)) if full_matrices else ((m, k), (k, n))
+    kinds = (left, a.dtype), ((k,), real_dtype(a.dtype)), (right, a.dtype)
+    found = _factors("svd", a, *kinds, if_tall=None if full_matrices else tall.svd)
+    return _results.SVDResult(*as_factors_of(a, "svd", factors.of_svd, found))
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: ArrayLike, /) -> Any:
+    """The singular values of each of a stack of matrices."""
+    a = as_factorable(x)
+    kind = (min(a.shape[-2:]),), real_dtype(a.dtype)
+    (values,) = _factors("svd", a, kind, if_tall=partial(tall.svd, with_vectors=False))
+    return as_function_of(a, "svdvals", factors.of_svdvals, values)

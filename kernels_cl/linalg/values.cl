@@ -1,0 +1,29 @@
+// The arithmetic that lets one factorisation serve real and complex matrices.
+//
+// VALUE, PART the type that is computed in, and that of its parts. COMPLEX_VALUES is 1 if they differ.
+
+#if COMPLEX_VALUES
+#define RE(v) (v).x
+INLINE VALUE from_real(PART a) { return (VALUE)(a, (PART)0); }
+INLINE VALUE conjugate(VALUE a) { return (VALUE)(a.x, -a.y); }
+INLINE PART magnitude(VALUE a) { return fabs(a.x) + fabs(a.y); }  // as LAPACK compares pivots
+INLINE PART squared(VALUE a) { return a.x * a.x + a.y * a.y; }
+INLINE PART modulus(VALUE a) { return hypot(a.x, a.y); }
+INLINE VALUE shifted(VALUE a, int bits) { return (VALUE)(ldexp(a.x, bits), ldexp(a.y, bits)); }
+INLINE VALUE times(VALUE a, VALUE b) { return (VALUE)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+// Scaling first keeps the squares in range.
+INLINE VALUE over(VALUE a, VALUE b) {
+    const VALUE scaled = conjugate(b) / fmax(fabs(b.x), fabs(b.y));
+    return times(a, scaled) / times(b, scaled).x;
+}
+#else
+#define RE(v) (v)
+INLINE VALUE from_real(PART a) { return a; }
+INLINE VALUE conjugate(VALUE a) { return a; }
+INLINE PART magnitude(VALUE a) { return fabs(a); }
+INLINE PART squared(VALUE a) { return a * a; }
+INLINE PART modulus(VALUE a) { return fabs(a); }
+INLINE VALUE shifted(VALUE a, int bits) { return ldexp(a, bits); }
+INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
+INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
+#endif
