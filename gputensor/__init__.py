@@ -63,9 +63,9 @@ elif not _checkout.hand_over():
         _exports.complete(__name__, _numpy, _SUBMODULES)
 
     def __getattr__(name: str) -> _typing.Any:
-        # Neither of these is a use of our own names: the first is the drop-in, and tools probe every module.
-        if name == "numpy":
-            return _importlib.import_module(f"{__name__}.numpy")
+        # None of these is a use of our own names: the first two are drop-ins, and tools probe every module.
+        if name in ("numpy", "scipy"):
+            return _importlib.import_module(f"{__name__}.{name}")
         if name.startswith("__") and name not in vars(_numpy):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         _load()
