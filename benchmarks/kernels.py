@@ -29,6 +29,7 @@ def copy_rate(ours: Gputensor, size: int) -> float:
 
 
 def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: float) -> dict[str, Any]:
+    gt.config.fallback = "allow" if row.may_fall_back and gt.default_device().kind == "gpu" else "raise"
     inputs = row.inputs(size)
     arguments = ours.placed(inputs)
     call = ours.bind(row.special.get(ours.name) or row.body, arguments)
@@ -58,7 +59,9 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
             call = peer.bind(body, peer.placed(inputs))
             result = peer.once(call)[1]
             if peer.name != row.inexact and set(record["peers"]) <= {row.inexact}:
-                check(got, [peer.fetch(each) for each in flatten(result)], row.rtol)
+                both = got, [peer.fetch(each) for each in flatten(result)]
+                check(*([*map(abs, each)] if row.has_free_signs else each for each in both), row.rtol)
+                del both
             del result
             record["peers"][peer.name] = peer.seconds(call) * 1e3
             del call
@@ -79,7 +82,6 @@ def main() -> None:
     size = 1 << (options.bits or (27 if device.kind == "gpu" else 23))
     usual = ["cupy", "torch", "jax"] if device.kind == "gpu" else ["numpy"]
     ours, peers = Gputensor(), [PEERS[name]() for name in (usual if options.peers is None else options.peers)]
-    gt.config.fallback = "raise"
     rate = copy_rate(ours, size)
     print(f"{device.name}: {size:,} elements; a copy moves {rate / 1e9:,.0f} GB/s")
     versions = ", ".join(f"{each.name} {sys.modules[each.name].__version__}" for each in peers)
