@@ -71,7 +71,8 @@ INLINE void chase(PART *d, PART *e, VALUE *z, int near, int end, PART drop) {
         c = pivot / sum, s = beside / sum;
         const PART next = c * (d[i - step] - origin) - s * here;
         d[i] = here + (d[i - step] - next), here = next;
-        pivot = c != 0 ? here * here / c : if_flat;
+        // A square that has underflowed has too few digits to divide by, and the quotient is at its limit.
+        pivot = c >= DBL_MIN && pivot >= DBL_MIN ? here / c * here : if_flat;
     }
     d[near] = origin + here, BETWEEN(near, step) = s * pivot;
 }

@@ -63,6 +63,9 @@ def hard_matrices(n, dtype):
     hermitian += [square * grades * grades[:, None], (square * grades * grades[:, None])[:, ::-1, ::-1]]
     hermitian += [square * 1e95, square * 1e-90, whole + whole.conj().mT, square * np.eye(n), square * 0]
     hermitian += [square * (1 - np.eye(n)), np.ones_like(square), square * (abs(square) > 2)]
+    wild = np.tril(sample((20 * COUNT, n, n), dtype))  # so that even ratios of squares underflow
+    wild *= 10.0 ** np.random.default_rng(0).integers(-94, 95, wild.shape)
+    hermitian += [wild + wild.conj().mT]
     general = [plain * grades, plain * grades[::-1, None], whole, np.triu(plain, 1), np.tril(whole)]
     general += [np.triu(np.tril(plain, 1)) * np.where(np.eye(n), 1e-20, 1), q]
     return np.concatenate(hermitian), np.concatenate(hermitian + general)
@@ -82,7 +85,7 @@ def test_kernels_are_backward_stable(cl_device, n, dtype):
     hermitian, a = hard_matrices(n, dtype)
     w, v = in_kernel("eigh", linalg.eigh, hermitian)
     assert_small(v * w[:, None] @ v.conj().mT - hermitian, abs(w).max(axis=1))
-    assert_small((w - linalg.eigvalsh(hermitian))[:, None], abs(w).max(axis=1))
+    assert_small((w - linalg.eigh(hermitian).eigenvalues)[:, None], abs(w).max(axis=1))
     assert_small((w - in_kernel("eigh", linalg.eigvalsh, hermitian))[:, None], abs(w).max(axis=1))
     assert_orthonormal(v)
 
