@@ -147,6 +147,13 @@ def test_determinant_of_a_large_singular_matrix(host, dtype, rank):
     assert_gradients(linalg.det, a)
 
 
+def test_determinant_of_a_matrix_that_is_singular_but_for_rounding(host):
+    a = with_values([2, 1, 0], "f8", 3)
+    assert linalg.det(a) != 0
+    assert_gradients(linalg.det, a)
+    assert_second_derivatives(linalg.det, a)
+
+
 def test_cofactors_outlast_a_determinant_that_underflows(host):
     (gradient,) = gradients_of(linalg.det, np.diag([1e-200, 1e-200]))
     np.testing.assert_allclose(gradient, np.diag([1e-200, 1e-200]))

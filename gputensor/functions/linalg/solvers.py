@@ -3,13 +3,14 @@
 import math
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from gputensor.autograd.algebra import adjoint, conj, lower_gradient, lower_half
+from gputensor.autograd.algebra import adjoint, conj, lower_gradient, lower_half, untracked
 from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import real_dtype
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
@@ -24,6 +25,8 @@ from gputensor.tensor.buffer import TensorBuffer
 _SlogdetResult = np.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
 # The minors of a matrix take the fourth power of its side in memory, so a larger one does without.
 _MAX_SIDE_FOR_MINORS = 8
+# A determinant and an inverse come from two eliminations, which may round apart by this many ulp.
+_MAX_CONDITION = 1e8
 
 
 @differentiable("solve")
@@ -64,10 +67,14 @@ def _singular_cofactors(a: Any) -> Any:
 
 
 @_det.gradient("a")
-def of_det(g: Any, a: Any, result: Any) -> Any:
-    """The cofactors. A determinant of zero may also have underflowed, where they have not."""
-    cofactors = result[..., None, None] * inv(a).mT if np.all(result != 0) else _singular_cofactors(a)
-    return g[..., None, None] * conj(cofactors)
+def _(g: Any, a: Any, result: Any) -> Any:
+    """The cofactors: the inverse times the determinant, unless that is zero or is mostly rounding error."""
+    if np.all(result != 0):
+        with suppress(LinAlgError):
+            turned = inv(a).mT
+            if not np.any(np.sum(abs(untracked(a) * untracked(turned)), axis=(-2, -1)) > _MAX_CONDITION):
+                return conj(result[..., None, None] * turned) * g[..., None, None]
+    return conj(_singular_cofactors(a)) * g[..., None, None]
 
 
 @differentiable("slogdet")

@@ -72,7 +72,8 @@ def _inv(inverse: Any, a: Any, assume_a: Any = None, lower: bool = False, **_: A
 
 @_rule
 def _det(value: Any, a: Any, **_: Any) -> Any:
-    return as_function_of(a, "det", solvers.of_det, value)
+    a = as_tensor(a)  # SciPy's value may have the errors of single precision, so the rule does without it
+    return with_gradient_of(np.linalg.det(as_tensor(a, np.promote_types(a.dtype, np.float64))), "det", value)
 
 
 @_rule
