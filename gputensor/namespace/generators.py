@@ -156,6 +156,8 @@ def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _choice(numpy: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
+    if "p" in kwargs and not recordings:
+        numpy = _faster("choice", numpy)
     if not (_has_rows(a) and a.ndim == 1 and a.size and len(args) < 4 and "axis" not in kwargs):
         return _draw(numpy, (a, *args), kwargs)
     if not recordings and is_left_to_numpy((a, args), kwargs):

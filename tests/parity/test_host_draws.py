@@ -39,6 +39,15 @@ def test_numbers_and_state_are_numpys(name, args):
         assert state_of(ours) == state_of(theirs)
 
 
+@pytest.mark.parametrize("a", [5, list("abcde"), range(3, 8), np.arange(5.0)], ids=repr)
+@pytest.mark.parametrize("size", [None, 1, 40])
+def test_weighted_choices_are_numpys(a, size):
+    ours, theirs, p = np.random.RandomState(3), np.random.RandomState(3), np.array([0, 0.1, 0.2, 0.7, 0])
+    for _ in range(20):
+        assert repr(draw_on_host("choice", ours, (a, size), {"p": p})) == repr(theirs.choice(a, size, p=p))
+    assert state_of(ours) == state_of(theirs)
+
+
 @pytest.mark.parametrize("module", [gt.random, drop_in.random])
 def test_the_public_functions_give_numpys_numbers(module):
     def draws(source):
@@ -66,6 +75,7 @@ def test_the_public_functions_give_numpys_numbers(module):
         ("randint", (0, 2**40, 5000)),
         ("rand", (-5000, -1)),
         ("randn", (5000.0,)),
+        *(("choice", (2, None, True, np.array(p))) for p in ([0.5, 0.4], [1.5, -0.5], [np.nan, 1], [1.0])),
         ("shuffle", (np.arange(6000)[::2],)),
     ],
 )

@@ -19,6 +19,8 @@ LEAST_DRAW = 1 << 11
 _INTEGERS = (int, np.int64)
 _REALS = (*_INTEGERS, float, np.float64)
 _LONG = np.dtype("long")
+# NumPy allows weights whose sum is within 1.5e-8 of 1. A plain sum of this many is wrong by less than 2e-9.
+_SURELY_ONE, _MOST_WEIGHTS = 1e-8, 1 << 24
 
 
 class _Unusual(Exception):
@@ -87,8 +89,28 @@ def _permutation(generator: Any, /, x: Any) -> NDArray[Any]:
     raise _Unusual
 
 
+def _choice(generator: Any, /, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    """With weights. Most of NumPy's time goes to checking them, by a compensated sum."""
+    if type(a) not in (int, list, range, np.ndarray):
+        raise _Unusual
+    items = None if type(a) is int else np.asarray(a)
+    if not (type(p) is np.ndarray and p.dtype == float and p.ndim == 1 and 0 < p.size <= _MOST_WEIGHTS):
+        raise _Unusual
+    if p.shape != ((a,) if items is None else items.shape) or replace is not True:
+        raise _Unusual
+    if not (size is None or (type(size) is int and size > 0)) or not 0 <= p.min() <= p.max() <= 1:
+        raise _Unusual
+    ends = p.cumsum()
+    if abs(ends[-1] - 1) > _SURELY_ONE:
+        raise _Unusual
+    ends /= ends[-1]
+    picks = ends.searchsorted(np.random.RandomState.random_sample(generator, size), "right")
+    picks = int(picks) if size is None else picks.astype(_LONG, copy=False)
+    return picks if items is None else items[picks]
+
+
 #: Each function, and where it takes its size. None means that all its arguments are the size.
-HOST_DRAWS: dict[str, tuple[Callable[..., NDArray[Any]], int | None]] = {
+HOST_DRAWS: dict[str, tuple[Callable[..., Any], int | None]] = {
     # Adding -0.0 changes nothing, where adding 0.0 would change a -0.0.
     "randn": (lambda generator, /, *shape: _normal(generator, -0.0, 1.0, shape), None),
     "standard_normal": (lambda generator, /, size=None: _normal(generator, -0.0, 1.0, size), 0),
@@ -100,6 +122,7 @@ HOST_DRAWS: dict[str, tuple[Callable[..., NDArray[Any]], int | None]] = {
     "randint": (_randint, 2),
     "permutation": (_permutation, 0),
     "shuffle": (_shuffle, 0),
+    "choice": (_choice, 1),
 }
 
 
@@ -112,6 +135,9 @@ def _matches_numpy() -> bool:
         return False
     # The products and the sums both round, so that a fused multiply-add would show.
     calls = {"uniform": (0.3, 1.7), "normal": (0.3, 1.7), "randint": (-3, 700), "permutation": ()}
+    weights = np.arange(7) / 21
+    if not np.array_equal(_choice(ours, 7, 99, p=weights), theirs.choice(7, 99, p=weights)):
+        return False
     return all(
         HOST_DRAWS[name][0](ours, *args, LEAST_DRAW).tobytes()
         == getattr(theirs, name)(*args, LEAST_DRAW).tobytes()
