@@ -156,7 +156,10 @@ def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _choice(numpy: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
-    if "p" in kwargs and not recordings:
+    size = args[0] if args else kwargs.get("size")
+    if (
+        "p" in kwargs or (size is not None and (type(size) is not int or size >= LEAST_DRAW))
+    ) and not recordings:
         numpy = _faster("choice", numpy)
     if not (_has_rows(a) and a.ndim == 1 and a.size and len(args) < 4 and "axis" not in kwargs):
         return _draw(numpy, (a, *args), kwargs)

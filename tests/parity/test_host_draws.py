@@ -18,6 +18,8 @@ CALLS = [
     ("randint", (2, None, 3000)),
     ("randint", (-5, 1020, (50, 60))),
     ("randint", (7, 2**32 + 7, 3000)),
+    ("choice", (7, (50, 60))),
+    ("choice", (np.arange(9.0) / 7, 3000)),
     *(("permutation", (n,)) for n in (2048, 2049, 4097, 70_001)),
 ]
 

@@ -89,23 +89,28 @@ def _permutation(generator: Any, /, x: Any) -> NDArray[Any]:
     raise _Unusual
 
 
-def _choice(generator: Any, /, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
-    """With weights. Most of NumPy's time goes to checking them, by a compensated sum."""
-    if type(a) not in (int, list, range, np.ndarray):
+def _weighted(generator: Any, count: int, size: Any, p: Any) -> Any:
+    """Most of NumPy's time goes to checking the weights, by a compensated sum."""
+    if type(p) is not np.ndarray or (p.dtype, p.shape) != (float, (count,)) or not 0 < count <= _MOST_WEIGHTS:
         raise _Unusual
-    items = None if type(a) is int else np.asarray(a)
-    if not (type(p) is np.ndarray and p.dtype == float and p.ndim == 1 and 0 < p.size <= _MOST_WEIGHTS):
-        raise _Unusual
-    if p.shape != ((a,) if items is None else items.shape) or replace is not True:
-        raise _Unusual
-    if not (size is None or (type(size) is int and size > 0)) or not 0 <= p.min() <= p.max() <= 1:
+    if not (size is None or (type(size) is int and size > 0)) or not 0 <= p[p.argmin()] <= p[p.argmax()] <= 1:
         raise _Unusual
     ends = p.cumsum()
     if abs(ends[-1] - 1) > _SURELY_ONE:
         raise _Unusual
     ends /= ends[-1]
     picks = ends.searchsorted(np.random.RandomState.random_sample(generator, size), "right")
-    picks = int(picks) if size is None else picks.astype(_LONG, copy=False)
+    return int(picks) if size is None else picks.astype(_LONG, copy=False)
+
+
+def _choice(generator: Any, /, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    if type(a) not in (int, list, range, np.ndarray) or replace is not True:
+        raise _Unusual
+    items = None if type(a) is int else np.asarray(a)
+    if items is not None and items.ndim != 1:
+        raise _Unusual
+    count = a if items is None else len(items)
+    picks = _randint(generator, count, None, size) if p is None else _weighted(generator, count, size, p)
     return picks if items is None else items[picks]
 
 
