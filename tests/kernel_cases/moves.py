@@ -40,7 +40,7 @@ leaky = gt.ElementwiseKernel("x, slope", "x > 0 ? x : slope * x")
 case("probe", probe, reference=lambda: np.array([42], np.int32), both="probe")
 case("unaligned", in_place, of("f4", 1031), of("f4", 1031, seed=1), both="map")
 case("strided", into_columns, of("c8", 7, 38), whole("c8", 37), both="map")
-case("by rows", lambda a: a[1:, 2:] - a[:-1, :-2], of("f8", 4, 39), cpu="map BY_ROWS=1")
+case("by rows", lambda a: a[1:, 2:] - a[:-1, :-2], of("f8", 4, 71), cpu="map BY_ROWS=1")
 case(
     "joined",
     lambda a, b: np.hstack([a, b[:, ::2], a[:, :1] * 2]) + 1,

@@ -20,7 +20,8 @@ _GPU_GROUP_SIZE = 256
 _CPU_WIDTH = 16
 # Elements for each CPU work-item: long enough to repay its dispatch, short enough to share out.
 _CPU_RUN = 1 << 14
-# A row's last vector is seldom full, so rows are walked one by one only if they have this many.
+# A row's last vector is seldom full, so rows are walked one by one only if they have this many. Where the
+# target has no gaps, a flat walk has fewer such vectors, and a row must have twice as many.
 _LEAST_ROW = 4
 
 
@@ -37,7 +38,8 @@ def _rows_and_columns(structure: Structure, targets: Targets, axes: tuple[int, .
     for split in range(len(axes) - 1, 0, -1):
         outer, inner = axes[split - 1], axes[split]
         if any(each.strides[outer] != each.strides[inner] * shape[inner] for each in layouts):
-            is_long = math.prod(shape[axis] for axis in axes[split:]) >= _LEAST_ROW * width
+            least = _LEAST_ROW * width * (2 if targets[0][1].dense else 1)
+            is_long = math.prod(shape[axis] for axis in axes[split:]) >= least
             return (axes[:split], axes[split:]) if is_long else (axes,)
     return (axes,)
 
