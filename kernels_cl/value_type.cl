@@ -193,7 +193,7 @@ INLINE void F(scatter)(__global STORED *p, T_INDEX at, T v, idx_t count) {
 INLINE T F(load_clamped)(__global const STORED *p, idx_t at, idx_t first, idx_t last) {
     if (at >= first && at + (WIDTH - 1) <= last) return F(load)(p + at);
     if (at + WIDTH <= first || at > last) return F(splat)((T1)0);
-    return F(gather)(p, clamp(at + T_LANES, first, last));
+    return F(gather)(p, clamp(at + T_LANES, (T_INDEX)first, (T_INDEX)last));
 }
 
 #undef LOADED

@@ -164,17 +164,17 @@ def _reader_parts(
     parameters += [("idx_t", each) for each in addressing.parameters]
     walked = {step[2]: (n, step) for n, step in numbered if step[0] in _WALKED}
 
-    def limits(bounds: list[int]) -> str:
-        return ", ".join(f"(idx_t){name}_scalar{steps[each][2]}" for each in bounds)
+    def limits(bounds: list[int], width: int = 1) -> str:
+        return ", ".join(f"(idx{width}_t)(idx_t){name}_scalar{steps[each][2]}" for each in bounds)
 
-    def clamped(address: str, bounds: list[int]) -> str:
-        return f"clamp({address}, {limits(bounds)})" if bounds else address
+    def clamped(address: str, bounds: list[int], width: int = 1) -> str:
+        return f"clamp({address}, {limits(bounds, width)})" if bounds else address
 
     def lanes(leaf: int, addresses: str) -> str:
         n, (kind, dtype, _, *bounds) = walked[leaf]
         if kind == kinds.POSITION:
             return f"leaves.t{n} = convert_long{width if width > 1 else ''}({addresses});"
-        addresses = clamped(addresses, bounds)
+        addresses = clamped(addresses, bounds, width)
         return f"leaves.t{n} = {type_name(dtype, width)}_gather({name}_data{leaf}, {addresses});"
 
     def run(leaf: int, address: str, step: str) -> str:
