@@ -4,6 +4,7 @@ Everything above the back end is real: values are pending, fused and moved as on
 driver, since new memory holds rubbish, and a formula that could race with its own target is an error.
 """
 
+import math
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,7 @@ from gputensor.backends.base import Backend
 from gputensor.backends.interpreter import compute, results
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DOUBLES
-from gputensor.engine.formula import GATHER, LOAD, Formula, step_dtype
+from gputensor.engine.formula import GATHER, LOAD, REDUCE, Formula, step_dtype
 from gputensor.engine.overlap import coincide, overlaps
 from gputensor.engine.storage import View, adopt, host_storage
 
@@ -70,8 +71,15 @@ class Interpreter(Backend):
         if not self.has_float64:
             _mapped(_check_single, (formula, targets))
         _check_races(formula, targets)
+        self._check_rows(formula.structure)
         compute(formula, targets)
         self.launches += 1
+
+    def _check_rows(self, structure):
+        """A reduction shares a kernel with its users only if `fuses_rows` allows that."""
+        if any(step[0] == REDUCE and n not in structure.results for n, step in enumerate(structure.steps)):
+            length = math.prod(structure.shape[-structure.row_rank :])
+            assert self.fuses_rows(None, length, None, None)
 
     def check_size(self, nbytes):
         assert nbytes < self.max_elements

@@ -214,7 +214,9 @@ class Program:
         value = self.value((len(index[0]), *shape[1:]), dtype)
         if how == 1 or not self.adds_exactly(dtype):
             return each(assign, pair, index, value)
-        whole = each(lambda a: np.broadcast_to(a.astype(dtype), (len(index[0]), *shape[1:])), value)
+        whole = each(
+            lambda a, to: np.broadcast_to(a.astype(to.dtype), (len(index[0]), *shape[1:])), value, pair
+        )
         return each(np.add.at, pair, index, whole)
 
     def swap(self):

@@ -8,6 +8,8 @@ from typing import Any
 
 #: The entries in a cache of what follows from shapes and dtypes: far more than any loop body has.
 CACHE_SIZE = 4096
+#: NumPy's own limit on axes.
+MAX_DIMS = 64
 
 _SIZE = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:e\d{1,2})?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 

@@ -301,7 +301,7 @@ cdef object call_entry(Entry entry, tuple args, dict kwargs, bint as_method):
     elif as_method or (
         entry.forwards and 0 < len(args) <= 2 and is_ours(args[0]) and has_usual_names(kwargs)
     ) or (
-        entry.key is CLIP and len(args) == 3 and is_ours(args[0]) and not kwargs
+        entry.key is CLIP and len(args) == 3 and is_ours(args[0]) and not kwargs and are_ordinary(args)
     ):
         on_host = entry.method
     return inherited_from(dispatch(entry, on_host, entry.key, entry.name, (), args, kwargs), args, kwargs)

@@ -175,7 +175,7 @@ cdef list attempt(list outputs):
         first.set_computed()
         return blockers
     if node.kind == REDUCTION:
-        formula = fuse_reductions(backend, outputs, is_fusable(backend, node), blockers)
+        formula = fuse_reductions(backend, outputs, node.is_fusable, blockers)
     else:
         if node.kind == LOOP and len(outputs) == 1 and not recordings:
             donor = find_donor(first)

@@ -340,7 +340,9 @@ cdef class Fusion:
     cdef tuple absorb_rows(self, View view, Node node):
         cdef View source = node.inputs[0]
         cdef Py_ssize_t length = source.layout.size // node.layout.size
-        cdef int rank = repeating_rank(view.layout, node.layout.size, length) if self.reductions_left else 0
+        if not (node.is_fusable and self.reductions_left):
+            return None
+        cdef int rank = repeating_rank(view.layout, node.layout.size, length)
         if not rank or (self.row_rank and trailing_size(self.shape, self.row_rank) != length):
             return None
         cdef Layout aligned = regrouped(source.layout, self.shape.ndim, self.shape.lengths)

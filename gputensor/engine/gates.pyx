@@ -248,7 +248,7 @@ cdef object by_short_way(object function, object first, object last, Py_ssize_t 
 cdef Entry sure_entry(object function, PyObject **values, Py_ssize_t count, PyObject *names):
     """A function's entry, if NumPy's search of these arguments could find nobody else to override it."""
     cdef Py_ssize_t place
-    if not is_ours(<object>values[0]):
+    if not (is_ours(<object>values[0]) and (<Handle>values[0]).arrangement.ndim):  # which it may iterate
         return None
     for place in range(1, count + (0 if names == NULL else len(<tuple>names))):
         if not (is_inert(<object>values[place]) or is_ours(<object>values[place])):

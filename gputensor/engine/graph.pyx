@@ -356,7 +356,9 @@ def reduce(reduction, View view not None, tuple axes not None, divisor=None):
             inputs = (source,) if divisor is None else (source, divisor)
             storage = pend(REDUCTION, reduction, inputs, stored, reduction.dtype, backend)
             # Waiting would only keep its input alive, unless its user or a sibling could join its kernel.
-            if storage.state == PENDING and not is_fusable(backend, storage.node):
+            if storage.state == PENDING:
+                storage.node.is_fusable = is_fusable(backend, storage.node)
+            if storage.state == PENDING and not storage.node.is_fusable:
                 if not waits_for_siblings(storage):
                     compute(storage)
             else:

@@ -255,6 +255,14 @@ cdef inline bint is_short_list(object item) except -1:
     return True
 
 
+cdef inline bint is_plain_slice(slice item) except -1:
+    """Whether reading it cannot raise. NumPy reports a bad index of another kind first."""
+    for bound in (item.start, item.stop, item.step):
+        if bound is not None and type(bound) is not int:
+            return False
+    return item.step != 0
+
+
 cdef double most_selected(Layout layout, tuple items) except -2:
     """No fewer than the elements that an index selects, or that its masks have. -1 for an unusual one."""
     cdef double kept = 1, picked = 1, size
@@ -264,7 +272,7 @@ cdef double most_selected(Layout layout, tuple items) except -2:
     shape = None
     for item in items:
         used = 1
-        if type(item) is slice and knows_axes and len(items) <= layout.ndim > axis:
+        if type(item) is slice and knows_axes and axis < layout.ndim and is_plain_slice(item):
             PySlice_Unpack(item, &start, &stop, &step)
             kept *= PySlice_AdjustIndices(layout.lengths[axis], &start, &stop, step)
         elif isinstance(item, Handle) or cnp.PyArray_CheckExact(item) or is_short_list(item):

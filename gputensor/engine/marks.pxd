@@ -5,6 +5,8 @@ cdef enum:
     # What some operands have among them: a set of these.
     MARKED = 1
     UNMARKED = 2
+    # We make no draw of fewer values than this sooner than NumPy does.
+    LEAST_OWN_DRAW = 2048
 
 
 cdef int marks_in(object value, int depth) except -1

@@ -37,9 +37,10 @@ cdef enum:
     # For `size_place`: the function is only ever NumPy's, or all of its arguments are the size.
     NO_PLACE = -2
     EVERY_PLACE = -1
-    # We make no draw of fewer values than this sooner than NumPy does.
-    LEAST_OWN_DRAW = 2048
+    # A longer list is taken for items to draw from, and not for a shape.
+    LONGEST_SHAPE = 4
 
+LEAST_DRAW = LEAST_OWN_DRAW
 # Given no arguments, each of these only calls the other.
 cdef dict FORWARDED = {
     "numpy.random:rand": "numpy.random:random_sample", "numpy.random:randn": "numpy.random:standard_normal"
@@ -152,13 +153,15 @@ cdef bint asks_for_many(tuple args, dict kwargs, int place) except -1:
     size = args if place == EVERY_PLACE else args[place] if len(args) > place else None
     if size is None and kwargs:
         size = kwargs.get("size")
-    if size is None:
+    if size is None or (type(size) is list and len(size) > LONGEST_SHAPE):
         return False
     for length in size if type(size) is tuple or type(size) is list else (size,):
         if not (type(length) is int or isinstance(length, cnp.integer)) or not 0 < length < 1 << 62:
             return False
         count *= <double>length
-    return count > 1 and count >= min(settings.min_device_size, <Py_ssize_t>LEAST_OWN_DRAW)
+    if count >= LEAST_OWN_DRAW and not (kwargs and "dtype" in kwargs):
+        return True
+    return count > 1 and count >= settings.min_device_size
 
 
 @cython.final

@@ -15,7 +15,7 @@ So `concatenate` and `pad`, which write pieces to a new array, fuse into what re
 
 cimport cython
 
-from gputensor.engine.dtypes cimport DTYPES, INT64
+from gputensor.engine.dtypes cimport DTYPES, INT64, ITEM_SIZES, code_of
 from gputensor.engine.evaluate cimport whole
 from gputensor.engine.formula cimport NARROW
 from gputensor.engine.fuse cimport seen_through
@@ -69,6 +69,8 @@ cdef enum:
     LEAST_SHARE = 8
     # For the same reason, a large array is joined lazily from no more pieces than this.
     FEW_PIECES = 2
+    # And those tests would cost more than the pass that they save, if its rows were shorter than this.
+    LEAST_ROW = 128
     # The arrays that count as large: on a CPU, and where memory is far faster than a launch.
     LARGE_ON_CPU = 1 << 15
     LARGE_ON_GPU = 1 << 20
@@ -76,6 +78,17 @@ cdef enum:
 
 cdef inline bint is_large(Py_ssize_t size, Backend backend) noexcept:
     return size > (LARGE_ON_CPU if backend.works_in_place else LARGE_ON_GPU)
+
+
+cdef bint tests_are_cheap(Layout shape, const Py_ssize_t *lengths, int code, Backend backend) noexcept:
+    """Whether a box of these lengths may be a patch, given the size of its elements and of its rows."""
+    cdef int axis
+    if not is_large(shape.size, backend):
+        return True
+    for axis in range(shape.ndim):
+        if lengths[axis] < shape.lengths[axis] and shape.lengths[axis] * shape.steps[axis] < LEAST_ROW:
+            return False
+    return ITEM_SIZES[code] >= 4
 
 
 cdef inline bint is_plain_operation(TensorStorage storage) except -1:
@@ -215,7 +228,7 @@ cdef class Box:
         cdef View view, wide = None
         for key, (view, parts) in found.items():
             if view.storage is target:
-                wide = whole(old)
+                wide = new_view(old, old.dtype, old.code, self.shape, 0)
             elif parts is None:
                 wide = self.widened(view)
             elif view.storage.state == PENDING:
@@ -294,6 +307,8 @@ cdef Box box_to_patch(View target):
     cdef Box box = Box.__new__(Box)
     if patches >= MAX_PATCHES or storage.size >= NARROW // 4 or not box.find(target):
         return None
+    if not tests_are_cheap(box.shape, box.lengths, storage.code, storage.backend):
+        return None
     if patches or is_blank(storage.node) or LEAST_SHARE * target.layout.size >= storage.size:
         return box
     return None if is_large(storage.size, storage.backend) else box
@@ -342,13 +357,16 @@ cdef bint rewrites(Backend backend, View target, object value) except -1:
     return True
 
 
-cdef bint would_be_patch(View piece, int *order) except -1:
-    if piece.storage.tape is not None:
+cdef bint would_be_patch(View piece, Layout shape, int *order, int code, Backend backend) except -1:
+    """`shape` is the array's, as it is stored, and `order` that of its axes, or NULL."""
+    if piece.layout.ndim != shape.ndim or piece.storage.tape is not None:
+        return False
+    if order != NULL:
+        piece = moved(piece, permuted(piece.layout, order), piece.offset)
+    if not tests_are_cheap(shape, piece.layout.lengths, code, backend):
         return False
     if piece.storage.backend is None:
         return piece.layout.size <= 1  # which is written as a scalar
-    if order != NULL:
-        piece = moved(piece, permuted(piece.layout, order), piece.offset)
     return trace_value(piece, None) is not None
 
 
@@ -363,6 +381,7 @@ def canvas(shape, dtype, order, pieces):
     cdef Layout layout = as_shape_layout(shape), stored = layout
     cdef View piece
     cdef tuple views = tuple(pieces)
+    cdef int code = code_of(cast_loop(dtype).dtype)  # which raises for a dtype that we lack
     if order is not None:
         read_order(order, layout.ndim, axes)
         layout = gapless(layout.ndim, layout.lengths, axes)
@@ -371,8 +390,11 @@ def canvas(shape, dtype, order, pieces):
     cdef Backend backend = choose(views, layout.size, host_device, loop, None)
     cdef bint is_lazy = len(views) <= (FEW_PIECES if is_large(layout.size, backend) else MAX_PATCHES)
     is_lazy = is_lazy and backend.device is not host_device and not recordings
-    for piece in views:
-        is_lazy = is_lazy and would_be_patch(<View?>piece, axes if order is not None else NULL)
+    # If no reader takes it in, a CPU keeps up with plain copies only on elements of this size.
+    if backend.works_in_place and is_large(layout.size, backend) and dtype.itemsize < 8:
+        is_lazy = False
+    for piece in views if is_lazy else ():
+        is_lazy &= would_be_patch(<View?>piece, stored, NULL if order is None else axes, code, backend)
     if not (is_lazy and layout.size):
         return allocated(layout, dtype, backend, home_among(views, host_device))
     cdef TensorStorage storage = pend(LOOP, loop, (dtype.type(0),), stored, dtype, backend)

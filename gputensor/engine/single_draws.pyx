@@ -3,7 +3,7 @@
 cimport cython
 
 from gputensor.engine.boundary cimport tag_of
-from gputensor.engine.marks cimport lifted
+from gputensor.engine.marks cimport LEAST_OWN_DRAW, lifted
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport recordings
 
@@ -21,10 +21,6 @@ cdef extern from "Python.h":
     void *PyEval_GetFrame()
     void *PyEval_GetGlobals()
     object CURRENT_CODE()
-
-
-# From this many on, `method` may have a faster way.
-cdef Py_ssize_t MOST_VALUES = 2048
 
 
 cdef double count_asked(object size) except -2:
@@ -76,7 +72,7 @@ cdef class DrawingMethod:
                 return self.method(*args, **kwargs)
         if self.is_drop_in and not (recordings or settings.requires_grad):
             count = count_asked(sizes[0] if len(sizes) == 1 else sizes)
-            if 0 <= count < min(settings.medium_size, MOST_VALUES) and is_called_by_user():
+            if 0 <= count < LEAST_OWN_DRAW and count < settings.medium_size and is_called_by_user():
                 result = self.numpy(*args, **kwargs)
                 return lifted(result, 0)
         return self.method(*args, **kwargs)

@@ -73,6 +73,7 @@ cdef class Node:
     cdef readonly tuple inputs
     cdef readonly Layout layout
     cdef int weight, uses
+    cdef bint is_fusable
     cdef unsigned long long epoch
 
 

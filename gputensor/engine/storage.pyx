@@ -263,8 +263,9 @@ cdef class Node:
     in that run, which may overhang it. See `rewrites`.
 
     `weight` is an upper bound on the pending operations that it takes in, and `uses` counts the kernels that
-    have worked it out without storing it. A write computes only the readers that are held, so a value that
-    is not yet held notes in `epoch` when its oldest such part was recorded: see `evaluate.claim`.
+    have worked it out without storing it. A reduction `is_fusable` if its kernel can hold its users. A write
+    computes only the readers that are held, so a value that is not yet held notes in `epoch` when its oldest
+    such part was recorded: see `evaluate.claim`.
     """
 
     @property

@@ -16,12 +16,12 @@ from gputensor.dispatch.results import check_writeable
 from gputensor.engine import hosted, recording
 from gputensor.engine.boundary import find_tag
 from gputensor.engine.calls import is_left_to_numpy
-from gputensor.engine.marks import as_drop_in
+from gputensor.engine.marks import LEAST_DRAW, as_drop_in
 from gputensor.engine.recording import recordings
 from gputensor.engine.route import is_small
 from gputensor.engine.single_draws import DrawingMethod
 from gputensor.functions.creation.destination import adopt_new
-from gputensor.functions.random.host_draws import HOST_DRAWS, LEAST_DRAW, draw_on_host
+from gputensor.functions.random.host_draws import HOST_DRAWS, draw_on_host
 from gputensor.functions.random.numpy_draws import DRAWS, draw_in_kernels, may_be_large
 from gputensor.namespace import wrapping
 from gputensor.namespace.wrapping import StandIn, lowered, named_after
@@ -184,7 +184,7 @@ def legacy_functions() -> dict[str, Callable[..., Any]]:
 
 def size_place(name: str) -> int | None:
     """Where one of those takes its size, if we draw it ourselves. -1 means that all its arguments do."""
-    if (draw := HOST_DRAWS.get(_ALIASES.get(name, name))) is None:
+    if name == "shuffle" or (draw := HOST_DRAWS.get(_ALIASES.get(name, name))) is None:
         return None
     return -1 if draw[1] is None else draw[1]
 

@@ -104,6 +104,17 @@ def test_reductions_of_one_array_share_a_read_and_change_no_bit(cl_device, axis)
     assert_equal(together, [each.download()[()] for each in apart])
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((600, 600), None), ((600, 600), 0), ((1 << 17, 4), 1), ((3, 1 << 17), 1)]
+)
+def test_a_waiting_reduction_is_computed_before_what_broadcasts_it_back(cl_device, shape, axis):
+    def rescaled(x):
+        least, most = x.min(axis, keepdims=True), x.max(axis, keepdims=True)
+        return (x - least) * most
+
+    assert_same_as_numpy(rescaled, sample(shape))
+
+
 def test_a_waiting_reduction_sees_the_values_from_before_a_write(cl_device):
     a = sample(1 << 18)
     x = gt.asarray(a)

@@ -102,3 +102,21 @@ def test_a_loop_over_rows_settles_on_one_kernel(cl_device):
             out[i] = x[i] * 2
     assert profile.compiles == 0
     assert_equal(out, a * 2)
+
+
+@pytest.mark.parametrize("function", [lambda x: np.pad(x, 1, "edge"), lambda x: np.roll(x, 1, 0)])
+def test_a_window_of_a_pending_array_is_all_that_is_computed(cl_device, function):
+    u = sample(3000)
+    x, pool = gt.asarray(u), gt.memory_pool()
+    pool.reset_peak()
+    before = pool.used
+    assert_equal(function((x[:, None] * x)[:20, :30]), function(u[:20, None] * u[:30]))
+    assert pool.peak - before < 1 << 20
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((1500, 1000), np.uint8), ((1 << 19, 3), np.float64)])
+def test_large_arrays_of_small_elements_or_short_rows_are_joined_by_copies(native, shape, dtype):
+    x = gt.asarray(sample(shape, dtype))
+    with gt.profile() as profile:
+        np.hstack([x, x])
+    assert profile.launches == 2

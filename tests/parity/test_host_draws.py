@@ -5,7 +5,8 @@ import pytest
 
 import gputensor as gt
 import gputensor.numpy as drop_in
-from gputensor.functions.random.host_draws import LEAST_DRAW, draw_on_host
+from gputensor.engine.marks import LEAST_DRAW
+from gputensor.functions.random.host_draws import draw_on_host
 
 CALLS = [
     ("rand", (3, 1001)),

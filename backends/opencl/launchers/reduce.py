@@ -132,7 +132,7 @@ def _rows(
         parts += _reducer(reductions, 1 if backend.traits.gpu_shaped else geometry.width)
         parts += (scoped(read("reduce/row_team.cl"), _defines(reductions, 1)),)
         parts += (scoped(read("reduce/row_pass.cl"), _defines(reductions, geometry.width) | own),)
-    summary_bytes = max(_summary_bytes(results), SUMMARY_BYTES)
+    summary_bytes = SUMMARY_BYTES if per_element else _summary_bytes(results)
     defines: dict[str, object] = {
         "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
         "PER_ELEMENT": per_element,

@@ -9,6 +9,7 @@ from gputensor.core.device import BEST
 from gputensor.core.dtypes import BOOL, SUPPORTED, DType, is_supported, named_dtype
 from gputensor.core.errors import NoGradient
 from gputensor.core.ops import WHERE
+from gputensor.core.sizes import MAX_DIMS
 from gputensor.dispatch import array_likes, float_errors
 from gputensor.dispatch.fallback import fall_back
 from gputensor.dispatch.operands import (
@@ -34,8 +35,6 @@ from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import as_shape, fortran_order, is_fortran, order_letter, storage_order
 from gputensor.tensor.scalars import in_numpy
 
-# NumPy's own limit. It also ends the search in a list that holds itself.
-_MAX_DIMS = 64
 # NumPy's signature gives `ndmax` the default 0, yet passing 0 asks for no axes. This zero can be told apart.
 _NO_LIMIT: int = type("_Default", (int,), {})(0)
 
@@ -75,7 +74,7 @@ def _from_tensor(a: TensorBuffer, dtype: DType, copy: bool | None, order: Any, t
 
 
 def _first_item(value: Any) -> Any:
-    for _ in range(_MAX_DIMS):
+    for _ in range(MAX_DIMS):  # a bound, since a list may hold itself
         if not (isinstance(value, (list, tuple)) and value):
             break
         value = value[0]

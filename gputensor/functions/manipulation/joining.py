@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gputensor.autograd.rules import is_tracked, partials
 from gputensor.core.dtypes import INT64, DType
 from gputensor.core.operation import Op, loop_of
+from gputensor.core.sizes import MAX_DIMS
 from gputensor.dispatch.operands import (
     ArrayLike,
     Out,
@@ -221,7 +222,8 @@ def stack(
     if len({tensor.shape for tensor in tensors}) != 1:
         raise ValueError("all input arrays must have the same shape" if tensors else "need an array to stack")
     axis = normalize_axis_index(axis, tensors[0].ndim + 1)
-    tensors[0][None]  # which raises if there is no room for another axis
+    if tensors[0].ndim >= MAX_DIMS:
+        raise IndexError(f"number of dimensions must be within [0, {MAX_DIMS}]")
     return join([_with_axis(tensor._view, axis) for tensor in tensors], axis, out, dtype, casting)
 
 

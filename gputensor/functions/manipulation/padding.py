@@ -171,7 +171,8 @@ def _is_better_gathered(
     if mode not in _IMAGES or options.get("reflect_type") == "odd" or is_tracked(view):
         return False
     has_one_image = mode == "edge" or all(max(pair) < n for pair, n in zip(widths, view.shape, strict=True))
-    return has_one_image and view.size < math.prod(shape) <= _GATHER_ALL
+    # A gather would have all of a pending storage computed.
+    return has_one_image and view.storage.size <= view.size < math.prod(shape) <= _GATHER_ALL
 
 
 def _gathered(

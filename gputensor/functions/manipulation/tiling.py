@@ -122,6 +122,8 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> TensorBuffer:
 
 @differentiable("roll")
 def _rolled(a: TensorBuffer, shifts: list[int]) -> TensorBuffer:
+    if a._view.storage.node is not None and 2 * a.size < a._view.storage.size:
+        a = own(graph.copy(a._view))  # or the gather would have all of the storage computed
     order = a._view.layout.order or tuple(range(a.ndim))
     stored = a._view.transpose(order)
     distances, bias = weighted_index(stored.shape, stored.layout.strides, a)

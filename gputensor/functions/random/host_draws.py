@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.engine.marks import LEAST_DRAW
 from gputensor.engine.twister import Stream
 
-#: Fewer values than this do not repay the Python here.
-LEAST_DRAW = 1 << 11
 _INTEGERS = (int, np.int64)
 _REALS = (*_INTEGERS, float, np.float64)
 _LONG = np.dtype("long")
