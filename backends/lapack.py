@@ -119,10 +119,13 @@ def qr(a: Matrix, *results: Matrix) -> None:
     _copy_lower(results[-1].T, packed[: len(results[-1])].T)
     if len(results) == 1:
         return
-    width = results[0].shape[1]
-    q = np.eye(m, width, dtype=packed.dtype, order="F")
+    # In column order, the memory of Q holds its transpose. So Q^H is made there, and then conjugated.
+    q = _working(results[0])
+    q[...] = 0
+    np.fill_diagonal(q, 1)
+    width = q.shape[1]
     for at in reversed(range(0, k, block)):  # from the last, so that each meets only a corner of the identity
-        sides = m - at, width - at, min(block, k - at)
-        operands = packed[at:, at:], m, triangles[:, at:], block, q[at:, at:], m
-        _call("larfb", "L", "N", "F", "C", *sides, *operands, spare, width, reports=False)
-    _copy(results[0], q)
+        sides = width - at, m - at, min(block, k - at)
+        operands = packed[at:, at:], m, triangles[:, at:], block, q[at:, at:], width
+        _call("larfb", "R", "C", "F", "C", *sides, *operands, spare, width, reports=False)
+    results[0][...] = np.conjugate(q, out=q) if q.dtype.kind == "c" else q
