@@ -13,6 +13,7 @@ from support import assert_equal, kernels_run, make_device, put, sample
 
 import gputensor as gt
 import gputensor.numpy as drop_in
+from gputensor.engine import route
 from gputensor.scipy import linalg
 
 
@@ -101,12 +102,43 @@ def test_values_and_dtypes_are_scipys(host, name, dtype):
         lambda a: linalg.lu_factor(a[:2]),
         lambda a: linalg.eigh(a, subset_by_value=[0, 9]),
         lambda a: linalg.lstsq(a[None], a[0]),
+        lambda a: linalg.lstsq(a, a[0], 0.9, lapack_driver="gelsy"),
         linalg.sqrtm,
     ],
 )
 def test_what_has_no_gradient_raises(host, call):
     with pytest.raises(gt.GradientError, match=r"scipy\.linalg"):
         call(gt.asarray(sample((3, 3), "f8"), requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: linalg.det(a[..., None, None]),
+        lambda a: linalg.solve(a[0, 0], a[1]),
+        lambda a: linalg.solve(a[:1, :1], a),
+        lambda a: np.diagonal(linalg.inv(a, assume_a="diagonal")),
+        lambda a: linalg.lstsq(a[:, [0, 1, 1]], a[0], 1e-9, lapack_driver="gelsy")[0],
+    ],
+)
+def test_gradients_of_scipys_special_cases(host, call):
+    assert_gradients(call, sample((3, 3), "f8"))
+
+
+@pytest.mark.parametrize("ord", [None, 1, 2, np.inf])
+def test_a_norm_is_pythons_float_where_scipys_is(native, ord):
+    a = sample((6, 4), "f4")
+    for each in (a, a.T, a[::2], a[:1], a[0]):
+        got, want = linalg.norm(put(each), ord), scipy.linalg.norm(each, ord)
+        assert (type(got) is float) == (type(want) is float) and float(got) == pytest.approx(want, 1e-5)
+
+
+def test_single_precision_needs_no_float64_of_the_device(monkeypatch):
+    monkeypatch.setattr(route, "has_noticed_doubles", False)
+    gt.config.fallback, device, a = "allow", make_device("no-float64-gpu"), sample((130, 3, 3), "f4")
+    for name in ("inv", "expm", "norm", "lu_factor"):
+        assert_equal(getattr(linalg, name)(put(a, device)), getattr(scipy.linalg, name)(a), 1e-5)
+    assert not route.has_noticed_doubles
 
 
 def test_the_length_of_a_huge_or_tiny_vector(native):

@@ -88,14 +88,19 @@ def _of_deficient_pinv(g: Any, a: Any, result: Any) -> Any:
     return _of_pinv(g, a, result)
 
 
+def cuts_only_rounding(s: Any, is_kept: Any) -> bool:
+    """Whether the singular values that are not kept are negligible beside those that are."""
+    least = np.min(np.where(is_kept, s, np.inf), -1, keepdims=True)
+    return bool(np.all(is_kept | (s <= np.sqrt(np.finfo(s.dtype).eps) * least)) and np.any(is_kept, -1).all())
+
+
 def pinv_of(a: Any, value: Any, s: Any, is_kept: Any) -> Any:
     """`value`, which inverts those singular values `s` of `a` that are kept, with its gradient."""
     if not is_tracked(a):
         return value
     if np.all(is_kept):
         return as_function_of(a, "pinv", _of_pinv, value)
-    least = np.min(np.where(is_kept, s, np.inf), -1, keepdims=True)
-    if np.all(is_kept | (s <= np.sqrt(np.finfo(s.dtype).eps) * least)) and np.any(is_kept, -1).all():
+    if cuts_only_rounding(s, is_kept):
         return as_function_of(a, "pinv", _of_deficient_pinv, value)
     # More than rounding errors was cut off, so this is not the pseudo-inverse of `a` itself.
     return with_gradient_of(_inverted(svd(a, full_matrices=False), is_kept), "pinv", value)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.gradient_mode import no_grad
+from gputensor.engine.hosted import replacing_arrays
 from gputensor.functions.linalg.factorising import in_lapack
 from gputensor.scipy.linalg._gradients import RULES
 from gputensor.scipy.linalg._kernels import in_kernels
@@ -18,7 +20,9 @@ def _call(name: str, theirs: Callable[..., Any], given: dict[str, Any]) -> Any:
     with no_grad():
         if (result := in_kernels(name, given)) is None:
             result = in_lapack(f"scipy.linalg.{name}", lambda lowered: theirs(**lowered), given)
-    return RULES[name](result, **given) if has_gradient else result
+    if not has_gradient:
+        return result
+    return RULES[name](replacing_arrays(result, untracked), **given)  # SciPy may return a view of an operand
 
 
 IMPLEMENTATIONS = {name: partial(_call, name) for name in RULES}

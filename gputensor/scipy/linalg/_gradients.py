@@ -61,12 +61,16 @@ def _as_assumed(a: Any, structure: str | None, lower: bool) -> Any:
 
 @_rule
 def _solve(x: Any, a: Any, b: Any, lower: bool, assume_a: Any, transposed: bool, **_: Any) -> Any:
+    if np.size(a) == 1:  # SciPy divides by it, whatever the rows of `b`
+        return _by_columns(lambda b, x: with_gradient_of(b / _matrices(a), "solve", x), np.atleast_1d(b), x)
     a = _as_assumed(a, assume_a, lower)
     return with_gradient_of(np.linalg.solve(a.mT if transposed else a, np.atleast_1d(b)), "solve", x)
 
 
 @_rule
 def _inv(inverse: Any, a: Any, assume_a: Any = None, lower: bool = False, **_: Any) -> Any:
+    if assume_a == "diagonal":  # SciPy leaves the rest as it was
+        inverse = _as_assumed(inverse, assume_a, lower)
     return as_function_of(_as_assumed(a, assume_a, lower), "inv", solvers.of_inv, inverse)
 
 
@@ -277,10 +281,14 @@ def _pinv(result: Any, a: Any, atol: Any, rtol: Any, return_rank: bool, **_: Any
 
 
 @_rule
-def _lstsq(result: Any, a: Any, b: Any, **_: Any) -> Any:
+def _lstsq(result: Any, a: Any, b: Any, lapack_driver: Any, **_: Any) -> Any:
     a, b = as_tensor(a), as_tensor(b)
     if max(a.ndim, b.ndim) > 2:
         raise NoGradient("a stack of least-squares problems")
+    if lapack_driver == "gelsy" and 0 < (rank := int(result[2])) < min(a.shape):
+        values = np.linalg.svdvals(untracked(a))
+        if not least_squares.cuts_only_rounding(values, np.arange(len(values)) < rank):
+            raise NoGradient("a solution that gelsy has cut short, by columns and not by singular values")
     return least_squares.solution_of(a, b, *result)
 
 

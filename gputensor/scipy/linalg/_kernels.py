@@ -27,9 +27,14 @@ _MAX_SQUARINGS = 10
 
 
 def _is_plain(a: Any) -> bool:
-    """Whether it is ours, in one of LAPACK's dtypes, and large enough for a device that has float64."""
+    """Whether it is ours, in one of LAPACK's dtypes, and large enough for a device."""
     is_ours = isinstance(a, TensorBuffer) and a.dtype.char in "fdFD" and a.size > 0
-    return is_ours and not runs_on_host([a._view], dtype=FLOAT64)
+    return is_ours and not runs_on_host([a._view])
+
+
+def _is_for_doubles(a: Any) -> bool:
+    """Whether it is plain, and its device has float64."""
+    return _is_plain(a) and route([a._view]).has_float64
 
 
 def _is_finite(a: Any) -> bool:
@@ -38,7 +43,7 @@ def _is_finite(a: Any) -> bool:
 
 def _is_stack(a: Any) -> bool:
     """Whether it is a big stack of small, square, finite matrices."""
-    is_big = _is_plain(a) and math.prod(a.shape[:-2]) >= _LEAST_COUNT
+    is_big = _is_for_doubles(a) and math.prod(a.shape[:-2]) >= _LEAST_COUNT
     return is_big and 1 < a.shape[-1] == a.shape[-2] <= _MAX_SIDE and _is_finite(a)
 
 
@@ -125,11 +130,16 @@ def _norm(a: Any, ord: Any, axis: Any, keepdims: bool, check_finite: bool) -> An
     if not _is_plain(a) or (check_finite and not _is_finite(a)):
         return None
     found = np.linalg.norm(a, ord, axis, keepdims)
-    if a.ndim > 1 or axis is not None or keepdims or ord not in (None, 2):
+    if axis is not None or keepdims:
+        return found
+    # Where SciPy calls BLAS or LAPACK itself, it returns Python's own float.
+    if a.ndim == 2 and ord in (1, np.inf) and a.flags.c_contiguous != a.flags.f_contiguous:
+        return float(found)
+    if a.ndim > 1 or ord not in (None, 2):
         return found
     # SciPy scales a vector, so that no square leaves the range. That matters only near its ends.
-    limits = np.finfo(a.dtype)
-    return found if math.sqrt(a.size * float(limits.tiny / limits.eps)) < float(found) < math.inf else None
+    limits, length = np.finfo(a.dtype), float(found)
+    return length if math.sqrt(a.size * float(limits.tiny / limits.eps)) < length < math.inf else None
 
 
 def _expm(A: Any) -> Any:
@@ -138,7 +148,7 @@ def _expm(A: Any) -> Any:
     The scale follows the norms of powers, which may be far below that of the matrix: Al-Mohy and Higham, "A
     new scaling and squaring algorithm for the matrix exponential" (2009).
     """
-    if not _is_plain(A) or A.ndim < 2 or A.shape[-1] != A.shape[-2]:
+    if not _is_for_doubles(A) or A.ndim < 2 or A.shape[-1] != A.shape[-2]:
         return None
     if reaches_lapack(route([A._view])) and not _is_stack(A):
         return None
