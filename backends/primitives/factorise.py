@@ -13,6 +13,7 @@ from gputensor.backends import lapack
 from gputensor.backends.base import Backend, Primitive
 from gputensor.engine import host_stacks
 from gputensor.engine.aliases import Shape
+from gputensor.engine.savings import MAX_ELIMINATED
 from gputensor.engine.storage import View
 
 Job = Literal["solve", "inv", "cholesky", "det", "slogdet", "qr", "eigh", "eigh_upper", "svd"]
@@ -27,8 +28,6 @@ FAILED = 1
 #: A kernel has met NaN, a value near the ends of the range, or slow convergence. LAPACK must do it again.
 DECLINED = 2
 
-# One work-group eliminates in a matrix of up to this many rows.
-_MAX_ELIMINATED = 64
 # One work-item holds all the factors of a matrix, and a GPU sets that memory aside for every work-item that
 # it could run at once. So there the matrix has no more rows or columns than this.
 _MAX_REFLECTED = 8
@@ -41,7 +40,7 @@ def has_kernel(job: Job, shape: Shape, max_reflected: int = _MAX_REFLECTED) -> b
     """Whether a kernel takes a stack of this shape. If not, the device must be able to run LAPACK."""
     *batch, m, n = shape
     if job not in REFLECTING:
-        return n <= _MAX_ELIMINATED
+        return n <= MAX_ELIMINATED
     return max(m, n) <= max_reflected and (
         job == "qr" or (m == n > 1 and math.prod(batch) >= _LEAST_ITERATED)
     )

@@ -79,7 +79,9 @@ def fill(write: Writer, stacks: Arrays, results: Arrays, threads: int) -> None:
     """`write(stacks, results)`, in pieces. All have the batch axes of the first stack."""
     shape = stacks[0].shape
     most = sum(each.size for each in results) // _HELD_SIZE
-    if (threads := min(threads, most)) <= 1:
+    threads = max(min(threads, most), 1)
+    # One thread gains from pieces too, since NumPy's temporaries are then only a piece's.
+    if len(shape) == 2 or (threads == 1 and min(stacks[0].size // _PIECE, most) < 2):
         return write(stacks, results)
     axis = max(range(len(shape) - 2), key=shape.__getitem__)
     length = shape[axis]
@@ -98,7 +100,7 @@ def fill(write: Writer, stacks: Arrays, results: Arrays, threads: int) -> None:
         finally:  # after an error or Ctrl-C, the other threads stop too
             pieces.clear()
 
-    with _blas_held():
+    with _blas_held() if threads > 1 else nullcontext():
         run_together([partial(copy_context().run, work) for _ in range(threads)])
 
 

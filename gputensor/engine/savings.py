@@ -6,6 +6,7 @@ savings are in nanoseconds for each element. They are rough: those of two x86-64
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 #: For a ufunc that is as cheap as an addition, and for one such as `exp`.
@@ -119,6 +120,24 @@ def _stopping_early(a: Any = None, *others: Any, **keywords: Any) -> float:
     return a.size / 1024 if is_mask else 1 << 62
 
 
+#: A kernel eliminates in a matrix of up to this many rows.
+MAX_ELIMINATED = 64
+#: With this many rows for each column, products reduce a matrix for LAPACK. With fewer, the n by n work on
+#: the host takes longer than LAPACK on the whole matrix.
+TALL_ASPECT = 10
+# From these many rows and columns, `backends.lapack` gains more on NumPy than the way through a device costs.
+_GAINING_SIDES = {"qr": 384, "cholesky": 512, "inv": 512}
+
+
+def _factorised(gaining_side: float, a: Any = None, *_: Any, **__: Any) -> float:
+    """Only LAPACK can take one matrix that is neither small nor tall, which leaves no work for a device."""
+    shape = getattr(a, "shape", ())
+    if len(shape) != 2:
+        return 1 << 62
+    side = min(shape)
+    return 0 if MAX_ELIMINATED < side < gaining_side and max(shape) < TALL_ASPECT * side else 1 << 62
+
+
 #: For a call that may be small work on a large array: that work, from the call's arguments.
 SMALL_WORK: dict[str, Callable[..., float]] = {
     "at": _picked,
@@ -131,6 +150,7 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
         _searched(x, xp, "d"), _searched(x, fp, "d"), 1 << 62 if "period" in named or rest[2:] else 0
     ),
     **dict.fromkeys(("all", "any", "argmax", "argmin"), _stopping_early),
+    **{name: partial(_factorised, _GAINING_SIDES.get(name, math.inf)) for name in FACTORISATIONS},
 }
 
 #: For each element of a mask that is used as an index. That takes two kernels, and a wait between them.

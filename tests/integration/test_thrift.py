@@ -210,6 +210,18 @@ def test_small_selections_from_a_large_array_earn_nothing(run):
     assert run(source) == ["540.0", "0", "False"]
 
 
+def test_solving_one_matrix_again_and_again_starts_no_driver(run):
+    source = """
+        from numpy.linalg import _linalg
+        _linalg._umath_linalg = type("Instant", (), {"eigvalsh_lo": lambda a, signature: a[0].copy()})
+        a = np.eye(1000)
+        for _ in range(300):
+            np.linalg.eigvalsh(a)
+        print("pyopencl" in sys.modules)
+    """
+    assert run(source) == ["False"]
+
+
 def test_stacks_of_matrices_are_shared_out_with_numpys_bits_and_no_driver(run):
     source = """
         import threading

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from interpreter import interpreter
 from numpy import linalg
-from support import assert_equal, assert_same_as_numpy, kernels_run, put, sample
+from support import assert_equal, assert_same_as_numpy, kernels_run, make_device, put, sample
 
 import gputensor as gt
 from gputensor.backends import lapack
 from gputensor.core import blas
 from gputensor.core.cores import cores_to_use
-from gputensor.engine import host_shares, host_stacks
+from gputensor.engine import host_shares, host_stacks, route, savings
 
 # Enough matrices for every kernel, and no multiple of a work-group.
 COUNT = 150
@@ -228,6 +228,31 @@ def test_large_matrices_that_fail_or_are_hard(native):
     assert_orthonormal(q)
 
 
+@pytest.mark.parametrize("name", savings.FACTORISATIONS)
+def test_one_middling_matrix_goes_straight_to_numpy(native, name):
+    gt.config.fallback, gt.config.min_device_size = "allow", 1 << 14
+    function, a = getattr(linalg, name), sample((130, 130), "f8") + 50 * np.eye(130)
+    operands = [a, a] if name == "solve" else [a]
+    profile = assert_same_as_numpy(function, *operands)
+    assert not (gt.default_device()._backend.works_in_place and kernels_run(profile))
+
+
+@pytest.mark.parametrize("variant", ["no-float64", "no-float64-gpu"])
+def test_lapack_needs_no_float64_of_the_device(variant, monkeypatch):
+    monkeypatch.setattr(route, "has_noticed_doubles", False)
+    gt.config.fallback, device = "allow", make_device(variant)
+    for function, shape in [(linalg.inv, (70, 70)), (linalg.qr, (12, 12)), (linalg.svd, (COUNT, 12, 12))]:
+        profile = assert_same_as_numpy(function, sample(shape, "f4"), device=device)
+        assert profile.fallbacks == ([] if device._backend.works_in_place else [function.__name__])
+    assert_same_as_numpy(linalg.lstsq, sample((9, 9), "f4"), sample(9, "f4"), device=device)
+    assert not route.has_noticed_doubles
+
+
+def test_a_cutoff_may_be_one_of_our_scalars(native):
+    a, b = sample((90, 3), "f8") * [1, 1, 1e-3], sample(90, "f8")
+    assert_same_as_numpy(lambda a, b: linalg.lstsq(a, b, a.max() / 100), a, b, rtol=1e-10, atol=1e-12)
+
+
 def test_a_numpy_with_another_blas(native, monkeypatch):
     monkeypatch.setattr(blas, "_symbol", lambda name: None)
     on_a_large_matrix(linalg.qr, sample((SIDE, SIDE), "f8"), 0)
@@ -298,3 +323,10 @@ def test_the_drop_ins_way_on_the_host_is_numpys_to_the_bit(two_threads, function
     assert type(got) is type(want)
     for mine, theirs in zip(*map(host_stacks.as_tuple, (got, want)), strict=True):
         np.testing.assert_array_equal(mine, theirs, strict=True)
+
+
+def test_one_thread_takes_a_long_stack_in_pieces():
+    a, sizes = sample((3000, 10, 10), "f8"), []
+    doubled = host_stacks.copying(lambda piece: sizes.append(piece.size) or piece * 2)
+    host_stacks.fill(doubled, [a], [result := np.empty_like(a)], 1)
+    assert max(sizes) <= a.size // 4 and np.array_equal(result, a * 2)

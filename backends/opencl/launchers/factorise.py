@@ -140,7 +140,7 @@ def _suits_a_cpu(job: Job, operands: Sequence[View]) -> bool:
 
 @factorise.opencl
 def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View]) -> None:
-    if backend.traits.shares_host_memory and not _suits_a_cpu(job, operands):
+    if backend.traits.shares_host_memory and not (backend.has_float64 and _suits_a_cpu(job, operands)):
         n, views = len(operands), [*operands, *results]
         return backend.run_in_place("factorise_lapack", views, lambda *x: by_lapack(job, x[:n], x[n:]))
     formulas = [Formula.of(view) for view in operands]

@@ -62,7 +62,7 @@ def reaches_lapack(backend: Backend) -> bool:
 def in_lapack(name: str, function: Callable[..., Any], *args: Any) -> Any:
     """Call a function of ndarrays that is built on LAPACK. It is a fallback if they have to be copied out."""
     views = [each._view for each in hosted.arrays_in(args) if isinstance(each, TensorBuffer)]
-    if recording.current() or not reaches_lapack(route(views, dtype=FLOAT64)):
+    if recording.current() or not reaches_lapack(route(views)):
         return fall_back(name, function, args, {})
     return hosted.run(function, args, {})
 
@@ -79,9 +79,10 @@ def factorised(job: Job, operands: Sequence[View], *wanted: tuple[Shape, DType])
 
     if not all(view.size for view in operands):
         return hosted.run(on_host, tuple(map(own, operands)), {})  # type: ignore[no-any-return]
-    results = []
-    with Work(*operands, size=max(math.prod(shape) for shape, _ in wanted), dtype=FLOAT64) as work:
-        if reaches_lapack(work.backend) or has_kernel(job, operands[0].shape):
+    results, is_for_kernel = [], has_kernel(job, operands[0].shape)
+    size = max(math.prod(shape) for shape, _ in wanted)
+    with Work(*operands, size=size, dtype=FLOAT64 if is_for_kernel else None) as work:
+        if is_for_kernel or reaches_lapack(work.backend):
             results = [work.empty(*each) for each in wanted]
             if job in CHECKED:
                 results.append(work.empty((1,), _STATUS))

@@ -16,13 +16,12 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, device_of
 from gputensor.engine.hosted import lift
 from gputensor.engine.route import runs_on_host
+from gputensor.engine.savings import TALL_ASPECT
 from gputensor.functions.creation.destination import Destination
 from gputensor.functions.linalg.factorising import result_dtype
 from gputensor.functions.random.arrays import randn
 from gputensor.tensor.buffer import TensorBuffer
 
-# With fewer rows for each column, the n by n work on the host takes longer than LAPACK on the whole matrix.
-_MIN_ASPECT = 10
 # A basis is orthonormal to about this many ulp, once the Gram matrix that gave it has this condition number.
 _MAX_CONDITION = 32
 # A pass gains seven digits of independence, so three suffice for any matrix whose rounding errors are random.
@@ -47,7 +46,7 @@ class _Reduced(NamedTuple):
 
 
 def _check_tall(columns: int, a: TensorBuffer, *others: TensorBuffer) -> None:
-    if a.ndim != 2 or not a.size or len(a) < _MIN_ASPECT * columns:
+    if a.ndim != 2 or not a.size or len(a) < TALL_ASPECT * columns:
         raise NoKernel
     if runs_on_host([each._view for each in (a, *others)], dtype=FLOAT64):
         raise NoKernel
@@ -123,7 +122,7 @@ def lstsq(a: TensorBuffer, b: TensorBuffer, rcond: float | None) -> Any:
     _check_tall(n + b.size // len(b), a, b)
     both = as_tensor(np.column_stack([as_tensor(a, dtype), as_tensor(b, dtype)]))
     rows = _reduce(both).rows
-    cutoff = _EPSILON * len(a) if rcond is None else rcond
+    cutoff = _EPSILON * len(a) if rcond is None else np.asarray(rcond)
     x, residuals, rank, values = np.linalg.lstsq(
         rows[:, :n], rows[:, n] if b.ndim == 1 else rows[:, n:], cutoff
     )
