@@ -69,11 +69,11 @@ def _singular_cofactors(a: Any) -> Any:
 @_det.gradient("a")
 def _(g: Any, a: Any, result: Any) -> Any:
     """The cofactors: the inverse times the determinant, unless that is zero or is mostly rounding error."""
-    if np.all(result != 0):
-        with suppress(LinAlgError):
-            turned = inv(a).mT
-            if not np.any(np.sum(abs(untracked(a) * untracked(turned)), axis=(-2, -1)) > _MAX_CONDITION):
-                return conj(result[..., None, None] * turned) * g[..., None, None]
+    with suppress(LinAlgError):
+        turned = inv(a).mT
+        conditions = np.sum(abs(untracked(a) * untracked(turned)), axis=(-2, -1))
+        if not np.any((result == 0) | (conditions > _MAX_CONDITION)):
+            return conj(result[..., None, None] * turned) * g[..., None, None]
     return conj(_singular_cofactors(a)) * g[..., None, None]
 
 
