@@ -31,9 +31,9 @@ DECLINED = 2
 # One work-item holds all the factors of a matrix, and a GPU sets that memory aside for every work-item that
 # it could run at once. So there the matrix has no more rows or columns than this.
 _MAX_REFLECTED = 8
-# Rounding can change the number of iterations, and with that the sign of a vector. So fewer matrices than
-# this, which someone may look at one by one, are left to LAPACK.
-_LEAST_ITERATED = 128
+# Rounding can change the number of iterations, or the sign of a pivot that should be 0, and with that the
+# sign of a vector. So fewer matrices than this, which someone may look at one by one, are left to LAPACK.
+_LEAST_REFLECTED = 128
 
 
 def has_kernel(job: Job, shape: Shape, max_reflected: int = _MAX_REFLECTED) -> bool:
@@ -41,9 +41,7 @@ def has_kernel(job: Job, shape: Shape, max_reflected: int = _MAX_REFLECTED) -> b
     *batch, m, n = shape
     if job not in REFLECTING:
         return n <= MAX_ELIMINATED
-    return max(m, n) <= max_reflected and (
-        job == "qr" or (m == n > 1 and math.prod(batch) >= _LEAST_ITERATED)
-    )
+    return max(m, n) <= max_reflected and math.prod(batch) >= _LEAST_REFLECTED and (job == "qr" or m == n > 1)
 
 
 def _eliminate(job: Job, operands: Arrays, results: Arrays) -> None:

@@ -80,8 +80,8 @@ case(
     **close,
     gpu="eliminate JOB=SLOGDET IN_SCRATCH=1",
 )
-case("qr", np.linalg.qr, of("c16", 67, 4, 3), **close, both="qr VECTORS=1")
-case("wide r", lambda a: np.linalg.qr(a, "r"), of("f4", 5, 2, 5), tolerance=1e-6, both="qr VECTORS=0")
+case("qr", np.linalg.qr, of("c16", 131, 4, 3), **close, both="qr VECTORS=1")
+case("wide r", lambda a: np.linalg.qr(a, "r"), of("f4", 131, 2, 5), tolerance=1e-6, both="qr VECTORS=0")
 
 
 def unsigned(function):

@@ -133,14 +133,14 @@ def test_the_triangle_that_is_not_read_may_hold_anything(cl_device):
 
 @pytest.mark.parametrize(("shape", "mode"), [((5, 2), "reduced"), ((5, 2), "complete"), ((1, 3), "r")])
 def test_qr_of_other_shapes(cl_device, shape, mode):
-    a = sample((3, *shape[::-1], 2), "f8").transpose(0, 3, 2, 1)
+    a = sample((COUNT // 2, *shape[::-1], 2), "f8").transpose(0, 3, 2, 1)
     assert "qr" in kernels_run(assert_same_as_numpy(lambda a: linalg.qr(a, mode), a, rtol=1e-12, atol=1e-12))
 
 
 def test_a_few_matrices_get_lapacks_own_bits(native):
     gt.config.fallback = "allow"
-    for function in (linalg.eigh, linalg.svd):
-        assert not kernels_run(assert_same_as_numpy(function, sample((9, 3, 3), "f8"))) & {"eigh", "svd"}
+    for function in (linalg.qr, linalg.eigh, linalg.svd):
+        assert function.__name__ not in kernels_run(assert_same_as_numpy(function, sample((9, 3, 3), "f8")))
 
 
 OPTIONS = [
