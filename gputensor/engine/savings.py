@@ -125,17 +125,21 @@ MAX_ELIMINATED = 64
 #: With this many rows for each column, products reduce a matrix for LAPACK. With fewer, the n by n work on
 #: the host takes longer than LAPACK on the whole matrix.
 TALL_ASPECT = 10
+# A tall matrix's products repay their waits from this many terms: its rows times the square of its columns.
+_LEAST_TALL_TERMS = 800_000
 # From these many rows and columns, `backends.lapack` gains more on NumPy than the way through a device costs.
 _GAINING_SIDES = {"qr": 384, "cholesky": 512, "inv": 512}
 
 
 def _factorised(gaining_side: float, a: Any = None, *_: Any, **__: Any) -> float:
-    """Only LAPACK can take one matrix that is neither small nor tall, which leaves no work for a device."""
+    """One matrix leaves no work for a device if LAPACK would take it whole, or if its products are few."""
     shape = getattr(a, "shape", ())
     if len(shape) != 2:
         return 1 << 62
-    side = min(shape)
-    return 0 if MAX_ELIMINATED < side < gaining_side and max(shape) < TALL_ASPECT * side else 1 << 62
+    side, length = sorted(shape)
+    if length >= TALL_ASPECT * side:
+        return 0 if length * side * side < _LEAST_TALL_TERMS else 1 << 62
+    return 0 if MAX_ELIMINATED < side < gaining_side else 1 << 62
 
 
 #: For a call that may be small work on a large array: that work, from the call's arguments.

@@ -81,3 +81,10 @@ def test_gradients(native):
     with gt.profile() as profile:
         assert_gradients(lambda a: (np.linalg.svd(a, False), np.linalg.qr(a, "r")), conditioned(1), step=1e-7)
     assert "factorise_lapack" not in kernels_run(profile)
+
+
+@pytest.mark.parametrize(("rows", "has_kernels"), [(22_000, False), (100_000, True)])
+def test_products_must_repay_their_waits(native, rows, has_kernels):
+    gt.config.min_device_size = 1 << 16
+    profile = assert_same_as_numpy(np.linalg.svdvals, sample((rows, 3), "f8"), rtol=1e-12)
+    assert bool(kernels_run(profile)) == (has_kernels or not native._backend.works_in_place)
