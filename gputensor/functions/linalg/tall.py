@@ -122,7 +122,7 @@ def lstsq(a: TensorBuffer, b: TensorBuffer, rcond: float | None) -> Any:
     _check_tall(n + b.size // len(b), a, b)
     both = as_tensor(np.column_stack([as_tensor(a, dtype), as_tensor(b, dtype)]))
     rows = _reduce(both).rows
-    cutoff = _EPSILON * len(a) if rcond is None else np.asarray(rcond)
+    cutoff: Any = _EPSILON * len(a) if rcond is None else np.asarray(rcond)
     x, residuals, rank, values = np.linalg.lstsq(
         rows[:, :n], rows[:, n] if b.ndim == 1 else rows[:, n:], cutoff
     )
