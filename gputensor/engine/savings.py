@@ -120,6 +120,7 @@ def _stopping_early(a: Any = None, *others: Any, **keywords: Any) -> float:
     return a.size / 1024 if is_mask else 1 << 62
 
 
+_ELIMINATING = ("cholesky", "det", "inv", "slogdet", "solve")
 #: A kernel eliminates in a matrix of up to this many rows.
 MAX_ELIMINATED = 64
 #: With this many rows for each column, products reduce a matrix for LAPACK. With fewer, the n by n work on
@@ -140,6 +141,11 @@ def _factorised(gaining_side: float, a: Any = None, *_: Any, **__: Any) -> float
     if length >= TALL_ASPECT * side:
         return 0 if length * side * side < _LEAST_TALL_TERMS else 1 << 62
     return 0 if MAX_ELIMINATED < side < gaining_side else 1 << 62
+
+
+def is_stack_for_lapack(name: str, shape: tuple[int, ...]) -> bool:
+    """Whether a stack's matrices are too large for a kernel to gain on, so that it earns no driver."""
+    return len(shape) > 2 and max(shape[-2:]) > (32 if name in _ELIMINATING else 16)
 
 
 #: For a call that may be small work on a large array: that work, from the call's arguments.

@@ -222,6 +222,18 @@ def test_solving_one_matrix_again_and_again_starts_no_driver(run):
     assert run(source) == ["False"]
 
 
+def test_a_stack_that_is_too_large_for_kernels_starts_no_driver(run):
+    source = """
+        from numpy.linalg import _linalg
+        _linalg._umath_linalg = type("Instant", (), {"eigvalsh_lo": lambda a, signature: a[:, 0].copy()})
+        a = np.ones((400, 50, 50))
+        for _ in range(300):
+            np.linalg.eigvalsh(a)
+        print("pyopencl" in sys.modules)
+    """
+    assert run(source) == ["False"]
+
+
 def test_stacks_of_matrices_are_shared_out_with_numpys_bits_and_no_driver(run):
     source = """
         import threading
