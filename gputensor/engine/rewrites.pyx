@@ -153,6 +153,7 @@ cdef dict trace_value(View value, View target):
 
 
 @cython.final
+@cython.internal
 @cython.no_gc
 cdef class Box:
     """A part of a pending storage that runs along the axes of its node, one step at a time."""

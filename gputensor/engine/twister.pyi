@@ -1,10 +1,10 @@
-from typing import Any, final
+from typing import Any, Self, final
 
 from numpy.typing import NDArray
 
 @final
 class Stream:
-    def __init__(self, bits: Any) -> None: ...
+    def __new__(cls, bits: Any) -> Self: ...
     @property
     def position(self) -> int: ...
     @property
