@@ -80,7 +80,7 @@ typedef CAT(IDX, 16) idx16_t;
 #define MASK(flag) (CONVERT(SIGNED, flag) != (SIGNED)0)
 // Whether an index lies in a range, as a condition for F(select).
 #define AS_INDEX(v) CAT(TO_IDX, WIDTH)(v)
-#define BETWEEN(index, start, stop) ((AS_INDEX(index) >= AS_INDEX(start)) & (AS_INDEX(index) < AS_INDEX(stop)))
+#define IS_WITHIN(index, start, stop) ((AS_INDEX(index) >= AS_INDEX(start)) & (AS_INDEX(index) < AS_INDEX(stop)))
 // Whether a comparison holds in any lane.
 #define ANY(condition) any((T_MASK)(condition) != (SIGNED)0 ? (T_MASK)-1 : (T_MASK)0)
 // sin, cos or tan of any angles. In a vector of floats that has one huge lane, PoCL 3.1 gets the small

@@ -210,7 +210,7 @@ def _within(value: Any, other: Any, *bounds: Any) -> Any:
     return np.where(inside, value, other)
 
 
-_TESTS = ("BETWEEN(c, d, e)", "BETWEEN(f, g, h)", "BETWEEN(i, j, k)")
+_TESTS = ("IS_WITHIN(c, d, e)", "IS_WITHIN(f, g, h)", "IS_WITHIN(i, j, k)")
 #: `a` within a box and `b` outside it. Up to three axes bound it, each with an index, start and stop.
 WITHIN = tuple(
     Op(f"within{rank}", _within, {ALL: f"F(select)({' & '.join(_TESTS[:rank])}, a, b)"}, costly=True)
