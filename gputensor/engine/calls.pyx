@@ -32,7 +32,7 @@ from gputensor.engine.thrift cimport (
     saving_of_product,
 )
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
-from gputensor.engine.vectorcall cimport SET_VECTORCALL, arguments_of, keywords_of
+from gputensor.engine.vectorcall cimport MARK_AS_METHOD, SET_VECTORCALL, arguments_of, keywords_of
 
 from functools import partial
 from types import MethodDescriptorType, MethodType
@@ -49,12 +49,6 @@ cnp.import_array()
 cdef extern from "numpy/arrayobject.h":
     bint PyArray_CheckAnyScalarExact(object value)
 
-
-cdef extern from "Python.h":
-    """
-    #define MARK_AS_METHOD(type) (((PyTypeObject *)(type))->tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR)
-    """
-    void MARK_AS_METHOD(void *kind)
 
 #: Keyed by a NumPy function, a generalised ufunc, an unbound ndarray method, or `operator.getitem`.
 functions = {}
@@ -426,4 +420,4 @@ cdef object call_method(Method method, PyObject **values, size_t count, PyObject
     return method.call(arguments_of(values, count), keywords_of(values, count, names))
 
 
-MARK_AS_METHOD(<void *>Method)  # so that Python calls it without binding it first
+MARK_AS_METHOD(<void *>Method)

@@ -6,6 +6,7 @@ this needs the lock.
 """
 
 from gputensor.engine.evaluate cimport compute
+from gputensor.engine.pending cimport is_among
 from gputensor.engine.storage cimport PENDING, Node, View, recordings
 
 import weakref
@@ -61,7 +62,7 @@ cdef bint waits_for_siblings(TensorStorage storage) except -1:
 cdef list with_siblings(TensorStorage storage):
     """A pending reduction, with those that are to share its kernel."""
     cdef list family = still_waiting() if waiting and not recordings else []
-    return family if any([each is storage for each in family]) else [storage]
+    return family if is_among(storage, family) else [storage]
 
 
 cdef int stop_waiting_if_orphaned() except -1:

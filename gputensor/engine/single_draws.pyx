@@ -6,6 +6,7 @@ from gputensor.engine.boundary cimport tag_of
 from gputensor.engine.marks cimport LEAST_OWN_DRAW, lifted
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport recordings
+from gputensor.engine.vectorcall cimport MARK_AS_METHOD
 
 from types import MethodType
 
@@ -14,10 +15,8 @@ from gputensor.core.origins import expects_numpy
 
 cdef extern from "Python.h":
     """
-    #define MARK_AS_METHOD(type) (((PyTypeObject *)(type))->tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR)
     #define CURRENT_CODE() ((PyObject *)PyFrame_GetCode(PyEval_GetFrame()))
     """
-    void MARK_AS_METHOD(void *kind)
     void *PyEval_GetFrame()
     void *PyEval_GetGlobals()
     object CURRENT_CODE()
@@ -81,4 +80,4 @@ cdef class DrawingMethod:
         return self.__qualname__
 
 
-MARK_AS_METHOD(<void *>DrawingMethod)  # so that Python calls it without binding it first
+MARK_AS_METHOD(<void *>DrawingMethod)

@@ -12,7 +12,10 @@ cdef extern from "Python.h":
         *(field) = (void *)(function), \
         Py_TYPE(object)->tp_vectorcall_offset = (char *)(field) - (char *)(object), \
         Py_TYPE(object)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+    // Let Python call a type's objects as methods, without binding them first.
+    #define MARK_AS_METHOD(type) (((PyTypeObject *)(type))->tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR)
     """
+    void MARK_AS_METHOD(void *kind)
     void SET_VECTORCALL(object instance, void **field, void *function)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
 

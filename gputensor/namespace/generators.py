@@ -147,7 +147,7 @@ def _shuffle(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def _permutation(numpy: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
-    if type(x) is int and not recordings:
+    if type(x) is int and x >= LEAST_DRAW and not recordings:
         return _draw(_faster("permutation", numpy), (x, *args), kwargs)
     if not _has_rows(x) or not x.size or (is_small(x.size) and not is_tracked(x)):
         return _draw(numpy, (x, *args), kwargs)

@@ -210,23 +210,19 @@ def test_small_selections_from_a_large_array_earn_nothing(run):
     assert run(source) == ["540.0", "0", "False"]
 
 
-def test_solving_one_matrix_again_and_again_starts_no_driver(run):
-    source = """
+@pytest.mark.parametrize(
+    ("array", "values"),
+    [
+        pytest.param("np.eye(1000)", "a[0]", id="one matrix"),
+        pytest.param("np.ones((400, 50, 50))", "a[:, 0]", id="a stack that is too large for kernels"),
+    ],
+)
+def test_solving_again_and_again_starts_no_driver(run, array, values):
+    source = f"""
         from numpy.linalg import _linalg
-        _linalg._umath_linalg = type("Instant", (), {"eigvalsh_lo": lambda a, signature: a[0].copy()})
-        a = np.eye(1000)
-        for _ in range(300):
-            np.linalg.eigvalsh(a)
-        print("pyopencl" in sys.modules)
-    """
-    assert run(source) == ["False"]
-
-
-def test_a_stack_that_is_too_large_for_kernels_starts_no_driver(run):
-    source = """
-        from numpy.linalg import _linalg
-        _linalg._umath_linalg = type("Instant", (), {"eigvalsh_lo": lambda a, signature: a[:, 0].copy()})
-        a = np.ones((400, 50, 50))
+        instant = lambda a, signature: {values}.copy()
+        _linalg._umath_linalg = type("Instant", (), {{"eigvalsh_lo": instant}})
+        a = {array}
         for _ in range(300):
             np.linalg.eigvalsh(a)
         print("pyopencl" in sys.modules)
