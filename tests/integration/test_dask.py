@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -94,6 +95,8 @@ def test_sizeof_is_numpys(view):
 @contextmanager
 def cluster_on_loopback(**options):
     with (
+        # A cluster sets OMP_NUM_THREADS=1 in this process too, which would keep later tests to one thread.
+        mock.patch.dict(os.environ),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
