@@ -8,7 +8,10 @@ try:
 except ImportError as _error:
     raise ImportError('gputensor.scipy needs SciPy. Install it, as with: pip install ".[scipy]"') from _error
 
-_OURS = ("linalg",)
+_OURS = (
+    "linalg",
+    "ndimage",
+)
 
 
 def __getattr__(name: str) -> _typing.Any:

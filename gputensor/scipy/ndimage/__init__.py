@@ -1,0 +1,12 @@
+"""`scipy.ndimage`. What the modules of this package implement is ours, and the rest is SciPy's own."""
+
+import typing as _typing
+
+import scipy.ndimage as _scipy
+
+from gputensor.scipy._mirroring import mirror as _mirror
+
+if _typing.TYPE_CHECKING:
+    from scipy.ndimage import *  # noqa: F403
+
+_mirror(__name__, _scipy, {})
