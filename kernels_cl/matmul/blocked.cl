@@ -31,13 +31,14 @@ INLINE void multiply(const VALUE *left, const VECTORS *right, int depth, VECTORS
 }
 
 // Each share of the inner dimension is `span` long, and has its own batches in OUT.
-KERNEL void matmul_blocked(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
+KERNEL void matmul_blocked(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
                            idx_t block_rows, idx_t block_columns) {
     VALUE left[(A_ALONG_INNER ? STRIP : ROWS) * DEPTH] __attribute__((aligned(64)));
     VECTORS right[PANELS][DEPTH + 1], totals[ROWS][PANELS];
     const idx_t down = (rows + block_rows - 1) / block_rows, across = (columns + block_columns - 1) / block_columns;
     const idx_t block = get_group_id(0), matrix = block / (down * across), batch = matrix % batches;
     const idx_t row = block / across % down * block_rows, column = block % across * block_columns;
+    if (IS_UNCHANGED(row, row + block_rows, column, column + block_columns)) return;
     const int height = min(block_rows, rows - row), panels = (min(block_columns, columns - column) + WIDTH - 1) / WIDTH;
     const idx_t begin = matrix / batches * span, end = begin + min(span, inner - begin);
 
@@ -64,7 +65,7 @@ KERNEL void matmul_blocked(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t 
             for (int p = 0; p < panels; p++) multiply(&LEFT(A_ALONG_INNER ? 0 : i, 0), right[p], depth, &totals[i][p], first > begin);
             if (first + depth == end)
                 for (int r = i; r < min(i + STRIP, height); r++)
-                    for (int p = 0; p < panels; p++) OUT_WRITE(totals[r][p], matrix, row + r, column + p * WIDTH);
+                    for (int p = 0; p < panels; p++) STORE(totals[r][p], matrix, row + r, column + p * WIDTH);
         }
     }
 }

@@ -23,7 +23,7 @@ INLINE void add_products(A_PARAMS, B_PARAMS, VECTORS sums[ROWS][COLUMNS], idx_t 
 
 // Each share of the inner dimension is `span` long, and has its own batches in OUT. A work-item takes `run`
 // consecutive patches, of `patches` in all.
-KERNEL void matmul_dots(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
+KERNEL void matmul_dots(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
                         idx_t patches, idx_t run) {
     __local VALUE shared[SHARERS > 1 ? THREADS : 1];
     const int lane = (uint)get_local_id(0) % SHARERS;
@@ -56,7 +56,7 @@ KERNEL void matmul_dots(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t row
         _Pragma("unroll 1") for (int s = 0; s < ROWS * COLUMNS; s++) totals[s] = sum_shared(totals[s], lane, shared);
 #endif
         if (lane == 0 && first < patches)
-            EACH_SUM if (row + i < rows && column + j < columns) OUT_WRITE(totals[i * COLUMNS + j], matrix, row + i, column + j);
+            EACH_SUM if (row + i < rows && column + j < columns) STORE(totals[i * COLUMNS + j], matrix, row + i, column + j);
         if ((column += COLUMNS) >= columns) column = 0, row += ROWS;
         if (row >= rows) row = 0, share += ++matrix == (share + 1) * batches;
     }

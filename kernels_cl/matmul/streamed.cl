@@ -24,7 +24,7 @@ INLINE void add_lines(A_PARAMS, B_PARAMS, VECTORS *sums, idx_t batch, idx_t colu
 }
 
 // Each share of the inner dimension is `span` long, and has its own batches in OUT.
-KERNEL void matmul_streamed(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
+KERNEL void matmul_streamed(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
                             idx_t block_columns) {
     VECTORS sums[SUMS];
     const idx_t across = (columns + block_columns - 1) / block_columns, block = get_group_id(0);
@@ -36,5 +36,5 @@ KERNEL void matmul_streamed(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t
     for (; k + LINES <= end; k += LINES) add_lines(A_ARGS, B_ARGS, sums, batch, column, panels, k, LINES);
     for (; k < end; k++) add_lines(A_ARGS, B_ARGS, sums, batch, column, panels, k, 1);
     for (idx_t r = 0; r < rows; r++)
-        for (int p = 0; p < panels; p++) OUT_WRITE(sums[p * rows + r], matrix, r, column + p * WIDTH);
+        for (int p = 0; p < panels; p++) STORE(sums[p * rows + r], matrix, r, column + p * WIDTH);
 }

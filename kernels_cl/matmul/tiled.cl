@@ -100,7 +100,7 @@ INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *lef
 // Each share of the inner dimension is `span` long, and has its own batches in OUT. A launch covers the rows
 // from `top` to `bottom`.
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1), vec_type_hint(float16)))
-void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
+void matmul_tiled(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
                   idx_t top, idx_t bottom) {
     __local VALUE left[2][DEPTH * A_PITCH] __attribute__((aligned(16)));
     __local VALUE right[2][DEPTH * B_PITCH] __attribute__((aligned(16)));
@@ -108,6 +108,7 @@ void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx
     const uint matrix = (uint)get_group_id(0) / (down * across), tile = (uint)get_group_id(0) % (down * across);
     const uint band = tile / (BAND * across) * BAND, height = min(down - band, (uint)BAND), place = tile - band * across;
     const idx_t row = top + (idx_t)(band + place % height) * ROWS, column = (idx_t)(place / height) * COLUMNS;
+    if (IS_UNCHANGED(row, row + ROWS, column, column + COLUMNS)) return;
     const idx_t batch = matrix % (uint)batches;
     idx_t k = matrix / (uint)batches * span;
     const idx_t end = k + min(span, inner - k);
@@ -137,6 +138,15 @@ void matmul_tiled(A_PARAMS, B_PARAMS, OUT_PARAMS, idx_t batches, idx_t rows, idx
     }
     multiply(sums, left[current], right[current]);
 
+#if RESULT_IS_READ
+    // No load may pass a store to the same array, so all of the loads come first.
+    UNROLL for (int i = 0; i < SUM_ROWS; i++)
+        UNROLL for (int j = 0; j < SUM_COLUMNS; j++) {
+            const idx_t r = row + (int)ROW_OF(i), c = column + (int)COLUMN_OF(j / COLUMN_RUN * COLUMN_RUN) + j % COLUMN_RUN;
+            sums[i][j] = FINISHED(sums[i][j], batch, min(r, rows - 1), min(c, columns - 1));
+        }
+    barrier(CLK_GLOBAL_MEM_FENCE);  // past the edge, work-items have read each other's elements
+#endif
     UNROLL for (int i = 0; i < SUM_ROWS; i++)
         UNROLL for (int j = 0; j < SUM_COLUMNS; j += COLUMN_RUN) {
             const idx_t r = row + (int)ROW_OF(i), c = column + (int)COLUMN_OF(j);

@@ -139,7 +139,7 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     return Tile(rows, columns, depth, own_rows, own_columns, mma)
 
 
-def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType) -> list[Stage]:
+def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType, is_triangle: bool) -> list[Stage]:
     """The launches of `tiled.cl`.
 
     Groups run in waves, and the last may leave most of the device idle. So the rows that it would take
@@ -151,7 +151,9 @@ def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType) -> list[Stag
     )
     wave, inner, least = traits.compute_units * resident, sizes.inner, 8 * shape.depth
     tiles, across = count(sizes, shape.rows, shape.columns), ceil_div(sizes.columns, shape.columns)
-    if resident == _MOST_RESIDENT:  # bound by memory, which a partial wave can keep busy
+    # Thin tiles are bound by memory, which a partial wave can keep busy. A triangle's groups make no waves,
+    # since half of them end at once.
+    if resident == _MOST_RESIDENT or is_triangle:
         return [Stage(0, sizes.rows, span(traits, inner, tiles, least, resident))]
 
     def shared(tiles: int) -> tuple[int, int]:
