@@ -15,7 +15,7 @@ COPY_SOURCES = mkdir -p $(1) && find $(1) -mindepth 1 -maxdepth 1 ! -name build 
 	tar -c --exclude '*.so' --exclude __pycache__ Makefile *.md *.in *.py *.toml *.yml \
 		gputensor backends kernels_cl tests docs benchmarks examples | tar -x -C $(1)
 
-.PHONY: demo engine test test-sanitized lint docs soak sweep reference test-pocl test-oclgrind test-variants test-floors test-large test-load test-thorough docstring-examples numpy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo engine test test-sanitized lint docs soak sweep reference test-pocl test-oclgrind test-variants test-floors test-large test-load test-thorough docstring-examples numpy-suite scipy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(VENV)/.examples: EXTRAS := cpu,examples
 $(READY): EXTRAS := cpu,examples,test
@@ -145,6 +145,10 @@ docstring-examples: $(READY)
 # NumPy's own tests of its public behaviour, from the installed wheel, under the runner.
 numpy-suite: engine
 	$(BIN)/python tests/numpy_suite/run.py $(ARGS)
+
+# SciPy's own tests of what gputensor.scipy has, from the installed wheel, with every size on the device.
+scipy-suite: engine
+	$(BIN)/python tests/scipy_suite/run.py $(ARGS)
 
 # The Array API standard's own tests, from your checkout of data-apis/array-api-tests with its submodule.
 # Every size runs as a kernel. MODULE=numpy gives the baseline. CI=1 stops Hypothesis from timing compiles.

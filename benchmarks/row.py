@@ -1,5 +1,6 @@
 """What a benchmark row is, and the data that rows run on."""
 
+import importlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -49,3 +50,24 @@ def normal(shape: int | tuple[int, ...], dtype: Any = "float32", skip: int = 0) 
 def side(n: int, rank: int = 2) -> int:
     """The side of a square or cube of about `n` elements, as a multiple of 64."""
     return max(round(n ** (1 / rank) / 64), 1) * 64
+
+
+class _Modules:
+    """A package whose modules are imported as they are named."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, importlib.import_module(f"{self._name}.{name}"))
+        return vars(self)[name]
+
+
+@cache
+def scipy_of(xp: Any) -> Any:
+    """What stands for SciPy beside `xp`, as in `scipy_of(xp).ndimage`. For ndarrays, ours is SciPy's own."""
+    return _Modules("cupyx.scipy" if xp.__name__ == "cupy" else "gputensor.scipy")
+
+
+#: The `special` of a row that calls SciPy, which only CuPy among a GPU's peers has.
+ONLY_CUPY: dict[str, Body | None] = {"torch": None, "jax": None}

@@ -19,12 +19,13 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 # "native" is the default OpenCL device as users get it. "gpu-shaped" is the same device running the GPU's
 # kernels, which on a real GPU would only repeat "native".
 KERNEL_SHAPES = ["native"] if make_device("native").kind == "gpu" else ["native", "gpu-shaped"]
+_SWEEPS = ("parity", "scipy_parity", "integration", "stateful")
 _NEIGHBOURS = {np.dtype(name) for name in ("int8", "int16", "uint16", "uint32", "uint64", "complex128")}
 
 
 def _is_variant(item):
     """Whether a case of a broad sweep repeats another, in a second kernel shape or a neighbouring dtype."""
-    if item.path.parent.name not in ("parity", "integration", "stateful") or not hasattr(item, "callspec"):
+    if item.path.parent.name not in _SWEEPS or not hasattr(item, "callspec"):
         return False
     return item.name.endswith("-all kernels]") or any(
         (type(value) is str and value in VARIANTS) or (isinstance(value, np.dtype) and value in _NEIGHBOURS)

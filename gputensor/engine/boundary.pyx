@@ -6,6 +6,7 @@ answer is a *way*:
 
 - DIRECT: it knows our arrays, or only holds them. As an argument, it needs nothing done.
 - CROSSING: it gets ndarrays, and a large ndarray that it returns may become ours.
+- MIRRORED: one of SciPy's that `gputensor.scipy` may have. A call that is not taken there is CROSSING.
 - LIFTING: it gets our arrays, and its results are treated as for CROSSING. A UFUNC is so too, and so is
   one of NumPy's DISPATCHING functions.
 - FOLDING: Python's `sum`, `max` or `min`, which `folding` may stand in for.

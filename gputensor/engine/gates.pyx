@@ -26,6 +26,7 @@ from gputensor.engine.boundary cimport (
     DISPATCHING,
     FOLDING,
     INSTANCES_AS_CALLEES,
+    MIRRORED,
     UFUNC,
     WRAPPING,
     tag_of,
@@ -36,6 +37,7 @@ from gputensor.engine.folding cimport folded
 from gputensor.engine.handle cimport DROP_IN, SCALAR, Handle, is_ours
 from gputensor.engine.lowering cimport Passage, is_inert
 from gputensor.engine.marks cimport inherited
+from gputensor.engine.settings cimport settings
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 from gputensor.engine.vectorcall cimport PyVectorcall_NARGS, SET_VECTORCALL, arguments_of, keywords_of
 
@@ -69,6 +71,12 @@ cdef extern from *:
     void *PyEval_GetFrame()
     object calling_frame()
     object CODE_OF(object frame)
+
+cdef enum:
+    # With fewer elements than this, no call of SciPy's repays the 10 µs that weighing it takes.
+    LEAST_MIRRORED = 1024
+    # This many items of a list are looked at for arrays, as in a list of coordinates.
+    MAX_GLANCED = 8
 
 cdef enum Duty:
     CALLEE, METHODS, TARGET, RETURNED, HANDED, TYPE, CLASS
@@ -120,6 +128,8 @@ cdef int way_to_call(object function) except -1:
 cdef int way_through(object wrapped) except -1:
     """The way for a wrapper, whose arguments may not be in the places that they have in the call it makes."""
     cdef int way = way_to_call(wrapped)
+    if way == MIRRORED:
+        return CROSSING
     return DIRECT if way == CALLS_FIRST or way == CALLS_SECOND or way == FOLDING else way
 
 
@@ -152,7 +162,7 @@ cdef object receiver(object value, bint for_methods):
             way = hooks.classify(<int>AS_RECEIVER, None, value)
         else:
             way = way_of(value, AS_RECEIVER, value)
-    if way != CROSSING:
+    if way != CROSSING and way != MIRRORED:
         return value
     cdef Proxy proxy = Proxy.__new__(Proxy)
     proxy.target, proxy.for_methods = value, for_methods
@@ -288,12 +298,25 @@ cdef object cross(object function, tuple args, dict kwargs):
     return passage.lift(result)
 
 
+cdef object call_mirrored(object function, tuple args, dict kwargs):
+    """Call one of SciPy's functions, or ours in its place. A call with no array of ours only crosses."""
+    cdef double work = 0
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        for each in value[:MAX_GLANCED] if type(value) is tuple or type(value) is list else (value,):
+            if is_ours(each):
+                work += (<Handle>each).arrangement.size
+    if work and (work >= LEAST_MIRRORED or settings.min_device_size < LEAST_MIRRORED):
+        if (result := hooks.mirrored(function, args, kwargs or {}, work)) is not NotImplemented:
+            return result
+    return cross(function, args, kwargs)
+
+
 cdef object passed(object value):
     """An argument that one of Python's own functions may call."""
     if not callable(value):
         return value
     cdef int way = way_to_call(value)
-    return new_crossing(value, way) if way == CROSSING or value is type else value
+    return new_crossing(value, way) if way == CROSSING or way == MIRRORED or value is type else value
 
 
 cdef object call_calling(object function, Py_ssize_t place, tuple args, dict kwargs):
@@ -304,7 +327,7 @@ cdef object call_calling(object function, Py_ssize_t place, tuple args, dict kwa
     elif function is SET_ATTRIBUTE:
         args = (receiver(args[0], False), *args[1:]) if args else args
     elif function is PARTIAL:  # whose `func` must stay as it is. Calling it crosses.
-        if args and way_to_call(args[0]) == CROSSING:
+        if args and way_to_call(args[0]) in (CROSSING, MIRRORED):
             rest, kwargs = Passage().lower((args[1:], kwargs), 0)
             args = (args[0], *rest)
     elif place < len(args) and (called := passed(args[place])) is not args[place]:
@@ -312,6 +335,10 @@ cdef object call_calling(object function, Py_ssize_t place, tuple args, dict kwa
     elif kwargs:
         kwargs = {name: passed(each) if name in CALLED else each for name, each in kwargs.items()}
     return PyObject_Call(function, args, kwargs)
+
+
+cdef inline bint is_plain_way(int way) noexcept:
+    return way == CROSSING or way == MIRRORED or way == CALLS_FIRST or way == CALLS_SECOND
 
 
 @cython.final
@@ -324,12 +351,18 @@ cdef class Crossing:
     cdef void *vectorcall
 
     def __call__(self, *args, **kwargs):
-        if self.way == CROSSING:
-            return cross(self.function, args, kwargs)
-        if self.way == CALLS_FIRST or self.way == CALLS_SECOND:
-            return call_calling(self.function, self.way == CALLS_SECOND, args, kwargs)
+        if is_plain_way(self.way):
+            return self.call(args, kwargs)
         result = PyObject_Call(self.function, args, kwargs)
         return result if self.way == FOLDING else Passage().lift(result)
+
+    cdef object call(self, tuple args, dict kwargs):
+        """The call, for a way that has no short one."""
+        if self.way == CROSSING:
+            return cross(self.function, args, kwargs)
+        if self.way == MIRRORED:
+            return call_mirrored(self.function, args, kwargs)
+        return call_calling(self.function, self.way == CALLS_SECOND, args, kwargs or {})
 
     def __reduce__(self):
         return operator.getitem, ([self.function], 0)
@@ -341,11 +374,8 @@ cdef object call_crossing(Crossing crossing, PyObject **values, size_t flagged_c
     cdef int way = crossing.way
     cdef Entry entry = None
     function, result = crossing.function, None
-    if way == CROSSING:
-        return cross(function, arguments_of(values, count), keywords_of(values, count, names))
-    if way == CALLS_FIRST or way == CALLS_SECOND:
-        args, kwargs = arguments_of(values, count), keywords_of(values, count, names)
-        return call_calling(function, way == CALLS_SECOND, args, kwargs or {})
+    if is_plain_way(way):
+        return crossing.call(arguments_of(values, count), keywords_of(values, count, names))
     if way == UFUNC and count and names == NULL:
         result = by_short_way(function, <object>values[0], <object>values[count - 1], count)
     elif way == FOLDING and count == 1 and names == NULL:

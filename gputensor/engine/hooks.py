@@ -71,6 +71,8 @@ topk: Callable[..., Any]
 classify: Callable[[int, Any, Any], int]
 #: `crossed(value)` is what a library gets for something that is no array or container.
 crossed: Callable[[Any], Any]
+#: `mirrored(function, args, kwargs, elements)` is our result for a call of SciPy's, or NotImplemented.
+mirrored: Callable[[Any, tuple[Any, ...], dict[str, Any], float], Any]
 #: Whether the user's function that is running was called by a library.
 returns_to_library: Callable[[], bool]
 #: `gputensor.numpy.ndarray`.

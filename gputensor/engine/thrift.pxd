@@ -2,7 +2,7 @@ from gputensor.engine.settings cimport is_main_thread, settings
 
 
 cdef class Account:
-    cdef double rate, cpu_rate, along_axes, earned
+    cdef double rate, cpu_rate, along_axes, compiles, earned
     cdef bint has_kernels, is_by_shape, is_product
     cdef dict by_shape
 

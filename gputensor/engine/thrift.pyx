@@ -28,7 +28,8 @@ from gputensor.core.device import resolve
 from gputensor.engine import savings
 
 # All in nanoseconds. For a GPU the start counts for less than it takes, since `savings` errs on the low side.
-cdef double START = 1.5e8, START_CPU = 5e8, COMPILE = 1e8, COMPILE_TRANSFORM = 6e8, COMPILE_FORMULAS = 2e9
+cdef double START = 1.5e8, START_CPU = 5e8, COMPILE = 1e8
+cdef double TRANSFORM_COMPILES = 6, FORMULA_COMPILES = 20
 cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3
 # On a CPU, what it costs to call a kernel on an array in host memory, and to copy each element into a buffer.
 cdef double VISIT = 1e5, COPY = 0.4
@@ -47,22 +48,26 @@ cdef bint is_over = False, is_on = False, is_in_debt = False
 #: The first back end that was started, which may be the host's.
 cdef Backend started = None
 #: On a CPU, the one account of all that only makes formulas.
-cdef Account formulas = Account()
-cdef Account draws = Account()
-draws.has_kernels = True
+cdef Account formulas = Account(FORMULA_COMPILES)
 # As far as one can tell without a driver.
 cdef bint may_have_gpu = sys.platform != "linux" or any(map(os.path.exists, savings.GPU_FILES))
 
 
 cdef class Account:
-    """What the kernels of one function would save on an element, and have `earned` so far."""
+    """What the kernels of one function would save on an element, and have `earned` so far.
+
+    On a CPU, the function gets them once it has earned the time of so many `compiles`.
+    """
+
+    def __init__(self, double compiles=1):
+        self.compiles, self.has_kernels = compiles, True
 
 
 cdef Account account_for(object name):
     """A new account for the function of this name, or None if it has nothing to gain."""
     if name not in savings.RATES:
         return None
-    cdef Account account = Account()
+    cdef Account account = Account(TRANSFORM_COMPILES if name in savings.TRANSFORMS else 1)
     account.rate, account.along_axes = savings.RATES[name], savings.ALONG_AXES.get(name, 1)
     account.cpu_rate = savings.CPU_RATES.get(name, max(account.rate - COPY, 0))
     account.is_product, account.is_by_shape = name in savings.PRODUCTS, name in savings.TRANSFORMS
@@ -75,6 +80,10 @@ cdef Account account_of_ufunc(bint is_costly):
     account.rate, account.has_kernels = savings.COSTLY if is_costly else savings.ARITHMETIC, is_costly
     account.cpu_rate = savings.CPU_COSTLY if is_costly else savings.CPU_ARITHMETIC
     return account
+
+
+cdef inline bint is_earned(Account account) noexcept:
+    return account.earned >= account.compiles * COMPILE
 
 
 cdef bint is_for_cpu() noexcept:
@@ -104,14 +113,14 @@ cdef void set_threshold() noexcept:
     settings.is_thrifty = settings.weighs = is_on and not is_over
     settings.host_below = settings.min_device_size
     if settings.is_thrifty:
-        is_waiting = is_for_cpu() and formulas.earned < COMPILE_FORMULAS
+        is_waiting = is_for_cpu() and not is_earned(formulas)
         settings.host_below = EVERYTHING if is_waiting else usual_threshold()
 
 
 cdef Account for_shape(Account account, View view):
     if account.by_shape is None or len(account.by_shape) >= MAX_SHAPES:
         account.by_shape = {}
-    return account.by_shape.setdefault((view.code, view.layout.shape), Account())
+    return account.by_shape.setdefault((view.code, view.layout.shape), Account(account.compiles))
 
 
 cdef int begin_operation(Account account, double saving, list views) except -1:
@@ -119,13 +128,12 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
     global credit, is_in_debt
     cdef View view
     cdef Account own = for_shape(account, views[0]) if account.is_by_shape and views else account
-    cdef double price = COMPILE_TRANSFORM if account.is_by_shape else COMPILE
     if not account.has_kernels:
-        own, price = formulas, COMPILE_FORMULAS
+        own = formulas
     if account.has_kernels and is_for_cpu():
         saving = max(saving - VISIT, 0)
     own.earned += saving
-    cdef bint is_due = own.earned >= price or not is_for_cpu()
+    cdef bint is_due = is_earned(own) or not is_for_cpu()
     debit((OPERATION if is_due else 0) - saving)
     if started is None and is_due and credit >= (START_CPU if is_for_cpu() else START):
         if is_worker_process():
@@ -136,8 +144,8 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
         credit, is_in_debt = MOST_CREDIT, False
     set_threshold()
     if is_for_cpu() and settings.is_thrifty:
-        settings.host_below = usual_threshold() if own.earned >= price else EVERYTHING
-        for view in views if views and own.earned < price and started is not None else ():
+        settings.host_below = usual_threshold() if is_earned(own) else EVERYTHING
+        for view in views if views and not is_earned(own) and started is not None else ():
             try_to_host(view.storage)
     settings.weighs = False
     return 0
@@ -163,16 +171,17 @@ cdef void note_wait() noexcept:
 
 cdef void note_write(double share) noexcept:
     """An array is being written to, which takes this share of a launch, on average."""
-    if not is_for_cpu() or formulas.earned >= COMPILE_FORMULAS:
+    if not is_for_cpu() or is_earned(formulas):
         debit(LAUNCH * share)
 
 
-def weighed_draw(double saving, function, *args):
-    """Credit a random draw, and call the function that may make it in kernels."""
+def weighed(Account account not None, double saving, list views, function, *args):
+    """Credit an operation on these views, and call the function that may run it in kernels."""
     if not is_weighing():
         return function(*args)
     try:
-        begin_operation(draws, saving, None)
+        begin_operation(account, saving, views)
+        views = None
         return function(*args)
     finally:
         end_operation()
@@ -191,6 +200,11 @@ def end():
     global is_over
     is_over = True
     set_threshold()
+
+
+def is_in_force():
+    """Whether the program gets the device only as far as its work pays for that."""
+    return settings.is_thrifty
 
 
 def note_start(Backend backend not None):

@@ -7,6 +7,7 @@ behind it, and never by its `__module__`: a C function may claim `builtins`, and
 import dataclasses
 import functools
 import itertools
+import os
 import sys
 from collections import UserDict, UserList, deque
 from collections.abc import Callable, Generator
@@ -34,7 +35,7 @@ from gputensor.engine.gates import Crossing
 from gputensor.engine.lowering import lowered
 from gputensor.engine.marks import Marking
 from gputensor.numpy._originals import original_of
-from gputensor.runner import owners
+from gputensor.runner import mirrors, owners  # noqa: F401 (the first fills in its hook)
 from gputensor.runner.owners import Owner
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -42,6 +43,7 @@ AS_CALLEE, INSTANCES_AS_CALLEES, CODE_AS_CALLEE, AS_RECEIVER, AS_ARGUMENT = rang
 DIRECT, CROSSING, LIFTING, UFUNC, CALLS_FIRST, CALLS_SECOND, WRAPPING, FIELDS, ASK, DISPATCHING, FOLDING = (
     range(11)
 )
+MIRRORED = FOLDING + 1
 
 # Python's own callables that call their arguments, or put them on an object.
 _CALLING_TYPES = (type, map, filter, itertools.starmap, functools.partial)
@@ -81,6 +83,8 @@ def _of_function(function: FunctionType, is_kept: bool) -> int:
             return CALLS_FIRST
         if function.__name__ == "run_in_executor":
             return CALLS_SECOND
+    if owner is Owner.LIBRARY and str(function.__globals__.get("__name__")).startswith("scipy."):
+        return MIRRORED
     return _way_for(owner, is_kept)
 
 
@@ -92,12 +96,15 @@ def _of_constructor(kind: type, is_kept: bool) -> int:
         return CROSSING
     makers = [kind.__init__, kind.__new__]  # type: ignore[misc]
     ways = {_of_function(each, is_kept) for each in makers if type(each) is FunctionType}
+    ways = {CROSSING if way == MIRRORED else way for way in ways}
     return max(ways) if ways else _way_for(owners.of_class(kind), is_kept)
 
 
 def _of_instances(kind: type, is_kept: bool) -> int:
     if kind is np.ufunc or kind is _DISPATCHER:
         return UFUNC if kind is np.ufunc else DISPATCHING
+    if kind.__module__ == "uarray" and not os.environ.get("SCIPY_ARRAY_API"):  # SciPy's transforms
+        return MIRRORED
     if issubclass(kind, _WRAPPERS + _DESCRIPTORS):
         return ASK if issubclass(kind, (functools.partial, *_DESCRIPTORS)) else WRAPPING
     call = next((vars(each)["__call__"] for each in kind.__mro__ if "__call__" in vars(each)), None)

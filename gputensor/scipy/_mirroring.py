@@ -1,39 +1,117 @@
 """Offering one of SciPy's modules as one of ours.
 
-Each function keeps SciPy's signature and documentation. Given none of our arrays, it is SciPy's own.
+Each function keeps SciPy's signature and documentation. A call takes the first way that applies:
+
+1. It has none of our arrays: it is SciPy's own.
+2. The router leaves its work to the host: SciPy's function runs, over the arrays' own memory.
+3. Our implementation runs.
+4. There is none, or it raises `NoKernel`: SciPy's function runs, as a recorded fallback.
 """
 
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import gputensor.functions.everything  # noqa: F401
-from gputensor.core.errors import NoGradient
+from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.core.gradient_mode import internal, setting
 from gputensor.dispatch.fallback import fall_back
-from gputensor.engine import hosted
+from gputensor.engine import hosted, thrift
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.marks import as_drop_in
+from gputensor.engine.route import is_small, runs_on_host
+from gputensor.engine.storage import View
+from gputensor.engine.tape import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
-#: Takes SciPy's function and a call's arguments by name, with the defaults among them.
-Implementation = Callable[[Callable[..., Any], dict[str, Any]], Any]
+F = TypeVar("F", bound=Callable[..., Any])
+Cost = float | Callable[..., float]
+
+# The router counts work in elements. This much of SciPy's time counts as one, so that the least large work
+# takes SciPy about as long as our functions spend in Python.
+_NANOSECONDS_PER_ELEMENT = 4
+# The share of SciPy's time that thrift takes a kernel to save.
+_SAVED_SHARE = 0.7
 
 
-def _mirrored(name: str, theirs: Callable[..., Any], ours: Implementation | None) -> Callable[..., Any]:
-    signature = functools.cache(lambda: inspect.signature(theirs))
+class Declined(Enum):
+    """Why a call is left to SciPy."""
 
-    def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if ours is None:
-            is_small = is_left_to_numpy(args, kwargs)
-            return hosted.run(theirs, args, kwargs) if is_small else fall_back(name, theirs, args, kwargs)
-        bound = signature().bind(*args, **kwargs)
-        bound.apply_defaults()
-        with setting(internal, True):  # so that `config.requires_grad` does not track our temporaries
-            return ours(theirs, bound.arguments)
+    SMALL = "the router leaves its work to the host"
+    NO_KERNEL = "no kernel takes these arguments"
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """Our way to make the calls of one of SciPy's functions. `implements` describes the fields."""
+
+    function: Callable[..., Any]
+    cost: Cost
+    account: thrift.Account
+
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of a call that has one of our arrays, or why it is `Declined`."""
+        arrays = hosted.arrays_in((args, kwargs))
+        ours = [each for each in arrays if isinstance(each, TensorBuffer)]
+        views = [each._view for each in ours]
+        cost = self._cost_of(args, kwargs, max(each.size for each in arrays))
+        result = thrift.weighed(
+            self.account, cost * _SAVED_SHARE, views, self._run, views, cost, args, kwargs
+        )
+        return as_drop_in(result) if all(each._is_drop_in for each in ours) else result
+
+    def _cost_of(self, args: tuple[Any, ...], kwargs: dict[str, Any], largest: int) -> float:
+        if not callable(self.cost):
+            return self.cost * largest
+        try:
+            return min(float(self.cost(*args, **kwargs)), 1e18)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            return largest  # the call itself will say what is wrong with its arguments
+
+    def _run(self, views: list[View], cost: float, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not any(map(is_tracked, views)):
+            work = int(cost) // _NANOSECONDS_PER_ELEMENT
+            is_at_hand = all(view.storage.backend is None for view in views)
+            if (is_at_hand and is_small(work)) or runs_on_host(views, work):
+                return Declined.SMALL
+        try:
+            with setting(internal, True):  # so that `config.requires_grad` does not track our temporaries
+                return self.function(*args, **kwargs)
+        except (NoKernel, FloatingPointError, RuntimeWarning):  # SciPy's own steps may have no such error
+            return Declined.NO_KERNEL
+
+
+#: Keyed by SciPy's function, or by a method as its class has it.
+IMPLEMENTATIONS: dict[Any, Implementation] = {}
+_CLASSES: dict[type, Any] = {}
+
+
+def implements(*keys: Any, cost: Cost = _NANOSECONDS_PER_ELEMENT, compiles: int = 2) -> Callable[[F], F]:
+    """Register a function with SciPy's signature as the implementation of these functions or methods.
+
+    `cost` is about the time that SciPy takes, in nanoseconds: a function of the same arguments, or a number
+    for each element of the largest array. `compiles` is about how many kernels a first call builds.
+    For one of SciPy's classes, this registers the class that stands for it in our module.
+    """
+
+    def register(function: F) -> F:
+        for key in keys:
+            if isinstance(key, type):
+                _CLASSES[key] = function
+            else:
+                IMPLEMENTATIONS[key] = Implementation(function, cost, thrift.Account(compiles))
+        return function
+
+    return register
+
+
+def mirrored(name: str, theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """SciPy's function or method, called `name` in messages, as one that takes our arrays."""
 
     @functools.wraps(theirs)
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -41,7 +119,14 @@ def _mirrored(name: str, theirs: Callable[..., Any], ours: Implementation | None
         if not arrays:
             return theirs(*args, **kwargs)
         try:
-            result = run(args, kwargs)
+            if (ours := IMPLEMENTATIONS.get(theirs)) is None:
+                result = Declined.SMALL if is_left_to_numpy(args, kwargs) else Declined.NO_KERNEL
+            elif type(result := ours.attempt(args, kwargs)) is not Declined:
+                return result
+            if result is Declined.SMALL:
+                result = hosted.run(theirs, args, kwargs)
+            else:
+                result = fall_back(name, theirs, args, kwargs)
         except NoGradient as lost:
             lost.call = name
             raise
@@ -50,13 +135,17 @@ def _mirrored(name: str, theirs: Callable[..., Any], ours: Implementation | None
     return function
 
 
-def mirror(module: str, scipy: ModuleType, implementations: Mapping[str, Implementation]) -> None:
-    """Give our `module` all of SciPy's names. A function with no implementation is a recorded fallback."""
+def mirror(module: str, scipy: ModuleType) -> None:
+    """Give our `module` all of SciPy's names, apart from the submodules that it has imported itself."""
     names = vars(sys.modules[module])
     for name in scipy.__all__:
         value = getattr(scipy, name)
-        if inspect.isfunction(value):
-            value = _mirrored(f"{scipy.__name__}.{name}", value, implementations.get(name))
+        if isinstance(value, type):
+            value = _CLASSES.get(value, value)
+        elif isinstance(value, ModuleType):
+            value = sys.modules.get(f"{module}.{name}", value)
+        elif inspect.isfunction(value) or (callable(value) and value in IMPLEMENTATIONS):
+            value = mirrored(f"{scipy.__name__}.{name}", value)
             value.__module__, value.__name__, value.__qualname__ = module, name, name  # for pickle
         names[name] = value
     names["__all__"] = list(scipy.__all__)

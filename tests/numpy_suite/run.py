@@ -6,16 +6,16 @@ folder, in a process of its own. A failure that `expected_failures.txt` does not
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from outside_suites import Outcome, outcome_of, rate, read_expected, summarise
 
 NUMPY = Path(np.__file__).parent
 EXPECTED = Path(__file__).with_name("expected_failures.txt")
@@ -30,45 +30,6 @@ _FOLDERS = {
     "polynomial": "chebyshev classes hermite hermite_e laguerre legendre polynomial",
 }
 FILES = [f"{folder}/{name}" for folder, names in _FOLDERS.items() for name in names.split()]
-
-
-class Outcome(NamedTuple):
-    #: Such as `lib/io::TestSavezLoad::test_big_arrays`.
-    test: str
-    #: "passed", "skipped" or "failed". What NumPy itself expects to fail counts as skipped.
-    kind: str
-    message: str = ""
-
-
-class Expectation(NamedTuple):
-    """A line of `expected_failures.txt`, with the reason that it stands under."""
-
-    reason: str
-    name: str
-    is_only_on_device: bool
-
-    def covers(self, test: str) -> bool:
-        """`*` is any text, and a test's name stands for all of its parameters."""
-        pattern = ".*".join(map(re.escape, self.name.split("*"))) + r"(\[.*\])?"
-        return re.fullmatch(pattern, test, re.DOTALL) is not None
-
-
-def read_expected(on_device: bool) -> list[Expectation]:
-    expected, reason = [], ""
-    for line in EXPECTED.read_text().splitlines():
-        if match := re.fullmatch(r" +(device )?(.+)", line):
-            expected.append(Expectation(reason, match[2], bool(match[1])))
-        elif line and not line.startswith("#"):
-            reason = line
-    return [each for each in expected if on_device or not each.is_only_on_device]
-
-
-def _outcome(file: str, case: ElementTree.Element) -> Outcome:
-    classes = case.get("classname", "").partition(f"test_{file.partition('/')[2]}")[2].split(".")[1:]
-    test = "::".join([file, *classes, case.get("name", "")])
-    for problem in (*case.findall("failure"), *case.findall("error")):
-        return Outcome(test, "failed", problem.get("message", ""))
-    return Outcome(test, "passed" if case.find("skipped") is None else "skipped")
 
 
 def run_file(file: str, on_device: bool, reports: Path, selection: str) -> list[Outcome]:
@@ -96,34 +57,7 @@ def run_file(file: str, on_device: bool, reports: Path, selection: str) -> list[
         )
     if code not in (0, 1, 5) or not report.exists():  # 1: some failed; 5: none was selected
         return [Outcome(file, "failed", f"pytest ended with code {code}: {log.read_text()[-2000:]}")]
-    return [_outcome(file, case) for case in ElementTree.parse(report).iter("testcase")]
-
-
-def _rate(outcomes: list[Outcome]) -> str:
-    counts = Counter(outcome.kind for outcome in outcomes)
-    ran = counts["passed"] + counts["failed"]
-    return f"{counts['passed']:,} of {ran:,} pass ({counts['passed'] / max(ran, 1):.2%})"
-
-
-def summarise(outcomes: list[Outcome], expected: list[Expectation]) -> bool:
-    """Print the failures by reason, and say whether each had one."""
-    reasons, unexpected = Counter[str](), []
-    for outcome in outcomes:
-        if outcome.kind == "failed":
-            if reason := next((each.reason for each in expected if each.covers(outcome.test)), None):
-                reasons[reason] += 1
-            else:
-                unexpected.append(outcome)
-    for reason, count in reasons.most_common():
-        print(f"{count:6,}  {reason}")
-    for each in expected:
-        start = each.name.partition("*")[0]
-        if {x.kind for x in outcomes if x.test.startswith(start) and each.covers(x.test)} == {"passed"}:
-            print(f"Listed as failing, but passes: {each.name}")
-    for outcome in unexpected:
-        print(f"UNEXPECTED {outcome.test}: {' '.join(outcome.message.split())[:200]}")
-    print(f"NumPy {np.__version__}: {_rate(outcomes)}; {len(unexpected):,} unexpected failures")
-    return not unexpected
+    return [outcome_of(file, case) for case in ElementTree.parse(report).iter("testcase")]
 
 
 def main() -> int:
@@ -136,15 +70,15 @@ def main() -> int:
     if unknown := set(options.files) - {*FILES, *_FOLDERS}:
         parser.error(f"unknown files {sorted(unknown)}; choose from {', '.join(FILES)}")
     files = [each for each in FILES if not options.files or {each, each.split("/")[0]} & {*options.files}]
-    outcomes, expected = [], read_expected(options.on_device)
+    outcomes, expected = [], read_expected(EXPECTED, options.on_device)
     with tempfile.TemporaryDirectory() as scratch:
         reports = (options.reports or Path(scratch)).resolve()
         reports.mkdir(parents=True, exist_ok=True)
         for file in files:
             found = run_file(file, options.on_device, reports, options.k)
-            print(f"{file}: {_rate(found)}", flush=True)
+            print(f"{file}: {rate(found)}", flush=True)
             outcomes += found
-    return 0 if summarise(outcomes, expected) else 1
+    return 0 if summarise(outcomes, expected, f"NumPy {np.__version__}") else 1
 
 
 if __name__ == "__main__":

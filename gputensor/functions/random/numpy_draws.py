@@ -38,6 +38,7 @@ _WORTH_COMPILING = 256
 # A check takes this many values from this seed, among which each ziggurat has some from its tail.
 _CHECK_SIZE, _CHECK_SEED = 1 << 14, 1
 _INTEGERS = (int, np.integer)
+_ACCOUNT = thrift.Account()
 
 #: For each kind of sampler, how many values large draws have asked for.
 _asked: Counter[Any] = Counter()
@@ -307,7 +308,9 @@ def draw_in_kernels(
     saving = math.prod(shape) * (savings.REJECTING_DRAW if request.sampler.is_ziggurat else savings.DRAW)
     try:
         to = Destination(like=like)
-        values: TensorBuffer = thrift.weighed_draw(saving, _in_kernels, owner, name, bits, request, to, shape)
+        values: TensorBuffer = thrift.weighed(
+            _ACCOUNT, saving, None, _in_kernels, owner, name, bits, request, to, shape
+        )
     except Uncertain:
         return None
     if request.out is not None:

@@ -11,9 +11,9 @@ import typing as _typing
 import scipy.linalg as _scipy
 
 from gputensor.scipy._mirroring import mirror as _mirror
-from gputensor.scipy.linalg._calls import IMPLEMENTATIONS as _IMPLEMENTATIONS
+from gputensor.scipy.linalg import _calls  # noqa: F401
 
 if _typing.TYPE_CHECKING:
     from scipy.linalg import *  # noqa: F403
 
-_mirror(__name__, _scipy, _IMPLEMENTATIONS)
+_mirror(__name__, _scipy)

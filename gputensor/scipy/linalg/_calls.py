@@ -1,19 +1,28 @@
 """The steps of a call, as the package describes them."""
 
-from collections.abc import Callable
-from functools import partial
+import inspect
+from functools import cache, partial
 from typing import Any
+
+import scipy.linalg
 
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.gradient_mode import no_grad
 from gputensor.engine.hosted import replacing_arrays
 from gputensor.functions.linalg.factorising import in_lapack
+from gputensor.scipy._mirroring import implements
 from gputensor.scipy.linalg._gradients import RULES
 from gputensor.scipy.linalg._kernels import in_kernels
 
+_signature_of = cache(inspect.signature)
 
-def _call(name: str, theirs: Callable[..., Any], given: dict[str, Any]) -> Any:
+
+def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    theirs = getattr(scipy.linalg, name)
+    bound = _signature_of(theirs).bind(*args, **kwargs)
+    bound.apply_defaults()
+    given = bound.arguments
     has_gradient = is_tracked(*given.values())
     if has_gradient:  # which needs the operands as they were
         given = {key: False if key.startswith("overwrite_") else value for key, value in given.items()}
@@ -25,4 +34,5 @@ def _call(name: str, theirs: Callable[..., Any], given: dict[str, Any]) -> Any:
     return RULES[name](replacing_arrays(result, untracked), **given)  # SciPy may return a view of an operand
 
 
-IMPLEMENTATIONS = {name: partial(_call, name) for name in RULES}
+for _name in RULES:
+    implements(getattr(scipy.linalg, _name))(partial(_call, _name))

@@ -9,4 +9,4 @@ from gputensor.scipy._mirroring import mirror as _mirror
 if _typing.TYPE_CHECKING:
     from scipy.ndimage import *  # noqa: F403
 
-_mirror(__name__, _scipy, {})
+_mirror(__name__, _scipy)

@@ -1,0 +1,71 @@
+"""Sending a script's calls of SciPy to `gputensor.scipy`, when their work is large.
+
+Loading one of our modules takes about a tenth of a second, and only that module can weigh a call well. So a
+part of SciPy keeps its calls until they may have taken twice that long, by the generous rates here.
+"""
+
+import functools
+import importlib
+import sys
+from collections import Counter
+from types import MethodType
+from typing import Any
+
+from gputensor.core import profiling
+from gputensor.engine import hooks
+from gputensor.engine.thrift import is_in_force
+
+#: For each of our modules, the parts of SciPy that it has functions from, and the nanoseconds that such a
+#: function may take for each element of our arrays.
+_RATES = {
+    "fft": {"fft": 20},
+    "interpolate": {"interpolate": 100},
+    "linalg": {"linalg": 100},
+    "ndimage": {"ndimage._filters": 200, "ndimage._interpolation": 200, "ndimage": 50},
+    "signal": {"signal": 50},
+    "sparse.linalg": {"sparse.linalg": 5000},
+    "spatial.distance": {"spatial.distance": 5000},
+}
+_PARTS = {f"scipy.{part}.": (ours, rate) for ours, parts in _RATES.items() for part, rate in parts.items()}
+_WORTH_LOADING = 2e8
+
+_spent = Counter[str]()
+
+
+@functools.cache
+def _part_of(module: str) -> tuple[str, int] | None:
+    """For a function in this module, our module that may have it, and its rate."""
+    return next((part for start, part in _PARTS.items() if f"{module}.".startswith(start)), None)
+
+
+def _is_loaded(module: str, nanoseconds: float) -> bool:
+    """Load our module if that is due, now that a call may take this long."""
+    name = f"gputensor.scipy.{module}"
+    if name not in sys.modules:
+        if importlib.util.find_spec(f"gputensor.scipy.{module.partition('.')[0]}") is None:  # TEMPORARY
+            return False
+        _spent[module] += int(nanoseconds)
+        if is_in_force() and _spent[module] < _WORTH_LOADING:
+            return False
+    importlib.import_module(name)  # which waits if another thread is loading it
+    return True
+
+
+def _mirrored(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], elements: float) -> Any:
+    if type(function) is MethodType:
+        function, args = function.__func__, (function.__self__, *args)
+    elif not hasattr(function, "__name__"):  # an object that is called, such as a spline
+        function, args = type(function).__call__, (function, *args)
+    part = _part_of(str(getattr(function, "__module__", "")))
+    if part is None or not _is_loaded(part[0], part[1] * elements):
+        return NotImplemented
+    from gputensor.scipy._mirroring import IMPLEMENTATIONS, Declined
+
+    if (ours := IMPLEMENTATIONS.get(function)) is None:
+        return NotImplemented
+    if (result := ours.attempt(args, kwargs)) is Declined.NO_KERNEL:
+        profiling.count_fallback(f"scipy.{part[0]}.{function.__qualname__}")
+    return NotImplemented if type(result) is Declined else result
+
+
+hooks.mirrored = _mirrored
