@@ -13,7 +13,7 @@ from gputensor.backends import lapack
 from gputensor.backends.base import Backend, Primitive
 from gputensor.engine import host_stacks
 from gputensor.engine.aliases import Shape
-from gputensor.engine.savings import MAX_ELIMINATED
+from gputensor.engine.matrix_sizes import BIG_STACK, GPU_ELIMINATED, GPU_REFLECTED
 from gputensor.engine.storage import View
 
 Job = Literal["solve", "inv", "cholesky", "det", "slogdet", "qr", "eigh", "eigh_upper", "svd"]
@@ -28,20 +28,13 @@ FAILED = 1
 #: A kernel has met NaN, a value near the ends of the range, or slow convergence. LAPACK must do it again.
 DECLINED = 2
 
-# One work-item holds all the factors of a matrix, and a GPU sets that memory aside for every work-item that
-# it could run at once. So there the matrix has no more rows or columns than this.
-_MAX_REFLECTED = 8
-# Rounding can change the number of iterations, or the sign of a pivot that should be 0, and with that the
-# sign of a vector. So fewer matrices than this, which someone may look at one by one, are left to LAPACK.
-_LEAST_REFLECTED = 128
 
-
-def has_kernel(job: Job, shape: Shape, max_reflected: int = _MAX_REFLECTED) -> bool:
+def has_kernel(job: Job, shape: Shape, max_reflected: int = GPU_REFLECTED) -> bool:
     """Whether a kernel takes a stack of this shape. If not, the device must be able to run LAPACK."""
     *batch, m, n = shape
     if job not in REFLECTING:
-        return n <= MAX_ELIMINATED
-    return max(m, n) <= max_reflected and math.prod(batch) >= _LEAST_REFLECTED and (job == "qr" or m == n > 1)
+        return n <= GPU_ELIMINATED
+    return max(m, n) <= max_reflected and math.prod(batch) >= BIG_STACK and (job == "qr" or m == n > 1)
 
 
 def _eliminate(job: Job, operands: Arrays, results: Arrays) -> None:

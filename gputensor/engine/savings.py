@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from gputensor.engine import matrix_sizes
+
 #: For a ufunc that is as cheap as an addition, and for one such as `exp`.
 ARITHMETIC, COSTLY = 0.15, 3.0
 #: The same on a CPU, where a batch has most of the gain already.
@@ -120,12 +122,6 @@ def _stopping_early(a: Any = None, *others: Any, **keywords: Any) -> float:
     return a.size / 1024 if is_mask else 1 << 62
 
 
-_ELIMINATING = ("cholesky", "det", "inv", "slogdet", "solve")
-#: A kernel eliminates in a matrix of up to this many rows.
-MAX_ELIMINATED = 64
-#: With this many rows for each column, products reduce a matrix for LAPACK. With fewer, the n by n work on
-#: the host takes longer than LAPACK on the whole matrix.
-TALL_ASPECT = 10
 # A tall matrix's products repay their waits from this many terms: its rows times the square of its columns.
 _LEAST_TALL_TERMS = 800_000
 # From these many rows and columns, `backends.lapack` gains more on NumPy than the way through a device costs.
@@ -138,14 +134,15 @@ def _factorised(gaining_side: float, a: Any = None, *_: Any, **__: Any) -> float
     if len(shape) != 2:
         return 1 << 62
     side, length = sorted(shape)
-    if length >= TALL_ASPECT * side:
+    if length >= matrix_sizes.TALL_ASPECT * side:
         return 0 if length * side * side < _LEAST_TALL_TERMS else 1 << 62
-    return 0 if MAX_ELIMINATED < side < gaining_side else 1 << 62
+    return 0 if matrix_sizes.GPU_ELIMINATED < side < gaining_side else 1 << 62
 
 
 def is_stack_for_lapack(name: str, shape: tuple[int, ...]) -> bool:
     """Whether a stack's matrices are too large for a kernel to gain on, so that it earns no driver."""
-    return len(shape) > 2 and max(shape[-2:]) > (32 if name in _ELIMINATING else 16)
+    most = matrix_sizes.CPU_REAL_ELIMINATED if name in matrix_sizes.ELIMINATING else matrix_sizes.CPU_SIDE
+    return len(shape) > 2 and max(shape[-2:]) > most
 
 
 #: For a call that may be small work on a large array: that work, from the call's arguments.

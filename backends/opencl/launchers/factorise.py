@@ -26,15 +26,13 @@ from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_above
 from gputensor.engine.aliases import Shape
 from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.matrix_sizes import CPU_REAL_ELIMINATED, CPU_SIDE
 from gputensor.engine.storage import View
 
 _CACHE_SIZE = 256
 # Up to this many rows, a matrix and as many right-hand sides fit a GPU thread's registers.
 _REGISTER_SIDE = 4
 _GROUP_SIZE = 64
-# On a CPU, LAPACK's vector code repays the cost of a call above this many rows. A kernel stays ahead for
-# longer if it only eliminates, in a real matrix with few right-hand sides.
-_LAPACK_SIDE, _REAL_LAPACK_SIDE = 16, 32
 
 
 class _Design(NamedTuple):
@@ -133,9 +131,9 @@ def _plan(
 
 def _suits_a_cpu(job: Job, operands: Sequence[View]) -> bool:
     """Whether a CPU is faster in a kernel than in LAPACK."""
-    a, is_narrow = operands[0], operands[-1].shape[-1] <= _REAL_LAPACK_SIDE
-    limit = _REAL_LAPACK_SIDE if a.dtype.kind == "f" and is_narrow else _LAPACK_SIDE
-    return has_kernel(job, a.shape, _LAPACK_SIDE) and a.shape[-1] <= limit
+    a, is_narrow = operands[0], operands[-1].shape[-1] <= CPU_REAL_ELIMINATED
+    limit = CPU_REAL_ELIMINATED if a.dtype.kind == "f" and is_narrow else CPU_SIDE
+    return has_kernel(job, a.shape, CPU_SIDE) and a.shape[-1] <= limit
 
 
 @factorise.opencl

@@ -1,4 +1,4 @@
-"""np.linalg: QR, the eigenvectors of Hermitian matrices, and singular vectors."""
+"""np.linalg: the eigenvectors of Hermitian matrices, and singular vectors."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +18,7 @@ from gputensor.dispatch.operands import ArrayLike
 from gputensor.dispatch.registry import implements
 from gputensor.engine.aliases import Shape
 from gputensor.functions.linalg import tall
-from gputensor.functions.linalg.factorising import as_factorable, factorised, in_lapack
+from gputensor.functions.linalg.factorising import as_factorable, factorised
 from gputensor.tensor.buffer import TensorBuffer
 
 _results: Any = np.linalg._linalg  # type: ignore[attr-defined]
@@ -33,29 +33,6 @@ def _factors(
         with suppress(NoKernel):
             return if_tall(a)
     return factorised(job, [a._view], *((a.shape[:-2] + shape, dtype) for shape, dtype in kinds))
-
-
-def of_r(a: Any, g: Any) -> Any:
-    """The gradient of R alone, which needs Q after all."""
-    q, r = qr(a)
-    return factors.of_qr(q, r, np.zeros_like(q), g)
-
-
-@implements(np.linalg.qr)
-def qr(a: ArrayLike, mode: str = "reduced") -> Any:
-    """The QR factorisation of each of a stack of matrices."""
-    if mode not in ("reduced", "complete", "r", "raw"):
-        raise NoKernel  # NumPy warns of the other modes that it knows
-    a = as_factorable(a)
-    if mode == "raw":
-        return in_lapack("qr", np.linalg.qr, a, mode)
-    m, n = a.shape[-2:]
-    k = m if mode == "complete" else min(m, n)
-    if mode == "r":
-        (r,) = _factors("qr", a, ((k, n), a.dtype), if_tall=partial(tall.qr, with_q=False))
-        return as_function_of(a, "qr", of_r, r)
-    found = _factors("qr", a, ((m, k), a.dtype), ((k, n), a.dtype), if_tall=tall.qr if k == n else None)
-    return _results.QRResult(*as_factors_of(a, "qr", factors.of_qr, found))
 
 
 def _is_lower(triangle: str) -> bool:

@@ -15,8 +15,8 @@ from gputensor.core.dtypes import FLOAT64, DType, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, device_of
 from gputensor.engine.hosted import lift
+from gputensor.engine.matrix_sizes import TALL_ASPECT
 from gputensor.engine.route import runs_on_host
-from gputensor.engine.savings import TALL_ASPECT
 from gputensor.functions.creation.destination import Destination
 from gputensor.functions.linalg.factorising import result_dtype
 from gputensor.functions.random.arrays import randn

@@ -14,7 +14,7 @@ from gputensor.autograd.attaching import as_factors_of, as_function_of, with_gra
 from gputensor.autograd.rules import differentiable
 from gputensor.core.errors import NoGradient
 from gputensor.dispatch.operands import as_tensor
-from gputensor.functions.linalg import decompositions, least_squares, solvers
+from gputensor.functions.linalg import least_squares, qr, solvers
 from gputensor.scipy import linalg as _package
 
 #: Its functions are made from these rules, so they exist only by the time that a rule runs.
@@ -222,7 +222,7 @@ def _qr(result: Any, a: Any, mode: str, pivoting: bool, **_: Any) -> Any:
     if pivoting:
         a = np.take_along_axis(a, parts[-1][..., None, :], -1)
     if mode == "r":
-        parts[0] = as_function_of(a, "qr", decompositions.of_r, parts[0])
+        parts[0] = as_function_of(a, "qr", qr.of_r, parts[0])
     else:
         parts[:2] = as_factors_of(a, "qr", factors.of_qr, parts[:2])
     return type(result)(parts) if isinstance(result, (tuple, list)) else parts[0]

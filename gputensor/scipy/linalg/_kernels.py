@@ -13,12 +13,11 @@ import numpy as np
 from gputensor.autograd.algebra import adjoint
 from gputensor.core.dtypes import FLOAT64
 from gputensor.dispatch.operands import as_tensor
+from gputensor.engine.matrix_sizes import BIG_STACK, CPU_SIDE
 from gputensor.engine.route import route, runs_on_host
 from gputensor.functions.linalg.factorising import reaches_lapack
 from gputensor.tensor.buffer import TensorBuffer
 
-# A stack is big from this many matrices, and they are small up to this side.
-_LEAST_COUNT, _MAX_SIDE = 128, 16
 # Up to this size of matrix, 20 terms of exp's series leave a backward error under double's roundoff: Al-Mohy
 # and Higham, "Computing the action of the matrix exponential" (2011).
 _TERMS, _REACH = 20, 1.25
@@ -43,8 +42,8 @@ def _is_finite(a: Any) -> bool:
 
 def _is_stack(a: Any) -> bool:
     """Whether it is a big stack of small, square, finite matrices."""
-    is_big = _is_for_doubles(a) and math.prod(a.shape[:-2]) >= _LEAST_COUNT
-    return is_big and 1 < a.shape[-1] == a.shape[-2] <= _MAX_SIDE and _is_finite(a)
+    is_big = _is_for_doubles(a) and math.prod(a.shape[:-2]) >= BIG_STACK
+    return is_big and 1 < a.shape[-1] == a.shape[-2] <= CPU_SIDE and _is_finite(a)
 
 
 def _is_system(a: Any, b: Any) -> bool:
