@@ -53,3 +53,8 @@ def named_dtype(dtype: Any) -> DType:
 def real_dtype(dtype: DType) -> DType:
     """The dtype of a complex dtype's parts. Any other dtype is its own."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def transform_dtype(dtype: DType) -> DType:
+    """The dtype in which SciPy's transforms work on this one."""
+    return np.promote_types(dtype, FLOAT32) if dtype.kind in "fc" else FLOAT64

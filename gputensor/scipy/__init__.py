@@ -11,6 +11,7 @@ except ImportError as _error:
 _OURS = (
     "linalg",
     "ndimage",
+    "signal",
 )
 
 

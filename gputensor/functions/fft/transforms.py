@@ -118,7 +118,7 @@ def transform(
 _ADJOINTS: dict[Kind, Kind] = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
 
 
-def _by_pairs(half: Any, n: int, axis: int, factor: float) -> Any:
+def by_pairs(half: Any, n: int, axis: int, factor: float) -> Any:
     """Half of a spectrum of `n` bins, with a factor on each bin that also stands for its mirror image."""
     bins = along(positions((half.shape[axis],), half), axis, half.ndim)
     return np.where((bins == 0) | (2 * bins == n), half, half * factor)
@@ -129,9 +129,9 @@ def _(g: Any, kind: Kind, n: int | None, axis: int, norm: Norm, shape: Shape) ->
     """The adjoint transform, cropped where the input was padded, and padded where that was cropped."""
     axis = operator.index(axis) % len(shape)
     n = g.shape[axis] if kind != "rfft" else shape[axis] if n is None else operator.index(n)
-    g = _by_pairs(g, n, axis, 0.5) if kind == "rfft" else g
+    g = by_pairs(g, n, axis, 0.5) if kind == "rfft" else g
     g = transform(_ADJOINTS[kind], g, n, axis, _swapped(norm))
-    g = part(_by_pairs(g, n, axis, 2) if kind == "irfft" else g, axis, None, shape[axis])
+    g = part(by_pairs(g, n, axis, 2) if kind == "irfft" else g, axis, None, shape[axis])
     missing = [(0, length - kept) for length, kept in zip(shape, g.shape, strict=True)]
     return g if g.shape == shape else np.pad(g, missing)
 

@@ -1,0 +1,13 @@
+"""`scipy.signal`. What the modules of this package implement is ours, and the rest is SciPy's own."""
+
+import typing as _typing
+
+import scipy.signal as _scipy
+
+from gputensor.scipy._mirroring import mirror as _mirror
+from gputensor.scipy.signal import _recursive, _resampling  # noqa: F401
+
+if _typing.TYPE_CHECKING:
+    from scipy.signal import *  # noqa: F403
+
+_mirror(__name__, _scipy)
