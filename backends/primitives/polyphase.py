@@ -8,7 +8,7 @@ from gputensor.engine.storage import View
 
 @Primitive
 def polyphase(backend: Backend, lines: View, phases: View, down: int, first: int, target: View) -> None:
-    """Set `target[line, m]` to the dot product of a row of `phases` with the window of a line that ends at `i`.
+    """Set `target[line, m]` to a row of `phases`, dotted with the window of the line that ends at `i`.
 
     With `up` rows, `i` and the row are the quotient and the remainder of `first + m * down` by `up`. Terms
     outside the line are left out, and `first` may be negative. All are matrices whose rows have no gaps, and

@@ -20,7 +20,9 @@ _CPU_SHARE = 2048
 
 @polyphase.opencl
 @planned
-def _polyphase(backend: OpenCLBackend, lines: View, phases: View, down: int, first: int, target: View) -> None:
+def _polyphase(
+    backend: OpenCLBackend, lines: View, phases: View, down: int, first: int, target: View
+) -> None:
     (rows, n), (up, count), results, dtype = lines.shape, phases.shape, target.shape[1], target.dtype
     stretch = ceil_div(results, _SUMS * up) * up
     if backend.traits.gpu_shaped:
@@ -31,7 +33,9 @@ def _polyphase(backend: OpenCLBackend, lines: View, phases: View, down: int, fir
     furthest = max(_SUMS * stretch // up * down + abs(first) + count, up * down, rows * _SUMS * stretch)
     wide = is_wide(lines) or is_wide(phases) or furthest >= NARROW_LIMIT // 2
     defines = type_defines(dtype, width)
-    kernel = backend.kernel("polyphase.cl", "polyphase", type_parts(dtype, width), wide=wide, **defines, SUMS=_SUMS)
+    kernel = backend.kernel(
+        "polyphase.cl", "polyphase", type_parts(dtype, width), wide=wide, **defines, SUMS=_SUMS
+    )
     operands = lines.storage.mem, lines.offset, lines.layout.strides[0], phases.storage.mem, phases.offset
     sizes = rows, n, results, up, down, count, *divmod(first, up), stretch, share
     groups = ceil_div(rows * ceil_div(stretch, share), group)

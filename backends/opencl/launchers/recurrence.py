@@ -7,7 +7,13 @@ import numpy as np
 
 from gputensor.backends.base import TABLE_CACHES
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
-from gputensor.backends.opencl.codegen.source import define_lines, generic_parts, read, type_defines, type_parts
+from gputensor.backends.opencl.codegen.source import (
+    define_lines,
+    generic_parts,
+    read,
+    type_defines,
+    type_parts,
+)
 from gputensor.backends.opencl.launchers.recurrence_powers import carries, reach
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
@@ -20,7 +26,7 @@ from gputensor.engine.layout import Layout
 from gputensor.engine.queue import Kernel
 from gputensor.engine.storage import View
 
-# A run reads this much at a time, or a CPU's vector does across runs: a cache line, or two of a GPU's sectors.
+# What a run reads at a time, or a CPU's vector across runs: a cache line, or two of a GPU's sectors.
 _READ_BYTES = 64
 # More runs than this in a CPU's vector would be more streams than its first-level cache has ways.
 _CPU_MAX_RUNS = 8
@@ -62,7 +68,9 @@ def _shape(traits: Traits, cascade: Cascade, inner: int) -> _Shape:
     per_read = _READ_BYTES // cascade.dtype.itemsize
     if traits.gpu_shaped:
         span = 1 if inner > 1 else GPU_VECTOR_BYTES // cascade.dtype.itemsize
-        return _Shape(inner > 1, 1, span, max(min(per_read, _GPU_MAX_UNROLLED // cascade.states) // span, 1) * span, 1)
+        return _Shape(
+            inner > 1, 1, span, max(min(per_read, _GPU_MAX_UNROLLED // cascade.states) // span, 1) * span, 1
+        )
     if inner >= per_read:
         return _Shape(True, per_read, 1, _CPU_ROWS, _CPU_BUNDLE)
     width = min(per_read, _CPU_MAX_RUNS)
@@ -71,7 +79,11 @@ def _shape(traits: Traits, cascade: Cascade, inner: int) -> _Shape:
 
 def _wanted_chunks(traits: Traits, cascade: Cascade, shape: _Shape, lines: int, n: int) -> int:
     if traits.gpu_shaped:
-        chunks, (chunk, line), per_entry = traits.compute_units * _GPU_RUNS // lines, _GPU_SHORTEST, _GPU_SAMPLES_PER_ENTRY
+        chunks, (chunk, line), per_entry = (
+            traits.compute_units * _GPU_RUNS // lines,
+            _GPU_SHORTEST,
+            _GPU_SAMPLES_PER_ENTRY,
+        )
     else:
         (chunk, line), per_entry = _CPU_SHORTEST, _CPU_SAMPLES_PER_ENTRY
         if shape.across:  # where cores that shared the lines would each read short rows
@@ -133,12 +145,20 @@ def _program(
     width = shape.width if shape.across else shape.span
     reader, writer = Reader(source.structure, groups, width), Writer([(dtype, target.layout)], groups, width)
     own = {"SECTIONS": job.sections, "ORDER": job.order, "STATES": states, "IS_SOS": job.is_sos}
-    defines = {name.upper(): value for name, value in shape._asdict().items()} | type_defines(dtype, shape.width) | own
-    transposes = generic_parts("permute/lanes.cl", dtype, width) if shape.width > 1 and not shape.across else ()
+    defines = (
+        {name.upper(): value for name, value in shape._asdict().items()}
+        | type_defines(dtype, shape.width)
+        | own
+    )
+    transposes = (
+        generic_parts("permute/lanes.cl", dtype, width) if shape.width > 1 and not shape.across else ()
+    )
     steps = define_lines(defines) + read("recurrence/step.cl")
     parts = (*type_parts(dtype, shape.width), *reader.parts, *writer.parts, *transposes, steps)
     lines = target.layout.size // target.shape[job.axis]
-    wide = source.structure.wide or max(target.layout.size, lines * job.cut.chunks * states) >= NARROW_LIMIT // 2
+    wide = (
+        source.structure.wide or max(target.layout.size, lines * job.cut.chunks * states) >= NARROW_LIMIT // 2
+    )
     kernels = [backend.kernel(f"recurrence/{file}.cl", name, parts, wide=wide, **defines) for name in names]
     return kernels, reader.args(source), writer.args(target)
 
@@ -162,13 +182,18 @@ def _launch(
         backend.launch(kernel, ceil_div(items, group), group, *args)
 
     (kernel,), reads, writes = _program(backend, job, shape, source, target, "chunks", "recur_chunks")
-    given = coefficients.storage.mem, *((None, 0) if initial is None else (initial.storage.mem, initial.offset))
+    given = (
+        coefficients.storage.mem,
+        *((None, 0) if initial is None else (initial.storage.mem, initial.offset)),
+    )
     sizes = lines, n, cut.chunks, cut.length
     # The vectors of a row are shared evenly, and among no fewer work-items than there are cores.
     vectors = ceil_div(lines, shape.width)
     bundles = max(ceil_div(vectors, shape.bundle), ceil_div(backend.traits.compute_units, cut.chunks))
     bundle = ceil_div(vectors, bundles)
-    items = ceil_div(vectors, bundle) * cut.chunks if shape.across else ceil_div(lines * cut.chunks, shape.width)
+    items = (
+        ceil_div(vectors, bundle) * cut.chunks if shape.across else ceil_div(lines * cut.chunks, shape.width)
+    )
 
     def filter_chunks(starts: object, ends: object, first_bad: object, skipped: int) -> None:
         own = starts, ends, first_bad, *sizes, skipped, bundle, backwards
@@ -190,9 +215,23 @@ def _launch(
             starts, ends = ends, starts
     filter_chunks(starts, ends, first_bad, 0)
     single = _Shape(False, 1, 1, 1, 1)
-    (finish, fill), reads, writes = _program(backend, job, single, source, target, "finish", "recur_finish", "recur_fill")
+    (finish, fill), reads, writes = _program(
+        backend, job, single, source, target, "finish", "recur_finish", "recur_fill"
+    )
     group = group if backend.traits.gpu_shaped else 1
-    launch(finish, lines, *reads, *writes, *given, ends, final.storage.mem, first_bad, *sizes, backwards, group=group)
+    launch(
+        finish,
+        lines,
+        *reads,
+        *writes,
+        *given,
+        ends,
+        final.storage.mem,
+        first_bad,
+        *sizes,
+        backwards,
+        group=group,
+    )
     launch(fill, lines * (cut.chunks + 1), *writes, first_bad, *sizes, backwards, group=group)
 
 

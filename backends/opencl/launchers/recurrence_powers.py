@@ -84,7 +84,9 @@ def reach(cascade: Cascade, bits: int) -> int | None:
         if power.magnitude() < limits.minexp:
             return 1 << times
         size = len(power.entries) // cascade.sections
-        growth = max(power.magnitude(slice(start, start + size)) for start in range(0, len(power.entries), size))
+        growth = max(
+            power.magnitude(slice(start, start + size)) for start in range(0, len(power.entries), size)
+        )
         if growth > limits.nmant * 2 / 3 or power.magnitude() > limits.maxexp / 2:
             return None
     return 1 << bits
@@ -99,7 +101,10 @@ def carries(cascade: Cascade, length: int, levels: int) -> NDArray[Any]:
     table = []
     for entries, exponent in powers:
         nearest = entries.astype(float)
-        high, rest = np.ldexp(nearest, exponent), np.ldexp((entries - _integers(nearest)).astype(float), exponent)
+        high, rest = (
+            np.ldexp(nearest, exponent),
+            np.ldexp((entries - _integers(nearest)).astype(float), exponent),
+        )
         rounded = high.astype(real_dtype(cascade.dtype))
         table.append(np.stack([rounded, (high - rounded + rest).astype(rounded.dtype)], -1))
     return np.array(table)

@@ -31,7 +31,11 @@ def _one_pass(x: Any, cascade: Cascade, initial: Any, backwards: bool) -> tuple[
     outer = (*(each for each in order if each != last), last)
     source = as_tensor(x, cascade.dtype)._view.transpose(order)
     shape = (*(x.shape[each] for each in outer[:-1]), cascade.states)
-    given = [] if initial is None else [as_tensor(initial, cascade.dtype)._view.transpose(outer).broadcast_to(shape)]
+    given = (
+        []
+        if initial is None
+        else [as_tensor(initial, cascade.dtype)._view.transpose(outer).broadcast_to(shape)]
+    )
     with Work(source, *given, size=x.size * max(cascade.states // 4, 1)) as work:
         starts = work.contiguous(given[0]) if given else None
         target, final = work.empty(source.shape, cascade.dtype), work.empty(shape, cascade.dtype)
@@ -91,7 +95,12 @@ def filtered(
             x, section = as_tensor(x, taps.dtype), taps[start]
             y = _section(x, as_tensor(section), states, backwards, is_sos)
             in_time = [each[..., :: -1 if backwards else 1] for each in (x, y)]
-            x, final = y, final_states(in_time[0], in_time[1], section[0], section[1], states) if needs_states else None
+            x, final = (
+                y,
+                final_states(in_time[0], in_time[1], section[0], section[1], states)
+                if needs_states
+                else None,
+            )
         else:
             x, final = _one_pass(x, Cascade.of(taps[start : start + step], is_sos), states, backwards)
         finals.append(final)

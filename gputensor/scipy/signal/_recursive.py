@@ -45,7 +45,7 @@ def _taps(b: Parameter, a: Parameter) -> Parameter:
 def _in_two_steps(
     b: Parameter, a: Parameter, x: Any, initial: Any, backwards: bool = False, needs_states: bool = True
 ) -> tuple[Any, Any]:
-    """A filter whose numerator is all of it, or too long for the recurrence: a convolution, then the poles."""
+    """A FIR filter, or one whose numerator is too long for the recurrence: a convolution, then the poles."""
     x, n, order = as_tensor(x, b.dtype), x.shape[-1], len(b) - 1
     step = -1 if backwards else 1
     y = convolved(x, b[::step], order if backwards else 0, n)
@@ -127,7 +127,9 @@ def _remembered_states(solve: Callable[..., Any], *operands: tuple[bytes, DType,
 
 def _steady_states(solve: Callable[..., Any], *coefficients: Parameter) -> Parameter:
     """The states that an input of ones leaves as they are, from SciPy's `lfilter_zi` or `sosfilt_zi`."""
-    states = _remembered_states(solve, *((on_host(each).tobytes(), each.dtype, each.shape) for each in coefficients))
+    states = _remembered_states(
+        solve, *((on_host(each).tobytes(), each.dtype, each.shape) for each in coefficients)
+    )
     if not is_tracked(*coefficients):
         return states
     taps = _taps(*coefficients) if len(coefficients) == 2 else coefficients[0].reshape(-1, 2, 3)
@@ -159,7 +161,9 @@ def _there_and_back(run: _Filter, steady: Parameter, lines: Any, padtype: Any, e
     return run(y, states, backwards=True, needs_states=False)[0]
 
 
-@implements(scipy.signal.filtfilt, cost=lambda *args, **kwargs: 2.5 * _lfilter_cost(*args, **kwargs), compiles=12)
+@implements(
+    scipy.signal.filtfilt, cost=lambda *args, **kwargs: 2.5 * _lfilter_cost(*args, **kwargs), compiles=12
+)
 def filtfilt(
     b: ArrayLike,
     a: ArrayLike,
@@ -180,7 +184,9 @@ def filtfilt(
     return restored(_there_and_back(run, steady, lines, padtype, edge), axis)
 
 
-@implements(scipy.signal.sosfiltfilt, cost=lambda *args, **kwargs: 2.5 * _sosfilt_cost(*args, **kwargs), compiles=12)
+@implements(
+    scipy.signal.sosfiltfilt, cost=lambda *args, **kwargs: 2.5 * _sosfilt_cost(*args, **kwargs), compiles=12
+)
 def sosfiltfilt(
     sos: ArrayLike, x: ArrayLike, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None
 ) -> Any:

@@ -52,7 +52,9 @@ def _extended(x: Any, mode: Any, cval: Any, before: int, after: int) -> Any:
     return np.concatenate([first + steps[0] * slopes[0], x, last + steps[1] * slopes[1]], -1)
 
 
-def _upfirdn(taps: Parameter, x: Any, up: int, down: int, skipped: int, count: int, mode: Any, cval: Any) -> Any:
+def _upfirdn(
+    taps: Parameter, x: Any, up: int, down: int, skipped: int, count: int, mode: Any, cval: Any
+) -> Any:
     """`count` of the results of `upfirdn`, after the first `skipped`."""
     if taps.ndim != 1 or not taps.size or not isinstance(mode, str) or not np.isscalar(cval):
         raise NoKernel
@@ -82,7 +84,13 @@ def _upfirdn_cost(h: Any, x: Any, up: Any = 1, down: Any = 1, *_: Any, **__: Any
 
 @implements(scipy.signal.upfirdn, cost=_upfirdn_cost)
 def upfirdn(
-    h: ArrayLike, x: ArrayLike, up: int = 1, down: int = 1, axis: int = -1, mode: str = "constant", cval: Any = 0
+    h: ArrayLike,
+    x: ArrayLike,
+    up: int = 1,
+    down: int = 1,
+    axis: int = -1,
+    mode: str = "constant",
+    cval: Any = 0,
 ) -> Any:
     """Upsample, filter and downsample along an axis."""
     taps, (lines, axis), (up, down) = parameter(h), lines_of(x, axis), _rates(up, down)
@@ -94,7 +102,9 @@ def _low_pass(length: int, cutoff: float, window: Any) -> Any:
     return scipy.signal.firwin(length, cutoff, window=window)
 
 
-@implements(scipy.signal.resample_poly, cost=lambda x, up, down, *_, **__: np.size(x) * 14 * max(up / down, 1))
+@implements(
+    scipy.signal.resample_poly, cost=lambda x, up, down, *_, **__: np.size(x) * 14 * max(up / down, 1)
+)
 def resample_poly(
     x: ArrayLike,
     up: int,
