@@ -21,14 +21,6 @@
 #define DET 2
 #define SLOGDET 3
 
-// Moves a value's binary exponent into `exponent`, so that a long product neither overflows nor underflows.
-INLINE VALUE normalised(VALUE a, int *exponent) {
-    const PART size = magnitude(a);
-    const int shift = size > 0 && isfinite(size) ? ilogb(size) : 0;
-    *exponent += shift;
-    return shifted(a, -shift);
-}
-
 #if TEAM == 1
 #define SYNC()
 #else
@@ -158,9 +150,8 @@ __kernel void eliminate(
 #if JOB == DET
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : shifted(mantissa, exponent)), batch);
 #elif JOB == SLOGDET
-    const PART size = modulus(mantissa);
-    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : COMPLEX_VALUES ? mantissa / size : from_real(RE(mantissa) < 0 ? -1 : 1)), batch);
-    LOG_WRITE(TO_REAL(broke_down ? -(PART)INFINITY : log(size) + exponent * log((PART)2)), batch);
+    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : sign_of(mantissa)), batch);
+    LOG_WRITE(TO_REAL(broke_down ? -(PART)INFINITY : logarithm_of(mantissa, exponent)), batch);
 #else
     if (broke_down) atomic_or(status, FAILED);
 #endif

@@ -27,3 +27,15 @@ INLINE VALUE shifted(VALUE a, int bits) { return ldexp(a, bits); }
 INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
 INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
 #endif
+
+// Moves a value's binary exponent into `exponent`, so that a long product neither overflows nor underflows.
+INLINE VALUE normalised(VALUE a, int *exponent) {
+    const PART size = magnitude(a);
+    const int shift = size > 0 && isfinite(size) ? ilogb(size) : 0;
+    *exponent += shift;
+    return shifted(a, -shift);
+}
+
+// The sign of such a product, and the logarithm of its modulus.
+INLINE VALUE sign_of(VALUE a) { return COMPLEX_VALUES ? a / modulus(a) : from_real(RE(a) < 0 ? -1 : 1); }
+INLINE PART logarithm_of(VALUE mantissa, int exponent) { return log(modulus(mantissa)) + exponent * log((PART)2); }

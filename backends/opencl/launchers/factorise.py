@@ -1,4 +1,4 @@
-"""Launches the kernels of `linalg/`, or LAPACK where that is faster."""
+"""Launches the kernels of `linalg/` for small matrices. Larger ones go to LAPACK on a CPU, and to `blocked`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
-from gputensor.backends.opencl.codegen.source import define_lines, element_type, read, scalar_type
+from gputensor.backends.opencl.codegen.source import element_type, read, scalar_type
+from gputensor.backends.opencl.launchers.blocked.jobs import factorise_in_blocks
+from gputensor.backends.opencl.launchers.blocked.matrices import value_parts
 from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
@@ -20,7 +22,7 @@ from gputensor.backends.primitives.factorise import (
     Job,
     by_lapack,
     factorise,
-    has_kernel,
+    has_stack_kernel,
 )
 from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_above
@@ -92,11 +94,9 @@ def _reflecting(traits: Traits, job: Job, shape: Shape, results: Sequence[Shape]
 
 @lru_cache(_CACHE_SIZE)
 def _plan(
-    backend: OpenCLBackend, job: Job, structures: tuple[Structure, ...], targets: Targets, wide: bool
+    backend: OpenCLBackend, job: Job, structures: tuple[Structure, ...], targets: Targets, value: DType, wide: bool
 ) -> Callable[[Sequence[Formula], Sequence[View]], None]:
     shape, dtype = structures[-1].shape, structures[0].dtype
-    # NumPy works in double precision whatever the operands have.
-    value = np.promote_types(dtype, np.float64)
     if job in REFLECTING:
         design = _reflecting(backend.traits, job, shape, [layout.shape for _, layout in targets])
     else:
@@ -109,9 +109,8 @@ def _plan(
         Writer([target], axes[: len(target[1].shape) - rank + 1], 1, name)
         for target, name in zip(targets, design.writers, strict=True)
     ]
-    types = {"VALUE": scalar_type(value), "PART": element_type(value), "COMPLEX_VALUES": dtype.kind == "c"}
     parts = [part for each in (*readers, *writers) for part in each.parts]  # type: ignore[attr-defined]
-    parts += [define_lines(types), read("linalg/values.cl")]
+    parts += value_parts(value)
     parts += [read("linalg/orthogonal.cl")] if job in REFLECTING else []
     conversions = {"TO_RESULT": f"convert_{scalar_type(dtype)}", "TO_REAL": f"convert_{element_type(dtype)}"}
     file = f"linalg/{design.name}.cl"
@@ -129,19 +128,22 @@ def _plan(
     return launch
 
 
-def _suits_a_cpu(job: Job, operands: Sequence[View]) -> bool:
+def _suits_a_cpu(job: Job, operands: Sequence[View], precision: DType) -> bool:
     """Whether a CPU is faster in a kernel than in LAPACK."""
     a, is_narrow = operands[0], operands[-1].shape[-1] <= CPU_REAL_ELIMINATED
     limit = CPU_REAL_ELIMINATED if a.dtype.kind == "f" and is_narrow else CPU_SIDE
-    return has_kernel(job, a.shape, CPU_SIDE) and a.shape[-1] <= limit
+    return has_stack_kernel(job, a.shape, precision, CPU_SIDE) and a.shape[-1] <= limit
 
 
 @factorise.opencl
-def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View]) -> None:
-    if backend.traits.shares_host_memory and not (backend.has_float64 and _suits_a_cpu(job, operands)):
+def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType) -> None:
+    if backend.traits.shares_host_memory and not (backend.has_float64 and _suits_a_cpu(job, operands, precision)):
         n, views = len(operands), [*operands, *results]
         return backend.run_in_place("factorise_lapack", views, lambda *x: by_lapack(job, x[:n], x[n:]))
+    if not (backend.traits.shares_host_memory or has_stack_kernel(job, operands[0].shape, precision)):
+        return factorise_in_blocks(backend, job, operands, results, precision)
     formulas = [Formula.of(view) for view in operands]
     targets = tuple((view.dtype, view.layout) for view in (results[:-1] if job in CHECKED else results))
     wide = any(map(is_wide, (*operands, *results)))
-    _plan(backend, job, tuple(formula.structure for formula in formulas), targets, wide)(formulas, results)
+    structures = tuple(formula.structure for formula in formulas)
+    _plan(backend, job, structures, targets, precision, wide)(formulas, results)

@@ -1,0 +1,94 @@
+"""Householder's QR factorisation, and products with its Q, in LAPACK's packed form.
+
+Q is the product of the reflections I - tau v v^H. Each v lies below the diagonal of a column, after a 1 that
+is not stored. A block of them is I - V T V^H, where the inverse of T is the upper triangle of V^H V with the
+reciprocals of the taus on its diagonal: Joffrain and others, "Accumulating Householder transformations,
+revisited" (2006). So T is never formed.
+"""
+
+from typing import Any
+
+from gputensor.backends.opencl.launchers.blocked.matrices import (
+    UNIT_LOWER,
+    copy,
+    frugal_block_side,
+    scratch,
+    set_to_identity,
+)
+from gputensor.backends.opencl.launchers.blocked.panels import factorise_panel, panels
+from gputensor.backends.opencl.launchers.blocked.triangular import solve_triangular
+from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.primitives.factorise import DECLINED
+from gputensor.core.dtypes import real_dtype
+
+# Each step adds up a sum for each column of a leaf. In a wider one that would cost more than a launch saves.
+_WIDEST_LEAF = 8
+# Without NVIDIA's shuffles, every work-item's sums pass through local memory, which holds this much of each.
+_SHARED_SUM_BYTES = 64
+
+
+class _Blocks:
+    """Applies packed reflections a block at a time, to matrices of up to some `columns`."""
+
+    def __init__(self, backend: OpenCLBackend, packed: Matrices, taus: Matrices, columns: int) -> None:
+        self.backend, self.packed, self.taus = backend, packed, taus
+        self.side = side = frugal_block_side(backend.traits, taus.rows)
+        dtype, count = packed.dtype, packed.count
+        self.vectors = scratch(backend, dtype, count, packed.rows, side)
+        self.gram = scratch(backend, dtype, count, side, side)
+        self.weights = scratch(backend, dtype, count, side, columns)
+
+    def between(self, left: int, right: int) -> list[tuple[int, int]]:
+        return [(start, min(start + self.side, right)) for start in range(left, right, self.side)]
+
+    def unpack(self, left: int, right: int) -> Matrices:
+        """V for some columns, from the diagonal down."""
+        m = self.packed.rows
+        vectors = self.vectors.part(0, m - left, 0, right - left)
+        copy(self.backend, vectors, self.packed.part(left, m, left, right), UNIT_LOWER)
+        return vectors
+
+    def reflect(self, vectors: Matrices, c: Matrices, adjoint: bool) -> None:
+        """Multiply `c` by the block that was unpacked, or by its adjoint. That changes only its last rows."""
+        backend, width, top = self.backend, vectors.columns, c.rows - vectors.rows
+        gram, weights = self.gram.part(0, width, 0, width), self.weights.part(0, width, 0, c.columns)
+        c, taus = c.part(top, c.rows, 0, c.columns), self.taus.part(top, top + width, 0, 1)
+        update(backend, gram, vectors.H, vectors)
+        update(backend, weights, vectors.H, c)
+        solve_triangular(backend, gram.H if adjoint else gram, weights, lower=adjoint, reciprocals=taus)
+        update(backend, c, vectors, weights, -1, 1)
+
+
+def factorise_qr(backend: OpenCLBackend, a: Matrices, taus: Matrices, status: Any = None) -> None:
+    """Factorise `a`, which is in column order, in place. Any buffer `status` notes NaN or infinity."""
+    (m, n), traits = a[4:6], backend.traits
+    widest = _WIDEST_LEAF if traits.nvidia else min(_WIDEST_LEAF, _SHARED_SUM_BYTES // a.dtype.itemsize)
+    defines = {"BITS": 8 * real_dtype(a.dtype).itemsize, "DECLINED": DECLINED}
+    blocks = None
+    for panel in panels(traits, a, widest):
+        factorise_panel(backend, "householder:householder_leaf", panel, a, taus, status, **defines)
+        if panel.right < n:
+            blocks = blocks or _Blocks(backend, a, taus, n)
+            for block in blocks.between(panel.left, panel.right):
+                blocks.reflect(blocks.unpack(*block), a.part(0, m, panel.right, n), adjoint=True)
+
+
+def multiply_by_q(
+    backend: OpenCLBackend, packed: Matrices, taus: Matrices, c: Matrices, adjoint: bool = False
+) -> None:
+    """`c = Q @ c`, or `Q^H @ c`. There is a reflection for each row of `taus`, and `packed` has any strides."""
+    if taus.rows and c.columns:
+        blocks = _Blocks(backend, packed, taus, c.columns)
+        for block in blocks.between(0, taus.rows)[:: 1 if adjoint else -1]:
+            blocks.reflect(blocks.unpack(*block), c, adjoint)
+
+
+def form_q(backend: OpenCLBackend, packed: Matrices, taus: Matrices, q: Matrices) -> None:
+    """Write Q's first columns, at least one for each reflection. `q` may start where `packed` does."""
+    blocks = _Blocks(backend, packed, taus, q.columns)
+    # From the last block, so that each meets only a corner of the identity.
+    for left, right in reversed(blocks.between(0, taus.rows)):
+        vectors = blocks.unpack(left, right)
+        set_to_identity(backend, q, left, q.columns if right == taus.rows else right)
+        blocks.reflect(vectors, q.part(0, q.rows, left, q.columns), adjoint=False)
