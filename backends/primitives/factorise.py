@@ -18,7 +18,18 @@ from gputensor.engine.matrix_sizes import BIG_STACK, ELIMINATING, GPU_ELIMINATED
 from gputensor.engine.storage import View
 
 Job = Literal[
-    "solve", "inv", "cholesky", "det", "slogdet", "lu", "qr", "qr_raw", "qr_beside", "eigh", "eigh_upper", "svd"
+    "solve",
+    "inv",
+    "cholesky",
+    "det",
+    "slogdet",
+    "lu",
+    "qr",
+    "qr_raw",
+    "qr_beside",
+    "eigh",
+    "eigh_upper",
+    "svd",
 ]
 Arrays = Sequence[NDArray[Any]]
 
@@ -122,7 +133,9 @@ def by_lapack(job: Job, operands: Arrays, results: Arrays) -> None:
 
 
 @Primitive
-def factorise(backend: Backend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType) -> None:
+def factorise(
+    backend: Backend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType
+) -> None:
     """Write what the function `job` of `np.linalg` gives for these operands to new results, in C order.
 
     The operands have one float or complex dtype and the same batch axes, and a right-hand side is a matrix

@@ -41,7 +41,7 @@ def substitute(
 ) -> None:
     """Write the solution for the right-hand sides `b` to a new result.
 
-    With `pivots`, which are int32 and in range, the factor is a packed LU, and only `system.transpose` counts.
+    With `pivots`, int32 and in range, the factor is a packed LU, and only `system.transpose` counts.
     The rest have one float or complex dtype. All have the same batch axes, which can be merged into one, and
     none is empty.
     """

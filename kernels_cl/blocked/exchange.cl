@@ -25,15 +25,16 @@ GROUP_KERNEL void exchange_rows(STACK(VALUE, a), STACK(const int, pivots), idx_t
         const int own = min(thread % RUN, count - 1), target = thread < RUN ? start + own : others[own];
         const bool is_repeat = thread % RUN >= count || (thread >= RUN && target >= start && target < start + count);
         int source = target;
-        if (!is_repeat) _Pragma("unroll 4") for (int step = 0; step < count; step++) {
+        _Pragma("unroll 4") for (int step = 0; step < count; step++) {
             const int k = backwards ? step : count - 1 - step, other = others[k];
             source = source == start + k ? other : source == other ? start + k : source;
         }
+        const bool moves = !is_repeat && source != target;
         for (idx_t column = left; column < right; column += TOGETHER) {
             VALUE values[TOGETHER];
-            EACH(j, TOGETHER) values[j] = source != target && column + j < right ? AT(a, source, column + j) : ZERO;
+            EACH(j, TOGETHER) values[j] = moves && column + j < right ? AT(a, source, column + j) : ZERO;
             SYNC_MEMORY();
-            EACH(j, TOGETHER) if (source != target && column + j < right) AT(a, target, column + j) = values[j];
+            EACH(j, TOGETHER) if (moves && column + j < right) AT(a, target, column + j) = values[j];
         }
         SYNC_MEMORY();
     }

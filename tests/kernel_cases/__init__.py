@@ -4,7 +4,7 @@ A case names what it must launch in each shape of `watched.py`, as "[file:]name 
 commas between kernels. A new program costs about a second on PoCL, so each case has a define of its own.
 """
 
-from kernel_cases import algebra, folds, moves, products, signals, streams  # noqa: F401
+from kernel_cases import algebra, blocked, folds, moves, products, signals, streams  # noqa: F401
 from kernel_cases.table import CASES  # noqa: F401
 
 CPU_ONLY = [
@@ -20,15 +20,22 @@ CPU_ONLY = [
 GPU_ONLY = [
     "add_limbs",
     "assign_rows",
+    "cholesky_leaf",
     "claim_rows",
+    "copy_band",
+    "determinant",
+    "exchange_rows",
     "fft_tiles",
     "find_scales",
     "fold_atomic",
     "fold_sorted",
+    "householder_leaf",
+    "lu_leaf",
     "matmul_tiled",
     "permute_tiles",
     "round_sums",
     "scan_tile_totals",
     "scan_tiles",
+    "substitute",
 ]
 NVIDIA_ONLY = ["scan_reset"]

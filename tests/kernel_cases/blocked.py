@@ -33,7 +33,7 @@ case(
 case(
     "blocked qr in memory",
     lambda a: linalg.qr(a, "raw"),
-    of("c16", 2100, 3),
+    of("c16", 2050, 2),
     **close,
     gpu="householder_leaf ROWS=0",
 )

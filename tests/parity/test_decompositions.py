@@ -139,7 +139,7 @@ def test_qr_of_other_shapes(cl_device, shape, mode):
 
 def test_a_few_matrices_get_lapacks_own_bits(native):
     gt.config.fallback = "allow"
-    for function in (linalg.qr, linalg.eigh, linalg.svd):
+    for function in (linalg.eigh, linalg.svd, *([linalg.qr] if native._backend.works_in_place else [])):
         assert function.__name__ not in kernels_run(assert_same_as_numpy(function, sample((9, 3, 3), "f8")))
 
 
@@ -200,10 +200,10 @@ SIDE = lapack.LEAST_SIDE + 45
 
 
 def on_a_large_matrix(function, a, tolerance):
-    gt.config.fallback = "allow"
+    if not gt.default_device()._backend.works_in_place:
+        pytest.skip("LAPACK works in place only on a CPU")
     profile = assert_same_as_numpy(function, a, rtol=tolerance, atol=tolerance)
-    is_in_place = gt.default_device()._backend.works_in_place
-    assert "factorise_lapack" in kernels_run(profile) if is_in_place else profile.fallbacks
+    assert "factorise_lapack" in kernels_run(profile)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("f8", 1e-11), ("c16", 1e-11)])

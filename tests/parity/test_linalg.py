@@ -5,8 +5,6 @@ import pytest
 from numpy import linalg
 from support import assert_same_as_numpy, kernels_run, make_device, put, sample
 
-import gputensor as gt
-
 
 def assert_close(function, *arrays, device=None):
     tolerance = 1e-6 if arrays[0].dtype.char in "fF" else 1e-10
@@ -121,12 +119,3 @@ def test_norms(native, ord):
 )
 def test_norm_options(native, call):
     assert_close(call, sample((4, 5, 6), "f8"))
-
-
-@pytest.mark.parametrize(
-    ("name", "call"), [("inv", linalg.inv), ("qr", linalg.qr), ("svd", lambda a: linalg.norm(a, "nuc"))]
-)
-def test_large_factorisations_are_fallbacks_only_on_a_gpu(cl_device, name, call):
-    gt.config.fallback = "allow"
-    fallbacks = assert_close(call, sample((70, 70), "f8")).fallbacks
-    assert fallbacks == ([] if cl_device._backend.works_in_place else [name])

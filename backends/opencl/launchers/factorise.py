@@ -1,11 +1,9 @@
-"""Launches the kernels of `linalg/` for small matrices. Larger ones go to LAPACK on a CPU, and to `blocked`."""
+"""Launches the kernels of `linalg/` for small matrices. Larger ones go to `blocked`, or to LAPACK."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
 from gputensor.backends.opencl.codegen.source import element_type, read, scalar_type
@@ -94,7 +92,12 @@ def _reflecting(traits: Traits, job: Job, shape: Shape, results: Sequence[Shape]
 
 @lru_cache(_CACHE_SIZE)
 def _plan(
-    backend: OpenCLBackend, job: Job, structures: tuple[Structure, ...], targets: Targets, value: DType, wide: bool
+    backend: OpenCLBackend,
+    job: Job,
+    structures: tuple[Structure, ...],
+    targets: Targets,
+    value: DType,
+    wide: bool,
 ) -> Callable[[Sequence[Formula], Sequence[View]], None]:
     shape, dtype = structures[-1].shape, structures[0].dtype
     if job in REFLECTING:
@@ -136,8 +139,12 @@ def _suits_a_cpu(job: Job, operands: Sequence[View], precision: DType) -> bool:
 
 
 @factorise.opencl
-def _factorise(backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType) -> None:
-    if backend.traits.shares_host_memory and not (backend.has_float64 and _suits_a_cpu(job, operands, precision)):
+def _factorise(
+    backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType
+) -> None:
+    if backend.traits.shares_host_memory and not (
+        backend.has_float64 and _suits_a_cpu(job, operands, precision)
+    ):
         n, views = len(operands), [*operands, *results]
         return backend.run_in_place("factorise_lapack", views, lambda *x: by_lapack(job, x[:n], x[n:]))
     if not (backend.traits.shares_host_memory or has_stack_kernel(job, operands[0].shape, precision)):

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from gputensor.backends.base import Backend
-from gputensor.backends.primitives.factorise import BLOCKED, CHECKED, DECLINED, Job, by_lapack, factorise, has_stack_kernel, in_double
+from gputensor.backends.primitives.factorise import (
+    BLOCKED,
+    CHECKED,
+    DECLINED,
+    Job,
+    by_lapack,
+    factorise,
+    has_stack_kernel,
+    in_double,
+)
 from gputensor.core.dtypes import FLOAT16, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.fallback import fall_back
@@ -26,7 +35,9 @@ _STATUS = np.dtype(np.int32)
 _FAILURES = {
     **dict.fromkeys(("solve", "inv", "lu"), "Singular matrix"),
     "cholesky": "Matrix is not positive definite",
-    **dict.fromkeys(("qr", "qr_raw", "qr_beside"), "Incorrect argument found while performing QR factorization"),
+    **dict.fromkeys(
+        ("qr", "qr_raw", "qr_beside"), "Incorrect argument found while performing QR factorization"
+    ),
     **dict.fromkeys(("eigh", "eigh_upper"), "Eigenvalues did not converge"),
     "svd": "SVD did not converge",
 }

@@ -77,7 +77,7 @@ def factorise_qr(backend: OpenCLBackend, a: Matrices, taus: Matrices, status: An
 def multiply_by_q(
     backend: OpenCLBackend, packed: Matrices, taus: Matrices, c: Matrices, adjoint: bool = False
 ) -> None:
-    """`c = Q @ c`, or `Q^H @ c`. There is a reflection for each row of `taus`, and `packed` has any strides."""
+    """`c = Q @ c`, or `Q^H @ c`. Each row of `taus` has a reflection. `packed` may have any strides."""
     if taus.rows and c.columns:
         blocks = _Blocks(backend, packed, taus, c.columns)
         for block in blocks.between(0, taus.rows)[:: 1 if adjoint else -1]:

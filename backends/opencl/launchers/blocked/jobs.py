@@ -6,7 +6,7 @@ from typing import Any
 
 from gputensor.backends.opencl.launchers.blocked import householder, lu
 from gputensor.backends.opencl.launchers.blocked.cholesky import factorise_cholesky
-from gputensor.backends.opencl.launchers.blocked.matrices import LOWER, UPPER, copy, scratch, working_copy
+from gputensor.backends.opencl.launchers.blocked.matrices import LOWER, UPPER, copy, scratch
 from gputensor.backends.opencl.launchers.blocked.triangular import solve_triangular
 from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
@@ -41,7 +41,7 @@ class _Jobs:
         self.backend, self.precision, self.status = backend, precision, status
 
     def _write(self, result: Matrices, work: Callable[[Matrices], None]) -> None:
-        """Have `work` fill the result, or if that has less precision, matrices that are then rounded to it."""
+        """Have `work` fill the result, or if that has less precision, matrices that are rounded to it."""
         if result.dtype == self.precision:
             return work(result)
         precise = scratch(self.backend, self.precision, *result[3:6])

@@ -127,4 +127,13 @@ def determinants(
     types = {"RESULT": scalar_type(values.dtype), "REAL_RESULT": element_type(values.dtype)}
     kernel = kernel_for(backend, "determinant:determinant", lu.dtype, is_wide(lu), THREADS=threads, **types)
     results = values.storage.mem, None if logarithms is None else logarithms.storage.mem
-    backend.launch(kernel, lu.count, threads, *arguments(lu), *arguments(factors.pivots), *results, values.offset, lu.rows)
+    backend.launch(
+        kernel,
+        lu.count,
+        threads,
+        *arguments(lu),
+        *arguments(factors.pivots),
+        *results,
+        values.offset,
+        lu.rows,
+    )

@@ -53,7 +53,9 @@ def group_size(traits: Traits, wanted: int) -> int:
 
 def scratch(backend: OpenCLBackend, dtype: DType, count: int, rows: int, columns: int) -> Matrices:
     """New matrices in column order, with each column aligned for the products."""
-    unit = (_LINE_BYTES if rows * dtype.itemsize >= _LONG_COLUMN_BYTES else GPU_VECTOR_BYTES) // dtype.itemsize
+    unit = (
+        _LINE_BYTES if rows * dtype.itemsize >= _LONG_COLUMN_BYTES else GPU_VECTOR_BYTES
+    ) // dtype.itemsize
     pitch = ceil_div(rows, unit) * unit
     storage = backend.empty((count * columns * pitch,), dtype).storage
     return Matrices(storage, dtype, 0, count, rows, columns, columns * pitch, 1, pitch)
@@ -85,7 +87,9 @@ def kernel_for(backend: OpenCLBackend, kernel: str, dtype: DType, wide: bool, **
     """The kernel "file:name" of `blocked/`."""
     file, name = kernel.split(":")
     parts = *value_parts(dtype), read("blocked/matrices.cl")
-    parts += (define_lines({"ROWS": defines.pop("ROWS")}), read("blocked/leaf.cl")) if "ROWS" in defines else ()
+    parts += (
+        (define_lines({"ROWS": defines.pop("ROWS")}), read("blocked/leaf.cl")) if "ROWS" in defines else ()
+    )
     return backend.kernel(f"blocked/{file}.cl", name, parts, wide=wide, **defines)
 
 

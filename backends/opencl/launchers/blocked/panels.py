@@ -48,13 +48,21 @@ def panels(traits: Traits, a: Matrices, widest_leaf: int) -> Iterator[Panel]:
         if leaf < 2 or rows > _MOST_ROWS:
             leaf, rows = 1, 0
         width = max(block_side(traits), leaves * leaf)
-        right = end if end - left < 2 * width else left + width  # a thin last one would not repay its products
+        right = (
+            end if end - left < 2 * width else left + width
+        )  # a thin last one would not repay its products
         yield Panel(left, right, leaf, threads, rows)
         left = right
 
 
 def factorise_panel(
-    backend: OpenCLBackend, name: str, panel: Panel, a: Matrices, found: Matrices, status: Any, **defines: object
+    backend: OpenCLBackend,
+    name: str,
+    panel: Panel,
+    a: Matrices,
+    found: Matrices,
+    status: Any,
+    **defines: object,
 ) -> None:
     """Launch a kernel for each leaf in turn. `found` takes its pivots, or the taus of its reflections."""
     left, right, leaf, threads, rows = panel

@@ -31,7 +31,9 @@ def _substitute(
     wide, groups = is_wide(t, diagonal, x), ceil_div(x.columns, columns)
     kernel = kernel_for(backend, "substitute:substitute", x.dtype, wide, THREADS=threads, COLUMNS=columns)
     stacks = *arguments(t), *arguments(diagonal), *arguments(x)
-    backend.launch(kernel, x.count * groups, threads, *stacks, x.rows, x.columns, groups, kind, int(t.conjugated))
+    backend.launch(
+        kernel, x.count * groups, threads, *stacks, x.rows, x.columns, groups, kind, int(t.conjugated)
+    )
 
 
 def _by_halves(
