@@ -31,6 +31,7 @@ ROWS = [
     Row("GELU, odd size, float64", lambda n: (normal(n - 3, "float64"),), gelu),
     Row("softmax, rows of 4,096", lambda n: (normal((n // 4096, 4096)),), softmax),
     Row("softmax, rows of 1,001", lambda n: (normal((n // 1001, 1001)),), softmax),
+    Row("softmax, rows of 3,000", lambda n: (normal((n // 3000, 3000)),), softmax),
     Row("softmax, rows of 50,257", lambda n: (normal((n // 50257, 50257)),), softmax),
     Row(
         "normalise, rows of 768", lambda n: (normal((n // 768, 768)),), normalise, {"torch": _torch_normalise}

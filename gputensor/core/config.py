@@ -16,6 +16,8 @@ def _one_of(*choices: str) -> Callable[[Any], str]:
 
 
 def _count(value: Any) -> int:
+    if type(value) is DefaultSize:
+        return value
     number = int(value) if isinstance(value, str) else operator.index(value)
     if number < 0:
         raise ValueError("expected a number of elements, 0 or more")
@@ -38,9 +40,18 @@ class Default(str):
         return str, (str(self),)
 
 
+class DefaultSize(int):
+    """The same, for a number."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> Any:
+        return int, (int(self),)
+
+
 _SETTINGS: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "fallback": (_one_of("allow", "warn", "raise"), Default("warn")),
-    "min_device_size": (_count, 1 << 16),
+    "min_device_size": (_count, DefaultSize(1 << 16)),
     "requires_grad": (_flag, False),
     "scalars": (_one_of("device", "numpy"), Default("device")),
 }
@@ -55,7 +66,10 @@ class Config:
     fallback: Literal["allow", "warn", "raise"]
     """What a call without a kernel does, besides being recorded. Until it is set, the drop-in never warns."""
     min_device_size: int
-    """Work on fewer elements than this, all in host memory, runs in NumPy."""
+    """Work on fewer elements than this, all in host memory, runs in NumPy.
+
+    Until it is set, a GPU also takes a long run of operations of at least a quarter of this size.
+    """
     requires_grad: bool
     """Whether creation functions track the gradient of a new floating array, unless told otherwise."""
     scalars: Literal["device", "numpy"]

@@ -254,20 +254,25 @@ cdef class Queue:
             self.failure("clEnqueueReadBuffer", status, f"copy {into.shape[0]:,} bytes to the host")
         self.forget(earlier)
 
-    def write(self, mem, size_t start, const unsigned char[::1] data):
-        """Copy to a buffer without waiting, from a snapshot that is kept in `snapshots`."""
-        cdef bytearray snapshot = bytearray(data)
+    def write(self, mem, size_t start, const unsigned char[::1] data, bint is_snapshot=False):
+        """Copy to a buffer without waiting, from a snapshot that is kept in `snapshots`.
+
+        If the data `is_snapshot` itself, the caller leaves it as it is until the copy has run.
+        """
+        cdef bytearray snapshot = None if is_snapshot else bytearray(data)
         cdef void *handle = <void *><size_t>mem.int_ptr
+        cdef void *address = <void *>&data[0] if is_snapshot else <void *><char *>snapshot
         self.noted = None
-        self.countdown -= 1 + len(snapshot) // BYTES_PER_LAUNCH
+        self.countdown -= 1 + (0 if is_snapshot else data.shape[0] // BYTES_PER_LAUNCH)
         if self.countdown < 0:
             self.catch_up()
-        self.snapshots.append(snapshot)
+        if not is_snapshot:
+            self.snapshots.append(snapshot)
         cdef int status = (<Read>self._entries[WRITE])(
-            self._raw, handle, 0, start, len(snapshot), <char *>snapshot, 0, NULL, NULL
+            self._raw, handle, 0, start, data.shape[0], address, 0, NULL, NULL
         )
         if status:
-            self.failure("clEnqueueWriteBuffer", status, f"copy {len(snapshot):,} bytes to the device")
+            self.failure("clEnqueueWriteBuffer", status, f"copy {data.shape[0]:,} bytes to the device")
 
     def stop_noting(self):
         """Say that what is being `noted` is more than launches."""

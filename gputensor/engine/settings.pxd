@@ -5,6 +5,8 @@ cdef extern from "Python.h":
 cdef struct Settings:
     # The least work that counts as large, and the least that leaves the host for now. See `thrift`.
     Py_ssize_t min_device_size, host_below
+    # The latter, for every thread but the main one.
+    Py_ssize_t others_host_below
     # Work of this size is worth a kernel if its operands are on the device already, or if it is one of many.
     Py_ssize_t medium_size
     bint is_thrifty, weighs
@@ -34,5 +36,7 @@ cdef inline bint is_main_thread() noexcept:
 
 
 cdef inline Py_ssize_t host_below() noexcept:
-    # Under `thrift`, whose decisions follow the main thread's work, other threads keep to the host.
-    return EVERYTHING if settings.is_thrifty and not is_main_thread() else settings.host_below
+    # The decisions of `thrift` follow the main thread's work, so they do not hold for other threads.
+    if settings.host_below == settings.others_host_below or is_main_thread():
+        return settings.host_below
+    return settings.others_host_below

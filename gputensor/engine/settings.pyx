@@ -27,6 +27,7 @@ EVERYTHING = (1LL << 62) + 1
 
 def _copy_settings():
     settings.host_below = settings.min_device_size = min(config.min_device_size, 1 << 62)
+    settings.others_host_below = settings.min_device_size
     settings.medium_size = -(-settings.min_device_size // 4)
     settings.numpy_scalars = config.scalars == "numpy"
     # In its Array API mode, SciPy refuses one of NumPy's scalars beside one of our arrays.

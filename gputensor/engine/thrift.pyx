@@ -13,6 +13,9 @@ This is the ski-rental rule: rent until that has cost as much as buying. It coun
 thread, and reads no clock and no cache, so every run decides alike. Other threads and worker processes get
 their tasks by chance, so they keep to the host. It ends for good once the program uses one of gputensor's own
 names, and never begins if the user has chosen a threshold.
+
+Outside thrift, a GPU keeps rule 2 for work of a medium size alone, unless the user has chosen a threshold.
+So a long loop on a small grid moves to the GPU, while one operation on it does not.
 """
 
 from gputensor.engine.residence cimport try_to_host
@@ -22,7 +25,7 @@ from gputensor.engine.storage cimport Backend, View, host_device
 import os
 import sys
 
-from gputensor.core.config import follow
+from gputensor.core.config import DefaultSize, config, follow
 from gputensor.core.cores import is_worker_process
 from gputensor.core.device import resolve
 from gputensor.engine import savings
@@ -44,7 +47,7 @@ cdef Py_ssize_t MAX_SHAPES = 1024
 cdef tuple ENDING_SETTINGS = ("MIN_DEVICE_SIZE", "FALLBACK", "REQUIRES_GRAD")
 
 cdef double credit = 0
-cdef bint is_over = False, is_on = False, is_in_debt = False
+cdef bint is_over = False, is_on = False, is_in_debt = False, has_usual_size = True
 #: The first back end that was started, which may be the host's.
 cdef Backend started = None
 #: On a CPU, the one account of all that only makes formulas.
@@ -90,31 +93,41 @@ cdef bint is_for_cpu() noexcept:
     return not may_have_gpu if started is None else started.works_in_place
 
 
+cdef inline bint has_only_host() noexcept:
+    return started is not None and started.device is host_device
+
+
 cdef double saving_of(Account account, double work, bint has_axis) noexcept:
     cdef double factor = account.along_axes if has_axis else 1
     if is_for_cpu():
         return work * account.cpu_rate * factor
+    if work >= settings.min_device_size and not settings.is_thrifty:
+        return 0
     cdef double extra = min(account.rate * 3, PAST_THE_CACHE) if work >= CACHED_SIZE else 0
     return work * (account.rate * factor + extra)
 
 
 cdef double saving_of_product(double terms) except -1:
     """On a CPU, BLAS is the kernel."""
-    return 0 if is_for_cpu() else terms * savings.TERM
+    return 0 if is_for_cpu() or not settings.is_thrifty else terms * savings.TERM
 
 
 cdef Py_ssize_t usual_threshold() noexcept:
-    if started is None or started.device is host_device:
+    if started is None or has_only_host():
         return EVERYTHING
     return AMPLE_SIZE if is_in_debt else settings.min_device_size if is_for_cpu() else settings.medium_size
 
 
 cdef void set_threshold() noexcept:
-    settings.is_thrifty = settings.weighs = is_on and not is_over
-    settings.host_below = settings.min_device_size
+    settings.is_thrifty = is_on and not is_over
+    settings.weighs = settings.is_thrifty or (has_usual_size and not is_for_cpu() and not has_only_host())
+    settings.host_below = settings.others_host_below = settings.min_device_size
     if settings.is_thrifty:
         is_waiting = is_for_cpu() and not is_earned(formulas)
         settings.host_below = EVERYTHING if is_waiting else usual_threshold()
+        settings.others_host_below = EVERYTHING
+    elif settings.weighs and started is not None and not is_in_debt:
+        settings.host_below = settings.medium_size
 
 
 cdef Account for_shape(Account account, View view):
@@ -134,7 +147,8 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
         saving = max(saving - VISIT, 0)
     own.earned += saving
     cdef bint is_due = is_earned(own) or not is_for_cpu()
-    debit((OPERATION if is_due else 0) - saving)
+    if saving or settings.is_thrifty:
+        debit((OPERATION if is_due else 0) - saving)
     if started is None and is_due and credit >= (START_CPU if is_for_cpu() else START):
         if is_worker_process():
             credit = 0
@@ -177,7 +191,7 @@ cdef void note_write(double share) noexcept:
 
 def weighed(Account account not None, double saving, list views, function, *args):
     """Credit an operation on these views, and call the function that may run it in kernels."""
-    if not is_weighing():
+    if not (settings.is_thrifty and is_weighing()):
         return function(*args)
     try:
         begin_operation(account, saving, views)
@@ -197,7 +211,9 @@ def begin():
 
 def end():
     """The program has asked for the device."""
-    global is_over
+    global credit, is_in_debt, is_over
+    if settings.is_thrifty:
+        credit, is_in_debt = 0, True
     is_over = True
     set_threshold()
 
@@ -211,11 +227,13 @@ def note_start(Backend backend not None):
     """A device has been looked for, and this is what was found."""
     global started, is_in_debt
     if started is None:
-        started, is_in_debt = backend, False
+        started, is_in_debt = backend, not settings.is_thrifty
         set_threshold()
 
 
 def _follow_settings():
+    global has_usual_size
+    has_usual_size = type(config.min_device_size) is DefaultSize
     set_threshold()
 
 

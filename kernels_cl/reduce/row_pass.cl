@@ -4,31 +4,37 @@
 // OPERAND  the fuser's function for the values, of type T.
 // R, R1    the reducer.
 // BLOCK    vectors between flushes.
+// HELD     1 if the work-item's whole share is in `held`. If 0, a GPU loads AHEAD vectors before it uses any.
 //
 // The order of the arithmetic depends on the row's length alone, never on strides, alignment or what
 // else is in the kernel, so fusing changes no bits.
 
-INLINE R1(Summary) PASS(IN_PARAMS, IN_Rows rows, IN_Leaves *held, bool load, idx_t row, idx_t begin, idx_t end,
+INLINE R1(Summary) PASS(IN_PARAMS, IN_Rows rows, IN_Leaves *held, idx_t row, idx_t begin, idx_t end,
                         int team, __local void *scratch) {
 #if GPU_SHAPED
     // One scalar state takes fewer registers than a vector, and a GPU has no use for the vector.
     R1(State) state = R1(start)();
-    idx_t stride = team * WIDTH;
-    for (idx_t at = begin + ((int)get_local_id(0) & (team - 1)) * WIDTH; at < end; at += stride * BLOCK) {
-        if (load) {
-            UNROLL for (int j = 0; j < BLOCK; j++)
+    idx_t stride = team * WIDTH, at = begin + ((int)get_local_id(0) & (team - 1)) * WIDTH;
+#define TAKE_IN(leaves, first) { \
+    T1 lanes[WIDTH]; \
+    F(unpack)(OPERAND(IN_ARGS, leaves, rows), lanes); \
+    EACH_LANE(l) if (l < end - (first)) R1(add)(&state, lanes[l], 1, first + l); }
+#if HELD
+    // With no branch around them, the steps that several passes have in common are worked out once.
+    UNROLL for (int j = 0; j < BLOCK; j++) TAKE_IN(held[j], at + j * stride)
+    R1(flush)(&state);
+#else
+    while (at < end) {
+        UNROLL for (int done = 0; done < BLOCK; done += AHEAD, at += AHEAD * stride) {
+            UNROLL for (int j = 0; j < AHEAD; j++)
                 if (at + j * stride < end) held[j] = IN_LOAD(row, at + j * stride);
-        }
-        UNROLL for (int j = 0; j < BLOCK; j++) {
-            idx_t first = at + j * stride;
-            if (first < end) {
-                T1 lanes[WIDTH];
-                F(unpack)(OPERAND(IN_ARGS, held[j], rows), lanes);
-                EACH_LANE(l) if (first + l < end) R1(add)(&state, lanes[l], 1, first + l);
-            }
+            UNROLL for (int j = 0; j < AHEAD; j++)
+                if (at + j * stride < end) TAKE_IN(held[j], at + j * stride)
         }
         R1(flush)(&state);
     }
+#endif
+#undef TAKE_IN
     return R1(of_team)(R1(summarise)(state), team, scratch);
 #else
     R(State) state = R(start)();

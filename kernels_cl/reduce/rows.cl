@@ -6,11 +6,10 @@
 // STAGES       a STAGE(step, reducer, divisor) for each reduction whose result the formula uses.
 // PER_ELEMENT  1 if the formula's results are written for every element. If 0, they come from one more
 //              pass: LAST_PASS, with the reducer LAST, whose summary WRITE_RESULTS finishes and stores.
-// GROUP_SIZE, SCRATCH_BYTES, WIDTH, BLOCK
+// GROUP_SIZE, SCRATCH_BYTES, WIDTH; and BLOCK, HELD and AHEAD, as in row_pass.cl.
 
 #define STAGE(step, reducer, divisor) \
-    rows.t##step = reducer##_finish(pass##step(IN_ARGS, rows, held, load, row, begin, end, team, scratch), divisor); \
-    load = end - begin > team * WIDTH * BLOCK;
+    rows.t##step = reducer##_finish(pass##step(IN_ARGS, rows, held, row, begin, end, team, scratch), divisor);
 
 #define GROUP_KERNEL KERNEL __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 
@@ -26,26 +25,37 @@ GROUP_KERNEL void reduce_rows(IN_PARAMS, OUT_PARAMS, __global void *partials, id
 #else
     for (idx_t task = get_group_id(0) * tasks_each, last = min(task + tasks_each, count * chunks); task < last; task++) {
 #endif
-        // A team with no task reads nothing, but still meets the others at the barriers.
-        bool active = task < count * chunks, load = true;
+        // A team with no task takes in nothing, but still meets the others at the barriers.
+        bool active = task < count * chunks;
         idx_t chunk = PER_ELEMENT || chunks == 1 ? 0 : task / count, row = task - chunk * count;
         idx_t begin = active ? chunk * span : 0, end = active ? begin + min(span, length - begin) : 0;
+#if HELD
+        // A place past the end holds a copy of the row's first vector, whose results are dropped.
+        UNROLL for (int j = 0; j < BLOCK; j++) {
+            idx_t at = (member + j * team) * WIDTH;
+            held[j] = IN_LOAD(active ? row : 0, at < end ? at : 0);
+        }
+#endif
         IN_Rows rows;
         STAGES
 #if !PER_ELEMENT
-        CAT(LAST, _Summary) summary = LAST_PASS(IN_ARGS, rows, held, load, row, begin, end, team, scratch);
+        CAT(LAST, _Summary) summary = LAST_PASS(IN_ARGS, rows, held, row, begin, end, team, scratch);
         if (active && member == 0) {
             if (chunks == 1) WRITE_RESULTS(summary, row);
             else ((__global CAT(LAST, _Summary) *)partials)[row * chunks + chunk] = summary;
         }
+#elif HELD
+        UNROLL for (int j = 0; j < BLOCK; j++) {
+            idx_t at = (member + j * team) * WIDTH;
+            IN_Values values = IN_eval(IN_ARGS, held[j], rows);
+            if (at < end) OUT_WRITE_ALL(values, row, at);
+        }
 #elif GPU_SHAPED
         idx_t stride = team * WIDTH;
-        for (idx_t at = member * WIDTH; at < end; at += stride * BLOCK) {
-            if (load) {
-                UNROLL for (int j = 0; j < BLOCK; j++)
-                    if (at + j * stride < end) held[j] = IN_LOAD(row, at + j * stride);
-            }
-            UNROLL for (int j = 0; j < BLOCK; j++)
+        for (idx_t at = member * WIDTH; at < end; at += stride * AHEAD) {
+            UNROLL for (int j = 0; j < AHEAD; j++)
+                if (at + j * stride < end) held[j] = IN_LOAD(row, at + j * stride);
+            UNROLL for (int j = 0; j < AHEAD; j++)
                 if (at + j * stride < end) {
                     IN_Values values = IN_eval(IN_ARGS, held[j], rows);
                     OUT_WRITE_ALL(values, row, at + j * stride);

@@ -242,3 +242,35 @@ def test_stacks_of_matrices_are_shared_out_with_numpys_bits_and_no_driver(run):
     """
     is_shared = threads_for("svd", (1000, 20, 20)) > 1
     assert run(source) == [run(source, runner=False)[0], "False", str(is_shared)]
+
+
+# The default device poses as a GPU, and the program uses gputensor's own names.
+MEDIUM_LOOP = """
+    import dataclasses, threading
+    from unittest import mock
+    import gputensor as gt
+    from gputensor.backends.opencl.runtime.traits import Traits
+
+    apart = lambda device, of=Traits.of: dataclasses.replace(of(device), shares_host_memory=False)
+    with mock.patch.object(Traits, "of", apart):
+        gt.default_device()
+
+    def relax(steps, module=gt):
+        grid, before = module.arange(200 * 200.0).reshape(200, 200) % 7, launches()
+        for _ in range(steps):
+            up, down, left, right = grid[:-2, 1:-1], grid[2:, 1:-1], grid[1:-1, :-2], grid[1:-1, 2:]
+            grid[1:-1, 1:-1] = 0.2 * up + 0.3 * down + 0.1 * left + 0.4 * right
+        return np.array(grid), launches() - before
+
+    print(relax(5)[1], (got := relax(1000))[1] > 500, (got[0] == relax(1000, np)[0]).all())
+    (thread := threading.Thread(target=lambda: print(relax(5)[1]))).start()
+    thread.join()
+"""
+
+
+def test_a_gpu_takes_a_long_run_of_medium_work_from_the_main_thread(run):
+    assert run(MEDIUM_LOOP, runner=False) == ["0", "True", "True", "0"]
+
+
+def test_a_chosen_threshold_keeps_medium_work_on_the_host(run):
+    assert run(MEDIUM_LOOP, runner=False, GPUTENSOR_MIN_DEVICE_SIZE="65536") == ["0", "False", "True", "0"]

@@ -33,11 +33,18 @@ case("softmax", softmax, of("f4", 7, 45), tolerance=1e-6, both="reduce_rows PER_
 case(
     "long rows",
     lambda a: a - a.var(1, keepdims=True),
-    of("f8", 2, 2055),
+    of("f8", 2, 4111),
     tolerance=1e-12,
-    gpu="reduce_rows PER_ELEMENT=1",
-    big_gpu="reduce_rows GROUP_SIZE=512",
+    gpu="reduce_rows PER_ELEMENT=1 HELD=0",
+    big_gpu="reduce_rows GROUP_SIZE=512 HELD=1",
 )
+case(
+    "rows of more operands than registers hold",
+    lambda a: (total := a[0] + a[1] - a[2] + a[3]) - total.sum(1, keepdims=True),
+    whole("f4", 4, 3, 1001),
+    gpu="reduce_rows HELD=0 AHEAD=4",
+)
+case("rows of pairs", lambda a: a.sum(1), whole("f4", 301, 6), gpu="reduce_rows HELD=1")
 case("tall columns", lambda a: a.sum(0), whole("f4", 3901, 17), cpu=COLUMNS)
 case("shared columns", lambda a: a.sum(0), whole("f4", 521, 33), gpu=COLUMNS)
 case("column argmin", lambda a: a.argmin(1), whole("f4", 2, 37, 19), both="reduce_columns IN_ORDER=1")

@@ -161,3 +161,14 @@ def test_the_host_gives_way_and_two_devices_are_an_error(native):
         assert ((host + here).device, (there * host).device, (host * 2).device) == (native, other, "host")
         with pytest.raises(gt.DeviceError, match=f"{native} .* and {other} "):
             here + there
+
+
+def test_uploads_that_go_round_the_pinned_ring_keep_their_values():
+    source, uploads = np.empty(100_001), []
+    for number in range(24):  # 19 MB, and the source changes as soon as each call returns
+        source[:] = np.arange(number, number + source.size)
+        uploads.append(gt.asarray(source, device=make_device("gpu-shaped")))
+        source[:] = -1
+    assert make_device("gpu-shaped")._backend._transfers._ring._other_is_free is not None
+    for number, upload in enumerate(uploads):
+        np.testing.assert_array_equal(upload.download(), np.arange(number, number + source.size))

@@ -22,7 +22,8 @@ from gputensor.engine.plan import Launch, Plan, Slot
 from gputensor.engine.queue import Kernel
 
 _FILES = {"fold": "fold", "mean": "fold", "variance": "variance", "argmin": "extreme", "argmax": "extreme"}
-
+# The vectors that a GPU's work-item can keep in its registers, at four registers each.
+_MOST_HELD = 24
 
 #: Reductions of the same values, which one reducer makes together.
 _Together = tuple[Reduction, ...]
@@ -113,6 +114,13 @@ def _kernels(
     return kernel(f"reduce_{shape}"), kernel("reduce_merge") if geometry.chunks > 1 else None
 
 
+def _loading(structure: Structure, geometry: Geometry, length: int, is_gpu: bool) -> dict[str, object]:
+    """The defines that say how a GPU's work-item loads its share of a row. They change no arithmetic."""
+    fits = len(structure.layouts) * geometry.block <= _MOST_HELD
+    is_one_block = geometry.fusable and length <= geometry.team * geometry.width * geometry.block
+    return {"HELD": is_gpu and fits and is_one_block, "AHEAD": geometry.block // (1 if fits else 2)}
+
+
 def _rows(
     backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool, geometry: Geometry
 ) -> Plan:
@@ -127,13 +135,14 @@ def _rows(
         for number, step in enumerate(structure.steps)
         if step[0] == REDUCE and (per_element or number not in structure.results)
     ]
+    loads = _loading(structure, geometry, reader.lengths[1], backend.traits.gpu_shaped)
     for number, reductions in stages if per_element else [*stages, (structure.results[0], results)]:
-        own = {"PASS": f"pass{number}", "OPERAND": f"IN_operand{number}", "BLOCK": geometry.block}
+        own = loads | {"PASS": f"pass{number}", "OPERAND": f"IN_operand{number}", "BLOCK": geometry.block}
         parts += _reducer(reductions, 1 if backend.traits.gpu_shaped else geometry.width)
         parts += (scoped(read("reduce/row_team.cl"), _defines(reductions, 1)),)
         parts += (scoped(read("reduce/row_pass.cl"), _defines(reductions, geometry.width) | own),)
     summary_bytes = SUMMARY_BYTES if per_element else _summary_bytes(results)
-    defines: dict[str, object] = {
+    defines = loads | {
         "STAGES": " ".join(f"STAGE({n}, {_name(each, 1)}, {_divisor(structure, n)})" for n, each in stages),
         "PER_ELEMENT": per_element,
         "SCRATCH_BYTES": summary_bytes * (32 if backend.traits.nvidia else geometry.group_size),

@@ -4,6 +4,7 @@ That fixes the order of its arithmetic, so it depends only on the geometry and t
 whether the values are in memory or fused.
 """
 
+import math
 from typing import NamedTuple
 
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
@@ -20,7 +21,12 @@ _GPU_BLOCK = 4
 _GPU_THREADS_PER_UNIT = 8192
 # Rows up to this long are a thread's work, not a team's.
 _GPU_SHORT_ROW = 4
+# In rows under this length, a last vector that is not full would be much of the work.
+_NARROW_ROW = 12
 _WARP = 32
+# Past a team of this size, each thread takes twice as much of a row that is held in registers. What a team
+# does together is then spread over more elements.
+_GPU_SMALL_TEAM = 4
 # Columns of this many elements in all take less time than a second launch would. So a work-group takes only a
 # few vectors of them, and its team goes down the whole of each if that takes a few rounds.
 _GPU_BRIEF = 1 << 19
@@ -69,12 +75,17 @@ def _gpu_rows(traits: Traits, rows: int, length: int, width: int) -> Geometry:
         length <= _WHOLE_ROW or (rows >= 2 * traits.compute_units and length <= 4 * _WHOLE_ROW)
     )
     # Enough threads to hold the row in registers; and for a short one, a few, so that they share sectors.
-    team = max(power_above(ceil_div(length, width * _GPU_BLOCK)), min(4, power_above(length // (2 * width))))
+    vectors, block = ceil_div(length, width), _GPU_BLOCK
+    team = max(power_above(ceil_div(vectors, block)), min(4, power_above(length // (2 * width))))
+    if whole and team <= largest:
+        team //= 2 if team > _GPU_SMALL_TEAM else 1
+        block = 2 * ceil_div(vectors, 2 * team)  # even, for fewer kinds of kernel
+        usual = max(usual // 2, team)  # smaller groups pack better with so many registers each
     team = min(team, largest if whole else usual)
     wanted = 1 if whole else ceil_div(traits.compute_units * _GPU_THREADS_PER_UNIT, rows * team)
     group_size = max(team, usual)
-    cut = _cut(length, wanted, team * width * _GPU_BLOCK)
-    return Geometry(True, width, _GPU_BLOCK, group_size, team, group_size // team, *cut, fusable=whole)
+    cut = _cut(length, wanted, team * width * block)
+    return Geometry(True, width, block, group_size, team, group_size // team, *cut, fusable=whole)
 
 
 def _gpu_columns(traits: Traits, rows: int, length: int, interleaved: int, width: int) -> Geometry:
@@ -123,5 +134,7 @@ def plan(traits: Traits, rows: int, length: int, interleaved: int, dtype: DType)
     # Integers are mostly widened from something narrower, which needs as many lanes to load as many bytes.
     width = 4 if dtype.kind in "iu" and dtype.itemsize == 8 else GPU_VECTOR_BYTES // dtype.itemsize
     if rows == 1 or (interleaved == 1 and length > _GPU_SHORT_ROW):
+        if length < _NARROW_ROW and length % 2 == 0 and rows > 1:  # then each is full, and aligned
+            width = math.gcd(width, length)
         return _gpu_rows(traits, rows, length, width)
     return _gpu_columns(traits, rows, length, interleaved, width)

@@ -69,7 +69,7 @@ class OpenCLBackend(Backend):
         self.pool = Pool(self.context, self.queue, traits, self.finish)
         self.works_in_place = traits.shares_host_memory
         self.max_elements = max(traits.max_buffer_bytes, _MAX_UNSTORED)
-        self._transfers = Transfers(self.context, self.queue, traits, self.commands)
+        self._transfers = Transfers(self.queue, traits, self.commands)
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
         if not traits.has_float64:  # some compilers refuse a literal such as 0.5 in a user's code
             options.append("-cl-single-precision-constant")
