@@ -34,6 +34,8 @@ class Backend(EngineBackend):
 
     #: What keeps track of the buffers that other libraries can reach, if it has buffers.
     sharing: Any = None
+    #: Whether float64 arithmetic is at least half as fast as float32. On most GPUs it is far slower.
+    has_fast_float64 = True
 
     @abstractmethod
     def check_size(self, nbytes: int) -> None:

@@ -4,7 +4,7 @@ A case names what it must launch in each shape of `watched.py`, as "[file:]name 
 commas between kernels. A new program costs about a second on PoCL, so each case has a define of its own.
 """
 
-from kernel_cases import algebra, blocked, folds, moves, products, signals, streams  # noqa: F401
+from kernel_cases import algebra, blocked, filters, folds, moves, products, signals, streams  # noqa: F401
 from kernel_cases.table import CASES  # noqa: F401
 
 CPU_ONLY = [
@@ -14,6 +14,7 @@ CPU_ONLY = [
     "matmul_streamed",
     "permute_blocks",
     "scatter_in_order",
+    "sliding_rank",
     "sort_decode",
     "sort_encode",
 ]

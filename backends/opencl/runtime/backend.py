@@ -42,6 +42,8 @@ _MAX_KERNELS = 1024
 _PATIENCE = 64
 # Kernel arguments kept back from a formula, for its targets and the algorithm's own.
 _RESERVED_ARGUMENT_BYTES = 256
+# The architectures of NVIDIA's GPUs for data centres, from the P100 to the B200.
+_FAST_FLOAT64_CAPABILITIES = (60, 70, 80, 90, 100)
 # Stands for the storage in a view that a recording keeps, which must not keep the storage alive.
 _NOWHERE = host_storage(np.empty(0), None)
 
@@ -57,6 +59,9 @@ class OpenCLBackend(Backend):
         self.traits = traits
         self.argument_bytes = traits.parameter_bytes - _RESERVED_ARGUMENT_BYTES
         self.has_float64 = self.traits.has_float64
+        self.has_fast_float64 = traits.has_float64 and (
+            kind == "cpu" or traits.compute_capability in _FAST_FLOAT64_CAPABILITIES
+        )
         self.patience = 0 if traits.shares_host_memory else _PATIENCE
         self.context = cl.Context([handle]) if queue is None else queue.context
         self.queue = queue or cl.CommandQueue(

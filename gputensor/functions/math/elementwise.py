@@ -50,6 +50,12 @@ def _parts(z: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:
     return apply(_REAL, [z.dtype], real, z), apply(_IMAGINARY, [z.dtype], real, z)
 
 
+def from_parts(real: TensorBuffer, imaginary: TensorBuffer) -> TensorBuffer:
+    """`real + 1j * imaginary` for parts of one dtype, in which an infinity leaves the other part alone."""
+    dtype = np.promote_types(real.dtype, np.complex64)
+    return apply(_WITH_PARTS, [dtype, real.dtype, real.dtype], dtype, real, real, imaginary)
+
+
 def _on_each_part(function: Callable[[TensorBuffer], Any], a: TensorBuffer) -> TensorBuffer:
     """A function of real arrays that keeps their dtype, on a real array or both parts of a complex one."""
     if a.dtype.kind != "c":

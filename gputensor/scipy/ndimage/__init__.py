@@ -5,6 +5,7 @@ import typing as _typing
 import scipy.ndimage as _scipy
 
 from gputensor.scipy._mirroring import mirror as _mirror
+from gputensor.scipy.ndimage import _derivatives, _grey, _linear, _ranks  # noqa: F401
 
 if _typing.TYPE_CHECKING:
     from scipy.ndimage import *  # noqa: F403
