@@ -32,9 +32,15 @@ KERNEL void scatter_in_order(
     for (idx_t position = first; position < end; position += BATCH) {
         idx_t addresses[BATCH];
         VALUE_T1 values[BATCH];
-        CAT(vstore, BATCH)(CAT(TO_IDX, BATCH)(INDEX_READ(position)) * step, 0, addresses);
+        CAT(IDX, BATCH) places = CAT(TO_IDX, BATCH)(INDEX_READ(position)) * step;
+        CAT(vstore, BATCH)(places, 0, addresses);
         CAT(VALUE_T, _unpack)(VALUE_READ(position), values);
-        if (position + BATCH <= end) {
+        if (position + BATCH <= end && all(places == places.s0)) {
+            // A run of one row, as in a labelled image, need not pass through memory at each step.
+            OUT_T row = CAT(OUT_T, _load)(data + places.s0);
+            UNROLL for (int l = 0; l < BATCH; l++) row = NEW(row, values[l]);
+            CAT(OUT_T, _store)(data + places.s0, row);
+        } else if (position + BATCH <= end) {
             UNROLL for (int l = 0; l < BATCH; l++) PUT_AT(data + addresses[l], values[l]);
         } else {
             for (int l = 0; position + l < end; l++) PUT_AT(data + addresses[l], values[l]);

@@ -4,14 +4,17 @@ A case names what it must launch in each shape of `watched.py`, as "[file:]name 
 commas between kernels. A new program costs about a second on PoCL, so each case has a define of its own.
 """
 
-from kernel_cases import algebra, blocked, filters, folds, moves, products, signals, streams  # noqa: F401
+from kernel_cases import algebra, blocked, filters, folds, geometry, moves, products, signals, streams  # noqa: F401
 from kernel_cases.table import CASES  # noqa: F401
 
 CPU_ONLY = [
     "add_tables",
     "fft_lanes",
+    "join_bands",
+    "join_seams",
     "matmul_blocked",
     "matmul_streamed",
+    "paint_bands",
     "permute_blocks",
     "scatter_in_order",
     "sliding_rank",
@@ -31,12 +34,17 @@ GPU_ONLY = [
     "fold_atomic",
     "fold_sorted",
     "householder_leaf",
+    "join_words",
     "lu_leaf",
     "matmul_tiled",
+    "paint_words",
     "permute_tiles",
     "round_sums",
     "scan_tile_totals",
     "scan_tiles",
+    "search_envelopes",
+    "settle_words",
+    "start_words",
     "substitute",
 ]
 NVIDIA_ONLY = ["scan_reset"]

@@ -20,7 +20,7 @@ def _safely(values: ArrayLike, dtype: DType) -> TensorBuffer:
     return as_tensor(tensor, dtype)
 
 
-def _on_segments(x: Any, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuffer) -> Any:
+def on_segments(x: Any, xp: TensorBuffer, fp: TensorBuffer, segment: TensorBuffer) -> Any:
     """Real values on the line from point `segment` to the next. An infinite end does not make them NaN."""
     xs, fs = (segment * table._view.layout.strides[0] for table in (xp, fp))
     x0, x1, f0, f1 = gather(xp, xs), gather(xp[1:], xs), gather(fp, fs), gather(fp[1:], fs)
@@ -39,9 +39,9 @@ def _between(x: TensorBuffer, xp: TensorBuffer, fp: TensorBuffer) -> TensorBuffe
     """The values at those `x` that lie before the last of two or more points."""
     segment: ArrayLike = np.searchsorted(xp[1:-1], x, "right")
     if fp.dtype.kind != "c":
-        return _on_segments(x, xp, fp, segment)
-    values = _on_segments(x, xp, fp.real, segment).astype(fp.dtype)
-    values.imag[...] = _on_segments(x, xp, fp.imag, segment)
+        return on_segments(x, xp, fp, segment)
+    values = on_segments(x, xp, fp.real, segment).astype(fp.dtype)
+    values.imag[...] = on_segments(x, xp, fp.imag, segment)
     return values
 
 

@@ -62,7 +62,7 @@ _CACHED_EDGES = 16
 _CACHED_BYTES = 1 << 16
 
 
-def _counted(slots: TensorBuffer, size: int, weights: TensorBuffer | None = None) -> TensorBuffer:
+def counted(slots: TensorBuffer, size: int, weights: TensorBuffer | None = None) -> TensorBuffer:
     """How often each of `range(size)` occurs, or the sum of its weights, in their dtype."""
     if weights is not None or not slots.size:
         dtype = INT64 if weights is None else weights.dtype
@@ -82,7 +82,7 @@ def _census(a: TensorBuffer) -> tuple[NDArray[Any], NDArray[Any]] | None:
     if a.dtype.kind not in "iu" or a.itemsize > 2 or a.size < size:
         return None
     unsigned = np.dtype(f"u{a.itemsize}")
-    counts = _counted(as_tensor(a, unsigned), size).download()
+    counts = counted(as_tensor(a, unsigned), size).download()
     present = np.flatnonzero(counts)
     return present.astype(unsigned).view(a.dtype), counts[present]
 
@@ -105,7 +105,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     if minlength < 0:
         raise ValueError("'minlength' must not be negative")
     if not x.size:
-        return _counted(x, minlength)
+        return counted(x, minlength)
     if weights is not None and weights.shape != x.shape:
         raise ValueError("The weights and list don't have the same length.")
     if weights is None and (census := _census(x)):
@@ -113,7 +113,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     ((least, largest),) = index_ranges([x._view])
     if least < 0:
         raise ValueError("'list' argument must have no negative elements")
-    return _counted(x, max(largest + 1, minlength), weights)
+    return counted(x, max(largest + 1, minlength), weights)
 
 
 def _on_host(value: Any) -> Any:
@@ -232,10 +232,10 @@ def histogram(
         if first != last:  # such integers are held to the range before they are rounded
             slots = slots * ((values >= first) & (values <= last))
     if weights is None:
-        sums: Any = _counted(slots, edges.size)[1:]
+        sums: Any = counted(slots, edges.size)[1:]
     else:
         wide = {"f": FLOAT64, "c": np.complex128}.get(weights.dtype.kind, INT64)
-        sums = _counted(slots, edges.size, as_tensor(weights, wide))[1:].astype(weights.dtype)
+        sums = counted(slots, edges.size, as_tensor(weights, wide))[1:].astype(weights.dtype)
     if density:
         sums = sums / np.diff(edges).astype(FLOAT64) / np.sum(sums)
     return sums, settled(edges, *given)
@@ -280,7 +280,7 @@ def histogramdd(
     slots = as_tensor(_slots(columns[0], edges[0]), INT64)
     for column, each in zip(columns[1:], edges[1:], strict=True):
         slots = slots * each.size + _slots(column, each)
-    padded = _counted(slots, math.prod(shape), weights).reshape(shape)
+    padded = counted(slots, math.prod(shape), weights).reshape(shape)
     sums = padded[(slice(1, None),) * len(shape)].astype(FLOAT64)
     if density:
         total = np.sum(sums)

@@ -5,7 +5,16 @@ import typing as _typing
 import scipy.ndimage as _scipy
 
 from gputensor.scipy._mirroring import mirror as _mirror
-from gputensor.scipy.ndimage import _derivatives, _grey, _linear, _ranks  # noqa: F401
+from gputensor.scipy.ndimage import (  # noqa: F401  # noqa: F401
+    _derivatives,
+    _distances,
+    _grey,
+    _interpolation,
+    _labels,
+    _linear,
+    _measurements,
+    _ranks,
+)
 
 if _typing.TYPE_CHECKING:
     from scipy.ndimage import *  # noqa: F403

@@ -1,0 +1,175 @@
+"""Launches the kernels of `kernels_cl/splines/`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputensor.backends.opencl.codegen.addressing import Groups
+from gputensor.backends.opencl.codegen.fuser import Reader, Writer
+from gputensor.backends.opencl.codegen.source import (
+    element_type,
+    memory_type,
+    read,
+    type_defines,
+    type_name,
+    type_parts,
+)
+from gputensor.backends.opencl.launchers.walks import GROUP_SIZE
+from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.primitives.boundary import CONSTANT, MIRROR
+from gputensor.backends.primitives.splines import POLES, Spline, interpolate, prefilter
+from gputensor.core.dtypes import FLOAT64
+from gputensor.core.rounding import ceil_div, power_above, power_below
+from gputensor.engine.aliases import Shape
+from gputensor.engine.binding import planned
+from gputensor.engine.formula import Formula, is_wide
+from gputensor.engine.plan import run_formula
+from gputensor.engine.storage import View
+
+# A tile's points and its usual width, on a GPU and on a CPU. Its taps stay in the first-level cache.
+_GPU_TILE, _CPU_TILE = (1024, 16), (4096, 128)
+# Two AVX2 registers of points.
+_CPU_LANES = 8
+# A shorter last axis, such as one of colours, makes a row together with those before it.
+_LEAST_ROW = 16
+# The most bytes that an argument of a reader or a writer takes.
+_ARGUMENT_BYTES = 8
+# The prefilter's WIDTH, RUN and BATCH. A GPU has few lines for its size, so each keeps many loads under way.
+_GPU_LINES = 1, 1, 16
+# A CPU takes a page of lines that lie side by side. Where they lie apart it takes four, since more streams
+# than that, a power of two apart, would evict each other from the cache.
+_CPU_NEAR_LINES, _CPU_APART_LINES = (8, 64, 2), (4, 1, 4)
+# One warp, so that a few thousand lines reach every unit of a GPU.
+_GPU_LINE_GROUP = 32
+# A term that is this much smaller than the samples changes no bit of a sum of them.
+_NEGLIGIBLE = 2.0**-80
+
+
+def _stored(backend: OpenCLBackend, formula: Formula) -> Formula:
+    view = backend.empty(formula.shape, formula.dtype)
+    run_formula(backend, formula, [view])
+    return Formula.of(view)
+
+
+def _rows_and_columns(shape: Shape) -> Groups:
+    split = len(shape) - 1
+    while split and math.prod(shape[split:]) < _LEAST_ROW:
+        split -= 1
+    return tuple(range(split)), tuple(range(split, len(shape)))
+
+
+def _listed(items: Sequence[str]) -> str:
+    return "{" + ", ".join(items) + "}"
+
+
+@interpolate.opencl
+@planned
+def _interpolate(
+    backend: OpenCLBackend, table: View, coordinates: Sequence[Formula], spline: Spline, target: View
+) -> None:
+    axes = [*(axis for axis in range(len(table.shape)) if axis not in spline.axes), *spline.axes]
+    groups, points = _rows_and_columns(target.shape), [coordinates[axis] for axis in axes]
+    numbers, lanes = range(len(axes)), 1 if backend.traits.gpu_shaped else _CPU_LANES
+    writer = Writer([(target.dtype, target.layout)], groups, lanes)
+
+    def readers_of(formulas: list[Formula]) -> list[Reader]:
+        return [Reader(each.structure, groups, lanes, f"X{k}") for k, each in enumerate(formulas)]
+
+    readers = readers_of(points)
+    if sum(len(each.slots()) + 2 for each in readers) * _ARGUMENT_BYTES > backend.argument_bytes:
+        points = [_stored(backend, each) for each in points]
+        readers = readers_of(points)
+    parts = (*(part for each in readers for part in each.parts), *writer.parts, *type_parts(table.dtype))
+    defines = {
+        "POINT_PARAMS": ", ".join(f"X{k}_PARAMS" for k in numbers),
+        "POINT(r, c)": _listed([f"CONVERT(double, X{k}_READ(r, c))" for k in numbers]),
+        "AXIS_PARAMS": ", ".join(f"idx_t length{k}, idx_t stride{k}" for k in numbers),
+        "LENGTHS": _listed([f"length{k}" for k in numbers]),
+        "STRIDES": _listed([f"stride{k}" for k in numbers]),
+        "RESULT": element_type(target.dtype),
+        "RESULT_BITS": 8 * target.dtype.itemsize,
+        "RESULT_KIND": f"'{target.dtype.kind}'",
+        **type_defines(FLOAT64, lanes),
+    }
+    kernel = backend.kernel(
+        "splines/interpolate.cl",
+        "interpolate",
+        (*parts, *type_parts(FLOAT64, lanes), read("boundary.cl")),
+        wide=is_wide(table) or is_wide(target) or any(each.structure.wide for each in points),
+        ORDER=spline.order,
+        RANK=len(spline.axes),
+        FIXED=len(axes) - len(spline.axes),
+        ROWS=(spline.order + 1) ** (len(spline.axes) - 1),
+        MASKS=spline.beyond == CONSTANT,
+        STORED=memory_type(table.dtype),
+        LOAD=f"{type_name(table.dtype)}_load",
+        **defines,
+    )
+    (rows, columns), traits = readers[0].lengths, backend.traits
+    size, width = _GPU_TILE if traits.gpu_shaped else _CPU_TILE
+    group_size = power_below(min(GROUP_SIZE, traits.max_group_size)) if traits.gpu_shaped else 1
+    width = min(max(width, size // power_above(rows)), power_above(columns))
+    width = min(width, group_size) if traits.gpu_shaped else width
+    height, across = size // width, ceil_div(columns, width)
+    backend.launch(
+        kernel,
+        ceil_div(rows, height) * across,
+        group_size,
+        *[arg for reader, each in zip(readers, points, strict=True) for arg in reader.args(each)],
+        *writer.args(target),
+        table.storage.mem,
+        table.offset,
+        *[number for axis in axes for number in (table.shape[axis], table.layout.strides[axis])],
+        *(spline.fold, spline.beyond, np.float64(spline.outside)),
+        *(rows, columns, height, width.bit_length() - 1, across),
+    )
+
+
+@prefilter.opencl
+@planned
+def _prefilter(
+    backend: OpenCLBackend,
+    source: Formula,
+    axes: tuple[int, ...],
+    order: int,
+    mode: int,
+    overwrites: bool,
+    target: View,
+) -> None:
+    own, shape, traits = Formula.of(target), target.shape, backend.traits
+    for axis in axes:
+        length, lines, group_size = shape[axis], target.size // shape[axis], 1
+        if traits.gpu_shaped:
+            (width, run, batch), group_size = _GPU_LINES, min(_GPU_LINE_GROUP, traits.max_group_size)
+        elif math.prod(shape[axis + 1 :]) >= _CPU_NEAR_LINES[0]:
+            width, run, batch = _CPU_NEAR_LINES
+        else:
+            width, run, batch = _CPU_APART_LINES
+        groups = (axis,), tuple(other for other in range(len(shape)) if other != axis)
+        back, writer = (
+            Reader(own.structure, groups, width, "OWN"),
+            Writer([(own.dtype, target.layout)], groups, width),
+        )
+        gain = math.prod((1 - pole) * (1 - 1 / pole) for pole in POLES[order])
+        for pole in POLES[order]:
+            reader = Reader(source.structure, groups, width)
+            kernel = backend.kernel(
+                "splines/prefilter.cl",
+                "prefilter",
+                (*reader.parts, *back.parts, *writer.parts, read("boundary.cl")),
+                wide=source.structure.wide or is_wide(target),
+                WIDTH=width,
+                SUFFIX=width if width > 1 else "",
+                RUN=run,
+                BATCH=batch,
+            )
+            backend.launch(
+                kernel,
+                ceil_div(lines, width * run * group_size),
+                group_size,
+                *(*reader.args(source), *back.args(own), *writer.args(target)),
+                *(length, lines, mode, math.ceil(math.log(_NEGLIGIBLE, -pole)), int(overwrites)),
+                *map(np.float64, (pole, gain, pole ** (length - (mode == MIRROR)))),
+            )
+            source, gain = own, 1.0

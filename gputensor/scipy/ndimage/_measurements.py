@@ -1,0 +1,220 @@
+"""Statistics of an image's labelled objects. Each is a scatter into a table with a slot for each label."""
+
+from typing import Any
+
+import numpy as np
+import scipy.ndimage
+
+from gputensor.autograd.algebra import untracked
+from gputensor.autograd.rules import is_tracked
+from gputensor.core.dtypes import FLOAT64, INT32, INT64, UINT64
+from gputensor.core.errors import NoKernel
+from gputensor.core.operation import loop_of
+from gputensor.core.ops import UFUNCS
+from gputensor.dispatch.operands import ArrayLike, as_tensor, gather, home_of, own, positions
+from gputensor.engine import graph
+from gputensor.functions.indexing.bounds import index_ranges
+from gputensor.functions.indexing.selection import flat_pick
+from gputensor.functions.manipulation.positional import coordinate
+from gputensor.functions.statistics.histograms import counted
+from gputensor.scipy._mirroring import implements
+from gputensor.scipy.ndimage._arguments import as_image, as_integer
+from gputensor.tensor.buffer import TensorBuffer
+
+# SciPy's nanoseconds for an element, to sum by label and to sort.
+_SUM_COST, _SORT_COST = 8, 40
+# Neighbours mostly have one label. They add to this many copies of its sum, so as not to wait for each other.
+_COPIES = 1
+
+
+def _folded(
+    ufunc: np.ufunc, start: np.generic, size: int, slots: TensorBuffer, values: TensorBuffer
+) -> TensorBuffer:
+    """`ufunc.at` on a new table, for slots that are known to be in range."""
+    table = own(graph.fill(start, (size,), home_of(slots, values)))
+    flat_pick(table._view, slots._view).write(
+        values._view, loop_of(UFUNCS[ufunc][0], (start.dtype,) * 2, start.dtype)
+    )
+    return table
+
+
+class _Whole:
+    """One group of elements: those of a mask, or all of them."""
+
+    def __init__(self, mask: Any) -> None:
+        self._mask = mask
+
+    def members(self, values: Any) -> Any:
+        return values if self._mask is None else values[self._mask]
+
+    def sums(self, values: Any) -> Any:
+        return np.sum(values if self._mask is None else np.where(self._mask, values, values.dtype.type(0)))
+
+    def means(self, values: Any) -> Any:
+        count = np.float64(values.size) if self._mask is None else np.sum(self._mask, dtype=FLOAT64)
+        return self.sums(values) / count
+
+    def variances(self, values: Any) -> Any:
+        members = self.members(values)
+        deviations = members - members.mean()
+        return np.sum(deviations * np.conj(deviations)) / np.float64(members.size)
+
+    def extremes(self, values: Any, largest: bool) -> Any:
+        return (np.max if largest else np.min)(self.members(values))
+
+
+class _Objects:
+    """A group of elements for each label in `index`."""
+
+    def __init__(self, labels: TensorBuffer, index: TensorBuffer) -> None:
+        is_whole = labels.dtype.kind in "iu" and labels.dtype != UINT64
+        least, largest = index_ranges([labels._view])[0] if is_whole else (-1, -1)
+        #: Each element's slot, and each wanted label's. The last slot is for labels that do not occur.
+        self._slots: Any
+        self._wanted: Any
+        if least >= 0 and largest <= labels.size:
+            self._size, self._slots, index = largest + 2, labels, as_tensor(index, INT64)
+            self._wanted = np.where((index >= 0) & (index <= largest), index, largest + 1)
+        else:
+            names = np.sort(index, None)
+            place = np.minimum(np.searchsorted(names, labels), names.size - 1)
+            self._size, self._wanted = (
+                names.size + 2,
+                np.minimum(np.searchsorted(names, index), names.size - 1) + 1,
+            )
+            self._slots = as_tensor(np.where(names[place] == labels, place + 1, 0))
+
+    def _picked(self, table: TensorBuffer) -> TensorBuffer:
+        return gather(table, as_tensor(self._wanted))
+
+    def _totals(self, values: TensorBuffer) -> TensorBuffer:
+        if values.dtype.kind == "c":
+            raise NoKernel
+        values = as_tensor(values, FLOAT64)
+        if _COPIES == 1 or self._size * _COPIES * _COPIES > values.size:
+            return _folded(np.add, np.float64(0), self._size, self._slots, values)
+        slots = as_tensor(self._slots, INT64) * _COPIES + (positions(values.shape, values) & _COPIES - 1)
+        return _folded(np.add, np.float64(0), self._size * _COPIES, slots, values).reshape(-1, _COPIES).sum(1)
+
+    def sums(self, values: Any) -> Any:
+        return self._picked(self._totals(values))
+
+    def means(self, values: Any) -> Any:
+        return self.sums(values) / self._picked(counted(self._slots, self._size))
+
+    def variances(self, values: Any) -> Any:
+        counts = counted(self._slots, self._size)
+        means = self._totals(values) / np.maximum(counts, 1)
+        deviations = values - gather(means, as_tensor(self._slots, INT64))
+        return self.sums(deviations * deviations) / self._picked(counts)
+
+    def extremes(self, values: Any, largest: bool) -> Any:
+        """SciPy sorts, so a NaN counts as the largest value. A label that does not occur gets 0."""
+        if values.dtype.kind == "c" or is_tracked(values):
+            raise NoKernel
+        if values.dtype.kind == "f":
+            ufunc, start = (np.maximum, -np.inf) if largest else (np.fmin, np.nan)
+        elif values.dtype.kind == "b":
+            ufunc, start = (np.maximum, False) if largest else (np.minimum, True)
+        else:
+            limits = np.iinfo(values.dtype)
+            ufunc, start = (np.maximum, limits.min) if largest else (np.minimum, limits.max)
+        table = _folded(ufunc, values.dtype.type(start), self._size, self._slots, values)
+        occurs = self._picked(counted(self._slots, self._size)) > 0
+        return np.where(occurs, self._picked(table), values.dtype.type(0))
+
+
+def _grouped(input: ArrayLike, labels: ArrayLike, index: Any) -> tuple[TensorBuffer, _Whole | _Objects]:
+    """The values, in the labels' shape, and their groups."""
+    values = as_tensor(input)
+    if labels is None:
+        return values, _Whole(None)
+    labels = untracked(as_image(labels))
+    values, labels = map(as_tensor, np.broadcast_arrays(values, labels))
+    if index is None:
+        return values, _Whole(labels > 0)
+    if np.isscalar(index) or (isinstance(index, TensorBuffer) and index._scalar):
+        return values, _Whole(labels == index)
+    if not (values.size and values.ndim and (index := as_image(index)).ndim and index.size):
+        raise NoKernel
+    return values, _Objects(labels, index)
+
+
+@implements(scipy.ndimage.sum_labels, scipy.ndimage.sum, cost=_SUM_COST, compiles=4)
+def sum_labels(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """The sum of each object's values."""
+    values, groups = _grouped(input, labels, index)
+    return groups.sums(values)
+
+
+@implements(scipy.ndimage.mean, cost=_SUM_COST, compiles=5)
+def mean(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """The mean of each object's values."""
+    values, groups = _grouped(input, labels, index)
+    return groups.means(values)
+
+
+@implements(scipy.ndimage.variance, cost=2 * _SUM_COST, compiles=7)
+def variance(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """The variance of each object's values."""
+    values, groups = _grouped(input, labels, index)
+    return groups.variances(values)
+
+
+@implements(scipy.ndimage.standard_deviation, cost=2 * _SUM_COST, compiles=7)
+def standard_deviation(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """The standard deviation of each object's values."""
+    return np.sqrt(variance(input, labels, index))
+
+
+def _extremes_cost(input: Any, labels: Any = None, index: Any = None) -> float:
+    return float(np.size(input) * (1 if index is None or np.isscalar(index) else _SORT_COST))
+
+
+@implements(scipy.ndimage.minimum, cost=_extremes_cost, compiles=5)
+def minimum(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """The least of each object's values."""
+    values, groups = _grouped(input, labels, index)
+    return groups.extremes(values, False)
+
+
+@implements(scipy.ndimage.maximum, cost=_extremes_cost, compiles=5)
+def maximum(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """The greatest of each object's values."""
+    values, groups = _grouped(input, labels, index)
+    return groups.extremes(values, True)
+
+
+@implements(scipy.ndimage.center_of_mass, cost=4 * _SUM_COST, compiles=7)
+def center_of_mass(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
+    """Each object's centre, as a tuple of numbers. Only those are downloaded."""
+    values, groups = _grouped(input, labels, index)
+    if values.shape != np.shape(input) or not values.ndim:
+        raise NoKernel
+    mass = groups.sums(values)
+    moments = [values * coordinate(values.shape, axis, values).astype(FLOAT64) for axis in range(values.ndim)]
+    centres: Any = np.stack([groups.sums(each) / mass for each in moments])
+    centres = centres if is_tracked(centres) else centres.download()
+    return tuple(centres) if centres.ndim == 1 else [tuple(each) for each in centres.T]
+
+
+@implements(scipy.ndimage.find_objects, cost=3, compiles=7)
+def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...] | None]:
+    """For each label from 1 on, the slices of the least box around it, or None."""
+    labels = as_image(input, "iu")
+    if not (labels.ndim and labels.size) or labels.dtype == UINT64 or max(labels.shape) > np.iinfo(INT32).max:
+        raise NoKernel
+    if (count := as_integer(max_label)) < 1:
+        count = max(index_ranges([labels._view])[0][1], 0)
+    # Only the ends of a row's runs of one label can touch a box.
+    is_end = np.ones_like(labels, bool)
+    is_end[..., 1:-1] = (labels[..., 1:-1] != labels[..., :-2]) | (labels[..., 1:-1] != labels[..., 2:])
+    is_end &= (labels > 0) & (labels <= count)
+    slots, indices = labels[is_end], as_tensor(np.argwhere(is_end), INT32).T
+    starts = np.stack(
+        [_folded(np.minimum, np.int32(max(labels.shape)), count + 1, slots, each) for each in indices]
+    )
+    stops = np.stack([_folded(np.maximum, np.int32(0), count + 1, slots, each + 1) for each in indices])
+    starts, stops = np.stack((starts, stops))[..., 1:].tolist()
+    boxes = zip(*(map(slice, low, high) for low, high in zip(starts, stops, strict=True)), strict=True)
+    return [box if box[0].stop else None for box in boxes]

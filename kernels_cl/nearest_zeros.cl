@@ -1,0 +1,136 @@
+// One axis of the Euclidean feature transform. Each element knows its nearest zero among the axes before this
+// one, its *site*, and takes the nearest of the sites along its line. Of several, it takes the first.
+//
+// A site is its indices packed into an integer, which is negative where there is none. The array is contiguous,
+// and has `length` elements along this axis and `inner` after it.
+//
+// AXIS         the number of this axis, from 1.
+// SITE         the type of a site.
+// AXIS_PARAMS  for each axis up to this one: its length, the bit where its index starts in a site, and its
+//              spacing. LENGTHS, SHIFTS and SPACINGS are initialisers of them.
+// COST         the type of a squared distance: double, or int if the spacings are 1. FARTHEST is its largest.
+// IS_SPACED    0 if the spacings are 1.
+// WALKS        1 for `walk_envelopes`, and 0 for `search_envelopes`.
+
+typedef struct {
+    idx_t lengths[AXIS + 1], shifts[AXIS + 1];
+    COST spacings[AXIS + 1];
+    int indices[AXIS];  // the line's own
+} Line;
+
+#define LINE(outer) line_at((Line){LENGTHS, SHIFTS, SPACINGS}, outer)
+
+INLINE Line line_at(Line line, idx_t outer) {
+    UNROLL for (int axis = AXIS - 1; axis > 0; axis--) {
+        line.indices[axis] = outer % line.lengths[axis];
+        outer /= line.lengths[axis];
+    }
+    line.indices[0] = outer;
+    return line;
+}
+
+INLINE int index_of(const Line *line, SITE site, int axis) {
+    return (axis ? site & ((SITE)1 << line->shifts[axis - 1]) - 1 : site) >> line->shifts[axis];
+}
+
+INLINE COST span(const Line *line, int steps, int axis) { return IS_SPACED ? steps * line->spacings[axis] : steps; }
+
+INLINE COST squared(const Line *line, int steps, int axis) { return span(line, steps, axis) * span(line, steps, axis); }
+
+// The square of a site's distance from the line.
+INLINE COST height_of(const Line *line, SITE site) {
+    COST sum = squared(line, index_of(line, site, 0) - line->indices[0], 0);
+    UNROLL for (int axis = 1; axis < AXIS; axis++) sum += squared(line, index_of(line, site, axis) - line->indices[axis], axis);
+    return sum;
+}
+
+#if WALKS
+
+typedef struct { SITE site; int place; double height; } Candidate;
+
+INLINE Candidate candidate_of(const Line *line, SITE site) {
+    return (Candidate){site, index_of(line, site, AXIS), height_of(line, site)};
+}
+
+// A work-item walks `run` whole lines, in place. It stacks the sites that are nearest to some point of the line,
+// and then deals them out (Maurer, Qi and Raghavan, "A linear time algorithm for computing exact Euclidean
+// distance transforms of binary images in arbitrary dimensions", 2003). The arithmetic is that of SciPy's
+// ndimage, so even ties that rounding decides go the same way. A GPU's stacks are interleaved.
+KERNEL void walk_envelopes(__global SITE *sites, __global SITE *stacks, AXIS_PARAMS, idx_t inner, idx_t lines, idx_t run) {
+    const idx_t item = get_global_id(0), lengths[] = LENGTHS, length = lengths[AXIS], pitch = GPU_SHAPED ? lines : 1;
+    __global SITE *stack = stacks + item * (GPU_SHAPED ? 1 : length);
+    for (idx_t number = item * run; number < min(item * run + run, lines); number++) {
+        const Line line = LINE(number / inner);
+        __global SITE *own = sites + (number / inner * length * inner + number % inner);
+        Candidate top = {0}, under = {0};
+        idx_t count = 0;
+        for (idx_t i = 0; i < length; i++) {
+            const SITE site = own[i * inner];
+            if (site < 0) continue;
+            const Candidate next = {site | (SITE)i << line.shifts[AXIS], i, height_of(&line, site)};
+            for (; count >= 2; count--) {
+                double a = span(&line, top.place - under.place, AXIS), b = span(&line, next.place - top.place, AXIS);
+                if ((a + b) * top.height - b * under.height - a * next.height - a * b * (a + b) <= 0) break;
+                top = under;
+                if (count > 2) under = candidate_of(&line, stack[(count - 3) * pitch]);
+            }
+            stack[count++ * pitch] = next.site;
+            under = top, top = next;
+        }
+        if (!count) continue;
+        Candidate best = candidate_of(&line, stack[0]), next = candidate_of(&line, stack[(count > 1) * pitch]);
+        for (idx_t i = 0, taken = 1; i < length; i++) {
+            while (taken < count && best.height + squared(&line, best.place - i, AXIS) > next.height + squared(&line, next.place - i, AXIS)) {
+                best = next;
+                if (++taken < count) next = candidate_of(&line, stack[taken * pitch]);
+            }
+            own[i * inner] = best.site;
+        }
+    }
+}
+
+#else
+
+// A work-item takes one of every `step` elements of a line. The winner's place never falls along a line, so it
+// lies between those of the elements on either side, of which an earlier launch took one in every `coarser`
+// (the monotone matrices of Aggarwal and others, "Geometric applications of a matrix-searching algorithm", 1987).
+// The search goes outwards, and ends where even a site on the line would be too far. `coarser` is a power of two.
+KERNEL void search_envelopes(
+    __global const SITE *sites, __global SITE *found, AXIS_PARAMS, idx_t inner, idx_t size, idx_t step, idx_t coarser
+) {
+    const idx_t item = get_global_id(0), lengths[] = LENGTHS, length = lengths[AXIS], samples = (length - 1) / step + 1;
+    if (item >= size) return;
+    const idx_t sample = item / inner, outer = sample / samples, start = outer * length * inner + (item - sample * inner);
+    const int i = (sample - outer * samples) * step;
+    const Line line = LINE(outer);
+    sites += start, found += start;
+    int low = 0, high = length - 1;
+    if (coarser) {
+        const idx_t before = i & -coarser;
+        if (before == i) return;
+        const SITE left = found[before * inner], right = coarser < length - before ? found[(before + coarser) * inner] : -1;
+        if (left < 0 || left == right) {
+            found[i * inner] = left;
+            return;
+        }
+        const int one = index_of(&line, left, AXIS), other = right < 0 ? high : index_of(&line, right, AXIS);
+        low = min(one, other), high = max(one, other);
+    }
+    const int middle = clamp(i, low, high);
+    SITE best = -((SITE)1 << line.shifts[0]);
+    COST least = FARTHEST;
+    for (int down = middle, up = middle + 1; down >= low || up <= high; down--, up++) {
+        const SITE below = down >= low ? sites[down * inner] : -1, above = up <= high ? sites[up * inner] : -1;
+        const COST to_below = squared(&line, i - max(down, low), AXIS), to_above = squared(&line, min(up, high) - i, AXIS);
+        if ((down < low || to_below > least) && (up > high || to_above >= least)) break;
+        if (below >= 0 && height_of(&line, below) + to_below <= least) {
+            least = height_of(&line, below) + to_below, best = below | (SITE)down << line.shifts[AXIS];
+        }
+        if (above >= 0 && height_of(&line, above) + to_above < least) {
+            least = height_of(&line, above) + to_above, best = above | (SITE)up << line.shifts[AXIS];
+        }
+    }
+    found[i * inner] = best;
+}
+
+#endif
