@@ -29,7 +29,8 @@ LAST_FIRST_SUM = 2
 #: The middle term. Then each weight before it, times the sum or the difference of its element and the
 #: element as far from the other end.
 SYMMETRIC_SUM, ANTISYMMETRIC_SUM = 3, 4
-#: Of a window along one axis. It may be kept as a running sum, in which an infinity or a NaN stays for good.
+#: Of a window along one axis, from a running sum, in which an infinity or a NaN stays for the rest of the
+#: line. For results that are floats, a GPU may start the sum afresh anywhere.
 MEAN = 5
 #: These pass over NaN.
 MINIMUM, MAXIMUM = 6, 7
@@ -111,6 +112,12 @@ def _weighted_sum(terms: list[NDArray[Any]], weights: NDArray[Any], fold: int) -
     return total  # type: ignore[no-any-return]
 
 
+def _running_sums(terms: list[NDArray[Any]], axis: int) -> NDArray[Any]:
+    lines = [np.moveaxis(term, axis, 0) for term in terms]
+    steps = np.concatenate([sum(each[:1] for each in lines), lines[-1][1:] - lines[0][:-1]])
+    return np.moveaxis(np.cumsum(steps, 0, out=steps), 0, axis)
+
+
 @Primitive
 def stencil(
     backend: Backend,
@@ -135,7 +142,7 @@ def stencil(
         if fold < MEAN:
             total = _weighted_sum(terms, values.ravel().astype(dtype), fold)
         elif fold == MEAN:
-            total = sum(terms[1:], terms[0]) / dtype.type(len(terms))
+            total = _running_sums(terms, window.shape.index(len(terms))) / dtype.type(len(terms))
         else:
             extreme = np.fmin if fold == MINIMUM else np.fmax
             total = terms[0] if values is None else terms[0] + values[:1]

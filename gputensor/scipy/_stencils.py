@@ -114,17 +114,17 @@ def sums(
     window: Window,
     fold: int,
     cval: float,
-    shape: Shape,
+    counts: Shape,
     dtype: DType,
     working: DType | None,
 ) -> TensorBuffer:
     """A weighted sum or the mean of each window of a real array, as the primitive `stencil` describes them.
 
-    The arithmetic is in `working`. None is float64, as in SciPy, or float32 for such results where float64
-    is slow.
+    `counts` is the shape of the result. The arithmetic is in `working`. None is float64, as in SciPy, or
+    float32 for such results where float64 is slow.
     """
     given = weights._view if isinstance(weights, TensorBuffer) else weights
-    return own(_fold(x._view, window, fold, given, cval, shape, dtype, working))
+    return own(_fold(x._view, window, fold, given, cval, counts, dtype, working))
 
 
 def _reach(window: Window, axis: int, length: int, count: int) -> NDArray[Any]:
@@ -146,7 +146,7 @@ def _folded_back(spread: Any, window: Window, axis: int, length: int) -> Any:
 
 
 @sums.gradient("x")
-def _(g: Any, weights: Any, window: Window, fold: int, layout: Any, working: DType | None) -> Any:
+def _(g: Any, weights: Any, window: Window, fold: int, shape: Shape, working: DType | None) -> Any:
     if isinstance(weights, bytes):
         weights = np.frombuffer(weights, FLOAT64)[::-1].tobytes()
     elif weights is not None:
@@ -154,11 +154,11 @@ def _(g: Any, weights: Any, window: Window, fold: int, layout: Any, working: DTy
     fold, overhang = fold if fold in (MEAN, SPARING_SUM) else SUM, tuple(size - 1 for size in window.shape)
     if window.mode == CONSTANT:
         before = tuple(size - own for size, own in zip(overhang, window.before, strict=True))
-        return sums(g, weights, window._replace(before=before), fold, 0.0, layout.shape, g.dtype, working)
+        return sums(g, weights, window._replace(before=before), fold, 0.0, shape, g.dtype, working)
     reach = tuple(count + size for count, size in zip(g.shape, overhang, strict=True))
     spread = sums(g, weights, Window(window.shape, overhang, CONSTANT), fold, 0.0, reach, g.dtype, working)
-    for axis in window.moves_along(layout.shape, g.shape):
-        spread = _folded_back(spread, window, axis, layout.shape[axis])
+    for axis in window.moves_along(shape, g.shape):
+        spread = _folded_back(spread, window, axis, shape[axis])
     return spread
 
 

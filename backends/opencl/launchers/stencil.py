@@ -102,15 +102,16 @@ def _tiled(
 
 @lru_cache(MAX_PLANS)
 def _running(
-    backend: OpenCLBackend, image: Structure, target: Target, window: Window, axis: int, dtype: DType
+    backend: OpenCLBackend, image: Structure, target: Target, window: Window, dtype: DType, is_whole: bool
 ) -> Callable[..., None]:
-    traits, shape = backend.traits, image.shape
+    """Running sums along each whole line, or else along segments of a window's length."""
+    traits, shape, axis = backend.traits, image.shape, window.shape.index(max(window.shape))
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     taps, count = window.shape[axis], target[1].shape[axis]
     width, strip = (1, 1) if traits.gpu_shaped or inner < CPU_WIDTH else (CPU_WIDTH, _CPU_STRIP)
     if strip > 1 and outer * ceil_div(inner, strip * width) < traits.compute_units:
         strip = 4
-    segment, strips = min(taps, count) if traits.gpu_shaped else count, ceil_div(inner, strip * width)
+    segment, strips = count if is_whole else min(taps, count), ceil_div(inner, strip * width)
     segments = ceil_div(count, segment)
     items = outer * segments * strips
     if traits.gpu_shaped:
@@ -153,11 +154,13 @@ def _stencil(
     result: View,
 ) -> None:
     image, dtype, target = simple(backend, image), cval.dtype, (result.dtype, result.layout)
-    if fold == MEAN and (taps := max(window.shape)) > (_GPU_DIRECT_MEAN if backend.traits.gpu_shaped else 1):
-        _running(backend, image.structure, target, window, window.shape.index(taps), dtype)(
-            image, cval, result
-        )
-        return
+    if fold == MEAN and (taps := max(window.shape)) > 1:
+        # Sums of small integers are exact in any order. Other sums may truncate to another integer.
+        is_exact = image.dtype.kind != "f" and image.dtype.itemsize < 8 and float(cval).is_integer()
+        is_whole = not backend.traits.gpu_shaped or not (is_exact or result.dtype.kind == "f")
+        if is_whole or taps > _GPU_DIRECT_MEAN:
+            _running(backend, image.structure, target, window, dtype, is_whole)(image, cval, result)
+            return
     has_heights = fold > MEAN and weights is not None
     height: np.generic = np.int32(0)
     if isinstance(weights, bytes):

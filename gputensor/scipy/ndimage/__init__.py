@@ -5,7 +5,8 @@ import typing as _typing
 import scipy.ndimage as _scipy
 
 from gputensor.scipy._mirroring import mirror as _mirror
-from gputensor.scipy.ndimage import (  # noqa: F401  # noqa: F401
+from gputensor.scipy.ndimage import (  # noqa: F401
+    _binary,
     _derivatives,
     _distances,
     _grey,

@@ -1,6 +1,5 @@
 """Sobel's and Prewitt's filters, Laplacians and the magnitudes of gradients."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
+from gputensor.scipy import ndimage
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, as_axis, deliver, for_each_axis
 from gputensor.scipy.ndimage._linear import (
@@ -27,10 +27,10 @@ from gputensor.tensor.buffer import TensorBuffer
 
 _DIFFERENCE, _SECOND_DIFFERENCE = np.array([-1.0, 0, 1]), np.array([1.0, -2, 1])
 #: The weights with which each of these filters smooths along the other axes.
-_SMOOTHING = {scipy.ndimage.sobel: np.array([1.0, 2, 1]), scipy.ndimage.prewitt: np.ones(3)}
+_SMOOTHING = {"sobel": np.array([1.0, 2, 1]), "prewitt": np.ones(3)}
 
 
-def _edge_passes(kind: Any, ndim: int, axis: Any, mode: Any) -> list[Pass]:
+def _edge_passes(kind: str, ndim: int, axis: Any, mode: Any) -> list[Pass]:
     axis, modes = as_axis(axis, ndim), for_each_axis(mode, ndim)
     return [
         (line_window(ndim, each, 3, 0, modes[each]), _DIFFERENCE if each == axis else _SMOOTHING[kind])
@@ -45,7 +45,7 @@ def sobel(
 ) -> Any:
     """A difference along one axis, smoothed by 1, 2, 1 along the others."""
     x, dtype = image_and_dtype(input, output)
-    return deliver(filtered(x, _edge_passes(scipy.ndimage.sobel, x.ndim, axis, mode), cval, dtype), output)
+    return deliver(filtered(x, _edge_passes("sobel", x.ndim, axis, mode), cval, dtype), output)
 
 
 @implements(scipy.ndimage.prewitt, cost=2 * PASS_COST)
@@ -55,7 +55,7 @@ def prewitt(
 ) -> Any:
     """A difference along one axis, smoothed by 1, 1, 1 along the others."""
     x, dtype = image_and_dtype(input, output)
-    return deliver(filtered(x, _edge_passes(scipy.ndimage.prewitt, x.ndim, axis, mode), cval, dtype), output)
+    return deliver(filtered(x, _edge_passes("prewitt", x.ndim, axis, mode), cval, dtype), output)
 
 
 def _over_axes(
@@ -169,9 +169,11 @@ def generic_gradient_magnitude(
     axes: Any = None,
 ) -> Any:
     """The length of the vector of derivatives, if `derivative` is `sobel` or `prewitt`."""
-    is_mirrored = inspect.isfunction(derivative) and derivative.__module__ == __package__
-    kind = derivative.__wrapped__ if is_mirrored else derivative  # type: ignore[attr-defined]
-    if not any(kind is each for each in _SMOOTHING) or extra_arguments or extra_keywords:
+    kind = getattr(derivative, "__name__", "")
+    is_known = kind in _SMOOTHING and any(
+        derivative is getattr(each, kind) for each in (scipy.ndimage, ndimage)
+    )
+    if not is_known or extra_arguments or extra_keywords:
         raise NoKernel
     x, dtype = image_and_dtype(input, output)
     return _over_axes(
