@@ -20,6 +20,7 @@ from gputensor.engine.placement cimport home_among, to_device
 from gputensor.engine.residence cimport brings_to_host, copy_to_host
 from gputensor.engine.settings cimport host_below, threshold
 from gputensor.engine.storage cimport FREED, LENT, PENDING, Loan, TensorStorage, is_held_on_host, memory_of
+from gputensor.engine.thrift cimport note_small_work
 
 import warnings
 
@@ -165,6 +166,8 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
         backend.small_streak = 0
     elif brings_to_host(operands):
         return host_backend()
+    else:
+        note_small_work()
     if not backend.has_float64 and needs_doubles(operands, precision):
         announce_doubles(backend, is_large)
         return host_backend()

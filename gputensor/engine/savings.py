@@ -48,6 +48,8 @@ PRODUCTS = _rates({0: "dot inner matmul tensordot"})
 FACTORISATIONS = _rates(
     {2: "cholesky det inv qr slogdet solve", 8: "cond eigh eigvalsh matrix_rank pinv svd svdvals"}
 )
+#: The kernels that a function builds in a typical program, where that is more than one.
+COMPILES = dict.fromkeys(TRANSFORMS, 6) | dict.fromkeys(PRODUCTS, 8)
 RATES = FUSING | TRANSFORMS | PRODUCTS | FACTORISATIONS
 RATES |= _rates(
     {

@@ -3,7 +3,7 @@ from gputensor.engine.settings cimport is_main_thread, settings
 
 cdef class Account:
     cdef double rate, cpu_rate, along_axes, compiles, earned
-    cdef bint has_kernels, is_by_shape, is_product
+    cdef bint has_kernels, is_by_shape, is_product, is_used
     cdef dict by_shape
 
 
@@ -12,6 +12,7 @@ cdef Account account_of_ufunc(bint is_costly)
 cdef int begin_operation(Account account, double saving, list views) except -1
 cdef bint is_for_cpu() noexcept
 cdef void end_operation() noexcept
+cdef void note_small_work() noexcept
 cdef void note_wait() noexcept
 cdef void note_write(double share) noexcept
 cdef double saving_of(Account account, double work, bint has_axis) noexcept

@@ -3,9 +3,12 @@
 Starting a driver takes half a second, compiling a kernel a tenth, and waiting for one 50 µs. So each large
 operation is credited with the time that a kernel would save on it, as `savings` estimates that.
 
-1. Until the credit would pay for starting the driver, everything runs on the host.
-2. Each write, which takes a launch, is a debit, and so is each wait. While there is credit, large work goes
-   to the device, and on a GPU so does work of a medium size. While there is none, only ample work does.
+1. Until the credit would pay for starting the driver, everything runs on the host. For a GPU it must also pay
+   for compiling, in proportion to the functions that the program has used on large arrays.
+2. Each write, which takes a launch, is a debit, and so is each wait. On a GPU so are transfers, and small
+   operations that run there. While there is credit, large work goes to the device, and on a GPU so does work
+   of a medium size. While there is none, only ample work does. Each debt takes more to clear than the last,
+   so a program that the device does not suit soon stops trying it.
 3. On a CPU, where changing sides is cheap, a function that has kernels of its own runs on the host until it
    has earned their compiling. Arithmetic, of which each formula is a kernel, must earn many compiles.
 
@@ -30,14 +33,17 @@ from gputensor.core.cores import is_worker_process
 from gputensor.core.device import resolve
 from gputensor.engine import savings
 
-# All in nanoseconds. For a GPU the start counts for less than it takes, since `savings` errs on the low side.
-cdef double START = 1.5e8, START_CPU = 5e8, COMPILE = 1e8
-cdef double TRANSFORM_COMPILES = 6, FORMULA_COMPILES = 20
-cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3
+# All in nanoseconds. For a GPU, starting and compiling count for a third of what they take, since `savings`
+# errs that much on the low side.
+cdef double START_GPU = 3e8, COMPILE_GPU = 6e7, START_CPU = 5e8, COMPILE = 1e8
+cdef double FORMULA_COMPILES = 20
+cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3, TRANSFER = 3e4
 # On a CPU, what it costs to call a kernel on an array in host memory, and to copy each element into a buffer.
 cdef double VISIT = 1e5, COPY = 0.4
 # Once the driver runs, the credit is capped, so that the router follows a change in the program soon.
 cdef double MOST_CREDIT = 4e6
+# It takes that much to clear a first debt. Each later one takes twice as much, up to this.
+cdef double MOST_OWED = 1e9
 # NumPy is slower on operands that have left the cache, and a kernel then saves this much more on an element.
 cdef double PAST_THE_CACHE = 0.5
 cdef Py_ssize_t CACHED_SIZE = 1 << 19
@@ -46,7 +52,7 @@ cdef Py_ssize_t AMPLE_SIZE = 1 << 20
 cdef Py_ssize_t MAX_SHAPES = 1024
 cdef tuple ENDING_SETTINGS = ("MIN_DEVICE_SIZE", "FALLBACK", "REQUIRES_GRAD")
 
-cdef double credit = 0
+cdef double credit = 0, owed = MOST_CREDIT, gpu_price = START_GPU
 cdef bint is_over = False, is_on = False, is_in_debt = False, has_usual_size = True
 #: The first back end that was started, which may be the host's.
 cdef Backend started = None
@@ -70,7 +76,7 @@ cdef Account account_for(object name):
     """A new account for the function of this name, or None if it has nothing to gain."""
     if name not in savings.RATES:
         return None
-    cdef Account account = Account(TRANSFORM_COMPILES if name in savings.TRANSFORMS else 1)
+    cdef Account account = Account(savings.COMPILES.get(name, 1))
     account.rate, account.along_axes = savings.RATES[name], savings.ALONG_AXES.get(name, 1)
     account.cpu_rate = savings.CPU_RATES.get(name, max(account.rate - COPY, 0))
     account.is_product, account.is_by_shape = name in savings.PRODUCTS, name in savings.TRANSFORMS
@@ -138,24 +144,28 @@ cdef Account for_shape(Account account, View view):
 
 cdef int begin_operation(Account account, double saving, list views) except -1:
     """Credit an operation, and set the threshold for it. What it calls in its turn is not credited again."""
-    global credit, is_in_debt
+    global credit, owed, gpu_price, is_in_debt
     cdef View view
     cdef Account own = for_shape(account, views[0]) if account.is_by_shape and views else account
     if not account.has_kernels:
         own = formulas
     if account.has_kernels and is_for_cpu():
         saving = max(saving - VISIT, 0)
+    if saving and not account.is_used:
+        account.is_used, gpu_price = True, gpu_price + account.compiles * COMPILE_GPU
     own.earned += saving
     cdef bint is_due = is_earned(own) or not is_for_cpu()
     if saving or settings.is_thrifty:
         debit((OPERATION if is_due else 0) - saving)
-    if started is None and is_due and credit >= (START_CPU if is_for_cpu() else START):
+    if started is None and is_due and credit >= (START_CPU if is_for_cpu() else gpu_price):
         if is_worker_process():
             credit = 0
         else:
             resolve(default_home())
-    if started is not None and credit >= MOST_CREDIT:
-        credit, is_in_debt = MOST_CREDIT, False
+    if started is not None and is_in_debt and credit >= owed:
+        owed, is_in_debt = min(2 * owed, MOST_OWED), False
+    if started is not None and not is_in_debt:
+        credit = min(credit, MOST_CREDIT)
     set_threshold()
     if is_for_cpu() and settings.is_thrifty:
         settings.host_below = usual_threshold() if is_earned(own) else EVERYTHING
@@ -179,8 +189,25 @@ cdef void debit(double time) noexcept:
 
 
 cdef void note_wait() noexcept:
-    """An operation needs its result on the host at once."""
-    debit(WAIT)
+    """An operation needs its result on the host at once. On a GPU, `note_transfer` hears of that."""
+    if started is None or is_for_cpu():
+        debit(WAIT)
+
+
+cdef inline bint is_using_gpu() noexcept:
+    return started is not None and not is_for_cpu() and is_main_thread()
+
+
+def note_transfer(bint waits):
+    """Values are being copied to or from a device."""
+    if is_using_gpu():
+        debit(WAIT if waits else TRANSFER)
+
+
+cdef void note_small_work() noexcept:
+    """Small work is staying on a device. About every other such operation takes a launch."""
+    if is_using_gpu():
+        debit(LAUNCH / 2)
 
 
 cdef void note_write(double share) noexcept:

@@ -244,16 +244,18 @@ def test_stacks_of_matrices_are_shared_out_with_numpys_bits_and_no_driver(run):
     assert run(source) == [run(source, runner=False)[0], "False", str(is_shared)]
 
 
-# The default device poses as a GPU, and the program uses gputensor's own names.
-MEDIUM_LOOP = """
-    import dataclasses, threading
-    from unittest import mock
-    import gputensor as gt
+# It makes the default device pose as a GPU.
+APART = """
+    import dataclasses
     from gputensor.backends.opencl.runtime.traits import Traits
 
-    apart = lambda device, of=Traits.of: dataclasses.replace(of(device), shares_host_memory=False)
-    with mock.patch.object(Traits, "of", apart):
-        gt.default_device()
+    Traits.of = lambda device, of=Traits.of: dataclasses.replace(of(device), shares_host_memory=False)
+"""
+MEDIUM_LOOP = f"""{APART}
+    import threading
+    import gputensor as gt
+
+    gt.default_device()
 
     def relax(steps, module=gt):
         grid, before = module.arange(200 * 200.0).reshape(200, 200) % 7, launches()
@@ -274,3 +276,16 @@ def test_a_gpu_takes_a_long_run_of_medium_work_from_the_main_thread(run):
 
 def test_a_chosen_threshold_keeps_medium_work_on_the_host(run):
     assert run(MEDIUM_LOOP, runner=False, GPUTENSOR_MIN_DEVICE_SIZE="65536") == ["0", "False", "True", "0"]
+
+
+def test_a_gpu_is_given_up_by_a_loop_that_waits_for_every_small_result(run):
+    source = f"""{APART}
+    earn()
+    weights, rows, hits = np.full((784, 100), 0.5), np.eye(1000, 784), []
+    for _ in range(20):
+        before = launches()
+        for at in range(1000):
+            hits.append(int(np.argmax(np.tanh(np.dot(rows[at : at + 1], weights)) + 1)))
+    print(before > 0, launches() - before, set(hits))
+    """
+    assert run(source) == ["True", "0", "{0}"]

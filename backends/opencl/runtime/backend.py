@@ -25,7 +25,7 @@ from gputensor.backends.opencl.runtime.transfer import Transfers
 from gputensor.core import profiling
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
-from gputensor.engine import forks, recording  # noqa: F401 (importing `forks` is what it takes)
+from gputensor.engine import forks, recording, thrift  # noqa: F401 (importing `forks` is what it takes)
 from gputensor.engine.formula import Structure
 from gputensor.engine.layout import Layout
 from gputensor.engine.lock import without_lock
@@ -113,6 +113,7 @@ class OpenCLBackend(Backend):
             except cl.Error as error:
                 raise translated(error, f"copy {data.nbytes:,} bytes to {self.device}") from error
             profiling.count_transfer(to_device=data.nbytes)
+            thrift.note_transfer(False)
 
     def download(self, source: View, data: NDArray[Any]) -> None:
         self.check_process()
@@ -126,6 +127,7 @@ class OpenCLBackend(Backend):
             except cl.Error as error:
                 raise translated(error, f"copy {data.nbytes:,} bytes from {self.device}") from error
             profiling.count_transfer(to_host=data.nbytes)
+            thrift.note_transfer(True)
 
     def finish(self) -> None:
         self.check_process()
