@@ -122,15 +122,13 @@ def rank(draw, x):
 @st.composite
 def binary(draw, x):
     shape, named = _window(draw, x, 4)
-    name = draw(
-        st.sampled_from(
-            ["erosion", "dilation", "opening", "closing", "hit_or_miss", "propagation", "fill_holes"]
-        )
-    )
+    # SciPy's method for these two, and for `brute_force=False`, corrupts memory if the image is the smaller.
+    floods = ["propagation", "fill_holes"] * (min(x.shape) >= 5)
+    name = draw(st.sampled_from(["erosion", "dilation", "opening", "closing", "hit_or_miss", *floods]))
     structure = _footprint(draw, shape)
     if name == "hit_or_miss":
         return "binary_hit_or_miss", (structure,), {"axes": named["axes"], "origin1": named["origin"]}
-    iterations = draw(st.sampled_from([1, 2, 5, 40, 0])) if name not in ("propagation", "fill_holes") else 0
+    iterations = draw(st.sampled_from([1, 2, 5, 40, 0])) if name not in floods else 0
     if not iterations:  # without the element itself, it might go on for ever
         structure[tuple(size // 2 + origin for size, origin in zip(shape, named["origin"], strict=True))] = (
             True
@@ -140,7 +138,6 @@ def binary(draw, x):
     if name != "fill_holes":
         mask = np.random.default_rng(draw(SEEDS)).random(x.shape) < 0.7
         named |= {"mask": mask if draw(st.booleans()) else None, "border_value": draw(st.integers(0, 1))}
-    if name not in ("propagation", "fill_holes"):
-        # SciPy's other method writes outside its arrays if the structure is larger than the image.
-        named |= {"iterations": iterations, "brute_force": True}
+    if name not in floods:
+        named |= {"iterations": iterations, "brute_force": not floods}
     return f"binary_{name}", (structure,), named

@@ -25,9 +25,9 @@
 KERNEL void rank_filter(IN_PARAMS, OUT_PARAMS, TILE_PARAMS, int taps, int rank) {
     EACH_TILE {
         LOAD_TILE;
-        for (int first = 0; first < vectors; first += GROUP) {
+        for (int first = 0; first < runs; first += GROUP) {
             idx_t at[AXES];
-            const int start = locate(&tiling, corner, min(first + ME, vectors - 1), at);
+            const int start = locate(&tiling, corner, min(first + ME, runs - 1), at);
 #if NETWORK
             T keys[NETWORK];
             UNROLL for (int k = 0; k < NETWORK; k++) keys[k] = ELEMENT(k);
@@ -51,7 +51,7 @@ KERNEL void rank_filter(IN_PARAMS, OUT_PARAMS, TILE_PARAMS, int taps, int rank) 
                 high = is_above ? high : WRAP(largest, -, shift);
             }
 #endif
-            if (first + ME < vectors && is_result(&tiling, at)) CALL(OUT_WRITE, (F(value)(found), AT));
+            if (first + ME < runs && is_result(&tiling, at)) CALL(OUT_WRITE, (F(value)(found), AT));
         }
         SYNC;
     }

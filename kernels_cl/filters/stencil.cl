@@ -37,7 +37,10 @@
 // An extreme of bools asks after this many places whether the rest can still change it.
 #define PLACES_PER_CHECK 16
 #define EACH_SLOT(j) UNROLL for (int j = 0; j < SLOTS; j++)
-#define ELEMENT(j, k) GET(starts[j] + offsets[k])
+// A GPU's slots are separate runs, and a CPU's make up one. Slot j is SHIFT(j) into its run.
+#define RUNS (SLOTS * WIDTH / RUN)
+#define SHIFT(j) (j / RUNS * WIDTH)
+#define ELEMENT(j, k) GET((starts[j % RUNS] + offsets[k]) + SHIFT(j))
 
 // `offsets` has those of the `taps` places, and then the distance of each doubling.
 KERNEL void stencil(IN_PARAMS, OUT_PARAMS, TILE_PARAMS, int taps, int doublings, int order,
@@ -64,11 +67,11 @@ KERNEL void stencil(IN_PARAMS, OUT_PARAMS, TILE_PARAMS, int taps, int doublings,
             SYNC;
         }
 #endif
-        for (int first = 0; first < vectors; first += SLOTS * GROUP) {
-            int starts[SLOTS];
-            idx_t places[SLOTS][AXES];
+        for (int first = 0; first < runs; first += RUNS * GROUP) {
+            int starts[RUNS];
+            idx_t places[RUNS][AXES];
             T folds[SLOTS];
-            EACH_SLOT(j) starts[j] = locate(&tiling, corner, min(first + j * GROUP + ME, vectors - 1), places[j]);
+            UNROLL for (int r = 0; r < RUNS; r++) starts[r] = locate(&tiling, corner, min(first + r * GROUP + ME, runs - 1), places[r]);
 #if FOLD == SUM
             const int lead = order == LAST_FIRST_SUM ? taps - 1 : taps / 2;
             EACH_SLOT(j) folds[j] = order < LAST_FIRST_SUM ? (T)0 : ELEMENT(j, lead) * weights[lead];
@@ -106,7 +109,8 @@ KERNEL void stencil(IN_PARAMS, OUT_PARAMS, TILE_PARAMS, int taps, int doublings,
             }
 #endif
             EACH_SLOT(j) {
-                const idx_t *at = places[j];
+                idx_t at[AXES];
+                BACK_THROUGH_AXES(a, LINE) at[a] = places[j % RUNS][a] + (a == LINE ? SHIFT(j) : 0);
 #if HAS_HEIGHTS
                 const VECTOR(double) own = CONVERT(double, ELEMENT(j, 0)) + first_height;
                 const VECTOR(double) rest = taps > 1 ? CONVERT(double, folds[j]) : own;
@@ -114,7 +118,7 @@ KERNEL void stencil(IN_PARAMS, OUT_PARAMS, TILE_PARAMS, int taps, int doublings,
 #else
                 const OUT_T value = TO_OUT(folds[j]);
 #endif
-                if (first + j * GROUP + ME < vectors && is_result(&tiling, at)) CALL(OUT_WRITE, (value, AT));
+                if (first + j % RUNS * GROUP + ME < runs && is_result(&tiling, at)) CALL(OUT_WRITE, (value, AT));
             }
         }
         SYNC;

@@ -10,21 +10,22 @@
 // FROM_IN(v)     IN's values as T, and FROM_ONE(v) the same for ONE's.
 // CVAL_TYPE      the type in which the constant comes, and CONSTANT(v) makes it a T1.
 // AXES           how many axes the kernel sees. EACH_AXIS(m) is m(0) m(1) ..., and AT is at[0], at[1], ...
+// RUN            results that lie side by side and are found together: one on a GPU, or some vectors.
 // GROUP          work-items in a group.
 // LOCAL_TILE     the most elements in a tile in local memory. With 0, each group has a part of `scratch`.
 
 typedef struct {
     // The lengths of the image and of the result, and how far a window starts before its result.
     idx_t length, count, before;
-    // The tiles along this axis; the results in one, which for the line counts vectors; and its elements.
+    // The tiles along this axis; the results in one, which for the line counts runs; and its elements.
     idx_t tiles;
     int tiles_magic, results, results_magic, loaded, loaded_magic;
 } Axis;
 
 typedef struct {
     Axis axes[AXES];
-    // The elements from one line of a tile to the next, those in a whole tile, and its vectors of results.
-    int pitch, size, vectors;
+    // The elements from one line of a tile to the next, those in a whole tile, and its runs of results.
+    int pitch, size, runs;
     int inner, mode;
 } Tiling;
 
@@ -35,7 +36,7 @@ typedef struct {
 #define AXIS_ARGS(a) \
     {length##a, count##a, before##a, tiles##a, tiles_magic##a, results##a, results_magic##a, loaded##a, loaded_magic##a},
 #define TILE_PARAMS \
-    EACH_AXIS(AXIS_PARAMS) int pitch, int size, int vectors, int inner, int mode, idx_t tile_count, \
+    EACH_AXIS(AXIS_PARAMS) int pitch, int size, int runs, int inner, int mode, idx_t tile_count, \
     __global const int *restrict offsets, __global T1 *scratch, CVAL_TYPE cval
 
 #if LOCAL_TILE
@@ -52,11 +53,12 @@ typedef struct {
 #endif
 #endif
 
+// `at` is not bracketed, so that a constant at its end is added to the pointer, and costs nothing.
 #if WIDTH == 1
 #define GET(at) tile[at]
 #define PUT(v, at) tile[at] = v
 #else
-#define GET(at) VECTOR(vload)(0, tile + (at))
+#define GET(at) VECTOR(vload)(0, tile + at)
 #define PUT(v, at) VECTOR(vstore)(v, 0, tile + (at))
 #endif
 
@@ -68,7 +70,7 @@ typedef struct {
 // Runs what follows for each of the group's tiles, whose first result is at `corner`. It must end with SYNC.
 #define EACH_TILE \
     TILE_MEMORY; \
-    const Tiling tiling = {{EACH_AXIS(AXIS_ARGS)}, pitch, size, vectors, inner, mode}; \
+    const Tiling tiling = {{EACH_AXIS(AXIS_ARGS)}, pitch, size, runs, inner, mode}; \
     idx_t corner[AXES]; \
     for (idx_t number = get_group_id(0); number < tile_count; number += get_num_groups(0))
 #define LOAD_TILE \
@@ -79,21 +81,21 @@ typedef struct {
 INLINE void find_corner(const Tiling *t, idx_t number, idx_t *corner) {
     BACK_THROUGH_AXES(a, LINE) {
         const idx_t above = a ? OVER(number, t->axes[a].tiles) : 0;
-        corner[a] = (number - above * t->axes[a].tiles) * t->axes[a].results * (a == LINE ? WIDTH : 1);
+        corner[a] = (number - above * t->axes[a].tiles) * t->axes[a].results * (a == LINE ? RUN : 1);
         number = above;
     }
 }
 
-// Where the window of a tile's vector of results starts in the tile. `at` gets the vector's coordinates.
-INLINE int locate(const Tiling *t, const idx_t *corner, int vector, idx_t *at) {
+// Where the window of a tile's run of results starts in the tile. `at` gets the run's coordinates.
+INLINE int locate(const Tiling *t, const idx_t *corner, int run, idx_t *at) {
     int start = 0, stride = 1;
     BACK_THROUGH_AXES(a, LINE) {
-        const int above = a ? OVER(vector, t->axes[a].results) : 0;
-        const int own = (vector - above * t->axes[a].results) * (a == LINE ? WIDTH : 1);
+        const int above = a ? OVER(run, t->axes[a].results) : 0;
+        const int own = (run - above * t->axes[a].results) * (a == LINE ? RUN : 1);
         at[a] = corner[a] + own;
         start += own * stride;
         stride *= a == LINE ? t->pitch : t->axes[a].loaded;
-        vector = above;
+        run = above;
     }
     return start;
 }
@@ -166,8 +168,11 @@ INLINE void load_tile(IN_PARAMS, const Tiling *t, const idx_t *corner, T1 cval, 
 #define ONE_ARGS IN_ARGS
 
 INLINE void load_tile(IN_PARAMS, const Tiling *t, const idx_t *corner, T1 cval, TILE_SPACE T1 *tile) {
+    // The last tile of a line has places that no result needs. They get the constant, since whatever was there
+    // might be subnormal, and slow.
+    const int whole = t->axes[LINE].loaded;
+    const int loaded = whole - max(corner[LINE] + t->axes[LINE].results * RUN - t->axes[LINE].count, (idx_t)0);
     // Elements `low` to `high` of each line lie in the image, and are read as vectors if they fill one.
-    const int loaded = t->axes[LINE].loaded;
     const idx_t start = corner[LINE] - t->axes[LINE].before;
     const int low = clamp(-start, (idx_t)0, (idx_t)loaded);
     const int end = clamp(t->axes[LINE].length - start, (idx_t)0, (idx_t)loaded);
@@ -184,10 +189,8 @@ INLINE void load_tile(IN_PARAMS, const Tiling *t, const idx_t *corner, T1 cval, 
             is_constant |= at[a] < 0;
             rest = above;
         }
-        if (is_constant) {
-            for (int i = 0; i < loaded; i += WIDTH) PUT((T)cval, min(i, loaded - WIDTH));
-            continue;
-        }
+        for (int i = is_constant ? 0 : loaded; i < whole; i += WIDTH) PUT((T)cval, min(i, whole - WIDTH));
+        if (is_constant) continue;
         for (int i = low; i < high; i += WIDTH) {
             const int own = min(i, high - WIDTH);
             at[LINE] = start + own;

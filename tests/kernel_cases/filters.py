@@ -40,7 +40,7 @@ filtering(
     "mean",
     ndimage.uniform_filter,
     of("u1", 21, 35),
-    4,
+    (13, 14),
     cpu="running_mean WIDTH=16, running_mean WIDTH=1",
     gpu="stencil FOLD=5",
 )

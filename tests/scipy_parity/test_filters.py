@@ -198,6 +198,17 @@ def test_a_device_without_float64():
         assert not assert_same("gaussian_filter", sample((30, 40), "u1"), 2)  # exact, so on the host
 
 
+@pytest.mark.parametrize("iterations", [33, 130])
+def test_many_steps_of_a_cross_take_a_few_passes(native, iterations):
+    seeds = np.zeros((300, 420), bool)
+    seeds[[5, 160], [400, 150]] = True
+    for border in (0, 1):
+        with gt.profile() as profile:
+            assert_same("binary_dilation", seeds, None, iterations, border_value=border)
+            assert_same("binary_erosion", ~seeds, None, iterations, border_value=border)
+        assert 0 < profile.launches < 25
+
+
 def test_a_maze_is_flooded_in_a_few_passes(native):
     mask = np.ones((101, 101), bool)
     mask[1::4, :-1] = mask[3::4, 1:] = False

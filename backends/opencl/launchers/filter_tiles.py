@@ -114,7 +114,7 @@ def _grown(axes: list[_Axis], line: int, results: int) -> list[int]:
     return extents
 
 
-def _cpu_extents(traits: Traits, axes: list[_Axis], itemsize: int, width: int) -> list[int]:
+def _cpu_extents(traits: Traits, axes: list[_Axis], itemsize: int, run: int) -> list[int]:
     share = math.prod(axis.count for axis in axes) // (CPU_SHARES * traits.compute_units)
     for line in _CPU_LINE_BYTES:
         results = min(_CPU_RESULT_BYTES // itemsize, share)
@@ -128,7 +128,7 @@ def _cpu_extents(traits: Traits, axes: list[_Axis], itemsize: int, width: int) -
         if math.prod(_loaded(axes, extents)) * itemsize <= _CPU_TILE_BYTES:
             break
     even = [ceil_div(axis.count, tiles) for axis, tiles in zip(axes, _tiles(axes, extents), strict=True)]
-    return [*even[:-1], ceil_div(even[-1], width) * width]
+    return [*even[:-1], ceil_div(even[-1], run) * run]
 
 
 def _gpu_extents(traits: Traits, axes: list[_Axis], itemsize: int, fewest: int) -> tuple[list[int], int]:
@@ -168,7 +168,7 @@ def simple(backend: OpenCLBackend, image: Formula) -> Formula:
 class Tiling:
     """The tiles for one window over one structure, which hold values of `dtype` in vectors of `width`.
 
-    A GPU's work-item takes `slots` results at once.
+    A work-item takes `slots` vectors of results at once, or on a CPU one, if lines are short.
     """
 
     def __init__(
@@ -184,11 +184,13 @@ class Tiling:
         traits, itemsize = backend.traits, dtype.itemsize
         self._backend, self._dtype, self._width = backend, dtype, width
         axes = _axes(traits, image.shape, target[1].shape, window)
+        self.slots = slots if traits.gpu_shaped or axes[-1].count > slots * width // 2 else 1
+        self._run = 1 if traits.gpu_shaped else self.slots * width
         if traits.gpu_shaped:
             self._group_size = min(GROUP_SIZE, traits.max_group_size)
             extents, self._local = _gpu_extents(traits, axes, itemsize, slots * self._group_size)
         else:
-            self._group_size, extents, self._local = 1, _cpu_extents(traits, axes, itemsize, width), 0
+            self._group_size, extents, self._local = 1, _cpu_extents(traits, axes, itemsize, self._run), 0
         loaded, tiles = _loaded(axes, extents), _tiles(axes, extents)
         pitch = loaded[-1]
         if not traits.gpu_shaped and pitch * itemsize % _ALIASING_BYTES == 0:
@@ -213,7 +215,7 @@ class Tiling:
             self._groups = max(min(count, wanted, room // (size * itemsize)), min(count, 2))
         self._scratch = 0 if self._local else self._groups * size
 
-        results = [*extents[:-1], extents[-1] // width]
+        results = [*extents[:-1], extents[-1] // self._run]
         self._sizes: list[Any] = []
         for axis, *numbers in zip(axes, tiles, results, loaded, strict=True):
             divisors = [value for each in numbers for value in (each, magic_for(each)[0])]
@@ -239,6 +241,7 @@ class Tiling:
             "AXES": self._rank,
             "EACH_AXIS(m)": " ".join(f"m({a})" for a in range(self._rank)),
             "AT": ", ".join(f"at[{a}]" for a in range(self._rank)),
+            "RUN": self._run,
             "GROUP": self._group_size,
             "LOCAL_TILE": self._local,
         }

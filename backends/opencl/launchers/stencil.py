@@ -33,8 +33,9 @@ _GPU_SLOTS = 4
 _CPU_FOLD_BYTES, _MAX_CPU_SLOTS = 256, 4
 # A pass of doubling costs about as much as this many places of a window.
 _DOUBLING_COST = 4
-# A GPU adds up a window of up to this many elements anew for each mean. Its running sums read memory poorly.
-_GPU_DIRECT_MEAN = 128
+# A window of up to this many elements is added up anew for each mean, on a CPU and on a GPU, whose running
+# sums read memory poorly.
+_DIRECT_MEAN = {False: 12, True: 128}
 _RUNNING_GROUP_SIZE = 64
 # Vectors of running sums for a CPU: a page of float32 from each row, for the prefetcher.
 _CPU_STRIP = 64
@@ -80,7 +81,7 @@ def _tiled(
         *converting("TO_OUT", FLOAT64 if has_heights else dtype, target[0], width),
         define_lines({"CVAL_TYPE": "T1", "CONSTANT(v)": "v"}),
     )
-    own = {"FOLD": SUM if fold < MEAN else fold, "HAS_HEIGHTS": has_heights, "SLOTS": slots}
+    own = {"FOLD": SUM if fold < MEAN else fold, "HAS_HEIGHTS": has_heights, "SLOTS": tiling.slots}
     kernel = tiling.kernel("filters/stencil.cl", "stencil", parts, **own)
     if fold > MEAN and window.footprint is None and not has_heights:
         offsets, doublings = _doubled(window, tiling)
@@ -158,7 +159,7 @@ def _stencil(
         # Sums of small integers are exact in any order. Other sums may truncate to another integer.
         is_exact = image.dtype.kind != "f" and image.dtype.itemsize < 8 and float(cval).is_integer()
         is_whole = not backend.traits.gpu_shaped or not (is_exact or result.dtype.kind == "f")
-        if is_whole or taps > _GPU_DIRECT_MEAN:
+        if (is_whole and not is_exact) or taps > _DIRECT_MEAN[backend.traits.gpu_shaped]:
             _running(backend, image.structure, target, window, dtype, is_whole)(image, cval, result)
             return
     has_heights = fold > MEAN and weights is not None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gputensor.backends.primitives.stencil import MAXIMUM, MINIMUM, Window
 from gputensor.core.dtypes import BOOL
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import ArrayLike, as_tensor
+from gputensor.dispatch.operands import ArrayLike, as_tensor, lacks_float64
 from gputensor.engine.recipes import repeatable
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._stencils import beside, extremes
@@ -35,6 +35,8 @@ from gputensor.tensor.buffer import TensorBuffer
 
 # Asking whether anything has changed waits for the device, so it is done after this many passes.
 _PASSES_PER_CHECK = 32
+# From this many steps of a cross on, its distances are found faster than the steps are taken.
+_MANY_STEPS, _RADIX = 32, 4
 # About how many nanoseconds SciPy takes for an element: in one pass, and to go on until nothing changes.
 _PASS_COST, _FLOOD_COST = 10, 40
 
@@ -61,6 +63,37 @@ class _Step(NamedTuple):
             if (size := before + 1 + after) > 1:
                 lines.append(line_window(x.ndim, axis, size, before - size // 2, "constant"))
         return box_extreme(x, lines, self.fold, float(self.border), BOOL)
+
+    def of_cross(self, x: TensorBuffer, iterations: int) -> TensorBuffer:
+        """The steps of a cross reach what is within so many steps along the axes, from a value that spreads.
+
+        Each pass over those distances adds one digit, in base `_RADIX`, of the steps along one axis.
+        """
+        spreads, limit = self.fold == MAXIMUM, min(iterations, sum(x.shape))
+        dtype = np.min_scalar_type(2 * limit + 1)
+        near, far = dtype.type(0), dtype.type(limit + 1)
+        distances = as_tensor(np.where(x, near, far) if spreads else np.where(x, far, near))
+        for axis in self.window.moves_along(x.shape, x.shape):
+            unit, longest = 1, min(limit, x.shape[axis])
+            while unit <= longest:
+                reach = min(_RADIX - 1, longest // unit) * unit
+                steps = abs(np.arange(-reach, reach + 1))
+                window = line_window(x.ndim, axis, steps.size, 0, "constant")
+                window = window._replace(footprint=(steps % unit == 0).tobytes())
+                heights, outside = (
+                    steps[::unit].astype(float).tobytes(),
+                    near if self.border == spreads else far,
+                )
+                distances = extremes(distances, window, MINIMUM, outside, dtype, heights)
+                unit *= _RADIX
+        return as_tensor(distances < far if spreads else distances == far)
+
+    def is_cross(self) -> bool:
+        """Whether the window has the result's own place, and the two next to it along each of its axes."""
+        shape, before, *_ = self.window
+        distances = abs(np.array(self.window.places()).T - before).sum(1)
+        is_centred = all((size, own) in ((1, 0), (3, 1)) for size, own in zip(shape, before, strict=True))
+        return is_centred and distances.size == 1 + 2 * shape.count(3) and distances.max() <= 1
 
     def neighbours(self) -> NDArray[Any]:
         """The places next to the result's own, and that one, which the window has in both directions."""
@@ -103,6 +136,8 @@ def _repeated(step: _Step, x: TensorBuffer, iterations: Any, mask: TensorBuffer 
     iterations, start = as_integer(iterations), x
     if not x.size or (step.window.footprint is None and mask is None):
         return step.of_box(x, iterations if iterations > 0 else x.size)
+    if iterations >= _MANY_STEPS and mask is None and step.is_cross() and not lacks_float64(x):
+        return step.of_cross(x, iterations)
     neighbours = step.neighbours() if iterations < 1 else None
     floods = neighbours is not None and neighbours[(1,) * x.ndim] and neighbours.sum() > 1
     for done in itertools.count(1):
