@@ -27,7 +27,11 @@ _BLOCK = 96
 
 
 def is_available() -> bool:
-    return all(blas.routine(kind + name) for kind in "dz" for name in ("potrf", "gesv", "geqrt", "larfb"))
+    return all(
+        blas.routine(kind + name)
+        for kind in "dz"
+        for name in ("potrf", "gesv", "getrf", "getri", "geqrt", "larfb")
+    )
 
 
 def _call(name: str, *arguments: Any, reports: bool = True) -> None:
@@ -97,12 +101,18 @@ def cholesky(a: Matrix, lower: Matrix) -> None:
 
 
 def inv(a: Matrix, inverse: Matrix) -> None:
-    """It solves for the identity, as NumPy does, so the same matrices are found to be singular."""
-    n, solution = len(a), _working(inverse)
-    solution[...] = 0
-    np.fill_diagonal(solution, 1)
-    _call("gesv", n, n, _in_columns(a), n, np.empty(n, np.int64), solution, n)
-    _transpose_in_place(solution) if solution is inverse else _copy(inverse, solution.T)
+    """It eliminates as NumPy does, so the same matrices are found to be singular."""
+    n, factors, pivots = len(a), _in_columns(a), np.empty(len(a), np.int64)
+    if inverse.dtype == factors.dtype:
+        inverse[...] = 0
+        np.fill_diagonal(inverse, 1)
+        _call("gesv", n, n, factors, n, pivots, inverse, n)
+        return _transpose_in_place(inverse)
+    # Solving for the identity would take a second matrix in double precision. The result's memory is spare.
+    spare = inverse.reshape(-1)[: n * n // 2 * 2].view(factors.dtype)
+    _call("getrf", n, n, factors, n, pivots)
+    _call("getri", n, factors, n, pivots, spare, len(spare))
+    _copy(inverse, factors)
 
 
 def qr(a: Matrix, *results: Matrix) -> None:

@@ -5,7 +5,9 @@ savings are in nanoseconds for each element. They are rough: those of two x86-64
 """
 
 import math
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -21,6 +23,8 @@ DRAW, REJECTING_DRAW = 1.5, 6.0
 TERM = 0.03
 #: On Linux, a machine that has none of these has no GPU.
 GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dri", "/dev/dxg", "/dev/mali0")
+#: As far as one can tell without a driver.
+MAY_HAVE_GPU = sys.platform != "linux" or any(map(os.path.exists, GPU_FILES))
 
 
 def _rates(table: dict[float, str]) -> dict[str, float]:
@@ -126,25 +130,53 @@ def _stopping_early(a: Any = None, *others: Any, **keywords: Any) -> float:
 
 # A tall matrix's products repay their waits from this many terms: its rows times the square of its columns.
 _LEAST_TALL_TERMS = 800_000
-# From these many rows and columns, `backends.lapack` gains more on NumPy than the way through a device costs.
-_GAINING_SIDES = {"qr": 384, "cholesky": 512, "inv": 512}
+# From these many rows and columns, `backends.lapack` gains more on NumPy than the way through a CPU costs.
+_CPU_GAINING_SIDES = {"qr": 384, "cholesky": 512, "inv": 512}
+# From these many, a GPU's launches and transfers take less time than LAPACK does.
+_GPU_GAINING_SIDE, _GPU_GAINING_SIDES = 256, dict.fromkeys(("cholesky", "det", "slogdet", "solve"), 384)
+# The rates in `FACTORISATIONS` hold up to about this side. Beyond it the work on an element grows in step.
+_RATED_SIDE = 128
 
 
-def _factorised(gaining_side: float, a: Any = None, *_: Any, **__: Any) -> float:
-    """One matrix leaves no work for a device if LAPACK would take it whole, or if its products are few."""
+def is_bound_for_gpu(operands: Iterable[Any], needs_doubles: bool = True) -> bool:
+    """Whether the first of our arrays among these belongs to a device with memory of its own.
+
+    If that is the best device, which nobody may have looked for yet, this is a guess.
+    """
+    homes = (each._view.storage.home for each in operands if hasattr(each, "_view"))
+    if (home := next(homes, None)) is None:
+        return MAY_HAVE_GPU
+    backend = home._backend
+    return home.kind != "host" and not backend.works_in_place and (backend.has_float64 or not needs_doubles)
+
+
+def _factorised(name: str, a: Any = None, *others: Any, **_: Any) -> float:
+    """One matrix leaves no work for a device if LAPACK would be as fast, or if its products are few."""
     shape = getattr(a, "shape", ())
     if len(shape) != 2:
         return 1 << 62
     side, length = sorted(shape)
     if length >= matrix_sizes.TALL_ASPECT * side:
         return 0 if length * side * side < _LEAST_TALL_TERMS else 1 << 62
-    return 0 if matrix_sizes.GPU_ELIMINATED < side < gaining_side else 1 << 62
+    if is_bound_for_gpu((a, *others)):
+        terms = side * side * max(length, _count(others[0]) // length if name == "solve" and others else 0)
+        is_gaining = terms >= _GPU_GAINING_SIDES.get(name, _GPU_GAINING_SIDE) ** 3
+    else:
+        is_gaining = side >= _CPU_GAINING_SIDES.get(name, math.inf)
+    return 1 << 62 if is_gaining or side <= matrix_sizes.GPU_ELIMINATED else 0
 
 
 def is_stack_for_lapack(name: str, shape: tuple[int, ...]) -> bool:
-    """Whether a stack's matrices are too large for a kernel to gain on, so that it earns no driver."""
+    """Whether a stack's matrices are too large for a CPU's kernels to gain on, so that it earns no driver."""
     most = matrix_sizes.CPU_REAL_ELIMINATED if name in matrix_sizes.ELIMINATING else matrix_sizes.CPU_SIDE
-    return len(shape) > 2 and max(shape[-2:]) > most
+    return not MAY_HAVE_GPU and len(shape) > 2 and max(shape[-2:]) > most
+
+
+def factorisation_weight(name: str, shape: tuple[int, ...]) -> float:
+    """How many times its rate in `FACTORISATIONS` a call saves on matrices of this shape."""
+    if MAY_HAVE_GPU:
+        return max(min(shape[-2:], default=0) / _RATED_SIDE, 1)
+    return 0 if is_stack_for_lapack(name, shape) else 1
 
 
 #: For a call that may be small work on a large array: that work, from the call's arguments.
@@ -159,7 +191,7 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
         _searched(x, xp, "d"), _searched(x, fp, "d"), 1 << 62 if "period" in named or rest[2:] else 0
     ),
     **dict.fromkeys(("all", "any", "argmax", "argmin"), _stopping_early),
-    **{name: partial(_factorised, _GAINING_SIDES.get(name, math.inf)) for name in FACTORISATIONS},
+    **{name: partial(_factorised, name) for name in FACTORISATIONS},
 }
 
 #: For each element of a mask that is used as an index. That takes two kernels, and a wait between them.

@@ -25,7 +25,7 @@ GROUP_KERNEL void determinant(STACK(const VALUE, lu), STACK(const int, pivots), 
     if (thread) return;
     // Each mantissa's modulus is from 0.7 to 2, so the product of a few dozen stays in range.
     for (int i = 1; i < THREADS; i++) mantissa = times(mantissa, mantissas[i]), exponent += exponents[i], has_zero |= zeros[i];
-    const VALUE value = logarithms ? sign_of(mantissa) : shifted(mantissa, exponent);
+    const VALUE value = logarithms ? product_sign(mantissa) : shifted(mantissa, exponent);
     values[offset + matrix] = CAT(convert_, RESULT)(has_zero ? ZERO : value);
-    if (logarithms) logarithms[offset + matrix] = has_zero ? -(PART)INFINITY : logarithm_of(mantissa, exponent);
+    if (logarithms) logarithms[offset + matrix] = has_zero ? -(PART)INFINITY : product_logarithm(mantissa, exponent);
 }

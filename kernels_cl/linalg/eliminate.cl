@@ -150,8 +150,8 @@ __kernel void eliminate(
 #if JOB == DET
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : shifted(mantissa, exponent)), batch);
 #elif JOB == SLOGDET
-    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : sign_of(mantissa)), batch);
-    LOG_WRITE(TO_REAL(broke_down ? -(PART)INFINITY : logarithm_of(mantissa, exponent)), batch);
+    OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : product_sign(mantissa)), batch);
+    LOG_WRITE(TO_REAL(broke_down ? -(PART)INFINITY : product_logarithm(mantissa, exponent)), batch);
 #else
     if (broke_down) atomic_or(status, FAILED);
 #endif

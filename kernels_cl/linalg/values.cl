@@ -37,5 +37,5 @@ INLINE VALUE normalised(VALUE a, int *exponent) {
 }
 
 // The sign of such a product, and the logarithm of its modulus.
-INLINE VALUE sign_of(VALUE a) { return COMPLEX_VALUES ? a / modulus(a) : from_real(RE(a) < 0 ? -1 : 1); }
-INLINE PART logarithm_of(VALUE mantissa, int exponent) { return log(modulus(mantissa)) + exponent * log((PART)2); }
+INLINE VALUE product_sign(VALUE a) { return COMPLEX_VALUES ? a / modulus(a) : from_real(RE(a) < 0 ? -1 : 1); }
+INLINE PART product_logarithm(VALUE mantissa, int exponent) { return log(modulus(mantissa)) + exponent * log((PART)2); }

@@ -136,8 +136,10 @@ def test_a_norm_is_pythons_float_where_scipys_is(native, ord):
 def test_single_precision_needs_no_float64_of_the_device(monkeypatch):
     monkeypatch.setattr(route, "has_noticed_doubles", False)
     gt.config.fallback, device, a = "allow", make_device("no-float64-gpu"), sample((130, 3, 3), "f4")
-    for name in ("inv", "expm", "norm", "lu_factor"):
+    for name in ("expm", "norm"):
         assert_equal(getattr(linalg, name)(put(a, device)), getattr(scipy.linalg, name)(a), 1e-5)
+    gt.config.fallback, a = "raise", definite(a)  # this has a kernel in single precision
+    assert_equal(linalg.inv(put(a, device)), scipy.linalg.inv(a), 1e-5, 1e-6)
     assert not route.has_noticed_doubles
 
 
@@ -200,10 +202,10 @@ def test_which_calls_are_fallbacks(variant):
     gt.config.fallback, gt.config.min_device_size = "allow", 100
     device, a = make_device(variant), definite(sample((20, 20), "f4"))
     with gt.profile() as profile:
-        assert_equal(linalg.lu_factor(put(a, device)), scipy.linalg.lu_factor(a))
+        assert_equal(linalg.qr(put(a, device), pivoting=True), scipy.linalg.qr(a, pivoting=True))
         assert_equal(linalg.sqrtm(put(a, device)), scipy.linalg.sqrtm(a))
         assert_equal(linalg.schur(put(a[:5, :5].copy(), device)), scipy.linalg.schur(a[:5, :5]))
-    expected = ["sqrtm"] if device._backend.works_in_place else ["lu_factor", "sqrtm"]
+    expected = ["sqrtm"] if device._backend.works_in_place else ["qr", "sqrtm"]
     assert profile.fallbacks == [f"scipy.linalg.{name}" for name in expected]
 
 

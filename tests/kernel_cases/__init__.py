@@ -46,5 +46,6 @@ GPU_ONLY = [
     "settle_words",
     "start_words",
     "substitute",
+    "tridiagonal",
 ]
 NVIDIA_ONLY = ["scan_reset"]

@@ -11,6 +11,7 @@ from gputensor.autograd.algebra import adjoint, conj, hermitian_from_lower, untr
 from gputensor.autograd.attaching import as_function_of, with_gradient_of
 from gputensor.autograd.factors import of_svdvals
 from gputensor.autograd.rules import is_tracked
+from gputensor.backends.primitives.factorise import in_double
 from gputensor.core.dtypes import FLOAT64, real_dtype
 from gputensor.core.errors import GradientError, NoKernel
 from gputensor.core.gradient_mode import no_grad
@@ -18,10 +19,18 @@ from gputensor.core.origins import caller_level
 from gputensor.dispatch.operands import NO_VALUE, ArrayLike, as_tensor, scalar_if_0d
 from gputensor.dispatch.registry import implements
 from gputensor.engine import hosted
-from gputensor.functions.linalg import tall
+from gputensor.engine.route import route
+from gputensor.functions.linalg import reduced_systems, tall
 from gputensor.functions.linalg.decompositions import svd, svdvals
-from gputensor.functions.linalg.factorising import as_factorable, as_matrices, in_lapack, result_dtype
+from gputensor.functions.linalg.factorising import (
+    as_factorable,
+    as_matrices,
+    has_blocks,
+    in_lapack,
+    result_dtype,
+)
 from gputensor.functions.linalg.norms import matrix_norm
+from gputensor.functions.linalg.qr import prefers_blocks
 from gputensor.functions.linalg.solvers import inv
 
 
@@ -149,10 +158,18 @@ def solution_of(a: Any, b: Any, x: Any, residuals: Any, rank: Any, s: Any) -> tu
 
 @no_grad()
 def _lstsq(a: Any, b: Any, rcond: float | None) -> Any:
-    with suppress(NoKernel):
-        return tall.lstsq(a, b, rcond)
     if not (a.size and b.size):
         return hosted.run(np.linalg.lstsq, (a, b, rcond), {})
+    dtype, backend = result_dtype(a, b), route([a._view, b._view])
+    if not prefers_blocks(a, backend, in_double(dtype)):
+        with suppress(NoKernel):
+            return tall.lstsq(a, b, rcond)
+    if has_blocks(backend, in_double(dtype)):
+        cutoff = np.finfo(FLOAT64).eps * max(a.shape) if rcond is None else float(rcond)
+        with suppress(NoKernel):
+            operands = as_tensor(a, dtype), as_tensor(b, dtype)
+            x, residuals, rank, values = reduced_systems.lstsq(*operands, cutoff, in_double(dtype))
+            return x, residuals, hosted.lift(np.int32(rank), x._view.storage.home), values
     return in_lapack("lstsq", np.linalg.lstsq, a, b, rcond)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputensor.autograd import factors
 from gputensor.autograd.attaching import as_factors_of, as_function_of
+from gputensor.backends.base import Backend
 from gputensor.backends.primitives.factorise import in_double
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import NoKernel
@@ -24,18 +25,19 @@ _QRResult = np.linalg._linalg.QRResult  # type: ignore[attr-defined]
 _MOST_BLOCKED_ROWS, _MOST_BLOCKED_ASPECT = 8192, 64
 
 
-def prefers_blocks(a: TensorBuffer, precision: DType) -> bool:
-    """Whether its device has the blocked kernels, and it is not so tall that products alone are faster."""
+def prefers_blocks(a: TensorBuffer, backend: Backend, precision: DType) -> bool:
+    """Whether there are blocked kernels, and `a` is not so tall that products alone are faster."""
     is_very_tall = a.ndim == 2 and len(a) > max(_MOST_BLOCKED_ROWS, _MOST_BLOCKED_ASPECT * a.shape[1])
-    return not is_very_tall and has_blocks(route([a._view]), precision)
+    return not is_very_tall and has_blocks(backend, precision)
 
 
 @no_grad()
 def qr_factors(a: TensorBuffer, mode: str, precision: DType | None = None) -> list[Any]:
     """Q and R, or for the mode "r" only R. Neither is tracked. The `precision` is double by default."""
     *batch, m, n = a.shape
+    precision = in_double(a.dtype) if precision is None else precision
     k = m if mode == "complete" else min(m, n)
-    if k == n and not prefers_blocks(a, in_double(a.dtype) if precision is None else precision):
+    if k == n and not prefers_blocks(a, route([a._view]), precision):
         with suppress(NoKernel):
             return tall.qr(a, with_q=mode != "r")
     shapes = [(k, n)] if mode == "r" else [(m, k), (k, n)]

@@ -116,8 +116,6 @@ def qr(a: TensorBuffer, with_q: bool = True) -> list[Any]:
 
 def lstsq(a: TensorBuffer, b: TensorBuffer, rcond: float | None) -> Any:
     """The least-squares solution of a tall system, with its residuals, rank and singular values."""
-    if not (a.size and b.size):
-        raise NoKernel
     n, dtype = a.shape[1], result_dtype(a, b)
     _check_tall(n + b.size // len(b), a, b)
     both = as_tensor(np.column_stack([as_tensor(a, dtype), as_tensor(b, dtype)]))

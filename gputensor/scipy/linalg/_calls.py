@@ -12,9 +12,13 @@ from gputensor.core.gradient_mode import no_grad
 from gputensor.engine.hosted import replacing_arrays
 from gputensor.functions.linalg.factorising import in_lapack
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy.linalg._blocked import in_blocks
+from gputensor.scipy.linalg._costs import cost_of
 from gputensor.scipy.linalg._gradients import RULES
 from gputensor.scipy.linalg._kernels import in_kernels
 
+# A factorisation has a few kernels of its own, and those of its products and its checks.
+_COMPILES = 8
 _signature_of = cache(inspect.signature)
 
 
@@ -27,7 +31,7 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     if has_gradient:  # which needs the operands as they were
         given = {key: False if key.startswith("overwrite_") else value for key, value in given.items()}
     with no_grad():
-        if (result := in_kernels(name, given)) is None:
+        if (result := in_kernels(name, given)) is None and (result := in_blocks(name, given)) is None:
             result = in_lapack(f"scipy.linalg.{name}", lambda lowered: theirs(**lowered), given)
     if not has_gradient:
         return result
@@ -35,4 +39,6 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 for _name in RULES:
-    implements(getattr(scipy.linalg, _name))(partial(_call, _name))
+    implements(getattr(scipy.linalg, _name), cost=partial(cost_of, _name), compiles=_COMPILES)(
+        partial(_call, _name)
+    )

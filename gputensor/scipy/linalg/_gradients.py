@@ -41,7 +41,7 @@ def _hermitian(a: Any, lower: bool) -> Any:
     return hermitian_from_lower(a if lower else adjoint(a))
 
 
-def _as_assumed(a: Any, structure: str | None, lower: bool) -> Any:
+def as_assumed(a: Any, structure: str | None, lower: bool) -> Any:
     """The matrices that SciPy takes `a` for, having read only a part of it."""
     a = _matrices(a)
     if structure in ("pos", "positive definite", "her", "hermitian"):
@@ -63,15 +63,15 @@ def _as_assumed(a: Any, structure: str | None, lower: bool) -> Any:
 def _solve(x: Any, a: Any, b: Any, lower: bool, assume_a: Any, transposed: bool, **_: Any) -> Any:
     if np.size(a) == 1:  # SciPy divides by it, whatever the rows of `b`
         return _by_columns(lambda b, x: with_gradient_of(b / _matrices(a), "solve", x), np.atleast_1d(b), x)
-    a = _as_assumed(a, assume_a, lower)
+    a = as_assumed(a, assume_a, lower)
     return with_gradient_of(np.linalg.solve(a.mT if transposed else a, np.atleast_1d(b)), "solve", x)
 
 
 @_rule
 def _inv(inverse: Any, a: Any, assume_a: Any = None, lower: bool = False, **_: Any) -> Any:
     if assume_a == "diagonal":  # SciPy leaves the rest as it was
-        inverse = _as_assumed(inverse, assume_a, lower)
-    return as_function_of(_as_assumed(a, assume_a, lower), "inv", solvers.of_inv, inverse)
+        inverse = as_assumed(inverse, assume_a, lower)
+    return as_function_of(as_assumed(a, assume_a, lower), "inv", solvers.of_inv, inverse)
 
 
 @_rule

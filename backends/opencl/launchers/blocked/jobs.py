@@ -8,6 +8,7 @@ from gputensor.backends.opencl.launchers.blocked import householder, lu
 from gputensor.backends.opencl.launchers.blocked.cholesky import factorise_cholesky
 from gputensor.backends.opencl.launchers.blocked.matrices import LOWER, UPPER, copy, scratch
 from gputensor.backends.opencl.launchers.blocked.triangular import solve_triangular
+from gputensor.backends.opencl.launchers.blocked.tridiagonal import solve_tridiagonal
 from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import CHECKED, Job
@@ -135,6 +136,8 @@ def _substitute(
 ) -> None:
     batch_rank = len(result.shape) - 2
     t, x = _stack(factor, batch_rank), _stack(result, batch_rank)
+    if system.tridiagonal:
+        return solve_tridiagonal(backend, t, _stack(b, batch_rank), x)
     t = (t, t.T, t.H)[system.transpose]
     copy(backend, x, _stack(b, batch_rank))
     if pivots is not None:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gputensor.backends.opencl.codegen.source import define_lines, element_type, read, scalar_type
+from gputensor.backends.opencl.codegen.source import Parts, define_lines, element_type, read, scalar_type
 from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
@@ -63,8 +63,8 @@ def scratch(backend: OpenCLBackend, dtype: DType, count: int, rows: int, columns
 
 def column_of(view: View) -> Matrices:
     """A computed vector, or a stack of them along one axis, as matrices of one column."""
-    _, dtype, offset, _, count, rows, _, apart, down, _ = Matrices.of(view)
-    return Matrices(view.storage, dtype, offset, count, rows, 1, apart, down, 0)
+    (count, rows), (apart, down) = (1, *view.shape)[-2:], (0, *view.layout.strides)[-2:]
+    return Matrices(view.storage, view.dtype, view.offset, count, rows, 1, apart, down, 0)
 
 
 def arguments(x: Matrices) -> tuple[Any, ...]:
@@ -86,10 +86,9 @@ def value_parts(dtype: DType) -> tuple[str, str]:
 def kernel_for(backend: OpenCLBackend, kernel: str, dtype: DType, wide: bool, **defines: object) -> Kernel:
     """The kernel "file:name" of `blocked/`."""
     file, name = kernel.split(":")
-    parts = *value_parts(dtype), read("blocked/matrices.cl")
-    parts += (
-        (define_lines({"ROWS": defines.pop("ROWS")}), read("blocked/leaf.cl")) if "ROWS" in defines else ()
-    )
+    parts: Parts = *value_parts(dtype), read("blocked/matrices.cl")
+    if "ROWS" in defines:
+        parts += define_lines({"ROWS": defines.pop("ROWS")}), read("blocked/leaf.cl")
     return backend.kernel(f"blocked/{file}.cl", name, parts, wide=wide, **defines)
 
 

@@ -48,9 +48,8 @@ def panels(traits: Traits, a: Matrices, widest_leaf: int) -> Iterator[Panel]:
         if leaf < 2 or rows > _MOST_ROWS:
             leaf, rows = 1, 0
         width = max(block_side(traits), leaves * leaf)
-        right = (
-            end if end - left < 2 * width else left + width
-        )  # a thin last one would not repay its products
+        # A thin last panel would not repay the products before it.
+        right = end if end - left < 2 * width else left + width
         yield Panel(left, right, leaf, threads, rows)
         left = right
 
