@@ -30,7 +30,7 @@ def is_available() -> bool:
     return all(
         blas.routine(kind + name)
         for kind in "dz"
-        for name in ("potrf", "gesv", "getrf", "getri", "geqrt", "larfb")
+        for name in ("potrf", "gesv", "getrf", "getri", "geqrt", "larfb", "gesdd")
     )
 
 
@@ -139,3 +139,23 @@ def qr(a: Matrix, *results: Matrix) -> None:
         operands = packed[at:, at:], m, triangles[:, at:], block, q[at:, at:], width
         _call("larfb", "R", "C", "F", "C", *sides, *operands, spare, width, reports=False)
     results[0][...] = np.conjugate(q, out=q) if q.dtype.kind == "c" else q
+
+
+def _gesdd(a: Matrix, u: Matrix, values: Matrix, vh: Matrix) -> None:
+    """The factors are in column order, and all the other memory goes when this returns."""
+    (m, n), k, packed = a.shape, min(a.shape), _in_columns(a)
+    job = "S" if u.size + vh.size == k * (m + n) else "A"
+    reals = [np.empty(k * max(5 * k + 7, 2 * (m + n) + 1))] if a.dtype.kind == "c" else []
+    operands, rest = (job, m, n, packed, m, values, u, m, vh, len(vh)), (*reals, np.empty(8 * k, np.int64))
+    _call("gesdd", *operands, wanted := np.empty(1, packed.dtype), -1, *rest)
+    size = int(wanted[0].real)
+    _call("gesdd", *operands, np.empty(size, packed.dtype), size, *rest)
+
+
+def svd(a: Matrix, u: Matrix, values: Matrix, vh: Matrix) -> None:
+    """NumPy's routine, without its two copies of the factors."""
+    found = [_working(each).reshape(each.shape[::-1]).T for each in (u, values, vh)]
+    _gesdd(a, *found)
+    values[...] = found[1]
+    for result, factor in ((u, found[0]), (vh, found[2])):
+        _copy(result, factor.copy("F") if factor.dtype == result.dtype else factor)

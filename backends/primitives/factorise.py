@@ -113,6 +113,12 @@ def _numpys(job: Job, results: Arrays) -> Callable[..., Any]:
     return partial(np.linalg.eigh if has_vectors else np.linalg.eigvalsh, UPLO="L" if job == "eigh" else "U")
 
 
+def _has_own_routine(job: Job, a: NDArray[Any], results: Arrays) -> bool:
+    if job == "svd":  # NumPy decides what becomes of NaN and infinity
+        return len(results) > 1 and bool(np.isfinite(a).all())
+    return job in ("cholesky", "inv", "qr")
+
+
 def by_lapack(job: Job, operands: Arrays, results: Arrays) -> None:
     """`factorise` on ndarrays."""
     a, status = operands[0], results[-1]
@@ -120,7 +126,7 @@ def by_lapack(job: Job, operands: Arrays, results: Arrays) -> None:
     threads = host_stacks.threads_for(job, a.shape)
     is_large = min(a.shape[-2:]) >= lapack.LEAST_SIDE and threads == 1
     try:
-        if job in ("cholesky", "inv", "qr") and is_large and lapack.is_available():
+        if is_large and lapack.is_available() and _has_own_routine(job, a, results):
             with np.errstate(all="ignore"):
                 for index in np.ndindex(a.shape[:-2]):
                     getattr(lapack, job)(a[index], *(each[index] for each in results))

@@ -20,3 +20,5 @@ BIG_STACK = 128
 #: With this many rows for each column, products reduce a matrix for LAPACK. With fewer, the n by n work on
 #: the host takes longer than LAPACK on the whole matrix.
 TALL_ASPECT = 10
+#: On a GPU, that work on the host takes longer than QR and the kernels for `svd` beyond this many columns.
+GPU_TALL_COLUMNS = 64

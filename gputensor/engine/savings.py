@@ -131,7 +131,8 @@ def _stopping_early(a: Any = None, *others: Any, **keywords: Any) -> float:
 # A tall matrix's products repay their waits from this many terms: its rows times the square of its columns.
 _LEAST_TALL_TERMS = 800_000
 # From these many rows and columns, `backends.lapack` gains more on NumPy than the way through a CPU costs.
-_CPU_GAINING_SIDES = {"qr": 384, "cholesky": 512, "inv": 512}
+# For `svd` the gain is in memory.
+_CPU_GAINING_SIDES = {"qr": 384, "cholesky": 512, "inv": 512, "svd": 512}
 # From these many, a GPU's launches and transfers take less time than LAPACK does.
 _GPU_GAINING_SIDE, _GPU_GAINING_SIDES = 256, dict.fromkeys(("cholesky", "det", "slogdet", "solve"), 384)
 # The rates in `FACTORISATIONS` hold up to about this side. Beyond it the work on an element grows in step.

@@ -17,15 +17,6 @@
 
 #define ZERO from_real(0)
 
-// sum + a * b
-INLINE VALUE plus_product(VALUE sum, VALUE a, VALUE b) {
-#if COMPLEX_VALUES
-    return (VALUE)(fma(-a.y, b.y, fma(a.x, b.x, sum.x)), fma(a.y, b.x, fma(a.x, b.y, sum.y)));
-#else
-    return fma(a, b, sum);
-#endif
-}
-
 // A divisor as two factors. The second is 1 unless the reciprocal alone would leave the normal range.
 typedef struct { VALUE reciprocal; PART scale; } Divisor;
 

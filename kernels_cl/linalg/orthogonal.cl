@@ -11,10 +11,13 @@
 // TO_RESULT, TO_REAL   conversions to the types of the factors, and of their real values.
 
 #define EACH(i, from, to) for (int i = from; i < (to); i++)
-#define ROUNDOFF 0x1p-53
+#define IS_SINGLE (sizeof(PART) == 4)
+#define ROUNDOFF ((PART)(IS_SINGLE ? 0x1p-24 : 0x1p-53))
+#define LEAST_NORMAL ((PART)(IS_SINGLE ? 0x1p-126 : 0x1p-1022))
 #define LARGEST 1e100
-// A sum of squares below this may have lost digits. Beside 1 / LARGEST, its root is far below roundoff.
-#define TINY_SQUARE 1e-290
+// A sum of squares below this may have lost digits. Beside 1 / LARGEST, its root is far below roundoff. So it is
+// beside 1 in single precision, where every matrix is scaled first.
+#define TINY_SQUARE ((PART)(IS_SINGLE ? 1e-30 : 1e-290))
 
 INLINE bool is_moderate(VALUE a) {
     const PART size = magnitude(a);
@@ -26,19 +29,29 @@ INLINE PART length_of(PART a, PART b) {
     return square > TINY_SQUARE && square < INFINITY ? sqrt(square) : hypot(a, b);
 }
 
-// Finds H = I - tau v v^H such that H^H takes `count` values, `stride` apart, to a real multiple of the first
-// axis, and returns that multiple. It leaves v in their place.
-INLINE PART find_reflection(VALUE *v, int stride, int count, VALUE *tau) {
-    const VALUE first = v[0];
-    PART outside = squared(first - from_real(RE(first)));
-    EACH(i, 1, count) outside += squared(v[i * stride]);
+// H = I - tau v v^H, such that H^H takes a vector to `image` times the first axis. The first element of v is 1,
+// and the rest are the vector's times `scale`.
+typedef struct { VALUE tau, scale; PART image; } Reflection;
+
+// `rest` is the sum of the squares of all but the first element.
+INLINE Reflection reflection_of(VALUE first, PART rest) {
+    const PART outside = squared(first - from_real(RE(first))) + rest;
     const bool is_there = outside < TINY_SQUARE;
-    const PART image = is_there ? RE(first) : -copysign(sqrt(RE(first) * RE(first) + outside), RE(first));
-    const VALUE scale = is_there ? from_real(0) : over(from_real(1), first - from_real(image));
-    *tau = is_there ? from_real(0) : (from_real(image) - first) / image;
-    v[0] = from_real(1);
-    EACH(i, 1, count) v[i * stride] = times(v[i * stride], scale);
-    return image;
+    Reflection found;
+    found.image = is_there ? RE(first) : -copysign(sqrt(RE(first) * RE(first) + outside), RE(first));
+    found.scale = is_there ? from_real(0) : over(from_real(1), first - from_real(found.image));
+    found.tau = is_there ? from_real(0) : (from_real(found.image) - first) / found.image;
+    return found;
+}
+
+// Finds the reflection for `count` values, `stride` apart, and returns its image. It leaves v in their place.
+INLINE PART find_reflection(VALUE *v, int stride, int count, VALUE *tau) {
+    PART rest = 0;
+    EACH(i, 1, count) rest += squared(v[i * stride]);
+    const Reflection found = reflection_of(v[0], rest);
+    *tau = found.tau, v[0] = from_real(1);
+    EACH(i, 1, count) v[i * stride] = times(v[i * stride], found.scale);
+    return found.image;
 }
 
 // Multiplies a block, whose rows are `pitch` apart, by I - tau v v^H on the left.

@@ -11,6 +11,9 @@ INLINE PART squared(VALUE a) { return a.x * a.x + a.y * a.y; }
 INLINE PART modulus(VALUE a) { return hypot(a.x, a.y); }
 INLINE VALUE shifted(VALUE a, int bits) { return (VALUE)(ldexp(a.x, bits), ldexp(a.y, bits)); }
 INLINE VALUE times(VALUE a, VALUE b) { return (VALUE)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+INLINE VALUE plus_product(VALUE sum, VALUE a, VALUE b) {
+    return (VALUE)(fma(-a.y, b.y, fma(a.x, b.x, sum.x)), fma(a.y, b.x, fma(a.x, b.y, sum.y)));
+}
 // Scaling first keeps the squares in range.
 INLINE VALUE over(VALUE a, VALUE b) {
     const VALUE scaled = conjugate(b) / fmax(fabs(b.x), fabs(b.y));
@@ -25,6 +28,7 @@ INLINE PART squared(VALUE a) { return a * a; }
 INLINE PART modulus(VALUE a) { return fabs(a); }
 INLINE VALUE shifted(VALUE a, int bits) { return ldexp(a, bits); }
 INLINE VALUE times(VALUE a, VALUE b) { return a * b; }
+INLINE VALUE plus_product(VALUE sum, VALUE a, VALUE b) { return fma(a, b, sum); }
 INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
 #endif
 

@@ -4,7 +4,18 @@ A case names what it must launch in each shape of `watched.py`, as "[file:]name 
 commas between kernels. A new program costs about a second on PoCL, so each case has a define of its own.
 """
 
-from kernel_cases import algebra, blocked, filters, folds, geometry, moves, products, signals, streams  # noqa: F401
+from kernel_cases import (  # noqa: F401
+    algebra,
+    blocked,
+    filters,
+    folds,
+    geometry,
+    moves,
+    products,
+    signals,
+    spectra,
+    streams,
+)
 from kernel_cases.table import CASES  # noqa: F401
 
 CPU_ONLY = [
@@ -48,4 +59,5 @@ GPU_ONLY = [
     "substitute",
     "tridiagonal",
 ]
+GPU_ONLY += spectra.KERNELS
 NVIDIA_ONLY = ["scan_reset"]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gputensor.backends.opencl.codegen.fuser import Reader, Writer
-from gputensor.backends.opencl.codegen.source import element_type, read, scalar_type
+from gputensor.backends.opencl.codegen.source import define_lines, element_type, read, scalar_type
 from gputensor.backends.opencl.launchers.blocked.jobs import factorise_in_blocks
 from gputensor.backends.opencl.launchers.blocked.matrices import value_parts
 from gputensor.backends.opencl.launchers.elementwise import Targets
@@ -33,6 +33,8 @@ _CACHE_SIZE = 256
 # Up to this many rows, a matrix and as many right-hand sides fit a GPU thread's registers.
 _REGISTER_SIDE = 4
 _GROUP_SIZE = 64
+# The files that a kernel's own must follow.
+_FOLLOWED = {"qr": ["orthogonal"], "eigh": ["orthogonal", "tridiagonal"], "svd": ["orthogonal", "bidiagonal"]}
 
 
 class _Design(NamedTuple):
@@ -84,8 +86,11 @@ def _reflecting(traits: Traits, job: Job, shape: Shape, results: Sequence[Shape]
     *batch, m, n = shape
     name, has_vectors = job.removesuffix("_upper"), len(results) > 1
     writers = {"qr": ("Q R", "R"), "eigh": ("W V", "W"), "svd": ("U S VH", "S")}[name][not has_vectors]
-    defines = {"COLUMNS": n, "VECTORS": has_vectors, "DECLINED": DECLINED}
-    defines |= {"ROWS": m, "INNER": results[-1][-2]} if job == "qr" else {"UPPER": job == "eigh_upper"}
+    defines = {"VECTORS": has_vectors, "DECLINED": DECLINED}
+    if job == "qr":
+        defines |= {"ROWS": m, "COLUMNS": n, "INNER": results[-1][-2]}
+    else:
+        defines |= {"SIDE": n, "LENGTH": n, "UPPER": job == "eigh_upper"}
     count, group_size = math.prod(batch), min(_GROUP_SIZE, traits.max_group_size)
     return _Design(name, writers.split(), defines, ceil_div(count, group_size), group_size, (count,))
 
@@ -113,11 +118,11 @@ def _plan(
         for target, name in zip(targets, design.writers, strict=True)
     ]
     parts = [part for each in (*readers, *writers) for part in each.parts]  # type: ignore[attr-defined]
-    parts += value_parts(value)
-    parts += [read("linalg/orthogonal.cl")] if job in REFLECTING else []
+    parts += [*value_parts(value), define_lines(design.defines)]
+    parts += [read(f"linalg/{name}.cl") for name in _FOLLOWED.get(design.name, ())]
     conversions = {"TO_RESULT": f"convert_{scalar_type(dtype)}", "TO_REAL": f"convert_{element_type(dtype)}"}
     file = f"linalg/{design.name}.cl"
-    kernel = backend.kernel(file, design.name, tuple(parts), wide=wide, **conversions, **design.defines)
+    kernel = backend.kernel(file, design.name, tuple(parts), wide=wide, **conversions)
 
     def launch(operands: Sequence[Formula], results: Sequence[View]) -> None:
         scratch = [backend.empty((design.scratch,), value)] if design.scratch else []

@@ -1,8 +1,6 @@
 """np.linalg: the eigenvectors of Hermitian matrices, and singular vectors."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +8,15 @@ import numpy as np
 from gputensor.autograd import factors
 from gputensor.autograd.algebra import adjoint, conj
 from gputensor.autograd.attaching import as_factors_of, as_function_of
-from gputensor.backends.primitives.factorise import Job
-from gputensor.core.dtypes import DType, real_dtype
+from gputensor.backends.primitives.factorise import Job, in_double
+from gputensor.core.dtypes import real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.core.gradient_mode import no_grad
 from gputensor.dispatch.operands import ArrayLike
 from gputensor.dispatch.registry import implements
 from gputensor.engine.aliases import Shape
-from gputensor.functions.linalg import tall
+from gputensor.engine.matrix_sizes import GPU_TALL_COLUMNS
+from gputensor.functions.linalg import spectra, tall
 from gputensor.functions.linalg.factorising import as_factorable, factorised
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -25,14 +24,21 @@ _results: Any = np.linalg._linalg  # type: ignore[attr-defined]
 
 
 @no_grad()
-def _factors(
-    job: Job, a: TensorBuffer, *kinds: tuple[Shape, DType], if_tall: Callable[..., Any] | None = None
-) -> Any:
-    """Factors with these last axes and dtypes. `if_tall` gives the same for one tall matrix, or declines."""
-    if if_tall is not None:
+def _factors(job: Job, a: TensorBuffer, *shapes: Shape) -> Any:
+    """The factors that have these last axes, by the first way that takes the stack."""
+    working, has_vectors = in_double(a.dtype), len(shapes) > 1
+    is_full = has_vectors and all(len(set(each)) == 1 for each in shapes)
+    has_kernels = spectra.has_kernels(a, working)
+    if job == "svd" and not is_full and not (has_kernels and min(a.shape[-2:]) > GPU_TALL_COLUMNS):
         with suppress(NoKernel):
-            return if_tall(a)
-    return factorised(job, [a._view], *((a.shape[:-2] + shape, dtype) for shape, dtype in kinds))
+            return tall.svd(a, has_vectors)
+    with suppress(NoKernel):
+        if has_kernels and job != "svd":
+            return spectra.eigh(a, working, job == "eigh", has_vectors)
+        if has_kernels:
+            return spectra.svd(a, working, is_full) if has_vectors else spectra.svdvals(a, working)
+    kinds = [(a.shape[:-2] + shape, real_dtype(a.dtype) if len(shape) == 1 else a.dtype) for shape in shapes]
+    return factorised(job, [a._view], *kinds)
 
 
 def _is_lower(triangle: str) -> bool:
@@ -46,7 +52,7 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     """The eigenvalues and eigenvectors of each of a stack of Hermitian matrices."""
     is_lower, a = _is_lower(UPLO), as_factorable(a, square=True)
     n = a.shape[-1]
-    found = _factors("eigh" if is_lower else "eigh_upper", a, ((n,), real_dtype(a.dtype)), ((n, n), a.dtype))
+    found = _factors("eigh" if is_lower else "eigh_upper", a, (n,), (n, n))
     return _results.EighResult(*as_factors_of(a if is_lower else adjoint(a), "eigh", factors.of_eigh, found))
 
 
@@ -54,7 +60,7 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Any:
     """The eigenvalues of each of a stack of Hermitian matrices."""
     is_lower, a = _is_lower(UPLO), as_factorable(a, square=True)
-    (values,) = _factors("eigh" if is_lower else "eigh_upper", a, (a.shape[-1:], real_dtype(a.dtype)))
+    (values,) = _factors("eigh" if is_lower else "eigh_upper", a, a.shape[-1:])
     return as_function_of(a if is_lower else a.mT, "eigvalsh", factors.of_eigvalsh, values)
 
 
@@ -77,8 +83,7 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
     a = as_factorable(a)
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
     left, right = ((m, m), (n, n)) if full_matrices else ((m, k), (k, n))
-    kinds = (left, a.dtype), ((k,), real_dtype(a.dtype)), (right, a.dtype)
-    found = _factors("svd", a, *kinds, if_tall=None if full_matrices else tall.svd)
+    found = _factors("svd", a, left, (k,), right)
     return _results.SVDResult(*as_factors_of(a, "svd", factors.of_svd, found))
 
 
@@ -86,6 +91,5 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
 def svdvals(x: ArrayLike, /) -> Any:
     """The singular values of each of a stack of matrices."""
     a = as_factorable(x)
-    kind = (min(a.shape[-2:]),), real_dtype(a.dtype)
-    (values,) = _factors("svd", a, kind, if_tall=partial(tall.svd, with_vectors=False))
+    (values,) = _factors("svd", a, (min(a.shape[-2:]),))
     return as_function_of(a, "svdvals", factors.of_svdvals, values)

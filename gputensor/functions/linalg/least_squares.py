@@ -76,7 +76,8 @@ def cond(x: ArrayLike, p: Any = None) -> Any:
         return scalar_if_0d(np.where(np.isnan(ratio) & ~np.any(np.isnan(a), axis=(-2, -1)), np.inf, ratio))  # type: ignore[arg-type]
 
 
-def _inverted(factors: Any, is_kept: Any) -> Any:
+def inverted(factors: Any, is_kept: Any) -> Any:
+    """The inverse of what those singular values that are kept make of a matrix."""
     u, s, vh = factors
     return adjoint(vh) @ (np.where(is_kept, 1 / np.where(is_kept, s, 1), 0)[..., None] * adjoint(u))
 
@@ -112,7 +113,7 @@ def pinv_of(a: Any, value: Any, s: Any, is_kept: Any) -> Any:
     if cuts_only_rounding(s, is_kept):
         return as_function_of(a, "pinv", _of_deficient_pinv, value)
     # More than rounding errors was cut off, so this is not the pseudo-inverse of `a` itself.
-    return with_gradient_of(_inverted(svd(a, full_matrices=False), is_kept), "pinv", value)
+    return with_gradient_of(inverted(svd(a, full_matrices=False), is_kept), "pinv", value)
 
 
 @implements(np.linalg.pinv)
@@ -135,7 +136,7 @@ def pinv(
         is_kept = s > _for_each_matrix(rcond) * np.max(s, -1, keepdims=True)
         if is_kept.shape != s.shape:
             raise ValueError(f"tolerances of shape {np.shape(rcond)} do not fit matrices of shape {a.shape}")
-        value = _inverted(factors, is_kept)
+        value = inverted(factors, is_kept)
     return pinv_of(hermitian_from_lower(a) if hermitian and is_tracked(a) else a, value, s, is_kept)
 
 
@@ -147,7 +148,7 @@ def solution_of(a: Any, b: Any, x: Any, residuals: Any, rank: Any, s: Any) -> tu
     is_kept = np.arange(min(a.shape)) < int(rank)
     with no_grad():
         factors = svd(wide, full_matrices=False)
-        inverse = _inverted(factors, is_kept)
+        inverse = inverted(factors, is_kept)
     x = with_gradient_of(pinv_of(wide, inverse, factors.S, is_kept) @ b, "lstsq", x)
     if residuals.size:
         errors = b - a @ x

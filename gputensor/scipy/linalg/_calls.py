@@ -16,6 +16,7 @@ from gputensor.scipy.linalg._blocked import in_blocks
 from gputensor.scipy.linalg._costs import cost_of
 from gputensor.scipy.linalg._gradients import RULES
 from gputensor.scipy.linalg._kernels import in_kernels
+from gputensor.scipy.linalg._spectra import in_spectral_kernels
 
 # A factorisation has a few kernels of its own, and those of its products and its checks.
 _COMPILES = 8
@@ -31,7 +32,8 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     if has_gradient:  # which needs the operands as they were
         given = {key: False if key.startswith("overwrite_") else value for key, value in given.items()}
     with no_grad():
-        if (result := in_kernels(name, given)) is None and (result := in_blocks(name, given)) is None:
+        attempts = (way(name, given) for way in (in_spectral_kernels, in_kernels, in_blocks))
+        if (result := next((each for each in attempts if each is not None), None)) is None:
             result = in_lapack(f"scipy.linalg.{name}", lambda lowered: theirs(**lowered), given)
     if not has_gradient:
         return result
