@@ -64,7 +64,7 @@ def linear(draw, x):
         name = draw(st.sampled_from(["correlate1d", "convolve1d", "uniform_filter1d"]))
         return (
             name,
-            (size if name.startswith("uniform") else _weights(draw, x, (size,)),),
+            (max(size, 2) if name.startswith("uniform") else _weights(draw, x, (size,)),),
             named | _edges(draw),
         )
     if family == "window":

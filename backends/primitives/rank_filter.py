@@ -4,7 +4,7 @@ import numpy as np
 
 from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
-from gputensor.backends.primitives.stencil import Window, shifted
+from gputensor.backends.primitives.stencil import Window, in_blocks
 from gputensor.engine.formula import Formula
 from gputensor.engine.storage import View
 
@@ -20,8 +20,8 @@ def rank_filter(
 
     The image, `cval` and the result have one real dtype. The result is new, contiguous, and not empty.
     """
-    terms, flat = list(shifted(evaluate(image), window, cval, result.shape)), result.array().reshape(-1)
-    step = max(_AT_ONCE // len(terms), 1)
-    for start in range(0, flat.size, step):
-        windows = np.stack([term.flat[start : start + step] for term in terms], 1)
-        flat[start : start + step] = np.partition(windows, rank)[:, rank]
+    for terms, block in in_blocks(evaluate(image), window, cval, result.array()):
+        step = max(_AT_ONCE // len(terms), 1)
+        for start in range(0, block.size, step):
+            windows = np.stack([term.flat[start : start + step] for term in terms], 1)
+            block.flat[start : start + step] = np.partition(windows, rank)[:, rank]

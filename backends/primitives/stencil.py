@@ -4,6 +4,7 @@ An image is a real array of any rank. Nothing is empty, and a result is new and 
 """
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from gputensor.backends.base import Backend, Primitive
 from gputensor.backends.host import evaluate
 from gputensor.backends.primitives.boundary import CONSTANT, extended
 from gputensor.core.dtypes import FLOAT64, INT64, UINT64, DType
+from gputensor.core.rounding import ceil_div
 from gputensor.engine.aliases import Shape
 from gputensor.engine.formula import Formula
 from gputensor.engine.storage import View
@@ -34,6 +36,9 @@ SYMMETRIC_SUM, ANTISYMMETRIC_SUM = 3, 4
 MEAN = 5
 #: These pass over NaN.
 MINIMUM, MAXIMUM = 6, 7
+
+# The host works on about this many results at a time, so that its temporaries stay in the cache.
+_HOST_BLOCK = 1 << 15
 
 
 class Window(NamedTuple):
@@ -82,17 +87,33 @@ def weights_from(packed: bytes, fold: int, dtype: DType) -> NDArray[Any]:
     return np.frombuffer(packed, UINT64 if fold == SUM and dtype.kind == "u" else FLOAT64)
 
 
-def shifted(image: NDArray[Any], window: Window, cval: np.generic, shape: Shape) -> Iterator[NDArray[Any]]:
-    """For each place in the window, the element that each result has there, in the dtype of `cval`."""
-    padded = image.astype(cval.dtype, copy=False)
-    for axis in window.moves_along(image.shape, shape):
-        reach = np.arange(shape[axis] + window.shape[axis] - 1) - window.before[axis]
-        sources = extended(reach, image.shape[axis], window.mode)
-        padded = padded.take(sources, axis)
-        if window.mode == CONSTANT:
-            np.moveaxis(padded, axis, 0)[sources < 0] = cval
-    for place in zip(*window.places(), strict=True):
-        yield padded[tuple(slice(start, start + count) for start, count in zip(place, shape, strict=True))]
+def _extended_along(values: NDArray[Any], axis: int, window: Window, first: int, count: int, cval: np.generic) -> Any:
+    """The elements that the windows of `count` results, from `first` on, reach along an axis."""
+    reach = np.arange(first, first + count + window.shape[axis] - 1) - window.before[axis]
+    sources = extended(reach, values.shape[axis], window.mode)
+    values = values[(*[slice(None)] * axis, sources)].astype(cval.dtype, copy=False)
+    if window.mode == CONSTANT:
+        np.moveaxis(values, axis, 0)[sources < 0] = cval
+    return values
+
+
+def in_blocks(
+    image: NDArray[Any], window: Window, cval: np.generic, result: NDArray[Any], uncut: int | None = None
+) -> Iterator[tuple[list[NDArray[Any]], NDArray[Any]]]:
+    """Each block of a result, after its terms: for each place in the window, the elements that lie there.
+
+    They have the dtype of `cval`. Blocks are not cut along the axis `uncut`.
+    """
+    long = [axis for axis in range(result.ndim) if axis != uncut and result.shape[axis] > 1]
+    cut, places = long[0] if long else 0, np.transpose(window.places()).tolist()
+    step = ceil_div(_HOST_BLOCK * result.shape[cut], result.size) if long else result.shape[0]
+    others = [axis for axis in window.moves_along(image.shape, result.shape) if axis != cut]
+    for first in range(0, result.shape[cut], step):
+        block = result[(*[slice(None)] * cut, slice(first, first + step))]
+        padded = _extended_along(image, cut, window, first, block.shape[cut], cval)
+        for axis in others:
+            padded = _extended_along(padded, axis, window, 0, block.shape[axis], cval)
+        yield [padded[tuple(map(slice, place, map(operator.add, place, block.shape)))] for place in places], block
 
 
 def _weighted_sum(terms: list[NDArray[Any]], weights: NDArray[Any], fold: int) -> NDArray[Any]:
@@ -112,10 +133,19 @@ def _weighted_sum(terms: list[NDArray[Any]], weights: NDArray[Any], fold: int) -
     return total  # type: ignore[no-any-return]
 
 
-def _running_sums(terms: list[NDArray[Any]], axis: int) -> NDArray[Any]:
+def _running_mean(terms: list[NDArray[Any]], axis: int) -> NDArray[Any]:
+    if len(terms) == 1:
+        return terms[0]
     lines = [np.moveaxis(term, axis, 0) for term in terms]
     steps = np.concatenate([sum(each[:1] for each in lines), lines[-1][1:] - lines[0][:-1]])
-    return np.moveaxis(np.cumsum(steps, 0, out=steps), 0, axis)
+    return np.moveaxis(np.cumsum(steps, 0, out=steps), 0, axis) / len(terms)
+
+
+def _extreme(terms: list[NDArray[Any]], heights: NDArray[Any] | None, extreme: np.ufunc) -> NDArray[Any]:
+    total = terms[0] if heights is None else terms[0] + heights[:1]
+    for k, term in enumerate(terms[1:], 1):
+        total = extreme(total, term if heights is None else term + cast(heights[k], term.dtype))
+    return total
 
 
 @Primitive
@@ -135,17 +165,14 @@ def stencil(
     constants too, which are added to the elements. As in SciPy, the first is added in float64, and the
     others are cast.
     """
-    terms, dtype = list(shifted(evaluate(image), window, cval, result.shape)), cval.dtype
-    given = weights_from(weights, fold, dtype) if isinstance(weights, bytes) else weights and weights.array()
-    values: Any = given
-    with np.errstate(all="ignore"):
-        if fold < MEAN:
-            total = _weighted_sum(terms, values.ravel().astype(dtype), fold)
-        elif fold == MEAN:
-            total = _running_sums(terms, window.shape.index(len(terms))) / dtype.type(len(terms))
-        else:
-            extreme = np.fmin if fold == MINIMUM else np.fmax
-            total = terms[0] if values is None else terms[0] + values[:1]
-            for k in range(1, len(terms)):
-                total = extreme(total, terms[k] if values is None else terms[k] + cast(values[k], dtype))
-    result.array()[...] = cast(total, result.dtype)
+    values: Any = weights_from(weights, fold, cval.dtype) if isinstance(weights, bytes) else weights and weights.array()
+    line = int(np.argmax(window.shape)) if fold == MEAN else None
+    for terms, block in in_blocks(evaluate(image), window, cval, result.array(), line):
+        with np.errstate(all="ignore"):
+            if line is not None:
+                total = _running_mean(terms, line)
+            elif fold < MEAN:
+                total = _weighted_sum(terms, values.ravel().astype(cval.dtype), fold)
+            else:
+                total = _extreme(terms, values, np.fmin if fold == MINIMUM else np.fmax)
+        block[...] = cast(total, result.dtype)

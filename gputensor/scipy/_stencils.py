@@ -29,8 +29,11 @@ Weights = TensorBuffer | NDArray[Any]
 _MAX_CONSTANTS = 1 << 14
 # Each axis that a window moves along takes a kernel nine arguments, and a device may allow only 1,024 bytes.
 _MAX_WINDOW_AXES = 8
-# The router counts this many places of a window as an element of work.
-_PLACES_PER_ELEMENT = 4
+# The router counts a result as this many elements of work, and one more for each place in its window. So
+# what is too large to leave to SciPy is not then left to the host's slower stencil.
+_WORK_PER_RESULT = 8
+# A rank takes about this many times as long as a sum.
+_RANK_WORK = 4
 
 
 def as_weights(weights: ArrayLike) -> Weights:
@@ -56,7 +59,7 @@ def beside(image: ArrayLike, *others: Any) -> Any:
 def _work_of(image: View, window: Window, shape: Shape) -> int:
     if not image.shape or len(window.moves_along(image.shape, shape)) > _MAX_WINDOW_AXES:
         raise NoKernel
-    return math.prod(shape) * (1 + math.prod(window.shape) // _PLACES_PER_ELEMENT)
+    return min(math.prod(shape) * (_WORK_PER_RESULT + math.prod(window.shape)), 1 << 60)
 
 
 @step
@@ -95,7 +98,7 @@ def extremes(
 
 @step
 def _rank(image: View, window: Window, rank: int, cval: np.generic) -> View:
-    with Work(image, size=_PLACES_PER_ELEMENT * _work_of(image, window, image.shape)) as work:
+    with Work(image, size=_RANK_WORK * _work_of(image, window, image.shape)) as work:
         result = work.empty(image.shape, image.dtype)
         if result.size:
             rank_filter(work.backend, work.fused(image), window, rank, cval, result)

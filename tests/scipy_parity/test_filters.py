@@ -195,7 +195,8 @@ def test_a_device_without_float64():
     x = sample((30, 40), "f4")
     with gt.use_device(make_device("no-float64")):
         assert assert_same("gaussian_filter", x, 2, tolerance=1e-6)
-        assert not assert_same("gaussian_filter", sample((30, 40), "u1"), 2)  # exact, so on the host
+        for name in ("gaussian_filter", "uniform_filter"):  # these must be exact, so the host takes them
+            assert not assert_same(name, sample((200, 400), "u1"), 3)
 
 
 @pytest.mark.parametrize("iterations", [33, 130])
