@@ -87,7 +87,9 @@ def weights_from(packed: bytes, fold: int, dtype: DType) -> NDArray[Any]:
     return np.frombuffer(packed, UINT64 if fold == SUM and dtype.kind == "u" else FLOAT64)
 
 
-def _extended_along(values: NDArray[Any], axis: int, window: Window, first: int, count: int, cval: np.generic) -> Any:
+def _extended_along(
+    values: NDArray[Any], axis: int, window: Window, first: int, count: int, cval: np.generic
+) -> Any:
     """The elements that the windows of `count` results, from `first` on, reach along an axis."""
     reach = np.arange(first, first + count + window.shape[axis] - 1) - window.before[axis]
     sources = extended(reach, values.shape[axis], window.mode)
@@ -113,7 +115,10 @@ def in_blocks(
         padded = _extended_along(image, cut, window, first, block.shape[cut], cval)
         for axis in others:
             padded = _extended_along(padded, axis, window, 0, block.shape[axis], cval)
-        yield [padded[tuple(map(slice, place, map(operator.add, place, block.shape)))] for place in places], block
+        yield (
+            [padded[tuple(map(slice, place, map(operator.add, place, block.shape)))] for place in places],
+            block,
+        )
 
 
 def _weighted_sum(terms: list[NDArray[Any]], weights: NDArray[Any], fold: int) -> NDArray[Any]:
@@ -165,7 +170,9 @@ def stencil(
     constants too, which are added to the elements. As in SciPy, the first is added in float64, and the
     others are cast.
     """
-    values: Any = weights_from(weights, fold, cval.dtype) if isinstance(weights, bytes) else weights and weights.array()
+    values: Any = (
+        weights_from(weights, fold, cval.dtype) if isinstance(weights, bytes) else weights and weights.array()
+    )
     line = int(np.argmax(window.shape)) if fold == MEAN else None
     for terms, block in in_blocks(evaluate(image), window, cval, result.array(), line):
         with np.errstate(all="ignore"):

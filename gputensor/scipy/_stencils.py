@@ -78,7 +78,7 @@ def _fold(
         may_be_single = dtype == FLOAT32 and np.can_cast(image.dtype, FLOAT32)
         working = FLOAT32 if may_be_single and not route(operands, size).has_fast_float64 else FLOAT64
     if type(weights) is View and (weights.dtype != working or not weights.layout.contiguous):
-        weights = graph.copy(weights, working, "C")
+        weights = graph.copy(weights, working, order=None)
         operands = image, weights
     has_heights = fold > MEAN and weights is not None
     with Work(*operands, size=size, dtype=FLOAT64 if has_heights else working) as work:
@@ -167,7 +167,7 @@ def _(g: Any, weights: Any, window: Window, fold: int, shape: Shape, working: DT
 
 @sums.gradient("weights")
 def _(g: Any, x: Any, window: Window, cval: float, shape: Shape) -> Any:
-    padded = as_tensor(x, g.dtype)
+    padded: Any = as_tensor(x, g.dtype)
     for axis in window.moves_along(x.shape, g.shape):
         sources = _reach(window, axis, x.shape[axis], g.shape[axis])
         padded = np.take(padded, np.maximum(sources, 0), axis)

@@ -59,7 +59,7 @@ class _Axis(NamedTuple):
 
     members: tuple[int, ...]
     length: int
-    count: int
+    result_length: int
     before: int
     #: How many more elements a tile has than results.
     margin: int
@@ -86,9 +86,9 @@ def _axes(traits: Traits, image: Shape, result: Shape, window: Window) -> list[_
     joined = axes
     if moved and channels and axes[-1].length < _FEW_CHANNELS:
         joined = [*axes[:-2], axis_of((moved[-1], *channels))]
-    if not traits.gpu_shaped and joined[-1].count < _SHORT_LINE:
-        line = max(reversed(axes), key=lambda axis: min(axis.count, _LONG_LINE))
-        if line.count > joined[-1].count:
+    if not traits.gpu_shaped and joined[-1].result_length < _SHORT_LINE:
+        line = max(reversed(axes), key=lambda axis: min(axis.result_length, _LONG_LINE))
+        if line.result_length > joined[-1].result_length:
             joined = [*(axis for axis in axes if axis is not line), line]
     # Empty axes let images of several ranks share a kernel. A GPU pays for each at every element.
     return [axis_of(())] * ((2 if traits.gpu_shaped else 3) - len(joined)) + joined
@@ -99,15 +99,15 @@ def _loaded(axes: list[_Axis], extents: list[int]) -> list[int]:
 
 
 def _tiles(axes: list[_Axis], extents: list[int]) -> list[int]:
-    return [ceil_div(axis.count, extent) for axis, extent in zip(axes, extents, strict=True)]
+    return [ceil_div(axis.result_length, extent) for axis, extent in zip(axes, extents, strict=True)]
 
 
 def _grown(axes: list[_Axis], line: int, results: int) -> list[int]:
     """The extents of a tile of up to so many results, doubled each time where its margin costs most."""
-    extents = [1] * (len(axes) - 1) + [min(line, axes[-1].count)]
-    while short := [a for a, axis in enumerate(axes) if extents[a] < axis.count]:
+    extents = [1] * (len(axes) - 1) + [min(line, axes[-1].result_length)]
+    while short := [a for a, axis in enumerate(axes) if extents[a] < axis.result_length]:
         a = max(short, key=lambda a: (max(axes[a].margin / extents[a], _SMALL_MARGIN), a))
-        longer = min(2 * extents[a], axes[a].count)
+        longer = min(2 * extents[a], axes[a].result_length)
         if math.prod(extents) // extents[a] * longer > results:
             break
         extents[a] = longer
@@ -115,25 +115,27 @@ def _grown(axes: list[_Axis], line: int, results: int) -> list[int]:
 
 
 def _cpu_extents(traits: Traits, axes: list[_Axis], itemsize: int, run: int) -> list[int]:
-    share = math.prod(axis.count for axis in axes) // (CPU_SHARES * traits.compute_units)
+    share = math.prod(axis.result_length for axis in axes) // (CPU_SHARES * traits.compute_units)
     for line in _CPU_LINE_BYTES:
         results = min(_CPU_RESULT_BYTES // itemsize, share)
         extents = _grown(axes, line // itemsize, results)
         # A long window takes a larger tile, or most of the work would be loading margins.
         while results < share and any(
-            extent < min(axis.margin, axis.count) for axis, extent in zip(axes, extents, strict=True)
+            extent < min(axis.margin, axis.result_length) for axis, extent in zip(axes, extents, strict=True)
         ):
             results *= 2
             extents = _grown(axes, line // itemsize, results)
         if math.prod(_loaded(axes, extents)) * itemsize <= _CPU_TILE_BYTES:
             break
-    even = [ceil_div(axis.count, tiles) for axis, tiles in zip(axes, _tiles(axes, extents), strict=True)]
+    even = [
+        ceil_div(axis.result_length, tiles) for axis, tiles in zip(axes, _tiles(axes, extents), strict=True)
+    ]
     return [*even[:-1], ceil_div(even[-1], run) * run]
 
 
 def _gpu_extents(traits: Traits, axes: list[_Axis], itemsize: int, fewest: int) -> tuple[list[int], int]:
     """The extents of a tile, and the elements of local memory for it: none, if no tile fits."""
-    share = math.prod(axis.count for axis in axes) // (_GPU_GROUPS * traits.compute_units)
+    share = math.prod(axis.result_length for axis in axes) // (_GPU_GROUPS * traits.compute_units)
     most = min(max(share, fewest), _GPU_RESULTS)
     rooms = [min(nbytes, traits.local_bytes - _RESERVED_LOCAL_BYTES) // itemsize for nbytes in _LOCAL_BYTES]
     for results in (most, fewest):
@@ -184,7 +186,7 @@ class Tiling:
         traits, itemsize = backend.traits, dtype.itemsize
         self._backend, self._dtype, self._width = backend, dtype, width
         axes = _axes(traits, image.shape, target[1].shape, window)
-        self.slots = slots if traits.gpu_shaped or axes[-1].count > slots * width // 2 else 1
+        self.slots = slots if traits.gpu_shaped or axes[-1].result_length > slots * width // 2 else 1
         self._run = 1 if traits.gpu_shaped else self.slots * width
         if traits.gpu_shaped:
             self._group_size = min(GROUP_SIZE, traits.max_group_size)
@@ -219,7 +221,13 @@ class Tiling:
         self._sizes: list[Any] = []
         for axis, *numbers in zip(axes, tiles, results, loaded, strict=True):
             divisors = [value for each in numbers for value in (each, magic_for(each)[0])]
-            self._sizes += [axis.length, axis.count, axis.before, divisors[0], *map(np.int32, divisors[1:])]
+            self._sizes += [
+                axis.length,
+                axis.result_length,
+                axis.before,
+                divisors[0],
+                *map(np.int32, divisors[1:]),
+            ]
         self._sizes += [*map(np.int32, (pitch, size, math.prod(results), axes[-1].step, window.mode)), count]
 
         groups: Groups = tuple(axis.members for axis in axes)
@@ -227,7 +235,9 @@ class Tiling:
         self._parts = *self._reader.parts, *self._writer.parts, *type_parts(dtype, width)
         if not traits.gpu_shaped:
             self._parts += Reader(image, groups, 1, "ONE").parts
-        reach = max(max(axis.length, axis.count) + 2 * each for axis, each in zip(axes, loaded, strict=True))
+        reach = max(
+            max(axis.length, axis.result_length) + 2 * each for axis, each in zip(axes, loaded, strict=True)
+        )
         self._wide = image.wide or max(target[1].size, reach, self._scratch) >= NARROW_LIMIT
         self._rank = len(axes)
 

@@ -72,7 +72,8 @@ def _extreme(x: TensorBuffer, window: Window, fold: int, cval: float, dtype: DTy
 def box_extreme(x: TensorBuffer, lines: list[Window], fold: int, cval: float, dtype: DType) -> TensorBuffer:
     """The extreme of each box, which is given as a window along each of its axes."""
     if len(lines) > 1 and x.dtype == dtype and len({line.mode for line in lines}) == 1:
-        shape, before = (tuple(map(max, *(line[field] for line in lines))) for field in (0, 1))
+        shapes, befores = [line.shape for line in lines], [line.before for line in lines]
+        shape, before = tuple(map(max, *shapes)), tuple(map(max, *befores))
         if math.prod(shape) <= _SMALL_BOX and (
             lines[0].mode != CONSTANT or float(_as_element(cval, dtype)) == cval
         ):
@@ -198,10 +199,10 @@ def _rank_filter(
         raise NoKernel
     if (rank := rank % taps) in (0, taps - 1):
         each = mode if isinstance(mode, str) else [modes.get(axis, "constant") for axis in range(x.ndim)]
-        given = (shape, None) if flags is None else (None, flags.reshape(shape))
+        size, footprint = (shape, None) if flags is None else (None, flags.reshape(shape))
+        fold = MAXIMUM if rank else MINIMUM
         return deliver(
-            extreme_filter(MAXIMUM if rank else MINIMUM, x, dtype, *given, None, each, cval, origins, None),
-            output,
+            extreme_filter(fold, x, dtype, size, footprint, None, each, cval, origins, None), output
         )
     own = _as_element(cval, x.dtype)
     # SciPy has another method for vectors. It treats holes in a footprint, and a `cval` that the dtype
