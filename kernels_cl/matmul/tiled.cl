@@ -108,7 +108,9 @@ void matmul_tiled(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, 
     const uint matrix = (uint)get_group_id(0) / (down * across), tile = (uint)get_group_id(0) % (down * across);
     const uint band = tile / (BAND * across) * BAND, height = min(down - band, (uint)BAND), place = tile - band * across;
     const idx_t row = top + (idx_t)(band + place % height) * ROWS, column = (idx_t)(place / height) * COLUMNS;
+#ifndef POCL_DEVICE_ADDRESS_BITS  // PoCL 3.1 aborts on this return, which only saves time there.
     if (IS_UNCHANGED(row, row + ROWS, column, column + COLUMNS)) return;
+#endif
     const idx_t batch = matrix % (uint)batches;
     idx_t k = matrix / (uint)batches * span;
     const idx_t end = k + min(span, inner - k);
@@ -143,9 +145,9 @@ void matmul_tiled(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, 
     UNROLL for (int i = 0; i < SUM_ROWS; i++)
         UNROLL for (int j = 0; j < SUM_COLUMNS; j++) {
             const idx_t r = row + (int)ROW_OF(i), c = column + (int)COLUMN_OF(j / COLUMN_RUN * COLUMN_RUN) + j % COLUMN_RUN;
-            sums[i][j] = FINISHED(sums[i][j], batch, min(r, rows - 1), min(c, columns - 1));
+            // NVIDIA's compiler starts the loads together only if no test lies between them.
+            if (NVIDIA || (r < rows && c < columns)) sums[i][j] = FINISHED(sums[i][j], batch, min(r, rows - 1), min(c, columns - 1));
         }
-    barrier(CLK_GLOBAL_MEM_FENCE);  // past the edge, work-items have read each other's elements
 #endif
     UNROLL for (int i = 0; i < SUM_ROWS; i++)
         UNROLL for (int j = 0; j < SUM_COLUMNS; j += COLUMN_RUN) {
