@@ -6,6 +6,7 @@ and wrong arguments go to SciPy's own back end, so the errors are SciPy's too.
 
 import inspect
 import operator
+import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -17,14 +18,19 @@ from gputensor.core.dtypes import FLOAT16, FLOAT32, is_supported
 from gputensor.dispatch.fallback import fall_back
 from gputensor.engine.route import is_small
 from gputensor.functions.creation.conversion import asarray
+from gputensor.functions.fft.cosines import cosine_transform
 from gputensor.tensor.buffer import TensorBuffer
 
 _SUFFIXES = ("", "2", "n")
 _TRANSFORMS = {
     kind + suffix: kind for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft") for suffix in _SUFFIXES
 }
+_TRANSFORMS |= {kind + suffix: kind for kind in ("dct", "idct", "dst", "idst") for suffix in ("", "n")}
+#: The functions of `scipy.fft` that run on a device.
+NAMES = tuple(_TRANSFORMS)
 _INVERSE_NORM = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _signature = cache(inspect.signature)
+_Transform = Callable[[Any], Any]
 
 
 def _integers(value: Any) -> list[int]:
@@ -44,7 +50,28 @@ def _lengths(kind: str, shape: tuple[int, ...], s: Any, axes: Any) -> tuple[list
     return lengths, axes
 
 
-def _plan(name: str, x: Any, given: dict[str, Any]) -> Callable[[Any], Any] | None:
+def _cosines(kind: str, x: Any, lengths: list[int], axes: list[int], given: dict[str, Any]) -> _Transform | None:
+    number, norm, orthogonalize = given["type"], given["norm"] or "backward", given["orthogonalize"]
+    is_sine = kind.endswith("st")
+    if not isinstance(number, (int, np.integer)) or not 1 <= number <= 4 or orthogonalize not in (None, False, True):
+        return None
+    if number == 1 and not is_sine and 1 in lengths:
+        return None
+    if orthogonalize is None or x.dtype.kind == "c":  # SciPy ignores it for complex input
+        orthogonalize = norm == "ortho"
+    if kind.startswith("i"):
+        number, norm = {2: 3, 3: 2}.get(int(number), number), _INVERSE_NORM[norm]
+    return lambda a: cosine_transform(a, int(number), is_sine, lengths, axes, norm, bool(orthogonalize))
+
+
+def arguments_of(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments by name, with the defaults among them. The input comes first."""
+    bound = _signature(method).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return bound.arguments
+
+
+def planned(name: str, x: Any, given: dict[str, Any]) -> _Transform | None:
     """The transform of a TensorBuffer that these arguments of SciPy's ask for, or None."""
     kind, norm = _TRANSFORMS[name], given["norm"]
     if name == kind:
@@ -54,11 +81,14 @@ def _plan(name: str, x: Any, given: dict[str, Any]) -> Callable[[Any], Any] | No
     try:
         lengths, axes = _lengths(kind, x.shape, s, axes)
         inverse_norm = _INVERSE_NORM[norm]
-        is_wrong = (name == kind and s is not None and s[0] < 1) or given["workers"] == 0
+        workers = 1 if given["workers"] is None else operator.index(given["workers"])
+        is_wrong = (name == kind and s is not None and s[0] < 1) or not workers or workers < -(os.cpu_count() or 1)
     except (TypeError, ValueError, LookupError):
         return None
     if is_wrong or given.get("plan") is not None or (x.dtype.kind == "c" and kind in ("rfft", "ihfft")):
         return None
+    if "fft" not in kind:
+        return _cosines(kind, x, lengths, axes, given)
     if kind == "hfft":
         return lambda a: np.fft.irfftn(a.conj(), lengths, axes, inverse_norm)  # type: ignore[arg-type]
     if kind == "ihfft":
@@ -74,14 +104,13 @@ def _in_scipy(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run a function of `scipy.fft`. Another library's array is left to the next back end."""
-    name, bound = method.__name__, _signature(method).bind(*args, **kwargs)
-    bound.apply_defaults()
-    x = next(iter(bound.arguments.values()))
+    name, given = method.__name__, arguments_of(method, args, kwargs)
+    x = next(iter(given.values()))
     is_ours = isinstance(x, TensorBuffer)
     if hasattr(x, "__dlpack_device__") and not (is_ours or isinstance(x, np.ndarray)):
         return NotImplemented
     is_large = type(x) is np.ndarray and is_supported(x.dtype) and not is_small(x.size)
-    transform = _plan(name, x, bound.arguments) if name in _TRANSFORMS and (is_ours or is_large) else None
+    transform = planned(name, x, given) if name in _TRANSFORMS and (is_ours or is_large) else None
     if transform is None:
         in_scipy = partial(_in_scipy, method)
         return (

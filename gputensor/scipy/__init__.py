@@ -9,6 +9,7 @@ except ImportError as _error:
     raise ImportError('gputensor.scipy needs SciPy. Install it, as with: pip install ".[scipy]"') from _error
 
 _OURS = (
+    "fft",
     "interpolate",
     "linalg",
     "ndimage",
