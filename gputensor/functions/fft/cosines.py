@@ -1,132 +1,181 @@
 """The discrete cosine and sine transforms of types 1 to 4, as `scipy.fft` defines them.
 
-Each is one FFT between two elementwise steps. Types 2 to 4 first put the even samples in order and the odd ones
-in reverse, as in Makhoul, "A fast cosine transform in one and two dimensions" (1980). Their sine transforms are
-the cosine ones with one side reversed, and every other sign changed on the other. Short lines take a matrix.
+Each is one FFT between two weighted gathers. The first fuses into the FFT's loads, and the second into whatever
+reads the result. Types 2 and 3, and type 4 of an odd length, put the even samples in order and the odd ones in
+reverse, as in Makhoul, "A fast cosine transform in one and two dimensions" (1980). Their sine transforms are the
+cosine ones with one side reversed, and every other sign changed on the other. Short lines take a matrix instead.
 """
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputensor.core.dtypes import DType, transform_dtype
+from gputensor.backends.primitives.fft import Kind
+from gputensor.core.dtypes import FLOAT64, DType, transform_dtype
 from gputensor.dispatch.operands import as_tensor, positions
-from gputensor.functions.fft.transforms import by_pairs
+from gputensor.functions.fft.transforms import transform
+from gputensor.functions.manipulation.positional import along, part
+from gputensor.functions.math.elementwise import parts_of
 from gputensor.tensor.buffer import TensorBuffer
 
-# Up to this length, a product with the transform's matrix is quicker than three passes.
-_LONGEST_MATRIX = 32
-# Longer tables of factors are worked out on the device, and not kept.
-_LONGEST_KEPT = 1 << 14
+# Up to this length, a product with the transform's matrix is quicker.
+_LONGEST_MATRIX = 64
+# The tables of a longer line are formulas, which take no memory.
+_LONGEST_KEPT = 1 << 15
 _ROOT_2 = math.sqrt(2)
 
 
-def _factors(k: Any, dtype: DType, scale: float, step: float, first: float) -> Any:
-    angles = k.astype(dtype) * (step * math.pi) + first * math.pi
-    return scale * np.cos(angles) + 1j * scale * np.sin(angles)
+class _Request(NamedTuple):
+    n: int
+    type: int
+    is_sine: bool
+    scale: float
+    orthogonalize: bool
 
 
-@lru_cache(64)
-def _kept_factors(count: int, dtype: DType, scale: float, step: float, first: float) -> NDArray[Any]:
-    exact = _factors(np.arange(count), np.dtype(float), scale, step, first)
-    return exact.astype(np.result_type(dtype, 1j))  # type: ignore[no-any-return]
+class _Gather(NamedTuple):
+    """The elements of a line at some places, each times a weight. None is every place, or a weight of 1."""
+
+    places: Any
+    weights: Any
 
 
-def _turns(x: Any, count: int, scale: float, step: float, first: float = 0.0) -> Any:
-    """`scale * exp(i pi (first + k * step))` for `count` values of k, in the precision of `x`."""
-    if count <= _LONGEST_KEPT:
-        return _kept_factors(count, x.dtype, scale, step, first)
-    return _factors(positions((count,), x), x.dtype, scale, step, first)
+class _Method(NamedTuple):
+    #: What is added up to make the FFT's input.
+    inputs: list[_Gather]
+    kind: Kind
+    length: int
+    #: The result is the real part of this.
+    output: _Gather
 
 
-def _joined(like: Any, first: Any, second: Any) -> Any:
-    lines = np.empty_like(like)
-    lines[..., : first.shape[-1]], lines[..., first.shape[-1] :] = first, second
-    return lines
+def _turns(numerators: Any, denominator: int, real: DType) -> Any:
+    """`exp(i pi numerators / denominator)`."""
+    angles = numerators.astype(real) * (math.pi / denominator)
+    return np.cos(angles) + 1j * np.sin(angles)
 
 
-def _dealt(x: Any, negates: bool) -> Any:
-    """The even samples, and then the odd ones in reverse."""
-    odd = x[..., 1::2][..., ::-1]
-    return _joined(x, x[..., ::2], -odd if negates else odd)
+def _dealt(k: Any, n: int) -> Any:
+    """The even places in order, and then the odd ones in reverse."""
+    return np.minimum(2 * k, 2 * (n - k) - 1)
 
 
-def _interleaved(like: Any, even: Any, odd: Any) -> Any:
-    lines = np.empty_like(like)
-    lines[..., ::2], lines[..., 1::2] = even, odd
-    return lines
+def _alternating(k: Any, real: DType) -> Any:
+    return (1 - k % 2 * 2).astype(real)
 
 
-def _end_scaled(x: Any, place: int, factor: float) -> Any:
-    return np.where(positions(x.shape[-1:], x) == place, x * factor, x)
+def _root_2_at(is_end: Any, power: int, real: DType) -> Any:
+    return np.where(is_end, real.type(_ROOT_2**power), real.type(1))
 
 
-def _type_1(x: Any, is_sine: bool, scale: float, orthogonalize: bool) -> Any:
-    n = x.shape[-1]
+def _type_1(request: _Request, k: Any, real: DType) -> _Method:
+    """The mirror image of a signal only doubles one part of its spectrum, so zeros can stand in its place."""
+    n, _, is_sine, scale, orthogonalize = request
     if is_sine:
-        spectrum = np.fft.rfft(x, 2 * (n + 1))[..., 1:-1]
-        return (spectrum * _turns(x, n, -2 * scale, -1 / (n + 1), -1 / (n + 1))).imag.copy("K")
-    inner = _ROOT_2 if orthogonalize else 2
-    y = np.fft.rfft(by_pairs(x, 2 * (n - 1), x.ndim - 1, inner), 2 * (n - 1)).real * scale
-    return by_pairs(y, 2 * (n - 1), x.ndim - 1, 2 / inner) if orthogonalize else y
+        output = _Gather(k + 1, _turns(k + 1, -(n + 1), real) * (2j * scale))
+        return _Method([_Gather(None, None)], "rfft", 2 * (n + 1), output)
+    is_end = (k == 0) | (k == n - 1)
+    output = _Gather(None, _root_2_at(is_end, -orthogonalize, real) * (2 * scale))
+    return _Method([_Gather(None, _root_2_at(is_end, orthogonalize - 2, real))], "rfft", 2 * (n - 1), output)
 
 
-def _type_2(x: Any, is_sine: bool, scale: float, orthogonalize: bool) -> Any:
-    n = x.shape[-1]
-    half = np.fft.rfft(_dealt(x, is_sine)) * _turns(x, n // 2 + 1, 2 * scale, -0.5 / n)
-    low, high = _end_scaled(half.real, 0, 1 / _ROOT_2) if orthogonalize else half.real, -half.imag[..., 1 : (n + 1) // 2]
-    return _joined(x, high, low[..., ::-1]) if is_sine else _joined(x, low, high[..., ::-1])
+def _type_2(request: _Request, k: Any, real: DType) -> _Method:
+    n, _, is_sine, scale, orthogonalize = request
+    places, bins = _dealt(k, n), n - 1 - k if is_sine else k
+    weights = _turns(np.where(2 * bins > n, bins, -bins), 2 * n, real) * _root_2_at(bins == 0, -orthogonalize, real)
+    output = _Gather(np.minimum(bins, n - bins), weights * (2 * scale))
+    return _Method([_Gather(places, _alternating(places, real) if is_sine else None)], "rfft", n, output)
 
 
-def _type_3(x: Any, is_sine: bool, scale: float, orthogonalize: bool) -> Any:
-    n = x.shape[-1]
-    half, given = n // 2 + 1, x[..., ::-1] if is_sine else x
-    low = _end_scaled(given[..., :half], 0, _ROOT_2) if orthogonalize else given[..., :half]
-    spectrum = np.empty_like(x, np.result_type(x.dtype, 1j), shape=low.shape)
-    turns = _turns(x, half, scale, 0.5 / n)
-    spectrum[..., :1] = low[..., :1] * scale
-    spectrum[..., 1:] = (low[..., 1:] - 1j * given[..., :-half:-1]) * turns[1:]
-    dealt = np.fft.irfft(spectrum, n, norm="forward")
-    odd = dealt[..., : (n - 1) // 2 : -1]
-    return _interleaved(x, dealt[..., : (n + 1) // 2], -odd if is_sine else odd)
+def _type_3(request: _Request, k: Any, real: DType) -> _Method:
+    """The second input of bin 0 is imaginary, so the inverse transform ignores it."""
+    n, _, is_sine, scale, orthogonalize = request
+    bins = k[: n // 2 + 1]
+    weights = _turns(bins, 2 * n, real) * _root_2_at(bins == 0, orthogonalize, real) * scale
+    terms = (bins, weights), (np.minimum(n - bins, n - 1), weights * -1j)
+    inputs = [_Gather(n - 1 - places if is_sine else places, factors) for places, factors in terms]
+    output = _Gather(np.where(k % 2 == 0, k // 2, n - 1 - k // 2), _alternating(k, real) if is_sine else None)
+    return _Method(inputs, "irfft", n, output)
 
 
-def _type_4(x: Any, is_sine: bool, scale: float, orthogonalize: bool) -> Any:
-    n, given = x.shape[-1], x[..., ::-1] if is_sine else x
+def _type_4(request: _Request, k: Any, real: DType) -> _Method:
+    """An even length takes its samples in pairs, as a complex line of half the length."""
+    n, _, is_sine, scale, _ = request
     if n % 2:
-        spectrum = np.fft.fft(_dealt(given, True) * _turns(x, n, 1.0, -1 / n))
-        y = (spectrum * _turns(x, n, 2 * scale, -0.5 / n, -0.25 / n)).real
-        return np.where(positions((n,), x) % 2 == 1, -y, y) if is_sine else y.copy("K")
-    pairs = (given[..., ::2] + 1j * given[..., ::-2]) * _turns(x, n // 2, 1.0, -1 / n, -0.25 / n)
-    spectrum = np.fft.fft(pairs) * _turns(x, n // 2, 2 * scale, -1 / n)
-    odd = spectrum.imag[..., ::-1]
-    return _interleaved(x, spectrum.real, odd if is_sine else -odd)
+        places = _dealt(k, n)
+        terms = [(places, _turns(k, -n, real) * _alternating(places, real))]
+        bins, weights = None, _turns(2 * k + 1, -4 * n, real)
+    else:
+        pairs = k[: n // 2]
+        factors = _turns(4 * pairs + 1, -4 * n, real)
+        terms = [(2 * pairs, factors), (n - 1 - 2 * pairs, factors * 1j)]
+        bins = np.where(k % 2 == 0, k, n - 1 - k) // 2
+        weights = _turns(bins - k % 2 * (n // 2), -n, real)
+    inputs = [_Gather(n - 1 - places if is_sine else places, factors) for places, factors in terms]
+    weights = weights * _alternating(k, real) if is_sine else weights
+    return _Method(inputs, "fft", n if n % 2 else n // 2, _Gather(bins, weights * (2 * scale)))
 
 
-_TYPES: dict[int, Callable[[Any, bool, float, bool], Any]] = {1: _type_1, 2: _type_2, 3: _type_3, 4: _type_4}
+def _method(request: _Request, k: Any, real: DType) -> _Method:
+    """`k` counts the samples. An ndarray gives tables, and our array gives formulas."""
+    return (_type_1, _type_2, _type_3, _type_4)[request.type - 1](request, k, real)
 
 
 @lru_cache(64)
-def _matrix(n: int, dtype: DType, type: int, is_sine: bool, scale: float, orthogonalize: bool) -> NDArray[Any]:
+def _kept_method(request: _Request, real: DType) -> _Method:
+    """With tables that are worked out in double precision, and rounded once."""
+
+    def rounded(places: Any, weights: Any) -> _Gather:
+        dtype = np.result_type(real, 1j) if np.iscomplexobj(weights) else real
+        return _Gather(places, None if weights is None else weights.astype(dtype))
+
+    inputs, kind, length, output = _method(request, np.arange(request.n), FLOAT64)
+    return _Method([rounded(*each) for each in inputs], kind, length, rounded(*output))
+
+
+def _gathered(x: Any, axis: int, gather: _Gather) -> Any:
+    x = x if gather.places is None else np.take(x, gather.places, axis, mode="clip")
+    return x if gather.weights is None else x * along(gather.weights, axis, x.ndim)
+
+
+def _by_fft(x: Any, axis: int, method: _Method) -> Any:
+    first, *others = (_gathered(x, axis, each) for each in method.inputs)
+    norm = "forward" if method.kind == "irfft" else None
+    y = _gathered(transform(method.kind, sum(others, first), method.length, axis, norm), axis, method.output)
+    return parts_of(y)[0] if y.dtype.kind == "c" else y
+
+
+@lru_cache(64)
+def _matrix(request: _Request, real: DType) -> NDArray[Any]:
     """A row for each sample."""
-    rows = _TYPES[type](as_tensor(np.eye(n)), is_sine, scale, orthogonalize)
-    return np.array(rows, dtype)
+    n, type, is_sine, scale, orthogonalize = request
+    shifts = ((1, 1) if is_sine else (0, 0), (0.5, is_sine), (is_sine, 0.5), (0.5, 0.5))[type - 1]
+    samples, bins = np.arange(n)[:, None] + shifts[0], np.arange(n) + shifts[1]
+    period = n + (type == 1) * (1 if is_sine else -1)
+    entries = (np.sin if is_sine else np.cos)(samples * bins % (2 * period) * (np.pi / period)) * (2 * scale)
+    entries *= np.where(samples % period == 0, _ROOT_2 ** (orthogonalize - 2), 1)
+    entries *= np.where(bins % period == 0, _ROOT_2**-orthogonalize, 1)
+    return entries.astype(real)  # type: ignore[no-any-return]
 
 
-def _along_last(x: Any, type: int, is_sine: bool, scale: float, orthogonalize: bool) -> Any:
-    if x.shape[-1] <= _LONGEST_MATRIX:
-        return x @ _matrix(x.shape[-1], x.dtype, type, is_sine, scale, orthogonalize)
-    return _TYPES[type](x, is_sine, scale, orthogonalize)
+def _along_axis(x: Any, axis: int, request: _Request) -> Any:
+    n = request.n
+    x = part(x, axis, None, n)
+    if n <= _LONGEST_MATRIX:
+        return np.moveaxis(np.moveaxis(x, axis, -1) @ _matrix(request, x.dtype)[: x.shape[axis]], -1, axis)
+    if x.shape[axis] < n:
+        x = np.pad(x, [(0, n - length if each == axis else 0) for each, length in enumerate(x.shape)])
+    is_kept = n <= _LONGEST_KEPT
+    return _by_fft(x, axis, _kept_method(request, x.dtype) if is_kept else _method(request, positions((n,), x), x.dtype))
 
 
 def cosine_transform(
     a: TensorBuffer, type: int, is_sine: bool, lengths: list[int], axes: list[int], norm: str, orthogonalize: bool
 ) -> Any:
-    """A forward transform of these lengths along these axes, which are all valid. `norm` is as for `np.fft`."""
+    """A forward transform of these lengths along these axes, which are valid. `norm` is as for `np.fft`."""
     x: Any = as_tensor(a, transform_dtype(a.dtype))
     if x.dtype.kind == "c":
         parts = [cosine_transform(each, type, is_sine, lengths, axes, norm, orthogonalize) for each in (x.real, x.imag)]
@@ -134,10 +183,7 @@ def cosine_transform(
         result.real[...], result.imag[...] = parts
         return result
     for n, axis in zip(lengths, axes, strict=True):
-        lines = np.moveaxis(x, axis, -1)[..., :n]
-        if lines.shape[-1] < n:
-            lines = np.pad(lines, [*[(0, 0)] * (x.ndim - 1), (0, n - lines.shape[-1])])
         period = 2 * (n + (type == 1) * (1 if is_sine else -1))
         scale = {"backward": 1.0, "ortho": period**-0.5, "forward": 1 / period}[norm]
-        x = np.moveaxis(_along_last(lines, type, is_sine, scale, orthogonalize), -1, axis)
+        x = _along_axis(x, axis, _Request(n, type, is_sine, scale, orthogonalize))
     return x

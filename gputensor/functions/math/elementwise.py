@@ -44,7 +44,7 @@ partials(_I0, lambda g, x: g * i1(x))
 partials(_WITH_PARTS, None, lambda g: g.real, lambda g: g.imag)
 
 
-def _parts(z: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:
+def parts_of(z: TensorBuffer) -> tuple[TensorBuffer, TensorBuffer]:
     """The real and imaginary parts as steps of a formula, which unlike views leave a pending `z` pending."""
     real = real_dtype(z.dtype)
     return apply(_REAL, [z.dtype], real, z), apply(_IMAGINARY, [z.dtype], real, z)
@@ -61,7 +61,7 @@ def _on_each_part(function: Callable[[TensorBuffer], Any], a: TensorBuffer) -> T
     if a.dtype.kind != "c":
         return as_tensor(function(a))
     real = real_dtype(a.dtype)
-    return apply(_WITH_PARTS, [a.dtype, real, real], a.dtype, a, *map(function, _parts(a)))
+    return apply(_WITH_PARTS, [a.dtype, real, real], a.dtype, a, *map(function, parts_of(a)))
 
 
 @implements(np.where, broadcasts=True)
@@ -189,7 +189,7 @@ def fix(x: ArrayLike, out: Out = None) -> Any:
 def angle(z: ArrayLike, deg: bool = False) -> Any:
     """The argument of complex numbers."""
     z = as_tensor(z)
-    real, imaginary = _parts(z) if z.dtype.kind == "c" else (z, 0)
+    real, imaginary = parts_of(z) if z.dtype.kind == "c" else (z, 0)
     radians = np.arctan2(imaginary, real)
     return radians * (180 / math.pi) if deg else radians
 
@@ -231,7 +231,7 @@ def isreal(x: ArrayLike) -> Any:
 def iscomplex(x: ArrayLike) -> Any:
     """Whether each imaginary part is other than zero."""
     x = as_tensor(x)
-    return _parts(x)[1] != 0 if x.dtype.kind == "c" else np.logical_and(x, False)
+    return parts_of(x)[1] != 0 if x.dtype.kind == "c" else np.logical_and(x, False)
 
 
 @implements(np.real_if_close, shortcut=False)
@@ -241,7 +241,7 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Any:
     if a.dtype.kind != "c":
         return a
     limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
-    return np.real(a) if np.all(abs(_parts(a)[1]) < limit) else a
+    return np.real(a) if np.all(abs(parts_of(a)[1]) < limit) else a
 
 
 @differentiable("sinc")

@@ -19,6 +19,7 @@ from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own, positions
 from gputensor.engine import graph
 from gputensor.functions.fft.transforms import by_pairs
+from gputensor.functions.math.elementwise import parts_of
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_axis, as_integer
 from gputensor.scipy.signal._lines import designed, extensions, lines_of, on_host, packed, padded, restored
@@ -104,7 +105,8 @@ class _Segments(NamedTuple):
 
 
 def _power(spectra: Any) -> Any:
-    return np.square(spectra.real) + np.square(spectra.imag)
+    real, imaginary = map(np.square, parts_of(spectra))
+    return real + imaginary
 
 
 def _median_bias(count: int) -> float:
@@ -335,8 +337,8 @@ def _overlap_added(segments: Any, hop: int) -> Any:
     """The sum of segments that start `hop` apart, in rows of that length."""
     *outer, count, length = segments.shape
     rows = np.zeros_like(segments, shape=(*outer, count + ceil_div(length, hop) - 1, hop), order="C")
-    for row, start in enumerate(range(0, length, hop)):
-        rows[..., row : row + count, : length - start] += segments[..., start : start + hop]
+    for row in reversed(range(ceil_div(length, hop))):  # so the earlier segments are added first, as in SciPy
+        rows[..., row : row + count, : length - row * hop] += segments[..., row * hop : (row + 1) * hop]
     return rows
 
 
@@ -390,7 +392,7 @@ def istft(
 
     scale = window.sum() if scaling == "spectrum" else np.sqrt(fs * window.dot(window))
     segments = (np.fft.irfft if input_onesided else np.fft.ifft)(spectra, nfft)[..., :length]
-    rows = _overlap_added(segments * (window * scale).astype(window.dtype), hop)
+    rows = _overlap_added(segments * window.dtype.type(scale) * window, hop)
     rows[..., :middle, :] /= weights[:middle]
     rows[..., middle:count, :] /= weights[middle]
     rows[..., count:, :] /= weights[middle + 1 :]
