@@ -15,6 +15,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from scipy._lib._array_api import xp_capabilities_table
 from support import make_device, put
 
 import gputensor as gt
@@ -73,6 +74,8 @@ def _on_device(theirs):
         finally:
             _running.pop()
 
+    if theirs in xp_capabilities_table:  # where tests look up the libraries that a function supports
+        xp_capabilities_table[function] = xp_capabilities_table[theirs]
     return function
 
 
