@@ -148,8 +148,8 @@ def test_the_fft_back_end_returns_what_it_was_given(native):
 def test_the_fft_back_end_leaves_the_rest_to_scipy_even_as_the_only_one(native):
     gt.config.fallback, gt.config.min_device_size = "allow", 100
     a = sample(8)
-    want = scipy.fft.fft(a), scipy.fft.dct(a)
+    want = scipy.fft.fft(a), scipy.fft.fht(a, 0.1, 0)
     with scipy.fft.set_backend(gt.fft, only=True), gt.profile() as profile:
         np.testing.assert_array_equal(scipy.fft.fft(a), want[0])
-        assert_equal(scipy.fft.dct(gt.asarray(a)), want[1])
-    assert (profile.launches, profile.fallbacks) == (0, ["scipy.fft.dct"])
+        assert_equal(scipy.fft.fht(gt.asarray(a), 0.1, 0), want[1])
+    assert (profile.launches, profile.fallbacks) == (0, ["scipy.fft.fht"])
