@@ -13,6 +13,7 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.functions.manipulation.positional import part
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._stencils import beside, correlated
 from gputensor.scipy.ndimage._arguments import as_axes
 from gputensor.scipy.signal._spectral_convolution import convolved_by_fft
 
@@ -26,7 +27,7 @@ _LARGEST_EXACT = 2**52 - 1
 
 
 def _operands(in1: ArrayLike, in2: ArrayLike, mode: Any) -> tuple[Any, Any]:
-    x, y = as_tensor(in1), as_tensor(in2)
+    x, y = beside(in1, in2), beside(in2, in1)
     if x.ndim != y.ndim or not (x.ndim and x.size and y.size) or mode not in ("full", "same", "valid"):
         raise NoKernel
     return x, y
@@ -86,7 +87,7 @@ def _directly(x: Any, y: Any, mode: str, wanted: _Wanted) -> Any:
     if dtype.char in "?e":
         raise NoKernel
     x, y = (y, x) if y.size > x.size else (x, y)
-    before = [y.shape[axis] - 1 - start for axis, (start, _) in wanted.items()]
+    before = tuple(y.shape[axis] - 1 - start for axis, (start, _) in wanted.items())
     shape = tuple(count for _, count in wanted.values())
     return correlated(as_tensor(x, dtype), as_tensor(np.flip(y), dtype), before, shape)
 

@@ -13,6 +13,7 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.engine import graph
 from gputensor.engine.hosted import replacing_arrays
+from gputensor.scipy._stencils import beside
 from gputensor.scipy.ndimage._arguments import as_axis
 
 #: An array on the host or on a device, as `parameter` returns.
@@ -22,9 +23,12 @@ Parameter = Any
 _LONGEST_KEPT = 1 << 16
 
 
-def lines_of(x: ArrayLike, axis: Any) -> tuple[Any, int]:
-    """An array with `axis` last, and that axis counted from the first. An empty one is left to SciPy."""
-    x = as_tensor(x)
+def lines_of(x: ArrayLike, axis: Any, *others: Any) -> tuple[Any, int]:
+    """An array with `axis` last, and that axis counted from the first. An empty one is left to SciPy.
+
+    An ndarray goes to the device of the call's `others`.
+    """
+    x = beside(x, *others)
     axis = as_axis(axis, x.ndim)
     if not x.size:
         raise NoKernel

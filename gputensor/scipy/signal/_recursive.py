@@ -92,7 +92,7 @@ def _sosfilt_cost(sos: Any, x: Any, *_: Any, **__: Any) -> float:
 @implements(scipy.signal.lfilter, cost=_lfilter_cost, compiles=5)
 def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None) -> Any:
     """Filter along an axis with a ratio of polynomials."""
-    (b, a), (lines, axis) = _polynomials(b, a), lines_of(x, axis)
+    (b, a), (lines, axis) = _polynomials(b, a), lines_of(x, axis, b, a, zi)
     if zi is not None:
         zi = as_tensor(zi)
         if zi.ndim != lines.ndim or zi.shape[axis] != max(len(b), len(a)) - 1:
@@ -107,7 +107,7 @@ def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayL
 @implements(scipy.signal.sosfilt, cost=_sosfilt_cost, compiles=5)
 def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None) -> Any:
     """Filter along an axis with a cascade of second-order sections."""
-    sos, (lines, axis) = _sections(sos), lines_of(x, axis)
+    sos, (lines, axis) = _sections(sos), lines_of(x, axis, sos, zi)
     outer = lines.shape[:-1]
     if zi is not None:
         zi = as_tensor(zi)
@@ -175,7 +175,7 @@ def filtfilt(
     irlen: int | None = None,
 ) -> Any:
     """`lfilter` forwards and then backwards."""
-    (b, a), (lines, axis) = _polynomials(b, a), lines_of(x, axis)
+    (b, a), (lines, axis) = _polynomials(b, a), lines_of(x, axis, b, a)
     if method != "pad" or len(b) == len(a) == 1:
         raise NoKernel
     edge = _edge(lines, padtype, padlen, max(len(b), len(a)))
@@ -191,7 +191,7 @@ def sosfiltfilt(
     sos: ArrayLike, x: ArrayLike, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None
 ) -> Any:
     """`sosfilt` forwards and then backwards."""
-    sos, (lines, axis) = _sections(sos), lines_of(x, axis)
+    sos, (lines, axis) = _sections(sos), lines_of(x, axis, sos)
     unused = int((on_host(sos)[:, 2::3] == 0).sum(0).min())
     edge = _edge(lines, padtype, padlen, 2 * len(sos) + 1 - unused)
     steady = _steady_states(scipy.signal.sosfilt_zi, sos)

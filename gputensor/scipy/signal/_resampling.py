@@ -93,7 +93,7 @@ def upfirdn(
     cval: Any = 0,
 ) -> Any:
     """Upsample, filter and downsample along an axis."""
-    taps, (lines, axis), (up, down) = parameter(h), lines_of(x, axis), _rates(up, down)
+    taps, (lines, axis), (up, down) = parameter(h), lines_of(x, axis, h), _rates(up, down)
     count = ((lines.shape[-1] - 1) * up + taps.size - 1) // down + 1
     return _in_c_order(_upfirdn(taps, lines, up, down, 0, count, mode, cval), axis)
 
@@ -115,7 +115,7 @@ def resample_poly(
     cval: Any = None,
 ) -> Any:
     """Resample along an axis by a ratio, with a low-pass filter that has no delay."""
-    (lines, axis), (up, down) = lines_of(x, axis), _rates(up, down)
+    (lines, axis), (up, down) = lines_of(x, axis, window), _rates(up, down)
     if (cval is not None and padtype != "constant") or padtype != str(padtype).lower():
         raise NoKernel
     up, down = up // (common := math.gcd(up, down)), down // common
@@ -210,7 +210,7 @@ def resample(
     x: ArrayLike, num: int, t: ArrayLike = None, axis: int = 0, window: Any = None, domain: str = "time"
 ) -> Any:
     """Resample along an axis to `num` samples, by cutting or padding the spectrum."""
-    (lines, axis), num = lines_of(x, axis), as_integer(num)
+    (lines, axis), num = lines_of(x, axis, t, window), as_integer(num)
     if domain not in ("time", "freq") or num < 1 or (domain == "freq" and lines.dtype.kind not in "fc"):
         raise NoKernel
     lines, n = as_tensor(lines, transform_dtype(lines.dtype)), lines.shape[-1]

@@ -12,6 +12,7 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_integer
+from gputensor.scipy.ndimage._linear import convolve1d
 from gputensor.scipy.signal._lines import designed, lines_of, on_host, restored
 
 

@@ -147,7 +147,7 @@ def _median(terms: Any) -> Any:
 
 def _pair(x: ArrayLike, y: ArrayLike, axis: Any) -> tuple[list[Any], int]:
     """Two signals as lines of one length, and where the frequencies go among the axes of their spectra."""
-    signals = [lines_of(each, axis)[0] for each in (x, y)]
+    signals = [lines_of(each, axis, x, y)[0] for each in (x, y)]
     outer = [each.shape[:-1] for each in signals]
     if len(outer[0]) != len(outer[1]) and axis != -1:
         raise NoKernel
@@ -177,7 +177,7 @@ def welch(
     average: str = "mean",
 ) -> Any:
     """The power spectrum along an axis, averaged over segments."""
-    lines, axis = lines_of(x, axis)
+    lines, axis = lines_of(x, axis, window)
     onesided = return_onesided and lines.dtype.kind != "c"
     plan = _Segments.of(_window(window, nperseg), noverlap, nfft, detrend, onesided, scaling, fs)
     (power,) = _averages(plan, [lines], lambda spectra: [_power(spectra)], average)
@@ -280,7 +280,7 @@ def spectrogram(
     mode: str = "psd",
 ) -> Any:
     """The spectrum of each segment along an axis."""
-    (lines, axis), window = lines_of(x, axis), _window(window, nperseg)
+    (lines, axis), window = lines_of(x, axis, window), _window(window, nperseg)
     noverlap = len(window) // 8 if noverlap is None else noverlap
     plan = _Segments.of(window, noverlap, nfft, detrend, return_onesided, scaling, fs)
     modes: dict[str, Callable[[Any], Any]] = {
@@ -312,7 +312,7 @@ def stft(
     scaling: str = "spectrum",
 ) -> Any:
     """The short-time Fourier transform along an axis."""
-    (lines, axis), window = lines_of(x, axis), _window(window, nperseg)
+    (lines, axis), window = lines_of(x, axis, window), _window(window, nperseg)
     length, n = len(window), lines.shape[-1]
     if scaling not in ("psd", "spectrum") or boundary not in ("even", "odd", "constant", "zeros", None):
         raise NoKernel
