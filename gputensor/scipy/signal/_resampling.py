@@ -11,12 +11,12 @@ from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own, positions
 from gputensor.engine import graph
-from gputensor.functions.fft.transforms import by_pairs
+from gputensor.functions.math.elementwise import from_parts
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_integer
 from gputensor.scipy.signal._fir import resampled
 from gputensor.scipy.signal._lines import Parameter, designed, lines_of, padded, parameter, restored
-from gputensor.scipy.signal._recursive import sosfilt, sosfiltfilt
+from gputensor.scipy.signal._recursive import filtfilt, lfilter, sosfilt, sosfiltfilt
 
 # SciPy's ways to extend a signal that `np.pad` has too.
 _PADS: dict[str, dict[str, Any]] = {
@@ -152,12 +152,24 @@ def decimate(
     """Keep one sample in `q` along an axis, after a low-pass filter."""
     (lines, axis), q, n = lines_of(x, axis), as_integer(q), None if n is None else as_integer(n)
     dtype = lines.dtype if lines.dtype.char in "fdFD" else FLOAT64
-    if ftype not in ("iir", "fir") or q < 1:
+    if q < 1:
         raise NoKernel
-    if ftype == "iir":
-        sos = designed(_chebyshev, 8 if n is None else n, q).astype(dtype)
-        return restored((sosfiltfilt if zero_phase else sosfilt)(sos, lines)[..., ::q], axis)
-    taps = designed(_low_pass, (20 * q if n is None else n) + 1, 1 / q, "hamming").astype(dtype)
+    if isinstance(ftype, scipy.signal.dlti):
+        roots, ratio = ftype.to_zpk(), ftype.to_tf()
+        if not roots.poles.size:
+            taps = ratio.num / ratio.den
+        elif np.iscomplex(roots.poles).any() or np.iscomplex(roots.gain):
+            return restored((filtfilt if zero_phase else lfilter)(ratio.num, ratio.den, lines)[..., ::q], axis)
+        else:
+            taps = scipy.signal.zpk2sos(roots.zeros, roots.poles, roots.gain).astype(dtype)
+    elif ftype == "iir":
+        taps = designed(_chebyshev, 8 if n is None else n, q).astype(dtype)
+    elif ftype == "fir":
+        taps = designed(_low_pass, (20 * q if n is None else n) + 1, 1 / q, "hamming").astype(dtype)
+    else:
+        raise NoKernel
+    if taps.ndim == 2:  # second-order sections
+        return restored((sosfiltfilt if zero_phase else sosfilt)(taps, lines)[..., ::q], axis)
     if zero_phase:
         return resample_poly(x, 1, q, axis, taps)
     return _in_c_order(_upfirdn(taps, lines, 1, q, 0, ceil_div(lines.shape[-1], q), "constant", 0), axis)
@@ -233,5 +245,7 @@ def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
     n = lines.shape[-1] if N is None else as_integer(N)
     if lines.dtype.kind == "c" or n < 1:
         raise NoKernel
-    half = np.fft.rfft(as_tensor(lines, transform_dtype(lines.dtype)), n)
-    return restored(np.fft.ifft(by_pairs(half, n, lines.ndim - 1, 2), n), axis)
+    lines = padded(as_tensor(lines, transform_dtype(lines.dtype)), 0, n - lines.shape[-1])
+    # The inverse ignores the bins that must vanish, which are then imaginary. A NaN spreads to both parts.
+    quadrature = np.fft.irfft(np.fft.rfft(lines) * -1j, n)
+    return restored(from_parts(lines + quadrature * 0, quadrature), axis)
