@@ -23,7 +23,7 @@ class Cascade(NamedTuple):
     dtype: DType
     sections: int
     order: int
-    #: Whether it rounds as `sosfilt` does, which adds a state's terms in another order than `lfilter`.
+    #: Whether it is `sosfilt`'s, of order 2, or the one section of `lfilter`. They add terms in different orders.
     is_sos: bool
 
     @classmethod
@@ -63,10 +63,9 @@ def recur(
     step = -1 if backwards else 1
     values, states = np.moveaxis(evaluate(source), axis, -1)[..., ::step], final.array()
     states[...] = 0 if initial is None else initial.array()
-    for number, (b, a) in enumerate(cascade.coefficients):
-        own = states[..., number * cascade.order : (number + 1) * cascade.order]
-        if cascade.is_sos:
-            values, own[None] = signal.sosfilt(np.r_[b, a], values, zi=own[None])
-        else:
-            values, own[...] = signal.lfilter(b, a, values, zi=own)
+    if cascade.is_sos:
+        pairs = np.moveaxis(states.reshape(*states.shape[:-1], -1, 2), -2, 0)
+        values, pairs[...] = signal.sosfilt(cascade.coefficients.reshape(-1, 6).copy(), values, zi=pairs)
+    else:
+        values, states[...] = signal.lfilter(*cascade.coefficients[0], values, zi=states)
     np.moveaxis(target.array(), axis, -1)[..., ::step] = values

@@ -15,7 +15,14 @@ BA = scipy.signal.butter(4, 0.1)
 _MOST = 1 << 24
 
 
-def _row(name: str, function: str, inputs: Callable[[int], Any], pick: Any = ..., rtol: float = 1e-4, **options: Any) -> Row:
+def _row(
+    name: str,
+    function: str,
+    inputs: Callable[[int], Any],
+    pick: Any = ...,
+    rtol: float = 1e-4,
+    **options: Any,
+) -> Row:
     def body(xp: Any, *arguments: Any) -> Any:
         result = operator.attrgetter(function)(scipy_of(xp))(*arguments, **options)
         return result if pick is ... else result[pick]
@@ -33,19 +40,35 @@ def _channels(n: int, count: int, dtype: str = "float64") -> np.ndarray:
 
 ROWS = [
     _row("sosfilt, one signal", "signal.sosfilt", lambda n: (SOS, _line(n))),
-    _row("sosfilt, 64 channels, float32", "signal.sosfilt", lambda n: (SOS.astype("f4"), _channels(n, 64, "f4"))),
+    _row(
+        "sosfilt, 64 channels, float32",
+        "signal.sosfilt",
+        lambda n: (SOS.astype("f4"), _channels(n, 64, "f4")),
+    ),
     _row("sosfiltfilt, stereo", "signal.sosfiltfilt", lambda n: (SOS, _channels(n, n // 2)), axis=0),
     _row("lfilter, one signal", "signal.lfilter", lambda n: (*BA, _line(n))),
     _row("lfilter down columns", "signal.lfilter", lambda n: (*BA, _channels(n, side(n))), axis=0),
     _row("lfilter, 101 taps", "signal.lfilter", lambda n: (_line(101), np.ones(1), _channels(n, 16))),
     _row("filtfilt, rows of 1,000", "signal.filtfilt", lambda n: (*BA, _channels(n, n // 1000))),
     _row("fftconvolve by 1,001", "signal.fftconvolve", lambda n: (_line(n), _line(1001))),
-    _row("fftconvolve by 65 x 65", "signal.fftconvolve", lambda n: (normal((side(n),) * 2), normal((65, 65))), mode="same"),
+    _row(
+        "fftconvolve by 65 x 65",
+        "signal.fftconvolve",
+        lambda n: (normal((side(n),) * 2), normal((65, 65))),
+        mode="same",
+    ),
     _row("oaconvolve by 257, float32", "signal.oaconvolve", lambda n: (normal(n), normal(257, skip=1))),
     _row("correlate, equal lengths", "signal.correlate", lambda n: (_line(n // 4), normal(n // 4, "f8", 9))),
-    _row("convolve by 7 x 7", "signal.convolve", lambda n: (normal((side(n),) * 2), normal((7, 7))), mode="same"),
+    _row(
+        "convolve by 7 x 7",
+        "signal.convolve",
+        lambda n: (normal((side(n),) * 2), normal((7, 7))),
+        mode="same",
+    ),
     _row("welch, 16 channels", "signal.welch", lambda n: (_channels(n, 16),), 1, nperseg=1024),
-    _row("coherence", "signal.coherence", lambda n: (_line(n // 4), normal(n // 4, "f8", 9)), 1, nperseg=2048),
+    _row(
+        "coherence", "signal.coherence", lambda n: (_line(n // 4), normal(n // 4, "f8", 9)), 1, nperseg=2048
+    ),
     _row("spectrogram, float32", "signal.spectrogram", lambda n: (normal(n),), 2),
     _row("stft", "signal.stft", lambda n: (_line(n),), 2, nperseg=512),
     _row("istft", "signal.istft", lambda n: (normal((8, 257, n // 8192), "complex128"),), 1),

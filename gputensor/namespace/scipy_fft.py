@@ -50,10 +50,16 @@ def _lengths(kind: str, shape: tuple[int, ...], s: Any, axes: Any) -> tuple[list
     return lengths, axes
 
 
-def _cosines(kind: str, x: Any, lengths: list[int], axes: list[int], given: dict[str, Any]) -> _Transform | None:
+def _cosines(
+    kind: str, x: Any, lengths: list[int], axes: list[int], given: dict[str, Any]
+) -> _Transform | None:
     number, norm, orthogonalize = given["type"], given["norm"] or "backward", given["orthogonalize"]
     is_sine = kind.endswith("st")
-    if not isinstance(number, (int, np.integer)) or not 1 <= number <= 4 or orthogonalize not in (None, False, True):
+    if (
+        not isinstance(number, (int, np.integer))
+        or not 1 <= number <= 4
+        or orthogonalize not in (None, False, True)
+    ):
         return None
     if number == 1 and not is_sine and 1 in lengths:
         return None
@@ -82,7 +88,9 @@ def planned(name: str, x: Any, given: dict[str, Any]) -> _Transform | None:
         lengths, axes = _lengths(kind, x.shape, s, axes)
         inverse_norm = _INVERSE_NORM[norm]
         workers = 1 if given["workers"] is None else operator.index(given["workers"])
-        is_wrong = (name == kind and s is not None and s[0] < 1) or not workers or workers < -(os.cpu_count() or 1)
+        is_wrong = (
+            (name == kind and s is not None and s[0] < 1) or not workers or workers < -(os.cpu_count() or 1)
+        )
     except (TypeError, ValueError, LookupError):
         return None
     if is_wrong or given.get("plan") is not None or (x.dtype.kind == "c" and kind in ("rfft", "ihfft")):

@@ -12,6 +12,7 @@ import scipy.fft as _scipy
 from gputensor.core.dtypes import transform_dtype as _transform_dtype
 from gputensor.core.errors import NoKernel as _NoKernel
 from gputensor.dispatch.operands import as_tensor as _as_tensor
+from gputensor.engine.route import is_small as _is_small
 from gputensor.fft import __ua_domain__ as __ua_domain__
 from gputensor.namespace import scipy_fft as _back_end
 from gputensor.namespace.scipy_fft import __ua_function__ as __ua_function__
@@ -25,7 +26,9 @@ _ONE_LINE, _MANY_LINES = 12, 4
 
 
 def _cost(x: _typing.Any, *_: _typing.Any, **__: _typing.Any) -> float:
-    return float(_np.size(x) * (_ONE_LINE if _np.ndim(x) == 1 else _MANY_LINES))
+    """A small transform counts as its size, since we would only leave it to NumPy."""
+    size = _np.size(x)
+    return size if _is_small(size) else size * (_ONE_LINE if _np.ndim(x) == 1 else _MANY_LINES)
 
 
 def _transform(name: str, /, *args: _typing.Any, **kwargs: _typing.Any) -> _typing.Any:
@@ -37,7 +40,9 @@ def _transform(name: str, /, *args: _typing.Any, **kwargs: _typing.Any) -> _typi
 
 
 for _name in _back_end.NAMES:
-    _mirroring.implements(getattr(_scipy, _name), cost=_cost, compiles=6)(_functools.partial(_transform, _name))
+    _mirroring.implements(getattr(_scipy, _name), cost=_cost, compiles=6)(
+        _functools.partial(_transform, _name)
+    )
 _mirroring.implements(_scipy.fftshift, cost=1)(_np.fft.fftshift)
 _mirroring.implements(_scipy.ifftshift, cost=1)(_np.fft.ifftshift)
 _mirroring.mirror(__name__, _scipy)

@@ -40,7 +40,9 @@ def assert_like_scipy(function, *args, digits=1.0, **options):
     with np.errstate(all="ignore"):
         want = function(*args, **options)
     with gt.profile() as profile:
-        got = IMPLEMENTATIONS[function].function(*put(args), **{key: put(each) for key, each in options.items()})
+        got = IMPLEMENTATIONS[function].function(
+            *put(args), **{key: put(each) for key, each in options.items()}
+        )
         got = [each.download() for each in _tuple(got)]
     is_single = any(getattr(each, "dtype", np.dtype(float)).char in "efF" for each in (*args, *_tuple(want)))
     for mine, theirs in zip(got, _tuple(want), strict=True):
@@ -68,8 +70,14 @@ def _check_recursive(data):
     x, axis = data.draw(signals(shortest=30))
     kind = np.result_type(x.dtype, data.draw(st.sampled_from(["f4", "f8"])))
     sos = scipy.signal.cheby1(data.draw(st.sampled_from([1, 4, 14])), 3, 0.5, output="sos").astype(kind)
-    b, a = sample(data.draw(st.sampled_from([1, 3, 40])), kind), np.array([2, -1, 0.5], kind)[: data.draw(st.integers(1, 3))]
-    pad = {"padtype": data.draw(st.sampled_from(["odd", "even", "constant", None])), "padlen": data.draw(st.integers(0, 29))}
+    b, a = (
+        sample(data.draw(st.sampled_from([1, 3, 40])), kind),
+        np.array([2, -1, 0.5], kind)[: data.draw(st.integers(1, 3))],
+    )
+    pad = {
+        "padtype": data.draw(st.sampled_from(["odd", "even", "constant", None])),
+        "padlen": data.draw(st.integers(0, 29)),
+    }
     order = max(len(a), len(b)) - 1
     calls = [
         (scipy.signal.lfilter, (b, a, x, axis), {}),
@@ -85,17 +93,23 @@ def _check_recursive(data):
 def _check_resampling(data):
     x, axis = data.draw(signals(shortest=30))
     up, down = data.draw(st.integers(1, 7)), data.draw(st.integers(2, 7))
-    modes = "constant edge wrap symmetric reflect antisymmetric antireflect smooth line".split()
+    modes = ["constant", "edge", "wrap", "symmetric", "reflect", "antisymmetric", "antireflect", "smooth", "line"]
     mode, taps = data.draw(st.sampled_from(modes)), sample(data.draw(st.integers(1, 45)), "f4")
     window = data.draw(st.sampled_from([None, "hann", sample(x.shape[axis], "f8")]))
     calls = [
         (scipy.signal.upfirdn, (taps, x, up, down, axis, mode, 1.5)),
-        (scipy.signal.resample_poly, (x, up, down, axis, "hamming", data.draw(st.sampled_from([mode, "mean"])))),
+        (
+            scipy.signal.resample_poly,
+            (x, up, down, axis, "hamming", data.draw(st.sampled_from([mode, "mean"]))),
+        ),
         (scipy.signal.decimate, (x, down, 3, data.draw(st.sampled_from(["iir", "fir"])), axis, bool(up % 2))),
         (scipy.signal.resample, (x, data.draw(st.integers(1, 100)), None, axis, window)),
         (scipy.signal.hilbert, (x.real, data.draw(st.none() | st.integers(1, 100)), axis)),
         (scipy.signal.detrend, (x, axis, data.draw(st.sampled_from(["linear", "constant"])), [0, up, 20])),
-        (scipy.signal.savgol_filter, (x.real, 5 + up, 3, down % 5, 0.5, axis, ("interp", "mirror")[down % 2])),
+        (
+            scipy.signal.savgol_filter,
+            (x.real, 5 + up, 3, down % 5, 0.5, axis, ("interp", "mirror")[down % 2]),
+        ),
     ]
     function, args = data.draw(st.sampled_from(calls))
     return assert_like_scipy(function, *args, digits=0.8)
@@ -103,9 +117,15 @@ def _check_resampling(data):
 
 def _check_convolution(data):
     x, axis = data.draw(signals(longest=700, max_others=1))
-    shape = _replaced([data.draw(st.integers(1, n)) for n in x.shape], axis, data.draw(st.integers(1, min(x.shape[axis], 40))))
+    shape = _replaced(
+        [data.draw(st.integers(1, n)) for n in x.shape],
+        axis,
+        data.draw(st.integers(1, min(x.shape[axis], 40))),
+    )
     y, mode = data.draw(strided_arrays(DTYPES, shape)), data.draw(MODES)
-    batch = sample(_replaced([data.draw(st.sampled_from([1, n])) for n in x.shape], axis, shape[axis]), y.dtype)
+    batch = sample(
+        _replaced([data.draw(st.sampled_from([1, n])) for n in x.shape], axis, shape[axis]), y.dtype
+    )
     method = data.draw(st.sampled_from(["auto", "direct", "fft"]))
     calls = [
         (scipy.signal.fftconvolve, (x, y), None),
@@ -131,13 +151,20 @@ def _check_spectra(data):
     sides = {"return_onesided": x.dtype.kind != "c" and data.draw(st.booleans())}
     cut = {"nperseg": length, "noverlap": data.draw(st.none() | st.integers(0, length - 1))}
     average = {"average": data.draw(st.sampled_from(["mean", "median"])), "scaling": "spectrum"}
-    ends = {"boundary": data.draw(st.sampled_from(["zeros", "odd", "even", "constant", None])), "scaling": "psd"}
+    ends = {
+        "boundary": data.draw(st.sampled_from(["zeros", "odd", "even", "constant", None])),
+        "scaling": "psd",
+    }
     calls = [
         (scipy.signal.welch, (x,), sides | cut | average),
         (scipy.signal.csd, (x, y), sides | cut | average),
         (scipy.signal.coherence, (x, y), cut),
         (scipy.signal.periodogram, (x,), sides | {"window": "hann", "nfft": 3 * length}),
-        (scipy.signal.spectrogram, (x,), sides | cut | {"mode": data.draw(st.sampled_from(["psd", "complex"]))}),
+        (
+            scipy.signal.spectrogram,
+            (x,),
+            sides | cut | {"mode": data.draw(st.sampled_from(["psd", "complex"]))},
+        ),
         (scipy.signal.stft, (x,), sides | cut | ends),
     ]
     function, args, own = data.draw(st.sampled_from(calls))
@@ -150,22 +177,38 @@ def _check_istft(data):
     order = data.draw(st.permutations(range(3)))
     spectra = sample(shape, data.draw(st.sampled_from(["c8", "c16"]))).transpose(order)
     options = data.draw(st.integers(0, length - 1)), length, is_onesided, data.draw(st.booleans())
-    return assert_like_scipy(scipy.signal.istft, spectra, 2.0, "hamming", length, *options, order.index(2), order.index(1))
+    return assert_like_scipy(
+        scipy.signal.istft, spectra, 2.0, "hamming", length, *options, order.index(2), order.index(1)
+    )
 
 
 def _check_cosines(data):
     x, axis = data.draw(signals(shortest=2))
     name, type = data.draw(st.sampled_from(["dct", "idct", "dst", "idst"])), data.draw(st.integers(1, 4))
-    norm, n = data.draw(st.sampled_from([None, "ortho", "forward"])), data.draw(st.none() | st.integers(65, 80))
+    norm, n = (
+        data.draw(st.sampled_from([None, "ortho", "forward"])),
+        data.draw(st.none() | st.integers(65, 80)),
+    )
     orthogonalize = data.draw(st.sampled_from([None, False, True]))
     if data.draw(st.booleans()):
-        return assert_like_scipy(getattr(scipy.fft, name), x, type, n, axis, norm, orthogonalize=orthogonalize)
+        return assert_like_scipy(
+            getattr(scipy.fft, name), x, type, n, axis, norm, orthogonalize=orthogonalize
+        )
     axes = sorted({axis % x.ndim, data.draw(axes_of(x)) % x.ndim})
     lengths = [n or 3] * len(axes)
-    return assert_like_scipy(getattr(scipy.fft, f"{name}n"), x, type, lengths, axes, norm, orthogonalize=orthogonalize)
+    return assert_like_scipy(
+        getattr(scipy.fft, f"{name}n"), x, type, lengths, axes, norm, orthogonalize=orthogonalize
+    )
 
 
-CHECKS = [_check_recursive, _check_resampling, _check_convolution, _check_spectra, _check_istft, _check_cosines]
+CHECKS = [
+    _check_recursive,
+    _check_resampling,
+    _check_convolution,
+    _check_spectra,
+    _check_istft,
+    _check_cosines,
+]
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -185,7 +228,9 @@ def test_kernels_give_scipys_answers(cl_device, check, data):
 @pytest.mark.parametrize("longest_kept", [0, 100])
 def test_every_cosine_transform_by_fft(host, monkeypatch, longest_kept):
     monkeypatch.setattr(cosines, "_LONGEST_KEPT", longest_kept)
-    for function, type, n, norm in itertools.product((scipy.fft.dct, scipy.fft.dst), (1, 2, 3, 4), (65, 66), (None, "ortho")):
+    for function, type, n, norm in itertools.product(
+        (scipy.fft.dct, scipy.fft.dst), (1, 2, 3, 4), (65, 66), (None, "ortho")
+    ):
         assert_like_scipy(function, sample((n, 2), "f8"), type, None, 0, norm)
 
 
@@ -203,7 +248,9 @@ def test_set_backend_reaches_the_cosine_transforms(native, back_end):
 
 
 def test_blocks_along_two_axes(native):
-    profile = assert_like_scipy(scipy.signal.fftconvolve, sample((1100, 1300), "f4"), sample((9, 6), "f4"), "same")
+    profile = assert_like_scipy(
+        scipy.signal.fftconvolve, sample((1100, 1300), "f4"), sample((9, 6), "f4"), "same"
+    )
     assert any("fft" in name for name in kernels_run(profile))
 
 
@@ -224,7 +271,35 @@ def test_large_integers_are_convolved_exactly(host):
 
 def test_an_average_in_batches(host, monkeypatch):
     monkeypatch.setattr(_spectra, "_LEAST_BATCH", 1)
-    assert_like_scipy(scipy.signal.coherence, sample(200, "f8"), sample(200, "f8", 1), nperseg=16, noverlap=13)
+    assert_like_scipy(
+        scipy.signal.coherence, sample(200, "f8"), sample(200, "f8", 1), nperseg=16, noverlap=13
+    )
+
+
+def test_a_long_window_is_uploaded_once(native):
+    x = sample(1 << 17, "f4")
+    assert_like_scipy(scipy.signal.periodogram, x, window="hann")
+    x = gt.asarray(x)
+    with gt.profile() as profile:
+        gt.synchronize(signal.periodogram(x, window="hann")[1], signal.periodogram(x)[1])
+    assert profile.launches and not profile.bytes_to_device
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: signal.sosfiltfilt(SOS, x),
+        lambda x: signal.fftconvolve(x, np.ones(101)),
+        lambda x: signal.resample_poly(x, 2, 3),
+        lambda x: signal.welch(x, noverlap=224)[1],
+    ],
+)
+def test_a_filter_needs_two_copies_at_most(native, function):
+    x, pool = gt.asarray(sample(1 << 21, "f8")), gt.default_device()._backend.pool
+    gt.synchronize(x)
+    before, pool.peak_bytes = pool.used, 0
+    gt.synchronize(result := function(x))
+    assert 0 < pool.peak_bytes - before <= result.nbytes + 2.1 * x.nbytes
 
 
 def test_istft_warns_of_gaps_between_windows(host):
@@ -260,7 +335,7 @@ def test_errors_are_scipys(native, call):
 
 # Recursive filters on one long line, which is cut into chunks.
 
-LONG = 70_001
+LONG = 140_001
 HARD_FILTERS = {
     "narrow sections": ("f8", scipy.signal.ellip(4, 0.1, 80, 2e-4, output="sos")),
     "single precision": ("f4", scipy.signal.butter(4, 0.01, output="sos")),
@@ -303,7 +378,9 @@ def test_wild_samples_do_what_they_do_in_scipy(cl_device, place, value):
 @pytest.mark.parametrize("a", [[1, -1.02, 0], [1, -1, 1.03], [1, np.nan, 0]])
 def test_an_unstable_filter_gets_scipys_bits(cl_device, a):
     x = sample(LONG, "f8")
-    np.testing.assert_array_equal(signal.lfilter([1, 1], a, gt.asarray(x)).download(), scipy.signal.lfilter([1, 1], a, x))
+    np.testing.assert_array_equal(
+        signal.lfilter([1, 1], a, gt.asarray(x)).download(), scipy.signal.lfilter([1, 1], a, x)
+    )
 
 
 def test_a_filter_reads_through_the_fuser(native):
@@ -334,10 +411,21 @@ def _with_ones(coefficients):
 
 DIFFERENTIABLE = {
     "lfilter": (lambda b, a, x, zi: signal.lfilter(b, a, x, zi=zi), B, A, X, sample((1, 3), "f8")),
-    "short lfilter": (lambda b, a, x, zi: signal.lfilter(b, a, x, zi=zi), B, A, X[:, :2], sample((2, 3), "f8")),
+    "short lfilter": (
+        lambda b, a, x, zi: signal.lfilter(b, a, x, zi=zi),
+        B,
+        A,
+        X[:, :2],
+        sample((2, 3), "f8"),
+    ),
     "complex lfilter": (lambda b, a, x: signal.lfilter(b, a, x.T, 0), B + 0.2j, A - 0.1j, Z),
     "FIR": (lambda b, x, zi: signal.lfilter(b, 2, x, zi=zi), B, X, sample((2, 2), "f8")),
-    "sosfilt": (lambda c, x, zi: signal.sosfilt(_with_ones(c), x, zi=zi), np.delete(SOS, 3, 1), X, sample((2, 2, 2), "f8")),
+    "sosfilt": (
+        lambda c, x, zi: signal.sosfilt(_with_ones(c), x, zi=zi),
+        np.delete(SOS, 3, 1),
+        X,
+        sample((2, 2, 2), "f8"),
+    ),
     "filtfilt": (signal.filtfilt, B, A, X),
     "sosfiltfilt": (lambda c, x: signal.sosfiltfilt(_with_ones(c), x), sample((2, 5), "f8") / 4, X),
     "upfirdn": (lambda h, x: signal.upfirdn(h, x, 4, 6, mode="reflect"), sample(11, "c16"), Z),
@@ -354,7 +442,10 @@ DIFFERENTIABLE = {
     "coherence": (lambda x: signal.coherence(x[0], x[1], nperseg=8, detrend="linear")[1], X),
     "stft": (lambda x: signal.stft(x, nperseg=8, boundary="odd")[2], X),
     "istft": (lambda z: signal.istft(z)[1], sample((5, 7), "c16")),
-    "cosines": (lambda x: [fft.dctn(x, type) + fft.idst(x, type, norm="ortho") for type in (1, 2, 3, 4)], sample((2, 66), "f8")),
+    "cosines": (
+        lambda x: [fft.dctn(x, type) + fft.idst(x, type, norm="ortho") for type in (1, 2, 3, 4)],
+        sample((2, 66), "f8"),
+    ),
 }
 
 

@@ -40,7 +40,7 @@ _GPU_MAX_UNROLLED = 128
 # The shortest chunk, and the shortest line to cut up, that earn the further launches.
 _CPU_SHORTEST, _GPU_SHORTEST = (512, 1 << 15), (32, 1 << 10)
 # Nor does a line earn the powers of a matrix, with fewer samples than this for each of its entries.
-_CPU_SAMPLES_PER_ENTRY, _GPU_SAMPLES_PER_ENTRY = 256, 16
+_CPU_SAMPLES_PER_ENTRY, _GPU_SAMPLES_PER_ENTRY = 2048, 16
 
 
 class _Shape(NamedTuple):

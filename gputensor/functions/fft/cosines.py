@@ -85,7 +85,9 @@ def _type_1(request: _Request, k: Any, real: DType) -> _Method:
 def _type_2(request: _Request, k: Any, real: DType) -> _Method:
     n, _, is_sine, scale, orthogonalize = request
     places, bins = _dealt(k, n), n - 1 - k if is_sine else k
-    weights = _turns(np.where(2 * bins > n, bins, -bins), 2 * n, real) * _root_2_at(bins == 0, -orthogonalize, real)
+    weights = _turns(np.where(2 * bins > n, bins, -bins), 2 * n, real) * _root_2_at(
+        bins == 0, -orthogonalize, real
+    )
     output = _Gather(np.minimum(bins, n - bins), weights * (2 * scale))
     return _Method([_Gather(places, _alternating(places, real) if is_sine else None)], "rfft", n, output)
 
@@ -169,16 +171,27 @@ def _along_axis(x: Any, axis: int, request: _Request) -> Any:
     if x.shape[axis] < n:
         x = np.pad(x, [(0, n - length if each == axis else 0) for each, length in enumerate(x.shape)])
     is_kept = n <= _LONGEST_KEPT
-    return _by_fft(x, axis, _kept_method(request, x.dtype) if is_kept else _method(request, positions((n,), x), x.dtype))
+    return _by_fft(
+        x, axis, _kept_method(request, x.dtype) if is_kept else _method(request, positions((n,), x), x.dtype)
+    )
 
 
 def cosine_transform(
-    a: TensorBuffer, type: int, is_sine: bool, lengths: list[int], axes: list[int], norm: str, orthogonalize: bool
+    a: TensorBuffer,
+    type: int,
+    is_sine: bool,
+    lengths: list[int],
+    axes: list[int],
+    norm: str,
+    orthogonalize: bool,
 ) -> Any:
     """A forward transform of these lengths along these axes, which are valid. `norm` is as for `np.fft`."""
     x: Any = as_tensor(a, transform_dtype(a.dtype))
     if x.dtype.kind == "c":
-        parts = [cosine_transform(each, type, is_sine, lengths, axes, norm, orthogonalize) for each in (x.real, x.imag)]
+        parts = [
+            cosine_transform(each, type, is_sine, lengths, axes, norm, orthogonalize)
+            for each in (x.real, x.imag)
+        ]
         result = np.empty_like(parts[0], x.dtype)
         result.real[...], result.imag[...] = parts
         return result

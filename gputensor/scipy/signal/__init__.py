@@ -5,7 +5,15 @@ import typing as _typing
 import scipy.signal as _scipy
 
 from gputensor.scipy._mirroring import mirror as _mirror
-from gputensor.scipy.signal import _convolution, _neighbourhoods, _recursive, _resampling, _smoothing, _spectra  # noqa: F401
+from gputensor.scipy.signal import (
+    _convolution,
+    _neighbourhoods,
+    _recursive,
+    _resampling,
+    _short_time,
+    _smoothing,
+    _spectra,
+)
 
 if _typing.TYPE_CHECKING:
     from scipy.signal import *  # noqa: F403

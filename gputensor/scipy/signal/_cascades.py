@@ -36,7 +36,7 @@ def _one_pass(x: Any, cascade: Cascade, initial: Any, backwards: bool) -> tuple[
         if initial is None
         else [as_tensor(initial, cascade.dtype)._view.transpose(outer).broadcast_to(shape)]
     )
-    with Work(source, *given, size=x.size * max(cascade.states // 4, 1)) as work:
+    with Work(source, *given, size=x.size * (2 + cascade.states // 4)) as work:
         starts = work.contiguous(given[0]) if given else None
         target, final = work.empty(source.shape, cascade.dtype), work.empty(shape, cascade.dtype)
         recur(work.backend, work.fused(source), cascade, order.index(last), backwards, starts, target, final)

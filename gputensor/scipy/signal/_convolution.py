@@ -15,6 +15,7 @@ from gputensor.functions.manipulation.positional import part
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._stencils import beside, correlated
 from gputensor.scipy.ndimage._arguments import as_axes
+from gputensor.scipy.signal._lines import bulk_cost
 from gputensor.scipy.signal._spectral_convolution import convolved_by_fft
 
 #: For some axes, the first result that is wanted of a full convolution, and how many.
@@ -24,6 +25,7 @@ _Wanted = dict[int, tuple[int, int]]
 _FEW_TAPS = 100
 # Integers up to this size come through an FFT of float64 exactly, by SciPy's reckoning.
 _LARGEST_EXACT = 2**52 - 1
+_FFT_COST = bulk_cost(30)
 
 
 def _operands(in1: ArrayLike, in2: ArrayLike, mode: Any) -> tuple[Any, Any]:
@@ -61,17 +63,13 @@ def _by_fft(in1: ArrayLike, in2: ArrayLike, mode: Any, axes: Any, spreads_nan: b
     return convolved_by_fft(as_tensor(x, dtype), as_tensor(y, dtype), wanted, spreads_nan)
 
 
-def _fft_cost(in1: Any, in2: Any, *_: Any, **__: Any) -> float:
-    return 30.0 * (np.size(in1) + np.size(in2))
-
-
-@implements(scipy.signal.fftconvolve, cost=_fft_cost, compiles=16)
+@implements(scipy.signal.fftconvolve, cost=_FFT_COST, compiles=16)
 def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = None) -> Any:
     """Convolve two arrays by FFTs."""
     return _by_fft(in1, in2, mode, axes, spreads_nan=True)
 
 
-@implements(scipy.signal.oaconvolve, cost=lambda *args, **kwargs: _fft_cost(*args, **kwargs) / 2, compiles=16)
+@implements(scipy.signal.oaconvolve, cost=bulk_cost(12), compiles=16)
 def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = None) -> Any:
     """Convolve two arrays by FFTs of blocks."""
     return _by_fft(in1, in2, mode, axes, spreads_nan=False)
@@ -111,13 +109,13 @@ def _is_too_large(x: Any, y: Any) -> bool:
 
 
 def _is_finite(*arrays: Any) -> bool:
-    return all(each.dtype.kind not in "fc" or np.sum(untracked(each) * 0) == 0 for each in arrays)
+    return all(each.dtype.kind not in "fc" or np.isfinite(untracked(each)).all() for each in arrays)
 
 
 def _convolution_cost(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> float:
     small, large = sorted((np.size(in1), np.size(in2)))
     direct = (large - small + 1 if mode == "valid" else large) * small * (0.2 if np.ndim(in1) == 1 else 10)
-    spectral = _fft_cost(in1, in2)
+    spectral = _FFT_COST(in1, in2)
     return {"direct": direct, "fft": spectral}.get(method, min(direct, spectral))
 
 
@@ -128,7 +126,9 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
     wanted, dtype = _wanted(x, y, mode, range(x.ndim)), np.result_type(x.dtype, y.dtype)
     if method == "auto":
         is_short = min(x.size, y.size) <= _FEW_TAPS and dtype.char != "e"
-        is_direct = _scipys_method(x, y, mode) == "direct" or (is_short and _is_finite(x, y)) or _is_too_large(x, y)
+        is_direct = (
+            _scipys_method(x, y, mode) == "direct" or (is_short and _is_finite(x, y)) or _is_too_large(x, y)
+        )
         method = "direct" if is_direct else "fft"
     if method == "direct":
         return _directly(x, y, mode, wanted)

@@ -34,7 +34,7 @@ def _resampled(x: Any, taps: Parameter, up: int, down: int, first: int, count: i
     whole = np.concatenate([taps, np.zeros(-len(taps) % up, taps.dtype)])
     phases = as_tensor(whole.reshape(-1, up).T[:, ::-1].copy())._view
     lines = packed(x).reshape(-1, x.shape[-1])._view
-    size = lines.shape[0] * count * max(phases.shape[1] // 4, 1)
+    size = lines.shape[0] * count * (1 + phases.shape[1] // 4)
     with Work(lines, phases, size=size) as work:
         target = work.empty((lines.shape[0], count), x.dtype)
         polyphase(work.backend, work.computed(lines), work.contiguous(phases), down, first, target)

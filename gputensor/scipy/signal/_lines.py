@@ -12,15 +12,29 @@ from gputensor.autograd.rules import is_tracked
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.engine import graph
-from gputensor.engine.hosted import replacing_arrays
+from gputensor.engine.hosted import arrays_in, replacing_arrays
+from gputensor.engine.route import is_small
 from gputensor.scipy._stencils import beside
 from gputensor.scipy.ndimage._arguments import as_axis
 
 #: An array on the host or on a device, as `parameter` returns.
 Parameter = Any
 
-# Designs and windows up to this long are kept. A longer one would hold on to too much memory.
-_LONGEST_KEPT = 1 << 16
+#: Designs and windows up to this long are kept. A longer one would hold on to too much memory.
+LONGEST_KEPT = 1 << 16
+
+
+def bulk_cost(rate: float | Callable[..., float]) -> Callable[..., float]:
+    """The `cost` of a function whose steps would each run on the host for a small signal, slower than SciPy.
+
+    `rate` gives SciPy's nanoseconds for each element of the largest array.
+    """
+
+    def cost(*args: Any, **kwargs: Any) -> float:
+        size = max(each.size for each in arrays_in((args, kwargs)))
+        return size if is_small(size) else size * (rate(*args, **kwargs) if callable(rate) else rate)
+
+    return cost
 
 
 def lines_of(x: ArrayLike, axis: Any, *others: Any) -> tuple[Any, int]:
@@ -80,9 +94,13 @@ def _remembered(design: Callable[..., Any], args: tuple[Hashable, ...]) -> NDArr
     return values
 
 
+def is_key(value: Any) -> bool:
+    """Whether an argument is a name or a number, or a tuple of those, by which a result can be kept."""
+    return all(map(is_key, value)) if type(value) is tuple else isinstance(value, (str, int, float))
+
+
 def designed(design: Callable[..., Any], length: int, *args: Any) -> NDArray[Any]:
     """`design(length, *args)`, such as a window, which often takes longer than the kernels that use it."""
-    parts = [part for each in args for part in (each if type(each) is tuple else (each,))]
-    if length <= _LONGEST_KEPT and all(isinstance(each, (str, int, float)) for each in parts):
+    if length <= LONGEST_KEPT and is_key(args):
         return _remembered(design, (length, *args))
     return design(length, *replacing_arrays(args, on_host))  # type: ignore[no-any-return]

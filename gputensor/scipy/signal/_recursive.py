@@ -16,7 +16,15 @@ from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_integer
 from gputensor.scipy.signal._cascades import filtered, final_states
 from gputensor.scipy.signal._fir import convolved
-from gputensor.scipy.signal._lines import Parameter, extensions, lines_of, on_host, parameter, restored
+from gputensor.scipy.signal._lines import (
+    Parameter,
+    bulk_cost,
+    extensions,
+    lines_of,
+    on_host,
+    parameter,
+    restored,
+)
 
 #: Takes lines, their initial states or None, `backwards` and `needs_states`. Gives the lines and the states.
 _Filter = Callable[..., tuple[Any, Any]]
@@ -79,17 +87,18 @@ def _sections(sos: ArrayLike) -> Parameter:
     return sos
 
 
-def _lfilter_cost(b: Any, a: Any, x: Any, *_: Any, **__: Any) -> float:
+def _lfilter_rate(b: Any, a: Any) -> float:
+    """SciPy's nanoseconds for each sample."""
     if np.size(a) == 1:
-        return float(np.size(x) * min(1 + np.size(b) / 4, 6 + np.size(b) / 10))
-    return float(np.size(x) * (3 + max(np.size(a), np.size(b)) / 2))
+        return min(2 + np.size(b) / 4, 10 + np.size(b) / 8)
+    return 5 + max(np.size(a), np.size(b)) / 4
 
 
-def _sosfilt_cost(sos: Any, x: Any, *_: Any, **__: Any) -> float:
-    return float(np.size(x) * (3 + np.size(sos) / 6))
+def _sosfilt_rate(sos: Any) -> float:
+    return 4 + np.size(sos) / 6
 
 
-@implements(scipy.signal.lfilter, cost=_lfilter_cost, compiles=5)
+@implements(scipy.signal.lfilter, cost=lambda b, a, x, *_, **__: np.size(x) * _lfilter_rate(b, a), compiles=5)
 def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None) -> Any:
     """Filter along an axis with a ratio of polynomials."""
     (b, a), (lines, axis) = _polynomials(b, a), lines_of(x, axis, b, a, zi)
@@ -104,7 +113,7 @@ def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayL
     return restored(y, axis) if zi is None else (restored(y, axis), restored(zf, axis))
 
 
-@implements(scipy.signal.sosfilt, cost=_sosfilt_cost, compiles=5)
+@implements(scipy.signal.sosfilt, cost=lambda sos, x, *_, **__: np.size(x) * _sosfilt_rate(sos), compiles=5)
 def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None) -> Any:
     """Filter along an axis with a cascade of second-order sections."""
     sos, (lines, axis) = _sections(sos), lines_of(x, axis, sos, zi)
@@ -162,7 +171,7 @@ def _there_and_back(run: _Filter, steady: Parameter, lines: Any, padtype: Any, e
 
 
 @implements(
-    scipy.signal.filtfilt, cost=lambda *args, **kwargs: 2.5 * _lfilter_cost(*args, **kwargs), compiles=12
+    scipy.signal.filtfilt, cost=bulk_cost(lambda b, a, *_, **__: 2.5 * _lfilter_rate(b, a)), compiles=12
 )
 def filtfilt(
     b: ArrayLike,
@@ -185,7 +194,7 @@ def filtfilt(
 
 
 @implements(
-    scipy.signal.sosfiltfilt, cost=lambda *args, **kwargs: 2.5 * _sosfilt_cost(*args, **kwargs), compiles=12
+    scipy.signal.sosfiltfilt, cost=bulk_cost(lambda sos, *_, **__: 2.5 * _sosfilt_rate(sos)), compiles=12
 )
 def sosfiltfilt(
     sos: ArrayLike, x: ArrayLike, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None

@@ -15,7 +15,15 @@ from gputensor.functions.math.elementwise import from_parts
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_integer
 from gputensor.scipy.signal._fir import resampled
-from gputensor.scipy.signal._lines import Parameter, designed, lines_of, padded, parameter, restored
+from gputensor.scipy.signal._lines import (
+    Parameter,
+    bulk_cost,
+    designed,
+    lines_of,
+    padded,
+    parameter,
+    restored,
+)
 from gputensor.scipy.signal._recursive import filtfilt, lfilter, sosfilt, sosfiltfilt
 
 # SciPy's ways to extend a signal that `np.pad` has too.
@@ -79,7 +87,7 @@ def _rates(up: Any, down: Any) -> tuple[int, int]:
 
 
 def _upfirdn_cost(h: Any, x: Any, up: Any = 1, down: Any = 1, *_: Any, **__: Any) -> float:
-    return float(np.size(x) * (np.size(h) / 2 + 4 * up) / down)
+    return float(np.size(x) * (np.size(h) / 4 + up) / down)
 
 
 @implements(scipy.signal.upfirdn, cost=_upfirdn_cost)
@@ -145,7 +153,7 @@ def _chebyshev(order: int, q: int) -> Any:
     return scipy.signal.cheby1(order, 0.05, 0.8 / q, output="sos")
 
 
-@implements(scipy.signal.decimate, cost=16, compiles=12)
+@implements(scipy.signal.decimate, cost=bulk_cost(16), compiles=12)
 def decimate(
     x: ArrayLike, q: int, n: int | None = None, ftype: Any = "iir", axis: int = -1, zero_phase: bool = True
 ) -> Any:
@@ -159,7 +167,9 @@ def decimate(
         if not roots.poles.size:
             taps = ratio.num / ratio.den
         elif np.iscomplex(roots.poles).any() or np.iscomplex(roots.gain):
-            return restored((filtfilt if zero_phase else lfilter)(ratio.num, ratio.den, lines)[..., ::q], axis)
+            return restored(
+                (filtfilt if zero_phase else lfilter)(ratio.num, ratio.den, lines)[..., ::q], axis
+            )
         else:
             taps = scipy.signal.zpk2sos(roots.zeros, roots.poles, roots.gain).astype(dtype)
     elif ftype == "iir":
@@ -213,11 +223,7 @@ def _resample_spectrum(spectrum: Any, num: int) -> Any:
     return np.fft.ifft(resized)
 
 
-def _resample_cost(x: Any, num: Any, t: Any = None, axis: Any = 0, *_: Any, **__: Any) -> float:
-    return float(10 * np.size(x) * (1 + num / np.shape(x)[axis]))
-
-
-@implements(scipy.signal.resample, cost=_resample_cost, compiles=12)
+@implements(scipy.signal.resample, cost=bulk_cost(15), compiles=12)
 def resample(
     x: ArrayLike, num: int, t: ArrayLike = None, axis: int = 0, window: Any = None, domain: str = "time"
 ) -> Any:
@@ -238,7 +244,7 @@ def resample(
     return restored(y, axis), t[0] + (t[1] - t[0]) * (n / num) * positions((num,), y)
 
 
-@implements(scipy.signal.hilbert, cost=30, compiles=12)
+@implements(scipy.signal.hilbert, cost=bulk_cost(20), compiles=12)
 def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
     """The analytic signal along an axis."""
     lines, axis = lines_of(x, axis)

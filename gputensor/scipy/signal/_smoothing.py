@@ -24,7 +24,10 @@ def without_trend(lines: Any, kind: Any) -> Any:
     if kind in ("constant", "c") or n == 1:
         return centred
     ramp = (2 * positions((n,), lines) - (n - 1)).astype(real_dtype(lines.dtype)) * (1 / n)
-    return centred - np.sum(centred * ramp, -1, keepdims=True) * (3 * n / (n * n - 1)) * ramp
+    slopes = np.sum(centred * ramp, -1, keepdims=True) * (3 * n / (n * n - 1))
+    if not np.isfinite(slopes).all():  # which SciPy's least squares refuses
+        raise NoKernel
+    return centred - slopes * ramp
 
 
 def _detrend_cost(data: Any, axis: Any = -1, type: Any = "linear", *_: Any, **__: Any) -> float:
@@ -46,8 +49,6 @@ def detrend(
     ends = sorted({0, *breaks.tolist(), n})
     pieces = [without_trend(values[..., start:stop], type) for start, stop in itertools.pairwise(ends)]
     result = np.concatenate(pieces, -1) if len(pieces) > 1 else pieces[0]
-    if not np.isfinite(np.sum(values * 0)):  # which SciPy's least squares refuses
-        raise NoKernel
     if overwrite_data and values is lines and lines.flags.writeable and as_tensor(data) is data:
         lines[...], result = result, lines
     return restored(result, axis)
@@ -60,7 +61,9 @@ def _edge_fit(length: int, order: int, deriv: int, delta: float) -> Any:
     return np.stack([np.linalg.pinv(legendre.legvander(places, order)), legendre.legval(places, derivatives)])
 
 
-@implements(scipy.signal.savgol_filter, cost=lambda x, window_length, *_, **__: np.size(x) * (4 + window_length / 3))
+@implements(
+    scipy.signal.savgol_filter, cost=lambda x, window_length, *_, **__: np.size(x) * (4 + window_length / 3)
+)
 def savgol_filter(
     x: ArrayLike,
     window_length: int,

@@ -84,7 +84,10 @@ def _pieces(axis: _Axis) -> list[tuple[slice, tuple[slice, ...]]]:
         return [(slice(None), (slice(start, start + count),))]
     (full, rest), overlap = divmod(count, hop), length - hop
     pieces = [(slice(full * hop), (slice(full), slice(overlap, None)))] * bool(full)
-    return [*pieces, *[(slice(full * hop, None), (slice(full, None), slice(overlap, overlap + rest)))] * bool(rest)]
+    return [
+        *pieces,
+        *[(slice(full * hop, None), (slice(full, None), slice(overlap, overlap + rest)))] * bool(rest),
+    ]
 
 
 def convolved_by_fft(x: Any, taps: Any, wanted: dict[int, tuple[int, int]], spreads_nan: bool) -> Any:
@@ -104,7 +107,10 @@ def convolved_by_fft(x: Any, taps: Any, wanted: dict[int, tuple[int, int]], spre
     for each in axes:
         shape = replaced(shape, each.number, each.count)
     is_cut = any(each.hop for each in axes)
-    spoiler = np.sum(x * 0, tuple(wanted), keepdims=True) if spreads_nan and is_cut else None
+    spoiler = None
+    if spreads_nan and is_cut:
+        is_finite = np.isfinite(x).all(tuple(wanted), keepdims=True)
+        spoiler = np.where(is_finite, x.dtype.type(0), x.dtype.type(1) * np.nan)
 
     shifts = itertools.accumulate(bool(each.hop) for each in axes)
     steps = [(each.number + shift, each.length) for each, shift in zip(axes, shifts, strict=True)]
@@ -121,6 +127,9 @@ def convolved_by_fft(x: Any, taps: Any, wanted: dict[int, tuple[int, int]], spre
     for chosen in itertools.product(*(pieces.get(axis, everything) for axis in range(len(shape)))):
         values = y[tuple(each for _, source in chosen for each in source)]
         if spoiler is not None:
-            values = values + spoiler[tuple(key for _, source in chosen for key in (slice(None), None)[: len(source)])]
+            values = (
+                values
+                + spoiler[tuple(key for _, source in chosen for key in (slice(None), None)[: len(source)])]
+            )
         result[tuple(target for target, _ in chosen)].reshape(values.shape, copy=False)[...] = values
     return result
