@@ -23,7 +23,7 @@ class Cascade(NamedTuple):
     dtype: DType
     sections: int
     order: int
-    #: Whether it is `sosfilt`'s, of order 2, or the one section of `lfilter`. They add terms in different orders.
+    #: Sections of `sosfilt`, or else the one of `lfilter`. They add a state's terms in different orders.
     is_sos: bool
 
     @classmethod

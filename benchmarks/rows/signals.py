@@ -1,4 +1,4 @@
-"""`scipy.signal`, and the cosine transforms of `scipy.fft`. A signal has an eighth of the elements on a GPU."""
+"""`scipy.signal`, and the cosine transforms of `scipy.fft`."""
 
 import operator
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from benchmarks.row import ONLY_CUPY, Row, normal, scipy_of, side
 
 SOS = scipy.signal.butter(8, 0.1, output="sos")
 BA = scipy.signal.butter(4, 0.1)
-# More would take CuPy's recursive filters many seconds.
+# The most samples in a signal: six minutes of sound. SciPy's and CuPy's slowest rows then take seconds.
 _MOST = 1 << 24
 
 

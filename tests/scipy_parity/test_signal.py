@@ -93,7 +93,8 @@ def _check_recursive(data):
 def _check_resampling(data):
     x, axis = data.draw(signals(shortest=30))
     up, down = data.draw(st.integers(1, 7)), data.draw(st.integers(2, 7))
-    modes = ["constant", "edge", "wrap", "symmetric", "reflect", "antisymmetric", "antireflect", "smooth", "line"]
+    modes = ["constant", "edge", "wrap", "symmetric", "reflect", "antisymmetric", "antireflect"]
+    modes += ["smooth", "line"]
     mode, taps = data.draw(st.sampled_from(modes)), sample(data.draw(st.integers(1, 45)), "f4")
     window = data.draw(st.sampled_from([None, "hann", sample(x.shape[axis], "f8")]))
     calls = [

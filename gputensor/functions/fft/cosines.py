@@ -1,9 +1,10 @@
 """The discrete cosine and sine transforms of types 1 to 4, as `scipy.fft` defines them.
 
-Each is one FFT between two weighted gathers. The first fuses into the FFT's loads, and the second into whatever
-reads the result. Types 2 and 3, and type 4 of an odd length, put the even samples in order and the odd ones in
-reverse, as in Makhoul, "A fast cosine transform in one and two dimensions" (1980). Their sine transforms are the
-cosine ones with one side reversed, and every other sign changed on the other. Short lines take a matrix instead.
+Each is one FFT between two weighted gathers. The first fuses into the FFT's loads, and the second into
+whatever reads the result. Types 2 and 3, and type 4 of an odd length, put the even samples in order and the
+odd ones in reverse, as in Makhoul, "A fast cosine transform in one and two dimensions" (1980). Their sine
+transforms are the cosine ones with one side reversed, and every other sign changed on the other. Short lines
+take a matrix instead.
 """
 
 import math

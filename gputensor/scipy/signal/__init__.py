@@ -5,7 +5,7 @@ import typing as _typing
 import scipy.signal as _scipy
 
 from gputensor.scipy._mirroring import mirror as _mirror
-from gputensor.scipy.signal import (
+from gputensor.scipy.signal import (  # noqa: F401
     _convolution,
     _neighbourhoods,
     _recursive,

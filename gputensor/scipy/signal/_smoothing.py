@@ -55,7 +55,7 @@ def detrend(
 
 
 def _edge_fit(length: int, order: int, deriv: int, delta: float) -> Any:
-    """Two matrices, stacked. One takes a window to its fitted polynomial, and the other that to its values."""
+    """Two matrices: one takes a window to its fitted polynomial, and the other that to its values."""
     places, basis = np.linspace(-1, 1, length), np.eye(order + 1)
     derivatives = legendre.legder(basis, deriv, 2 / max(length - 1, 1) / delta)
     return np.stack([np.linalg.pinv(legendre.legvander(places, order)), legendre.legval(places, derivatives)])

@@ -14,7 +14,7 @@ from gputensor.scipy.ndimage._arguments import as_axis, as_integer
 from gputensor.scipy.signal._lines import bulk_cost, lines_of, padded, restored
 from gputensor.scipy.signal._segments import Segments, power_of
 
-# Segments are taken in batches, whose spectra have no more than twice the input's samples, or this many.
+# Segments go in batches, whose spectra have at most 1.5 times the input's samples, or this many.
 _LEAST_BATCH = 1 << 22
 
 
@@ -27,7 +27,7 @@ def _median_bias(count: int) -> float:
 def _batches(plan: Segments, signals: list[Any], is_whole: bool) -> Iterator[list[Any]]:
     segments = [plan.cut(each) for each in signals]
     count, samples = segments[0].shape[-2], sum(each.size for each in segments) // plan.length * plan.nfft
-    most = max(*(2 * each.size for each in signals), _LEAST_BATCH)
+    most = max(*(3 * each.size // 2 for each in signals), _LEAST_BATCH)
     step = count if is_whole else ceil_div(count, ceil_div(samples, most))
     for start in range(0, count, step):
         yield [each[..., start : start + step, :] for each in segments]

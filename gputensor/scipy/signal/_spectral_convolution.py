@@ -17,7 +17,7 @@ from gputensor.core.rounding import ceil_div
 from gputensor.functions.fft.transforms import transform
 from gputensor.functions.manipulation.positional import part, replaced
 
-# A whole line is padded to one of these times a power of two. Each length costs its own kernels, so they are few.
+# A whole line is padded to one of these times a power of two. They are few, as each length has its kernels.
 _STEPS = (4, 5, 6, 7)
 # Shorter blocks would leave a device's vectors part empty.
 _SHORTEST_BLOCK = 64
@@ -41,7 +41,7 @@ class _Axis(NamedTuple):
 
 @lru_cache(1024)
 def _cut(n: int, taps: int, start: int, count: int, is_last: bool) -> tuple[int, int]:
-    """The cheapest length and hop. The results that wrap around a whole transform must miss the wanted ones."""
+    """The cheapest length and hop. What wraps around a whole transform must miss the wanted results."""
 
     def cost(option: tuple[int, int]) -> float:
         length, hop = option
