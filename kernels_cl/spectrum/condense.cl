@@ -140,9 +140,10 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
             }
             VALUE w = times(found.tau, plus_product(line, found.scale, product));
 #if HERMITIAN
-            w -= overlap * v, line -= times(v, conjugate(first_w));
+            w -= overlap * v;
+            if (finishes) line -= times(v, conjugate(first_w));
 #endif
-            line -= w;
+            if (finishes) line -= w;  // otherwise it is 0, but could change the sign of a 0, which bears on the rest
             if (i > next) x = line;
             if (is_keeper && finishes) {
 #if HERMITIAN

@@ -166,8 +166,9 @@ def test_deflated_vectors_have_numpys_signs():
 
 
 @pytest.mark.parametrize("function", [slow(linalg.eigh), slow(linalg.svd)])
-def test_the_sign_of_a_zero_decides_as_in_lapack(function):
-    a = sample((8, 7, 7), "c16")
+@pytest.mark.parametrize("n", [7, 130])
+def test_the_sign_of_a_zero_decides_as_in_lapack(function, n):
+    a = sample((4, n, n), "c16")
     a[..., 0] = a[..., 0].imag * 1j  # with real parts of 0 and of -0
     assert_numpys(function, a)
 
