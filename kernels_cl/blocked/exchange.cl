@@ -9,13 +9,15 @@
 #define TOGETHER 8
 
 // Each matrix has `groups`, which take `span` columns each. If `is_panel`, the columns from `first` to `end`
-// are the leaves that chose these pivots, and have had the exchanges of earlier leaves.
+// are the leaves that chose these pivots, and have had the exchanges of earlier leaves. No span crosses `end`.
 GROUP_KERNEL void exchange_rows(STACK(VALUE, a), STACK(const int, pivots), idx_t columns, idx_t span, idx_t groups,
                                 idx_t first, idx_t end, idx_t is_panel, idx_t backwards) {
     __local int others[RUN];
     const uint matrix = (uint)get_group_id(0) / (uint)groups;
-    const idx_t left = (idx_t)((uint)get_group_id(0) % (uint)groups) * span, right = min(left + span, columns);
-    const int thread = get_local_id(0), from = is_panel && left > first && left < end ? left : first, to = end;
+    const idx_t edge = is_panel ? end : 0, group = (uint)get_group_id(0) % (uint)groups, before = (edge + span - 1) / span;
+    const idx_t left = group < before ? group * span : edge + (group - before) * span;
+    const idx_t right = min(left + span, group < before ? edge : columns);
+    const int thread = get_local_id(0), from = left > first && left < edge ? left : first, to = end;
     PICK(a, matrix), PICK(pivots, matrix);
 
     for (int done = 0; done < to - from; done += RUN) {

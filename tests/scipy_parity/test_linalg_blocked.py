@@ -46,7 +46,9 @@ CALLS = {
     ],
     "inv": lambda la, a, b: (la.inv(shuffled(a)), *(la.inv(a, assume_a=kind) for kind in STRUCTURES)),
     "det": lambda la, a, b: la.det(shuffled(a)),
-    "lu_factor": lambda la, a, b: [tuple(la.lu_factor(shuffled(a)[..., :n])) for n in (N, 40)],
+    "lu_factor": lambda la, a, b: [
+        tuple(la.lu_factor(x)) for x in (shuffled(a), a[..., :40], a[..., 39::-1, :])
+    ],
     "lu_solve": lambda la, a, b: [la.lu_solve(la.lu_factor(shuffled(a)), b, trans) for trans in range(3)],
     "cholesky": lambda la, a, b: (la.cholesky(a), la.cholesky(a, True), tuple(la.cho_factor(a))),
     "cho_solve": lambda la, a, b: [la.cho_solve(la.cho_factor(a, lower), b) for lower in (False, True)],
@@ -160,6 +162,15 @@ def outcome(call, module, *operands):
 def test_errors_and_warnings_are_scipys(call):
     gt.config.fallback, a = "allow", dominant((N, N), "f8")
     assert outcome(call, linalg, put(a)) == outcome(call, scipy.linalg, a) is not None
+
+
+def test_a_result_overwrites_its_operand_where_scipys_does():
+    def call(la, a, b):
+        a, b = a.copy("F"), b.copy()
+        la.cho_solve(la.cho_factor(a, overwrite_a=True), b, overwrite_b=True)
+        return a, b
+
+    assert_same(call, dominant((N, N), "f8"), sample(N, "f8"))
 
 
 def test_a_pivot_out_of_range_raises():

@@ -27,6 +27,7 @@ from gputensor.functions.linalg.factorising import has_blocks, in_kernels
 from gputensor.functions.linalg.qr import packed_qr, qr_factors
 from gputensor.functions.linalg.substituting import substituted
 from gputensor.scipy.linalg._gradients import as_assumed
+from gputensor.tensor.buffer import TensorBuffer
 
 # SciPy warns from a condition number of 1 / eps. Its estimate of that may be a few times ours.
 _MARGIN = 4
@@ -277,12 +278,34 @@ _WAYS: dict[str, Callable[..., Any]] = {
     "solve_banded": _solve_banded,
     "solve_triangular": _solve_triangular,
 }
+#: The operand whose memory SciPy gives to a function's first result, if it is allowed to.
+_OVERWRITTEN = dict.fromkeys(("cho_factor", "cholesky", "inv", "lu_factor"), "a")
+_OVERWRITTEN |= dict.fromkeys(("cho_solve", "lu_solve", "solve", "solve_banded", "solve_triangular"), "b")
+
+
+def _overwriting(result: Any, operand: Any) -> Any:
+    """The result in the operand's memory, where LAPACK would leave it. Some programs count on that."""
+    if type(result) is tuple:
+        return _overwriting(result[0], operand), *result[1:]
+    is_open = (
+        isinstance(operand, (TensorBuffer, np.ndarray))
+        and operand.flags.f_contiguous
+        and operand.flags.writeable
+    )
+    if not (is_open and result.ndim <= 2 and (operand.shape, operand.dtype) == (result.shape, result.dtype)):
+        return result
+    operand[...] = result
+    return operand if isinstance(operand, TensorBuffer) else result
 
 
 def in_blocks(name: str, given: dict[str, Any]) -> Any:
     """The result of the function of this name, or None."""
+    if name not in _WAYS:
+        return None
     try:
         with np.errstate(all="ignore"):
-            return _WAYS[name](**given) if name in _WAYS else None
+            result = _WAYS[name](**given)
     except (NoKernel, LinAlgError):
         return None
+    key = _OVERWRITTEN.get(name)
+    return _overwriting(result, given[key]) if key and given[f"overwrite_{key}"] else result

@@ -47,7 +47,8 @@ def _exchange(
 ) -> None:
     """Exchange the rows of `x`: for every pivot, or for those of one of its own panels."""
     first, end, span = panel[:3] if panel else (0, pivots.rows, _EXCHANGED_SPAN)
-    threads, groups = group_size(backend.traits, 64 if pivots.rows <= 32 else 256), ceil_div(x.columns, span)
+    edge, threads = end if panel else 0, group_size(backend.traits, 64 if pivots.rows <= 32 else 256)
+    groups = ceil_div(edge, span) + ceil_div(x.columns - edge, span)
     kernel = kernel_for(backend, "exchange:exchange_rows", x.dtype, is_wide(x, pivots), THREADS=threads)
     sizes = x.columns, span, groups, first, end, int(panel is not None), int(backwards)
     backend.launch(kernel, x.count * groups, threads, *arguments(x), *arguments(pivots), *sizes)
