@@ -14,7 +14,7 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Using it: [guide.md, drop-in.md, linear-algebra.md, cupy.md, faults.md]
+  - Using it: [guide.md, drop-in.md, products.md, linear-algebra.md, cupy.md, faults.md]
   - Training: [gradients.md, nn.md, attention.md, replay.md]
   - With other libraries: [array-api.md, scipy-filters.md, scipy-geometry.md, scipy-signal.md, libraries.md, dask.md, interop.md]
   - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, architecture.md, drivers.md]

@@ -22,6 +22,7 @@ SHAPES = {
     "gpu": {**_GPU, "max_group_size": 256, "local_bytes": 32 << 10},
     "big_gpu": {**_GPU, "max_group_size": 1024, "local_bytes": 48 << 10, "compute_units": 8},
     "nvidia": {},
+    "hopper": {},
 }
 # Inlining alone would leave an intrinsic that Oclgrind lacks.
 _UNOPTIMISED = ["-w", "-cl-opt-disable", "-Dalways_inline=unused"]
@@ -69,6 +70,8 @@ def unsuited(shape):
     handle, traits = real.queue.device, real.traits
     if shape == "nvidia":
         return None if traits.nvidia else "it has inline PTX"
+    if shape == "hopper":
+        return None if traits.compute_capability == 90 else "it has the PTX of compute capability 9.0"
     if shape == "cpu":
         return None if handle.type & cl.device_type.CPU and _works_in_place(handle) else "it needs a CPU"
     fits = all(SHAPES[shape][name] <= getattr(traits, name) for name in ("max_group_size", "local_bytes"))

@@ -38,7 +38,7 @@ KERNEL void matmul_blocked(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx
     const idx_t down = (rows + block_rows - 1) / block_rows, across = (columns + block_columns - 1) / block_columns;
     const idx_t block = get_group_id(0), matrix = block / (down * across), batch = matrix % batches;
     const idx_t row = block / across % down * block_rows, column = block % across * block_columns;
-    if (IS_UNCHANGED(row, row + block_rows, column, column + block_columns)) return;
+    if (IS_UNWANTED(row, row + block_rows, column, column + block_columns)) return;
     const int height = min(block_rows, rows - row), panels = (min(block_columns, columns - column) + WIDTH - 1) / WIDTH;
     const idx_t begin = matrix / batches * span, end = begin + min(span, inner - begin);
 

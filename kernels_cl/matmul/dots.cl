@@ -6,6 +6,9 @@
 // VALUE, VECTORS  the type that sums are held in, and WIDTH of them.
 // ROWS, COLUMNS   the patch.
 // SHARERS         work-items that share a patch, out of the THREADS in a group.
+// STRIDE          how far apart they are: 1, or THREADS / SHARERS for a matrix whose memory runs across the inner
+//                 dimension, so that neighbours take neighbouring patches.
+// ABREAST         how many steps of the inner dimension a GPU's work-item loads at once.
 
 #define EACH_SUM UNROLL for (int i = 0; i < ROWS; i++) UNROLL for (int j = 0; j < COLUMNS; j++)
 
@@ -26,9 +29,10 @@ INLINE void add_products(A_PARAMS, B_PARAMS, VECTORS sums[ROWS][COLUMNS], idx_t 
 KERNEL void matmul_dots(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, idx_t columns, idx_t inner, idx_t span,
                         idx_t patches, idx_t run) {
     __local VALUE shared[SHARERS > 1 ? THREADS : 1];
-    const int lane = (uint)get_local_id(0) % SHARERS;
+    const int lane = (uint)get_local_id(0) / STRIDE % SHARERS;
+    const int place = STRIDE > 1 ? (uint)get_local_id(0) % STRIDE : (uint)get_local_id(0) / SHARERS;
     const idx_t down = (rows + ROWS - 1) / ROWS, across = (columns + COLUMNS - 1) / COLUMNS;
-    const idx_t first = ((idx_t)get_group_id(0) * (THREADS / SHARERS) + (idx_t)((uint)get_local_id(0) / SHARERS)) * run;
+    const idx_t first = ((idx_t)get_group_id(0) * (THREADS / SHARERS) + place) * run;
     // Spare work-items repeat the last patch, so that they reach the barriers.
     const idx_t patch = min(first, patches - 1), line = patch / across;
     idx_t matrix = line / down, row = (line - matrix * down) * ROWS, column = (patch - line * across) * COLUMNS;
@@ -42,7 +46,17 @@ KERNEL void matmul_dots(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t 
         EACH_SUM sums[i][j] = CAT(VECTORS, _zero)();
         idx_t k = share * span + lane;
 #if GPU_SHAPED
-        _Pragma("unroll 4")
+        // Memory is kept busy only by many loads at once, so these are started before any of them is used.
+        for (; k + (ABREAST - 1) * SHARERS < end; k += ABREAST * SHARERS) {
+            A_Leaves a[ABREAST][ROWS];
+            B_Leaves b[ABREAST][COLUMNS];
+            UNROLL for (int s = 0; s < ABREAST; s++) {
+                UNROLL for (int i = 0; i < ROWS; i++) a[s][i] = A_LOAD(batch, min(row + i, rows - 1), k + s * SHARERS);
+                UNROLL for (int j = 0; j < COLUMNS; j++) b[s][j] = B_LOAD(batch, min(column + j, columns - 1), k + s * SHARERS);
+            }
+            UNROLL for (int s = 0; s < ABREAST; s++)
+                EACH_SUM sums[i][j] = CAT(VALUE, _add_product)(sums[i][j], A_EVAL(a[s][i]).v0, B_EVAL(b[s][j]).v0);
+        }
 #endif
         for (; k + WIDTH <= end; k += SHARERS * WIDTH) add_products(A_ARGS, B_ARGS, sums, batch, row, rows, column, columns, k, WIDTH);
         if (WIDTH > 1 && k < end) add_products(A_ARGS, B_ARGS, sums, batch, row, rows, column, columns, k, end - k);

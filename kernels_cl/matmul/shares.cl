@@ -7,6 +7,7 @@
 // They are of the `size` elements from `first` on.
 KERNEL void matmul_shares(__global const VALUE *partial, RESULT_PARAMS, idx_t rows, idx_t columns, idx_t first, idx_t size, idx_t shares) {
     __local VALUE shared[SHARERS > 1 ? SHARERS * STRIDE : 1];
+    if (IS_IDLE) return;
     const int lane = (uint)get_local_id(0) / STRIDE;
     const idx_t i = (idx_t)get_group_id(0) * STRIDE + (idx_t)((uint)get_local_id(0) % STRIDE);
     VALUE sum = (VALUE)0;

@@ -12,38 +12,72 @@
 // ROW_RUN, COLUMN_RUN     how many of a work-item's rows and columns are adjacent, and move as one vector.
 // ROW_VECTOR, COLUMN_VECTOR   the types of those vectors.
 // MMA                 0, or the compute capability whose float64 tensor cores do the multiplying.
+// PARTS               2 for complex values, and otherwise 1.
 
-// Tiles are taken in bands of this many rows, so that the groups in flight share operands in the L2 cache.
+// Rows of tiles in a band (see corner.cl).
 #define BAND 8
 
 #if NVIDIA && MMA
 
 // A warp multiplies 16 x 8 x 8 blocks, whose fragments are laid out as the PTX manual says for mma.m16n8k8.
-// A block's rows are interleaved, so that the two which a work-item holds are one load.
 #define SUM_ROWS (OWN_ROWS / 8)
 #define SUM_COLUMNS (OWN_COLUMNS / 4)
-#define FIRST_ROW (thread / 32 / (COLUMNS / OWN_COLUMNS) * OWN_ROWS + thread % 32 / 4 * 2)
+#define WARP_ROW (thread / 32 / (COLUMNS / OWN_COLUMNS) * OWN_ROWS)
 #define WARP_COLUMN (thread / 32 % (COLUMNS / OWN_COLUMNS) * OWN_COLUMNS)
-#define ROW_OF(i) (FIRST_ROW + (i) / 2 * 16 + (i) % 2)
-#define COLUMN_OF(j) (WARP_COLUMN + thread % 4 * 2 + (j) * 4)
+#define COLUMN_OF(j) (WARP_COLUMN + thread % 4 * 2 + (j) / 2 * 8 + (j) % 2)
 
-INLINE void multiply_block(f64x1 *upper, f64x1 *lower, const f64x1 *a, const f64x1 *b) {
+INLINE void multiply_block(double *upper, double *lower, const double *a, const double *b) {
 #if MMA >= 90
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 #else
     UNROLL for (int part = 0; part < 4; part++) {
-        f64x1 *sums = part % 2 ? lower : upper;
+        double *sums = part % 2 ? lower : upper;
         asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
             : "+d"(sums[0]), "+d"(sums[1]) : "d"(a[part]), "d"(b[part / 2]));
     }
 #endif
 }
 
+#if PARTS == 2
+
+#define ROW_OF(i) (WARP_ROW + thread % 32 / 4 + (i) * 8)
+
+// A complex product is four real ones.
 INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *left, __local const VALUE *right) {
     const uint thread = get_local_id(0);
-    left += thread % 4 * A_PITCH + FIRST_ROW;
+    left += thread % 4 * A_PITCH + ROW_OF(0);
+    right += thread % 4 * B_PITCH + WARP_COLUMN + thread % 32 / 4;
+    UNROLL for (int k = 0; k < DEPTH; k += 8)
+        UNROLL for (int i = 0; i < SUM_ROWS; i += 2) {
+            double a_re[4], a_im[4];
+            UNROLL for (int part = 0; part < 4; part++) {
+                const VALUE a = left[(k + part / 2 * 4) * A_PITCH + (i + part % 2) * 8];
+                a_re[part] = a.x, a_im[part] = a.y;
+            }
+            UNROLL for (int j = 0; j < SUM_COLUMNS; j += 2) {
+                const VALUE near = right[k * B_PITCH + j * 4], far = right[(k + 4) * B_PITCH + j * 4];
+                const double b_re[2] = {near.x, far.x}, b_im[2] = {near.y, far.y}, minus_b_im[2] = {-near.y, -far.y};
+                double re[4], im[4];
+                UNROLL for (int s = 0; s < 4; s++) re[s] = sums[i + s / 2][j + s % 2].x, im[s] = sums[i + s / 2][j + s % 2].y;
+                multiply_block(re, re + 2, a_re, b_re);
+                multiply_block(im, im + 2, a_re, b_im);
+                multiply_block(re, re + 2, a_im, minus_b_im);
+                multiply_block(im, im + 2, a_im, b_re);
+                UNROLL for (int s = 0; s < 4; s++) sums[i + s / 2][j + s % 2] = (VALUE)(re[s], im[s]);
+            }
+        }
+}
+
+#else
+
+// A block's rows are interleaved, so that the two which a work-item holds are one load.
+#define ROW_OF(i) (WARP_ROW + thread % 32 / 4 * 2 + (i) / 2 * 16 + (i) % 2)
+
+INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *left, __local const VALUE *right) {
+    const uint thread = get_local_id(0);
+    left += thread % 4 * A_PITCH + ROW_OF(0);
     right += thread % 4 * B_PITCH + WARP_COLUMN + thread % 32 / 4;
     UNROLL for (int k = 0; k < DEPTH; k += 8) {
         f64x1 b[OWN_COLUMNS / 8][2];
@@ -58,6 +92,7 @@ INLINE void multiply(VALUE sums[SUM_ROWS][SUM_COLUMNS], __local const VALUE *lef
     }
 }
 
+#endif
 #else
 
 // Neighbouring work-items form patches up to 8 wide, so that a warp reads few distinct words of either slab.
@@ -104,12 +139,11 @@ void matmul_tiled(A_PARAMS, B_PARAMS, RESULT_PARAMS, idx_t batches, idx_t rows, 
                   idx_t top, idx_t bottom) {
     __local VALUE left[2][DEPTH * A_PITCH] __attribute__((aligned(16)));
     __local VALUE right[2][DEPTH * B_PITCH] __attribute__((aligned(16)));
-    const uint thread = get_local_id(0), down = (bottom - top + ROWS - 1) / ROWS, across = (columns + COLUMNS - 1) / COLUMNS;
-    const uint matrix = (uint)get_group_id(0) / (down * across), tile = (uint)get_group_id(0) % (down * across);
-    const uint band = tile / (BAND * across) * BAND, height = min(down - band, (uint)BAND), place = tile - band * across;
-    const idx_t row = top + (idx_t)(band + place % height) * ROWS, column = (idx_t)(place / height) * COLUMNS;
+    const Corner corner = corner_of(BAND, bottom - top, ROWS, columns, COLUMNS);
+    const uint thread = get_local_id(0), matrix = corner.matrix;
+    const idx_t row = top + corner.row, column = corner.column;
 #ifndef POCL_DEVICE_ADDRESS_BITS  // PoCL 3.1 aborts on this return, which only saves time there.
-    if (IS_UNCHANGED(row, row + ROWS, column, column + COLUMNS)) return;
+    if (IS_IDLE || IS_UNWANTED(row, row + ROWS, column, column + COLUMNS)) return;
 #endif
     const idx_t batch = matrix % (uint)batches;
     idx_t k = matrix / (uint)batches * span;

@@ -47,6 +47,7 @@ GPU_ONLY = [
     "householder_leaf",
     "join_words",
     "lu_leaf",
+    "matmul_mirror",
     "matmul_tiled",
     "paint_words",
     "permute_tiles",
@@ -60,4 +61,4 @@ GPU_ONLY = [
     "tridiagonal",
 ]
 GPU_ONLY += spectra.KERNELS
-NVIDIA_ONLY = ["scan_reset"]
+NVIDIA_ONLY = ["matmul_clear_flag", "matmul_doubles", "matmul_planes", "matmul_tensor", "scan_reset"]

@@ -1,8 +1,12 @@
-"""Products that update part of a matrix in place."""
+"""Products that update part of a matrix in place, of a vector by a matrix, and on tensor cores."""
 
 import numpy as np
 
+from gputensor.backends.opencl.launchers.matmul import by_kernels
+from gputensor.backends.opencl.launchers.matmul_operands import Operand
+from gputensor.backends.opencl.launchers.matmul_product import Product
 from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
+from gputensor.dispatch.operands import own
 from gputensor.engine.work import Work
 from kernel_cases.table import case, whole
 
@@ -44,3 +48,45 @@ updating(
     gpu="matmul_tiled UPDATES=1",
 )
 updating("update by shares", "c8", (313, 313), 300, 1, 1, True, True, gpu="matmul_shares UPDATES=1")
+
+
+def gram(a):
+    """A stack of matrices by their transposes, by way of one triangle, as a large one would be."""
+    transposes, side = a.mT._view, a.shape[-1]
+    with Work(transposes) as work:
+        out, formula = work.empty((len(a), side, side), a.dtype), work.fused(transposes)
+        left, right = (Operand(formula.structure, 1, 1, True, number) for number in (0, 1))
+        by_kernels(Product(work.backend, left, right, out.layout, False, triangle=1))(formula, formula, [out])
+    return own(out)
+
+
+def symmetric(name, matrices, **kernels):
+    case(name, gram, matrices, reference=lambda a: a.mT @ a, **kernels)
+
+
+symmetric("symmetric product", whole("f4", 2, 9, 75), gpu="matmul_tiled TRIANGULAR=1, matmul_mirror")
+symmetric("symmetric shares", whole("f4", 1, 1100, 37), big_gpu="matmul_shares TRIANGULAR=1, matmul_mirror")
+case(
+    "vector by matrix", np.matmul, whole("f4", 2, 1, 301), whole("f4", 2, 301, 37), gpu="matmul_dots STRIDE=8"
+)
+case(
+    "product of float16",
+    np.matmul,
+    whole("f2", 72, 131),
+    whole("f2", 131, 88),
+    hopper="matmul_planes PLANES=1, matmul_tensor OUT_IN_WORDS=1",
+)
+case(
+    "split product",
+    lambda a, b: np.tile(a, (23, 19)) @ np.tile(b, (19, 21)),
+    whole("f4", 61, 71),
+    whole("f4", 71, 67),
+    hopper="matmul_clear_flag, matmul_planes PLANES=3, matmul_tensor PLANES=3, matmul_tiled GUARDED=1",
+)
+case(
+    "product of doubles",
+    lambda a, b: np.tile(a, (23, 19)) @ np.tile(b, (19, 21)),
+    whole("f8", 61, 71),
+    whole("f8", 71, 66),
+    hopper="matmul_doubles A_PACK=1 B_PACK=2",
+)

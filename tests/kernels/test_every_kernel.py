@@ -52,7 +52,7 @@ def test_no_kernel_is_left_out():
     cpu_only, gpu_only, nvidia_only = (set(map(in_full, each)) for each in (CPU_ONLY, GPU_ONLY, NVIDIA_ONLY))
     assert claimed("cpu") == KERNELS - gpu_only - nvidia_only
     assert claimed("gpu") == KERNELS - cpu_only - nvidia_only
-    assert claimed("nvidia") >= nvidia_only
+    assert claimed("nvidia", "hopper") >= nvidia_only
 
 
 def runs():

@@ -54,7 +54,10 @@ def test_each_kernel(cl_device, first, second, dtype, flip, kernels):
     profile = assert_same_as_numpy(
         np.matmul, flipped(a) if "a" in flip else a, flipped(b) if "b" in flip else b
     )
-    matrix = "matmul_tiled" if cl_device._backend.traits.gpu_shaped else "matmul_blocked"
+    traits = cl_device._backend.traits
+    matrix = "matmul_tiled" if traits.gpu_shaped else "matmul_blocked"
+    if dtype == "f2" and traits.nvidia and traits.compute_capability >= 80:
+        matrix = "matmul_tensor"
     assert kernels_run(profile) == {matrix if name == "matrix" else name for name in kernels}
 
 
@@ -81,7 +84,8 @@ def test_a_large_product_of_floats_is_accurate(native):
 @pytest.mark.parametrize("rows", [1, 2])
 def test_vector_by_matrix(cl_device, rows):
     kernels = kernels_run(assert_same_as_numpy(np.matmul, *operands((rows, 301), (301, 4500))))
-    assert ("matmul_tiled" if cl_device._backend.traits.gpu_shaped else "matmul_streamed") in kernels
+    on_gpu = "matmul_dots" if rows == 1 else "matmul_tiled"
+    assert (on_gpu if cl_device._backend.traits.gpu_shaped else "matmul_streamed") in kernels
 
 
 def test_rows_that_do_not_start_on_a_word(cl_device):

@@ -12,10 +12,11 @@ from gputensor.backends.opencl.codegen.source import Parts, generic_parts, read,
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.core.dtypes import DType
 from gputensor.engine.formula import LOAD, Structure
-from gputensor.engine.layout import Layout, layout_of
+from gputensor.engine.layout import Layout, layout_of, reshaped
+from gputensor.engine.plan import Slot
 
-# Sixteen bytes that are only moved, never computed with.
-_WORD = np.dtype(np.complex128)
+#: Sixteen bytes that are only moved, never computed with.
+WORD = np.dtype(np.complex128)
 # Which of a plan's formulas has the values that the result held before an update.
 _OLD = 2
 
@@ -28,7 +29,13 @@ class Change(NamedTuple):
 
     negates: bool
     adds: bool
-    triangle: int
+
+
+class Guard(NamedTuple):
+    """A launch does its work only if a flag on the device has this value."""
+
+    flag: Slot
+    wanted: int
 
 
 class Operand:
@@ -59,11 +66,14 @@ class Operand:
             steps = [abs(stride) or math.inf for stride in largest.canonical.strides]
             self.along_inner = min([math.inf, *steps[split:]]) <= min([math.inf, *steps[batch_rank:split]])
 
-    @property
-    def is_stored(self) -> bool:
-        """Whether it is an array in memory, with nothing to work out."""
-        steps = self.structure.steps
-        return len(steps) == 1 and steps[0][0] == LOAD
+    def as_lines(self) -> tuple[int, int] | None:
+        """If it is stored as matrices of gapless lines: the distances between matrices and between lines."""
+        layout = reshaped(self.structure.layouts[0], self.lengths) if is_stored(self.structure) else None
+        if layout is None:
+            return None
+        apart, down, across = layout.canonical.strides
+        pitch, step = (down, across) if self.along_inner else (across, down)
+        return (apart, pitch) if step == 1 else None
 
     def groups(self, along_inner: bool) -> Groups:
         return (self.batch, self.free, self.inner) if along_inner else (self.batch, self.inner, self.free)
@@ -75,16 +85,28 @@ class Operand:
         """The operand as aligned words that run the way its memory does, if it is an array that can be."""
         structure, axes = self.structure, self.groups(self.along_inner)[-1]
         pack = GPU_VECTOR_BYTES // structure.dtype.itemsize
-        if not (self.aligned and self.is_stored and axes and pack in (2, 4)):
+        if not (self.aligned and is_stored(structure) and pack in (2, 4)):
             return None
-        shape, strides = list(structure.shape), list(structure.layouts[0].canonical.strides)
-        if strides[axes[-1]] != 1:
-            return None
-        strides[axes[-1]] = pack
-        if math.gcd(shape[axes[-1]], *strides) % pack:
-            return None
-        shape[axes[-1]] //= pack
-        return stored(_WORD, layout_of(shape, [stride // pack for stride in strides]), structure.wide)
+        layout = as_words(structure.layouts[0], axes, pack)
+        return layout and stored(WORD, layout, structure.wide)
+
+
+def as_words(layout: Layout, axes: Axes, pack: int) -> Layout | None:
+    """The same memory as words of `pack` elements along the last of these axes, if it is whole words."""
+    shape, strides = list(layout.shape), list(layout.canonical.strides)
+    if not axes or strides[axes[-1]] != 1:
+        return None
+    strides[axes[-1]] = pack
+    if math.gcd(shape[axes[-1]], *strides) % pack:
+        return None
+    shape[axes[-1]] //= pack
+    return layout_of(shape, [stride // pack for stride in strides])
+
+
+def is_stored(structure: Structure) -> bool:
+    """Whether a formula only reads an array."""
+    steps = structure.steps
+    return len(steps) == 1 and steps[0][0] == LOAD
 
 
 def stored(dtype: DType, layout: Layout, wide: bool = False) -> Structure:
@@ -99,21 +121,31 @@ def arithmetic(dtype: DType, width: int) -> Parts:
 
 
 @cache
-def _result_parts(dtype: DType | None, width: int) -> Parts:
+def _result_parts(is_guarded: bool, is_triangular: bool, dtype: DType | None, width: int) -> Parts:
     """`result.cl`, for an update of old values of this dtype, or with None for a plain store."""
+    text = read("matmul/result.cl")
+    defines = {"GUARDED": is_guarded, "TRIANGULAR": is_triangular, "UPDATES": dtype is not None}
     if dtype is None:
-        return (scoped(read("matmul/result.cl"), {"UPDATES": False}),)
-    own = scoped(read("matmul/result.cl"), {"UPDATES": True, **type_defines(dtype, width)})
-    return (*arithmetic(dtype, width), own)
+        return (scoped(text, defines),)
+    return (*arithmetic(dtype, width), scoped(text, defines | type_defines(dtype, width)))
 
 
 def result(
-    dtype: DType, layout: Layout, groups: Groups, width: int, change: Change | None, old_width: int
+    dtype: DType,
+    layout: Layout,
+    groups: Groups,
+    width: int,
+    guard: Guard | None = None,
+    triangle: int = 0,
+    change: Change | None = None,
+    old_width: int = 1,
 ) -> tuple[Parts, Arguments]:
     """The source of `RESULT_PARAMS` and its macros, and a plan's arguments for it."""
-    writer = Writer(((dtype, layout),), groups, width)
+    writer, is_guarded = Writer(((dtype, layout),), groups, width), guard is not None
+    arguments = [*writer.slots, *(guard or ())]
     if change is None:
-        return writer.parts + _result_parts(None, 1), writer.slots
+        parts = writer.parts + _result_parts(is_guarded, bool(triangle), None, 1)
+        return parts, [*arguments, triangle] if triangle else arguments
     old = Reader(stored(dtype, layout), groups, old_width, "OLD")
-    parts = writer.parts + old.parts + _result_parts(dtype, old_width)
-    return parts, [*writer.slots, *old.slots(_OLD), *change]
+    parts = writer.parts + old.parts + _result_parts(is_guarded, True, dtype, old_width)
+    return parts, [*arguments, triangle, *old.slots(_OLD), *change]

@@ -1,9 +1,10 @@
 """How a matrix product is cut up: which kernel, what tile, and how the inner dimension is shared out."""
 
+import math
 from typing import NamedTuple
 
 from gputensor.backends.opencl.runtime.traits import Traits
-from gputensor.core.dtypes import FLOAT64, DType
+from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
 
 #: Work-items in a group of the kernels that need no particular number.
@@ -12,11 +13,19 @@ GROUP_SIZE = 256
 _TENSOR_CORES = (80, 90, 100)
 #: Work-items that keep a GPU's compute unit busy.
 THREADS_PER_UNIT = 512
+# Work-items that a compute unit holds at most. A product with a vector needs that many to keep memory busy.
+_RESIDENT_THREADS = 2048
+# A second launch takes about as long as this many loads by each work-item.
+_LAUNCH_LOADS = 128
+# A matrix of this many values is likely to be in the L2 cache, and gives each work-item few of them.
+_CACHED_VALUES = 1 << 22
 # Sums take about half of a compute unit's registers, and its local memory holds the slabs of 8 thin tiles.
 _SUM_BYTES = 128 << 10
 _MOST_RESIDENT = 8
 # Storing a partial tile and adding it up take about as long as this many steps of the inner dimension.
 _SHARE_COST = 64
+# A GPU takes tens of microseconds over this many multiplications. With such sides they outweigh the loads.
+_LARGE_SIDE, _LARGE_INNER, _LARGE_WORK = 512, 256, 1 << 31
 # Blocks for each CPU core, so that one which is held up delays the rest little.
 _BLOCKS_PER_CORE = 4
 # Multiply-adds that repay the dispatch of a CPU work-item.
@@ -57,6 +66,8 @@ class Tile(NamedTuple):
     own_rows: int
     own_columns: int
     mma: int
+    #: What a slab's lines are padded by, so that they start in different banks and stay aligned.
+    padding: int
 
     @property
     def threads(self) -> int:
@@ -88,6 +99,8 @@ class Patch(NamedTuple):
     columns: int
     sharers: int
     width: int
+    stride: int = 1
+    abreast: int = 4
 
 
 def count(sizes: Sizes, rows: int, columns: int) -> int:
@@ -95,9 +108,18 @@ def count(sizes: Sizes, rows: int, columns: int) -> int:
     return sizes.batches * ceil_div(sizes.rows, rows) * ceil_div(sizes.columns, columns)
 
 
-def pitch(side: int) -> int:
-    """The length of a slab's line: padded, so that lines start in different banks and stay aligned."""
-    return side + 4
+def count_in_triangle(sizes: Sizes, rows: int, columns: int) -> int:
+    """About how many of those reach one of the triangles of a square result."""
+    down, across = ceil_div(sizes.rows, rows), ceil_div(sizes.columns, columns)
+    return sizes.batches * ((down * across + max(down, across)) // 2)
+
+
+def is_large(sizes: Sizes, dtype: DType) -> bool:
+    """Whether a product on a GPU repays a pass over each of its matrices, and a few more launches."""
+    parts = 2 if dtype.kind == "c" else 1
+    _, rows, columns, inner = sizes
+    is_broad = min(rows, columns * parts) >= _LARGE_SIDE and inner * parts >= _LARGE_INNER
+    return is_broad and math.prod(sizes) * parts**2 >= _LARGE_WORK
 
 
 def _side(length: int, smallest: int, largest: int) -> int:
@@ -110,9 +132,9 @@ def _side(length: int, smallest: int, largest: int) -> int:
 
 def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
     """The largest tile that fits the registers and that the result fills."""
-    mma = traits.compute_capability if traits.nvidia and dtype == FLOAT64 else 0
+    mma = traits.compute_capability if traits.nvidia and dtype.char in "dD" else 0
     mma = mma if mma in _TENSOR_CORES else 0
-    largest = 128 if mma or dtype.itemsize <= 4 else 64
+    largest = 128 if dtype.itemsize <= (8 if mma else 4) else 64
     rows, columns = (
         _side(sizes.rows, 16 if mma else 4, largest),
         _side(sizes.columns, 8 if mma else 4, largest),
@@ -125,7 +147,7 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
         rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
     area = rows * columns
     # NVIDIA's threads have 255 registers, which hold 128 sums. Elsewhere 64 is safer.
-    threads = 256 if area == largest**2 and not (traits.nvidia and largest == 128) else 128
+    threads = 256 if area == largest**2 and not (mma or (traits.nvidia and largest == 128)) else 128
     threads = min(threads, max(area // 8, 32), power_below(traits.max_group_size))
     own_rows, own_columns = rows, columns
     for _ in range((threads // 32 if mma else threads).bit_length() - 1):
@@ -134,26 +156,27 @@ def tile(traits: Traits, sizes: Sizes, dtype: DType) -> Tile:
         else:
             own_columns //= 2
     depth = 16 if area < 128 * 64 else 8
-    while 2 * depth * (pitch(rows) + pitch(columns)) * dtype.itemsize > traits.local_bytes:
+    padding = 2 if mma and dtype.kind == "c" else 4
+    while 2 * depth * (rows + columns + 2 * padding) * dtype.itemsize > traits.local_bytes:
         depth //= 2
-    return Tile(rows, columns, depth, own_rows, own_columns, mma)
+    return Tile(rows, columns, depth, own_rows, own_columns, mma, padding)
 
 
-def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType, is_triangle: bool) -> list[Stage]:
-    """The launches of `tiled.cl`.
+def resident(shape: Tile, dtype: DType) -> int:
+    """How many groups of `tiled.cl` a compute unit holds."""
+    return min(max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT)
+
+
+def stages(traits: Traits, sizes: Sizes, shape: Tile, resident: int, is_triangle: bool) -> list[Stage]:
+    """The launches of `tiled.cl` or `doubles.cl`, of whose groups a compute unit holds `resident`.
 
     Groups run in waves, and the last may leave most of the device idle. So the rows that it would take
     can be left to a second launch, which shares out their inner dimension, as in Osama and others,
     "Stream-K" (2023).
     """
-    resident = min(
-        max(_SUM_BYTES // (shape.rows * shape.columns * max(dtype.itemsize, 4)), 2), _MOST_RESIDENT
-    )
     wave, inner, least = traits.compute_units * resident, sizes.inner, 8 * shape.depth
     tiles, across = count(sizes, shape.rows, shape.columns), ceil_div(sizes.columns, shape.columns)
-    # Thin tiles are bound by memory, which a partial wave can keep busy. A triangle's groups make no waves,
-    # since half of them end at once.
-    if resident == _MOST_RESIDENT or is_triangle:
+    if resident == _MOST_RESIDENT:  # bound by memory, which a partial wave can keep busy
         return [Stage(0, sizes.rows, span(traits, inner, tiles, least, resident))]
 
     def shared(tiles: int) -> tuple[int, int]:
@@ -165,6 +188,8 @@ def stages(traits: Traits, sizes: Sizes, shape: Tile, dtype: DType, is_triangle:
             for n in spans
         )
 
+    if is_triangle:
+        return [Stage(0, sizes.rows, shared(count_in_triangle(sizes, shape.rows, shape.columns))[1])]
     time, whole = shared(tiles)
     down = tiles // wave * wave // across if sizes.batches == 1 else 0
     if 0 < down * across < tiles:
@@ -218,6 +243,46 @@ def block_extents(shape: Block, sizes: Sizes) -> tuple[int, int]:
     return rows, columns
 
 
+def group_size(traits: Traits) -> int:
+    return GROUP_SIZE if traits.max_group_size >= GROUP_SIZE else power_below(traits.max_group_size)
+
+
+def adders(traits: Traits, shares: int) -> tuple[int, int]:
+    """How many work-items of `shares.cl` add up one element, and how many elements a group takes."""
+    sharers = 16 if traits.gpu_shaped and shares >= 32 else 1
+    return sharers, group_size(traits) // sharers
+
+
+def _by_vector(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patch | None:
+    """The patch for a product of a matrix and a vector on a GPU, which is bound by memory."""
+    batches, rows, columns, inner = sizes
+    threads, results = group_size(traits), batches * rows * columns
+    if not along_inner:
+        # The fewer the results, the more work-items share each. Neighbours still read whole sectors.
+        if inner < 32 or results >= traits.compute_units * _RESIDENT_THREADS:
+            return Patch(1, 1, 1, 1, threads, 16)
+        stride, abreast = (8, 8) if results * inner <= _CACHED_VALUES and inner >= 256 else (32, 16)
+        return Patch(1, 1, threads // stride, 1, stride, abreast)
+    if inner < 128:
+        return None
+    lines, sharers, abreast = (
+        (4, 32, 4) if inner < 1024 else (2, 128, 8) if dtype.itemsize > 4 else (4, 256, 4)
+    )
+    return Patch(min(rows, lines), min(columns, lines), min(sharers, threads), 1, 1, abreast)
+
+
+def patch_span(traits: Traits, sizes: Sizes, shape: Patch) -> int:
+    """The span of a share of the inner dimension for `dots.cl`."""
+    patches, inner, sharers = count(sizes, shape.rows, shape.columns), sizes.inner, shape.sharers
+    if not (traits.gpu_shaped and 1 in sizes[1:3]):
+        whole = span(traits, inner, patches, max(16 * sharers, 1024), THREADS_PER_UNIT // sharers)
+    elif inner * shape.rows * shape.columns <= _LAUNCH_LOADS * sharers:
+        whole = inner
+    else:
+        whole = span(traits, inner, patches, 2 * shape.abreast * sharers, _RESIDENT_THREADS // sharers)
+    return min(whole, LONGEST_SUM * sharers * shape.width)
+
+
 def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patch | None:
     """The patch for a product that is best done as dot products. `along_inner` is of the larger operand."""
     _, rows, columns, inner = sizes
@@ -225,10 +290,9 @@ def patch(traits: Traits, sizes: Sizes, dtype: DType, along_inner: bool) -> Patc
     if traits.gpu_shaped:
         if (broad <= 12 and inner <= 32) or (narrow <= 8 and inner <= 4):
             return Patch(rows if rows <= 3 else 2, columns if rows * columns <= 3 else min(columns, 2), 1, 1)
-        if broad <= 8 or (narrow == 1 and along_inner and inner >= 128):
-            sharers = min(GROUP_SIZE if inner >= 8192 else 32, traits.max_group_size)
-            return Patch(even(rows, 4), even(columns, 4), sharers, 1)
-        return None
+        if broad <= 8:
+            return Patch(even(rows, 4), even(columns, 4), group_size(traits) if inner >= 8192 else 32, 1)
+        return _by_vector(traits, sizes, dtype, along_inner) if narrow == 1 else None
     width = cpu_width(dtype) // 2
     if broad <= 8 or (narrow <= 4 and inner <= 4):
         if inner < 2 * width:

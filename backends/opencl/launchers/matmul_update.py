@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputensor.backends.opencl.launchers.matmul import Product
+from gputensor.backends.opencl.launchers.matmul import Runner, by_kernels
 from gputensor.backends.opencl.launchers.matmul_operands import Change, Operand, stored
+from gputensor.backends.opencl.launchers.matmul_product import Product
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.core.dtypes import DType
@@ -14,7 +15,6 @@ from gputensor.core.operation import loop_of
 from gputensor.core.ops import UFUNCS
 from gputensor.engine.formula import APPLY, NARROW_LIMIT, Formula, Structure
 from gputensor.engine.layout import Layout, layout_of
-from gputensor.engine.plan import Plan
 from gputensor.engine.storage import TensorStorage, View
 
 # Each step of a factorisation has sizes of its own, and one of 8,000 rows has some thousands.
@@ -86,7 +86,7 @@ def _plan(
     aligned: tuple[bool, bool],
     how: tuple[int, int, bool],
     wide: bool,
-) -> tuple[Plan, Structure, Structure, Structure]:
+) -> tuple[Runner, Structure, Structure, Structure]:
     """The plan, and the structures of the two factors and of the result."""
     (count, rows, columns), inner, (alpha, beta, lower) = c[:3], a[2], how
     if (a[1], *b[1:3]) != (rows, inner, columns) or a[0] not in (1, count) or b[0] not in (1, count):
@@ -99,12 +99,12 @@ def _plan(
         right = _factor(dtype, layout_of((count, columns, inner), (b[3] * (b[0] > 1), b[5], b[4])), b[6])
     else:
         left, right = (Formula.of_scalar(dtype.type(0), (count, n, 1)).structure for n in (rows, columns))
-    change = None if how == (1, 0, False) else Change(alpha < 0, bool(beta), int(lower))
+    change = None if how == (1, 0, False) else Change(alpha < 0, bool(beta))
     operands = Operand(left, 1, 1, aligned[0], 0), Operand(right, 1, 1, aligned[1], 1)
-    product = Product(backend, *operands, out, wide, change)
+    product = Product(backend, *operands, out, wide, change, int(lower))
     if columns == 1 or (rows > 1 and abs(c[4]) < abs(c[5])):  # the kernels store along their columns
         product = product.transposed()
-    return product.by_kernels(), left, right, stored(dtype, out)
+    return by_kernels(product), left, right, stored(dtype, out)
 
 
 def update(

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from gputensor.backends.opencl.runtime import compiler_settings
+from gputensor.backends.opencl.runtime import compiler_settings, hopper
 from gputensor.core import profiling
 from gputensor.core.cache import cache_folder, write_whole
 from gputensor.engine.queue import Kernel
@@ -87,6 +87,9 @@ class Programs:
         # PoCL caches for itself, and compiles everything a second time if asked for a binary.
         if "Portable" not in self._device.platform.name:
             binary = bytes(program.binaries[0])
+            if hopper.MARKER in source:
+                binary = hopper.retargeted(binary)
+                program = cl.Program(self._context, [self._device], [binary]).build(self._options)
             with contextlib.suppress(OSError):
                 _save(path, binary)
             self._compiles += 1

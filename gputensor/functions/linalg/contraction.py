@@ -16,7 +16,7 @@ from gputensor.dispatch.operands import as_tensor, cast, home_of, own
 from gputensor.engine import graph
 from gputensor.engine.aliases import Shape
 from gputensor.engine.formula import Formula
-from gputensor.engine.layout import Layout, contiguous, layout_of
+from gputensor.engine.layout import Layout, contiguous, layout_of, transposed
 from gputensor.engine.route import runs_on_host
 from gputensor.engine.storage import View
 from gputensor.engine.trace import step
@@ -51,8 +51,21 @@ class _Geometry(NamedTuple):
     as_formula: bool
 
 
+def _plain_geometry(a: Layout, b: Layout) -> _Geometry:
+    """`_geometry` of `a @ b` for a matrix and a vector or matrix, whose axes all have a stride."""
+    rows, columns = a.shape[:-1], b.shape[1:]
+    result, right = contiguous(rows + columns), transposed(b, (1, 0)) if columns else b
+    if not columns:
+        return _Geometry(right, a, result, result, 0, 1, 1, rows[0], True, False)
+    return _Geometry(a, right, result, result, 0, 1, rows[0] if rows else 1, columns[0], False, False)
+
+
 @lru_cache(CACHE_SIZE)
 def _geometry(a: Layout, a_labels: Labels, b: Layout, b_labels: Labels, labels: Labels) -> _Geometry:
+    # The commonest products take a short way, since their shapes may change in each round of a loop.
+    is_plain = 0 < a.ndim <= 2 and 0 < b.ndim <= 2 and labels and labels == a_labels[:-1] + b_labels[1:]
+    if is_plain and a_labels[-1] == b_labels[0] and all(a.canonical.strides + b.canonical.strides):
+        return _plain_geometry(a, b)
     lengths = dict(zip(a_labels, a.shape, strict=True))
     lengths.update(
         (label, n) for label, n in zip(b_labels, b.shape, strict=True) if n != 1 or label not in lengths

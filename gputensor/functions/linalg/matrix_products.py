@@ -28,6 +28,14 @@ _SIGNATURES = {
     "vecdot": (("k", "k", ""), True),
 }
 
+# The labels of two vectors or matrices and of their product, by the ranks of the two.
+_PLAIN_LABELS: dict[tuple[int, int], tuple[Labels, ...]] = {
+    (2, 2): (("n", "k"), ("k", "m"), ("n", "m")),
+    (2, 1): (("n", "k"), ("k",), ("n",)),
+    (1, 2): (("k",), ("k", "m"), ("m",)),
+    (1, 1): (("k",), ("k",), ()),
+}
+
 CoreAxes = tuple[tuple[int, ...], ...]
 
 
@@ -114,8 +122,11 @@ def _multiply(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, /, **kwargs: Any) -
     if not kwargs and ufunc is np.matmul and type(x1) is type(x2) is TensorBuffer:
         a, b = x1._view, x2._view
         if a.storage.backend is not None and a.dtype == b.dtype:
-            call = _resolve("matmul", a.layout.shape, b.layout.shape, None, None, False)
-            return scalar_if_0d(contract(x1, call.a, x2, call.b, call.product, a.dtype))
+            left, right = a.shape, b.shape
+            labels = _PLAIN_LABELS.get((len(left), len(right)))
+            if labels is None or left[-1] != right[0]:
+                labels = _resolve("matmul", left, right, None, None, False)[:3]
+            return scalar_if_0d(contract(x1, labels[0], x2, labels[1], labels[2], a.dtype))
     return _with_keywords(ufunc, x1, x2, kwargs)
 
 
