@@ -178,8 +178,8 @@ cdef object dispatch_large(
         on_host = partial(share, on_host)
     if entry.name in savings.COUNTING and len(views) > 1 and (<View>views[1]).code == BOOL:
         saving = work * savings.MASK
-    elif entry.name in savings.FACTORISATIONS and views and savings.is_stack_for_lapack(name, views[0].shape):
-        saving = 0
+    elif entry.name in savings.FACTORISATIONS and views:
+        saving = saving_of(entry.account, work, False) * savings.factorisation_weight(name, views[0].shape)
     elif not entry.account.is_product:
         saving = saving_of(entry.account, work, len(args) > 1 or bool(kwargs))
     elif len(views) == 2 and (<View>views[0]).layout.ndim:

@@ -128,8 +128,6 @@ cdef int way_to_call(object function) except -1:
 cdef int way_through(object wrapped) except -1:
     """The way for a wrapper, whose arguments may not be in the places that they have in the call it makes."""
     cdef int way = way_to_call(wrapped)
-    if way == MIRRORED:
-        return CROSSING
     return DIRECT if way == CALLS_FIRST or way == CALLS_SECOND or way == FOLDING else way
 
 

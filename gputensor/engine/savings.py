@@ -167,17 +167,13 @@ def _factorised(name: str, a: Any = None, *others: Any, **_: Any) -> float:
     return 1 << 62 if is_gaining or side <= matrix_sizes.GPU_ELIMINATED else 0
 
 
-def is_stack_for_lapack(name: str, shape: tuple[int, ...]) -> bool:
-    """Whether a stack's matrices are too large for a CPU's kernels to gain on, so that it earns no driver."""
-    most = matrix_sizes.CPU_REAL_ELIMINATED if name in matrix_sizes.ELIMINATING else matrix_sizes.CPU_SIDE
-    return not MAY_HAVE_GPU and len(shape) > 2 and max(shape[-2:]) > most
-
-
 def factorisation_weight(name: str, shape: tuple[int, ...]) -> float:
     """How many times its rate in `FACTORISATIONS` a call saves on matrices of this shape."""
     if MAY_HAVE_GPU:
         return max(min(shape[-2:], default=0) / _RATED_SIDE, 1)
-    return 0 if is_stack_for_lapack(name, shape) else 1
+    # A stack of matrices that are too large for a CPU's kernels to gain on earns no driver.
+    most = matrix_sizes.CPU_REAL_ELIMINATED if name in matrix_sizes.ELIMINATING else matrix_sizes.CPU_SIDE
+    return 0 if len(shape) > 2 and max(shape[-2:]) > most else 1
 
 
 #: For a call that may be small work on a large array: that work, from the call's arguments.

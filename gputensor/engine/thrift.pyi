@@ -8,7 +8,7 @@ from gputensor.engine.storage import View
 
 @disjoint_base
 class Account:
-    def __init__(self, compiles: float = 1) -> None: ...
+    def __init__(self, compiles: float = 1, is_by_shape: bool = False) -> None: ...
 
 def weighed(
     account: Account, saving: float, views: list[View] | None, function: Callable[..., Any], *args: Any

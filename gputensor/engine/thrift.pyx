@@ -11,6 +11,7 @@ operation is credited with the time that a kernel would save on it, as `savings`
    so a program that the device does not suit soon stops trying it.
 3. On a CPU, where changing sides is cheap, a function that has kernels of its own runs on the host until it
    has earned their compiling. Arithmetic, of which each formula is a kernel, must earn many compiles.
+   A transform compiles for each shape, so each shape must earn that, on a GPU too.
 
 This is the ski-rental rule: rent until that has cost as much as buying. It counts the work of the main
 thread, and reads no clock and no cache, so every run decides alike. Other threads and worker processes get
@@ -26,7 +27,6 @@ from gputensor.engine.settings cimport EVERYTHING, default_home
 from gputensor.engine.storage cimport Backend, View, host_device
 
 import os
-import sys
 
 from gputensor.core.config import DefaultSize, config, follow
 from gputensor.core.cores import is_worker_process
@@ -58,28 +58,28 @@ cdef bint is_over = False, is_on = False, is_in_debt = False, has_usual_size = T
 cdef Backend started = None
 #: On a CPU, the one account of all that only makes formulas.
 cdef Account formulas = Account(FORMULA_COMPILES)
-# As far as one can tell without a driver.
-cdef bint may_have_gpu = sys.platform != "linux" or any(map(os.path.exists, savings.GPU_FILES))
+cdef bint may_have_gpu = savings.MAY_HAVE_GPU
 
 
 cdef class Account:
     """What the kernels of one function would save on an element, and have `earned` so far.
 
-    On a CPU, the function gets them once it has earned the time of so many `compiles`.
+    On a CPU, the function gets them once it has earned the time of so many `compiles`. If it `is_by_shape`,
+    each shape of its first operand has to.
     """
 
-    def __init__(self, double compiles=1):
-        self.compiles, self.has_kernels = compiles, True
+    def __init__(self, double compiles=1, bint is_by_shape=False):
+        self.compiles, self.is_by_shape, self.has_kernels = compiles, is_by_shape, True
 
 
 cdef Account account_for(object name):
     """A new account for the function of this name, or None if it has nothing to gain."""
     if name not in savings.RATES:
         return None
-    cdef Account account = Account(savings.COMPILES.get(name, 1))
+    cdef Account account = Account(savings.COMPILES.get(name, 1), name in savings.TRANSFORMS)
     account.rate, account.along_axes = savings.RATES[name], savings.ALONG_AXES.get(name, 1)
     account.cpu_rate = savings.CPU_RATES.get(name, max(account.rate - COPY, 0))
-    account.is_product, account.is_by_shape = name in savings.PRODUCTS, name in savings.TRANSFORMS
+    account.is_product = name in savings.PRODUCTS
     account.has_kernels = not (name in savings.FUSING or account.is_product)
     return account
 
@@ -92,7 +92,8 @@ cdef Account account_of_ufunc(bint is_costly):
 
 
 cdef inline bint is_earned(Account account) noexcept:
-    return account.earned >= account.compiles * COMPILE
+    """On a GPU, waiting means transfers, so it is soon over."""
+    return account.earned >= (account.compiles * COMPILE if is_for_cpu() else COMPILE_GPU)
 
 
 cdef bint is_for_cpu() noexcept:
@@ -154,7 +155,8 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
     if saving and not account.is_used:
         account.is_used, gpu_price = True, gpu_price + account.compiles * COMPILE_GPU
     own.earned += saving
-    cdef bint is_due = is_earned(own) or not is_for_cpu()
+    cdef bint must_earn = is_for_cpu() or account.is_by_shape
+    cdef bint is_due = is_earned(own) or not must_earn
     if saving or settings.is_thrifty:
         debit((OPERATION if is_due else 0) - saving)
     if started is None and is_due and credit >= (START_CPU if is_for_cpu() else gpu_price):
@@ -167,7 +169,7 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
     if started is not None and not is_in_debt:
         credit = min(credit, MOST_CREDIT)
     set_threshold()
-    if is_for_cpu() and settings.is_thrifty:
+    if must_earn and settings.is_thrifty:
         settings.host_below = usual_threshold() if is_earned(own) else EVERYTHING
         for view in views if views and not is_earned(own) and started is not None else ():
             try_to_host(view.storage)

@@ -35,7 +35,7 @@ from gputensor.engine.gates import Crossing
 from gputensor.engine.lowering import lowered
 from gputensor.engine.marks import Marking
 from gputensor.numpy._originals import original_of
-from gputensor.runner import mirrors, owners  # noqa: F401 (the first fills in its hook)
+from gputensor.runner import mirrors, owners
 from gputensor.runner.owners import Owner
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -103,7 +103,7 @@ def _of_constructor(kind: type, is_kept: bool) -> int:
 def _of_instances(kind: type, is_kept: bool) -> int:
     if kind is np.ufunc or kind is _DISPATCHER:
         return UFUNC if kind is np.ufunc else DISPATCHING
-    if kind.__module__ == "uarray" and not os.environ.get("SCIPY_ARRAY_API"):  # SciPy's transforms
+    if mirrors.is_transform(kind) and not os.environ.get("SCIPY_ARRAY_API"):
         return MIRRORED
     if issubclass(kind, _WRAPPERS + _DESCRIPTORS):
         return ASK if issubclass(kind, (functools.partial, *_DESCRIPTORS)) else WRAPPING

@@ -8,7 +8,7 @@ import functools
 import importlib
 import sys
 from collections import Counter
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from gputensor.core import profiling
@@ -32,6 +32,11 @@ _WORTH_LOADING = 2e8
 _spent = Counter[str]()
 
 
+def is_transform(kind: type) -> bool:
+    """Whether it is the type of the functions in `scipy.fft`, which dispatch to a back end."""
+    return kind.__module__ == "uarray"
+
+
 @functools.cache
 def _part_of(module: str) -> tuple[str, int] | None:
     """For a function in this module, our module that may have it, and its rate."""
@@ -42,8 +47,6 @@ def _is_loaded(module: str, nanoseconds: float) -> bool:
     """Load our module if that is due, now that a call may take this long."""
     name = f"gputensor.scipy.{module}"
     if name not in sys.modules:
-        if importlib.util.find_spec(f"gputensor.scipy.{module.partition('.')[0]}") is None:  # TEMPORARY
-            return False
         _spent[module] += int(nanoseconds)
         if is_in_force() and _spent[module] < _WORTH_LOADING:
             return False
@@ -52,9 +55,11 @@ def _is_loaded(module: str, nanoseconds: float) -> bool:
 
 
 def _mirrored(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], elements: float) -> Any:
+    if type(function) is functools.partial:
+        function, args, kwargs = function.func, (*function.args, *args), function.keywords | kwargs
     if type(function) is MethodType:
         function, args = function.__func__, (function.__self__, *args)
-    elif not hasattr(function, "__name__"):  # an object that is called, such as a spline
+    elif type(function) is not FunctionType and not is_transform(type(function)):  # such as a spline
         function, args = type(function).__call__, (function, *args)
     part = _part_of(str(getattr(function, "__module__", "")))
     if part is None or not _is_loaded(part[0], part[1] * elements):

@@ -91,11 +91,14 @@ IMPLEMENTATIONS: dict[Any, Implementation] = {}
 _CLASSES: dict[type, Any] = {}
 
 
-def implements(*keys: Any, cost: Cost = _NANOSECONDS_PER_ELEMENT, compiles: int = 2) -> Callable[[F], F]:
+def implements(
+    *keys: Any, cost: Cost = _NANOSECONDS_PER_ELEMENT, compiles: int = 2, by_shape: bool = False
+) -> Callable[[F], F]:
     """Register a function with SciPy's signature as the implementation of these functions or methods.
 
     `cost` is about the time that SciPy takes, in nanoseconds: a function of the same arguments, or a number
-    for each element of the largest array. `compiles` is about how many kernels a first call builds.
+    for each element of the largest array. `compiles` is about how many kernels a first call builds, or,
+    if it is `by_shape`, the first call with each shape.
     For one of SciPy's classes, this registers the class that stands for it in our module.
     """
 
@@ -104,7 +107,7 @@ def implements(*keys: Any, cost: Cost = _NANOSECONDS_PER_ELEMENT, compiles: int 
             if isinstance(key, type):
                 _CLASSES[key] = function
             else:
-                IMPLEMENTATIONS[key] = Implementation(function, cost, thrift.Account(compiles))
+                IMPLEMENTATIONS[key] = Implementation(function, cost, thrift.Account(compiles, by_shape))
         return function
 
     return register

@@ -148,7 +148,10 @@ class FlatIterator:
             np.empty(1).flat[key] = 0  # which NumPy refuses from 2.4 on
         key = self._usual(key)
         if (index := self._one_index(key)) is not None:
-            base[index] = values
+            try:
+                base[index] = values
+            except (OverflowError, TypeError) as error:
+                raise ValueError("Error setting single item of array.") from error
             return
         line = base._view.reshape((base.size,))
         if key is ... or (type(key) is slice and (line is not None or key == slice(None))):

@@ -12,6 +12,7 @@ from gputensor.core.errors import NoGradient
 from gputensor.core.origins import is_ours
 from gputensor.engine import hooks, loans
 from gputensor.engine.calls import Method
+from gputensor.engine.recording import recordings
 from gputensor.tensor.callees import running
 from gputensor.tensor.flags import Flags
 from gputensor.tensor.formats import order_letter
@@ -101,7 +102,10 @@ class Methods(Scalars):
     # Writes in place.
 
     def _fill(self, value: Any) -> None:
-        if not isinstance(value, Scalars) or value.ndim:
+        is_ours = isinstance(value, Scalars) and not value.ndim
+        if is_ours and value.dtype.kind == "f" and self.dtype.kind in "iu" and not recordings:
+            is_ours, value = False, value._in_numpy()  # NumPy refuses one that no integer stands for
+        if not is_ours:
             cell = np.empty((), self.dtype)
             cell.fill(value)
             value = cell[()]

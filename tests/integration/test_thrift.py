@@ -289,3 +289,14 @@ def test_a_gpu_is_given_up_by_a_loop_that_waits_for_every_small_result(run):
     print(before > 0, launches() - before, set(hits))
     """
     assert run(source) == ["True", "0", "{0}"]
+
+
+def test_a_gpu_compiles_no_transform_for_a_length_that_is_used_once(run):
+    source = f"""{APART}
+    earn()
+    x = np.sin(np.arange(300_000.0))
+    peaks = [np.fft.rfft(x[:length]).real.argmax() for length in range(200_000, 300_000, 10_000)]
+    sources = [source for each in backends() for source in each._programs._built]
+    print(digest(np.array(peaks)), any("fft_" in source for source in sources))
+    """
+    assert run(source) == run(source.replace(APART, "").replace("earn()", ""), runner=False)

@@ -251,3 +251,13 @@ def test_printing_downloads_only_the_corners(native):
     with gt.profile() as profile:
         assert repr(x) == repr(a)
     assert profile.bytes_to_host == 36 * a.itemsize
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 2.5])
+def test_filling_integers_with_a_float_scalar_raises_where_numpy_does(native, value):
+    assert_same_as_numpy(lambda a, b: a.fill(b.max()), np.zeros(5, np.int32), np.array([value, 1.0]))
+
+
+@pytest.mark.parametrize("value", [70000, 1j, 7])
+def test_setting_one_flat_item_raises_where_numpy_does(native, value):
+    assert_same_as_numpy(lambda a: a.flat.__setitem__(-1, value), np.zeros((2, 3), np.int16))
