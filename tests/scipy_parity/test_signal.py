@@ -384,6 +384,25 @@ def test_an_unstable_filter_gets_scipys_bits(cl_device, a):
     )
 
 
+@pytest.mark.parametrize("channels", [3, 9])
+def test_long_interleaved_lines_there_and_back(cl_device, channels):
+    profile = assert_like_scipy(scipy.signal.sosfiltfilt, SOS, sample((40_003, channels), "f8"), 0)
+    assert "recur_finish" in kernels_run(profile)
+
+
+def test_a_tap_that_is_not_finite_spares_the_samples_before_it(host):
+    assert_like_scipy(scipy.signal.lfilter, np.array([1, 2, np.inf]), 1, sample(9, "f8"))
+
+
+def test_a_replay_filters_new_samples(native):
+    x = gt.zeros(500)
+    with gt.CommandBuffer() as tape:
+        y = signal.sosfilt(SOS, x)
+    x[...] = values = sample(500, "f8")
+    tape.run()
+    np.testing.assert_allclose(y.download(), scipy.signal.sosfilt(SOS, values), atol=1e-13)
+
+
 def test_a_filter_reads_through_the_fuser(native):
     x = gt.asarray(sample((64, 300), "i2"))
     with gt.profile() as profile:

@@ -86,7 +86,8 @@ def filtered(
     x: Any, taps: Parameter, initial: Any, is_sos: bool, backwards: bool = False, needs_states: bool = True
 ) -> tuple[Any, Any]:
     """Lines through a cascade, in the dtype of its taps, and the final states if they are needed."""
-    sections, order, finals = len(taps), taps.shape[2] - 1, []
+    sections, order = len(taps), taps.shape[2] - 1
+    finals: list[Any] = []
     has_gradient = is_tracked(x, taps, initial)
     step = 1 if has_gradient else ceil_div(sections, ceil_div(sections, _MAX_SECTIONS))
     for start in range(0, sections, step):

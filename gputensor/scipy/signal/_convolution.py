@@ -75,7 +75,7 @@ def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = N
     return _by_fft(in1, in2, mode, axes, spreads_nan=False)
 
 
-def _directly(x: Any, y: Any, mode: str, wanted: _Wanted) -> Any:
+def _directly(x: Any, y: Any, mode: Any, wanted: _Wanted) -> Any:
     if x.ndim == 1:
         if mode != "same" or x.size >= y.size:
             return np.convolve(x, y, mode)

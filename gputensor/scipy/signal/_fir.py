@@ -13,11 +13,13 @@ from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import as_tensor, own
 from gputensor.engine.work import Work
 from gputensor.scipy._stencils import correlated
-from gputensor.scipy.signal._lines import Parameter, packed, padded
+from gputensor.scipy.signal._lines import Parameter, on_host, packed, padded
 
 
 def convolved(x: Any, taps: Parameter, first: int, count: int) -> Any:
     """`count` samples of the full convolution of each line with `taps`, from the one at `first`."""
+    if not is_tracked(taps) and not np.isfinite(on_host(taps)).all():  # the stencil would multiply its zeros
+        return resampled(x, taps, 1, 1, first, count)
     outer, weights = x.ndim - 1, taps[::-1].reshape(*[1] * (x.ndim - 1), -1)
     before = (*[0] * outer, len(taps) - 1 - first)
     return correlated(as_tensor(x, taps.dtype), weights, before, (*x.shape[:-1], count))

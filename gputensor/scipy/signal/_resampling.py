@@ -129,7 +129,7 @@ def resample_poly(
     up, down = up // (common := math.gcd(up, down)), down // common
     if up == down == 1:
         return restored(lines, axis).copy("K")
-    if isinstance(window, list) or getattr(window, "ndim", 0):
+    if isinstance(window, list) or getattr(window, "shape", ()) != ():
         taps = parameter(window)
         if taps.ndim != 1 or taps.dtype.kind == "b":
             raise NoKernel
@@ -253,5 +253,5 @@ def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
         raise NoKernel
     lines = padded(as_tensor(lines, transform_dtype(lines.dtype)), 0, n - lines.shape[-1])
     # The inverse ignores the bins that must vanish, which are then imaginary. A NaN spreads to both parts.
-    quadrature = np.fft.irfft(np.fft.rfft(lines) * -1j, n)
+    quadrature: Any = np.fft.irfft(np.fft.rfft(lines) * -1j, n)
     return restored(from_parts(lines + quadrature * 0, quadrature), axis)

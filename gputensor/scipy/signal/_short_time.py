@@ -131,11 +131,12 @@ def istft(
     scaling: str = "spectrum",
 ) -> Any:
     """The signal whose short-time transform is nearest to this one."""
-    spectra = as_tensor(Zxx)
+    spectra: Any = as_tensor(Zxx)
     time, frequency = as_axis(time_axis, spectra.ndim), as_axis(freq_axis, spectra.ndim)
     if time == frequency or not spectra.size or scaling not in ("psd", "spectrum"):
         raise NoKernel
-    spectra = np.moveaxis(as_tensor(spectra, np.result_type(spectra.dtype, 1j)), (time, frequency), (-2, -1))
+    spectra = np.moveaxis(spectra, (time, frequency), (-2, -1))
+    spectra = as_tensor(spectra, np.result_type(spectra.dtype, 1j))
     *outer, count, bins = spectra.shape
     usual, fs = 2 * (bins - 1) if input_onesided else bins, sampling_rate(fs)
     length = length_of(window, usual if nperseg is None else nperseg)
