@@ -1,6 +1,7 @@
 """Windows that slide over an array, for `ndimage` and `signal`. The linear filters have gradients."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,21 +13,18 @@ from gputensor.backends.primitives.rank_filter import rank_filter
 from gputensor.backends.primitives.stencil import MEAN, SPARING_SUM, SUM, Window, stencil
 from gputensor.core.dtypes import FLOAT32, FLOAT64, UINT64, DType, real_dtype
 from gputensor.core.errors import NoKernel
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import ArrayLike, as_tensor, home_of, own
-from gputensor.engine import graph, recording
+from gputensor.engine import graph
 from gputensor.engine.aliases import Shape
 from gputensor.engine.route import route
 from gputensor.engine.storage import View
 from gputensor.engine.trace import step
 from gputensor.engine.work import Work
 from gputensor.functions.math.elementwise import from_parts
+from gputensor.scipy._constants import Weights, as_weights
 from gputensor.tensor.buffer import TensorBuffer
 
-#: An ndarray holds constants, which are uploaded once and then found by their values.
-Weights = TensorBuffer | NDArray[Any]
-
-# More weights than this take longer to look up than to upload.
-_MAX_CONSTANTS = 1 << 14
 # Each axis that a window moves along takes a kernel nine arguments, and a device may allow only 1,024 bytes.
 _MAX_WINDOW_AXES = 8
 # The router counts a result as this many elements of work, and one more for each place in its window. So
@@ -34,16 +32,6 @@ _MAX_WINDOW_AXES = 8
 _WORK_PER_RESULT = 8
 # A rank takes about this many times as long as a sum.
 _RANK_WORK = 4
-
-
-def as_weights(weights: ArrayLike) -> Weights:
-    """Weights as an ndarray, if they are constants that can be read without waiting for a device."""
-    tensor = as_tensor(weights)
-    if tensor.size > _MAX_CONSTANTS or is_tracked(tensor) or not tensor._view.storage.is_on_host:
-        return tensor
-    if isinstance(weights, TensorBuffer):
-        return tensor if recording.current() else tensor.download()
-    return np.asarray(weights)
 
 
 def beside(image: ArrayLike, *others: Any) -> Any:
@@ -56,8 +44,9 @@ def beside(image: ArrayLike, *others: Any) -> Any:
     return own(graph.settle(np.asarray(image, tensor.dtype), home_of(*ours), copy=True))
 
 
-def _work_of(image: View, window: Window, shape: Shape) -> int:
-    if not image.shape or len(window.moves_along(image.shape, shape)) > _MAX_WINDOW_AXES:
+@lru_cache(CACHE_SIZE)
+def _work_of(image: Shape, window: Window, shape: Shape) -> int:
+    if not image or len(window.moves_along(image, shape)) > _MAX_WINDOW_AXES:
         raise NoKernel
     return min(math.prod(shape) * (_WORK_PER_RESULT + math.prod(window.shape)), 1 << 60)
 
@@ -73,7 +62,10 @@ def _fold(
     dtype: DType,
     working: DType | None,
 ) -> View:
-    size, operands = _work_of(image, window, shape), (image, weights) if type(weights) is View else (image,)
+    size, operands = (
+        _work_of(image.shape, window, shape),
+        (image, weights) if type(weights) is View else (image,),
+    )
     if working is None:
         may_be_single = dtype == FLOAT32 and np.can_cast(image.dtype, FLOAT32)
         working = FLOAT32 if may_be_single and not route(operands, size).has_fast_float64 else FLOAT64
@@ -98,7 +90,7 @@ def extremes(
 
 @step
 def _rank(image: View, window: Window, rank: int, cval: np.generic) -> View:
-    with Work(image, size=_RANK_WORK * _work_of(image, window, image.shape)) as work:
+    with Work(image, size=_RANK_WORK * _work_of(image.shape, window, image.shape)) as work:
         result = work.empty(image.shape, image.dtype)
         if result.size:
             rank_filter(work.backend, work.fused(image), window, rank, cval, result)

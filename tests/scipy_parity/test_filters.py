@@ -180,12 +180,16 @@ def test_either_operand_may_be_the_ndarray(native):
 def test_repeated_calls_follow_their_operands(native):
     """Recipes and replays must not keep the values of an earlier call."""
     x, weights = put(sample((30, 40), "f4")), put(sample((3, 3), "f8"))
+    constants = np.empty((3, 3))
     with gt.CommandBuffer() as commands:
         replayed = ndimage.median_filter(ndimage.convolve(ndimage.gaussian_filter(x, 1), weights), 3)
     for seed in range(1, 5):
         x[...], weights[...] = sample(x.shape, "f4", seed), sample((3, 3), "f8", seed)
         want = ndimage.convolve(ndimage.gaussian_filter(x.download(), 1), weights.download())
         assert_equal(ndimage.convolve(ndimage.gaussian_filter(x, 1), weights), want, 1e-5, 1e-5)
+        constants[...] = weights.download()
+        for _ in range(3):
+            assert_equal(ndimage.convolve(ndimage.gaussian_filter(x, 1), constants), want, 1e-5, 1e-5)
         commands.run()
         assert_equal(replayed, ndimage.median_filter(want, 3), 1e-5, 1e-5)
 

@@ -15,7 +15,7 @@ from gputensor.backends.primitives.stencil import MAXIMUM, MINIMUM, Window
 from gputensor.core.dtypes import BOOL
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, lacks_float64
-from gputensor.engine.recipes import repeatable
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._stencils import beside, extremes
 from gputensor.scipy.ndimage._arguments import (
@@ -171,7 +171,7 @@ def _cost(input: Any, structure: Any = None, iterations: int = 1, *_: Any, **__:
 
 
 @implements(scipy.ndimage.binary_erosion, cost=_cost)
-@repeatable
+@repeatable_filter
 def binary_erosion(
     input: ArrayLike,
     structure: ArrayLike = None,
@@ -191,7 +191,7 @@ def binary_erosion(
 
 
 @implements(scipy.ndimage.binary_dilation, cost=_cost)
-@repeatable
+@repeatable_filter
 def binary_dilation(
     input: ArrayLike,
     structure: ArrayLike = None,
@@ -230,7 +230,7 @@ def _in_turn(*folds: int) -> Any:
             x = _repeated(step, x, iterations, mask)
         return _finish(x, output)
 
-    return repeatable(function)
+    return repeatable_filter(function)
 
 
 def _twice(*args: Any, **kwargs: Any) -> float:
@@ -242,7 +242,7 @@ binary_closing = implements(scipy.ndimage.binary_closing, cost=_twice)(_in_turn(
 
 
 @implements(scipy.ndimage.binary_hit_or_miss, cost=2 * _PASS_COST, compiles=3)
-@repeatable
+@repeatable_filter
 def binary_hit_or_miss(
     input: ArrayLike,
     structure1: ArrayLike = None,

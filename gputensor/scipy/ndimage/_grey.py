@@ -10,7 +10,7 @@ from gputensor.backends.primitives.stencil import MAXIMUM, MINIMUM
 from gputensor.core.dtypes import BOOL, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
-from gputensor.engine.recipes import repeatable
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, deliver, for_each_axis, is_array
 from gputensor.scipy.ndimage._ranks import extreme_cost, extreme_filter, image_and_dtype
@@ -73,7 +73,7 @@ def _operation(theirs: Callable[..., Any], filters: int) -> Callable[[_Body], Ca
             element = _Element(size, flags, heights, mode, cval, origin, as_axes(axes, x.ndim))
             return deliver(body(element, x, dtype, output), output)
 
-        return implements(theirs, cost=cost, compiles=1 + filters)(repeatable(function))
+        return implements(theirs, cost=cost, compiles=1 + filters)(repeatable_filter(function))
 
     return register
 

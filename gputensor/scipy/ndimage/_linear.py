@@ -20,8 +20,9 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
+from gputensor.scipy._constants import Weights, as_weights, repeatable_filter
 from gputensor.scipy._mirroring import implements
-from gputensor.scipy._stencils import Weights, as_weights, beside, by_parts, packed, sums
+from gputensor.scipy._stencils import beside, by_parts, packed, sums
 from gputensor.scipy.ndimage._arguments import (
     Output,
     as_axes,
@@ -143,7 +144,7 @@ def _line_cost(input: Any, weights: Any, *_: Any, **__: Any) -> float:
 
 
 @implements(scipy.ndimage.correlate1d, cost=_line_cost)
-@repeatable
+@repeatable_filter
 def correlate1d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -158,7 +159,7 @@ def correlate1d(
 
 
 @implements(scipy.ndimage.convolve1d, cost=_line_cost)
-@repeatable
+@repeatable_filter
 def convolve1d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -196,7 +197,7 @@ def _cost(input: Any, weights: Any, *_: Any, **__: Any) -> float:
 
 
 @implements(scipy.ndimage.correlate, cost=_cost)
-@repeatable
+@repeatable_filter
 def correlate(
     input: ArrayLike,
     weights: ArrayLike,
@@ -212,7 +213,7 @@ def correlate(
 
 
 @implements(scipy.ndimage.convolve, cost=_cost)
-@repeatable
+@repeatable_filter
 def convolve(
     input: ArrayLike,
     weights: ArrayLike,

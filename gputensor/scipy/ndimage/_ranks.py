@@ -16,6 +16,7 @@ from gputensor.core.dtypes import BOOL, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._stencils import beside, extremes, ranked
 from gputensor.scipy.ndimage._arguments import (
@@ -164,7 +165,7 @@ def _extreme_filters(fold: int) -> tuple[Callable[..., Any], Callable[..., Any]]
             extreme_filter(fold, x, dtype, size, footprint, None, mode, cval, origin, axes), output
         )
 
-    return repeatable(along_axis), repeatable(over_window)
+    return repeatable(along_axis), repeatable_filter(over_window)
 
 
 minimum_filter1d, minimum_filter = _extreme_filters(MINIMUM)
@@ -234,7 +235,7 @@ def _rank_cost(input: Any, *args: Any, **kwargs: Any) -> float:
 
 
 @implements(scipy.ndimage.rank_filter, cost=_rank_cost)
-@repeatable
+@repeatable_filter
 def rank_filter(
     input: ArrayLike,
     rank: int,
@@ -252,7 +253,7 @@ def rank_filter(
 
 
 @implements(scipy.ndimage.median_filter, cost=median_cost)
-@repeatable
+@repeatable_filter
 def median_filter(
     input: ArrayLike,
     size: Any = None,
@@ -269,7 +270,7 @@ def median_filter(
 
 
 @implements(scipy.ndimage.percentile_filter, cost=_rank_cost)
-@repeatable
+@repeatable_filter
 def percentile_filter(
     input: ArrayLike,
     percentile: float,

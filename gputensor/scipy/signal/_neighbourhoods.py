@@ -13,8 +13,9 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.aliases import Shape
 from gputensor.engine.recipes import repeatable
+from gputensor.scipy._constants import as_weights, repeatable_filter
 from gputensor.scipy._mirroring import implements
-from gputensor.scipy._stencils import as_weights, beside, correlated
+from gputensor.scipy._stencils import beside, correlated
 from gputensor.scipy.ndimage._arguments import as_image, as_integer, for_each_axis
 from gputensor.scipy.ndimage._ranks import median_cost, median_filter, rank_filter
 from gputensor.scipy.ndimage._windows import as_number
@@ -63,7 +64,7 @@ def _product_cost(in1: Any, in2: Any, *_: Any, **__: Any) -> float:
 
 
 @implements(scipy.signal.convolve2d, cost=_product_cost)
-@repeatable
+@repeatable_filter
 def convolve2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> TensorBuffer:
@@ -72,7 +73,7 @@ def convolve2d(
 
 
 @implements(scipy.signal.correlate2d, cost=_product_cost)
-@repeatable
+@repeatable_filter
 def correlate2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> TensorBuffer:
