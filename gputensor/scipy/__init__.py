@@ -14,6 +14,8 @@ _OURS = (
     "linalg",
     "ndimage",
     "signal",
+    "sparse",
+    "spatial",
 )
 
 

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import gputensor.functions.everything  # noqa: F401
+from gputensor.core.device import requested
 from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.core.gradient_mode import internal, setting
 from gputensor.dispatch.fallback import fall_back
@@ -25,7 +26,7 @@ from gputensor.engine import hosted, thrift
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.marks import as_drop_in
 from gputensor.engine.route import is_small, runs_on_host
-from gputensor.engine.storage import View
+from gputensor.engine.storage import HOST_DEVICE, View
 from gputensor.engine.tape import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -54,12 +55,12 @@ class Implementation:
     cost: Cost
     account: thrift.Account
 
-    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The result of a call that has one of our arrays, or why it is `Declined`."""
-        arrays = hosted.arrays_in((args, kwargs))
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any], held: Any = ()) -> Any:
+        """The result of a call, or why it is `Declined`. `held` are arrays within its other arguments."""
+        arrays = hosted.arrays_in((args, kwargs, held))
         ours = [each for each in arrays if isinstance(each, TensorBuffer)]
         views = [each._view for each in ours]
-        cost = self._cost_of(args, kwargs, max(each.size for each in arrays))
+        cost = self._cost_of(args, kwargs, max((each.size for each in arrays), default=0))
         result = thrift.weighed(
             self.account, cost * _SAVED_SHARE, views, self._run, views, cost, args, kwargs
         )
@@ -77,7 +78,9 @@ class Implementation:
         if not any(map(is_tracked, views)):
             work = int(cost) // _NANOSECONDS_PER_ELEMENT
             is_at_hand = all(view.storage.backend is None for view in views)
-            if (is_at_hand and is_small(work)) or runs_on_host(views, work):
+            if (is_at_hand and is_small(work)) or runs_on_host(
+                views, work, HOST_DEVICE if views else requested()
+            ):
                 return Declined.SMALL
         try:
             with setting(internal, True):  # so that `config.requires_grad` does not track our temporaries

@@ -25,7 +25,8 @@ def _needs_ndarray(other: Any) -> bool:
     """Whether the other operand has operators that know only ndarrays, as a matrix or a masked array has."""
     if isinstance(other, np.ndarray):  # Python gives a subclass's reflected operator the first turn
         return any(getattr(type(other), name) is not getattr(np.ndarray, name) for name in _REFLECTED)
-    return not hasattr(type(other), "__array_ufunc__") and _defers(other)
+    is_aware = hasattr(type(other), "__array_ufunc__") or hasattr(type(other), "_takes_tensor_buffers")
+    return not is_aware and _defers(other)
 
 
 def _check_rebinding(scalar: Scalars) -> None:

@@ -13,6 +13,7 @@ from kernel_cases import (  # noqa: F401
     moves,
     products,
     signals,
+    sparse,
     spectra,
     streams,
 )
@@ -31,6 +32,7 @@ CPU_ONLY = [
     "sliding_rank",
     "sort_decode",
     "sort_encode",
+    "sparse_rows",
 ]
 GPU_ONLY = [
     "add_limbs",
@@ -57,6 +59,10 @@ GPU_ONLY = [
     "search_envelopes",
     "settle_words",
     "start_words",
+    "sparse_carries",
+    "sparse_cuts",
+    "sparse_stream",
+    "sparse_teams",
     "substitute",
     "tridiagonal",
 ]

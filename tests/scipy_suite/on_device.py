@@ -16,6 +16,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from scipy._lib._array_api import xp_capabilities_table
+from scipy.sparse import issparse
 from support import make_device, put
 
 import gputensor as gt
@@ -48,7 +49,8 @@ def _download(array, uploaded):
 def _attempt(theirs, args, kwargs):
     uploaded = {}
     given = replacing_arrays((args, kwargs), functools.partial(_upload, uploaded=uploaded))
-    if not any(isinstance(each, gt.TensorBuffer) for each in arrays_in(given)):
+    has_sparse = any(map(issparse, args))
+    if not (has_sparse or any(isinstance(each, gt.TensorBuffer) for each in arrays_in(given))):
         return Declined.SMALL
     result = IMPLEMENTATIONS[theirs].attempt(*given)
     if type(result) is not Declined:
@@ -86,9 +88,13 @@ def pytest_configure(config):
     config.add_cleanup(stack.close)
     name = os.environ["SUITE_MODULE"]
     importlib.import_module(f"gputensor.scipy.{name}")
+    if name == "sparse":
+        config.pluginmanager.import_plugin("our_classes")
     names = vars(sys.modules[f"scipy.{name}"])
     classes = {base for each in names.values() if isinstance(each, type) for base in each.__mro__}
-    for holder in (sys.modules[f"scipy.{name}"], *classes):
+    inside = [each for key, each in sys.modules.items() if f"{key}.".startswith(f"scipy.{name}.")]
+    packages = [each for each in inside if "__path__" in vars(each)]  # some tests import from a private one
+    for holder in {sys.modules[f"scipy.{name}"], *packages, *classes}:
         for key, value in list(vars(holder).items()):
             if (inspect.isroutine(value) or type(value).__module__ == "uarray") and value in IMPLEMENTATIONS:
                 setattr(holder, key, _on_device(value))
@@ -97,6 +103,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def _count_calls(record_property):
     _calls.clear()
+    _calls["ours"] += os.environ["SUITE_MODULE"] == "sparse"  # each of its tests is of one of our classes
     yield
     for kind in ("ours", "fallbacks"):
         record_property(kind, _calls[kind])

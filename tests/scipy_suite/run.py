@@ -27,6 +27,7 @@ _MODULES = {
     "fft": {"fft": "basic real_transforms"},
     "interpolate": {"interpolate": "interpolate polyint rgi"},
     "spatial.distance": {"spatial": "distance"},
+    "sparse": {"sparse": "base"},
     "sparse.linalg": {"sparse/linalg/_isolve": "iterative lsqr", "sparse/linalg/_eigen/arpack": "arpack"},
     "linalg": {"linalg": "basic decomp decomp_cholesky decomp_lu matfuncs"},
 }

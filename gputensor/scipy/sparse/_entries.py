@@ -1,0 +1,72 @@
+"""Changing which entries a sparse matrix stores: adding up duplicates, dropping zeros, and adding two."""
+
+from typing import Any
+
+import numpy as np
+
+from gputensor.autograd.algebra import untracked
+from gputensor.core.dtypes import BOOL, DType
+from gputensor.dispatch.operands import as_tensor
+from gputensor.scipy.sparse._indices import Rows, compressed, expanded, flat_keys, index_dtype, picked, zeros
+from gputensor.scipy.sparse._products import run_sums
+
+
+def keys_of(matrix: Rows) -> Any:
+    rows = expanded(matrix.pointers, matrix.indices.size)
+    return flat_keys(rows, matrix.indices, (matrix.height, matrix.width))
+
+
+def _counts_before(mask: Any, dtype: DType) -> Any:
+    """For each place in a mask, and for its end, how many true elements come before it."""
+    return np.concatenate([zeros((1,), dtype, mask), np.cumsum(mask, dtype=dtype)])
+
+
+def summed(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> tuple[Any, Any, Any]:
+    """New coordinates and values, sorted row by row, with one for each place that has any."""
+    if not values.size:
+        return rows.copy(), columns.copy(), values.copy()
+    keys = flat_keys(rows, columns, shape)
+    order = np.argsort(keys, kind="stable")
+    keys, values = picked(keys, order), picked(values, order)
+    edge = ~zeros((1,), BOOL, keys)
+    starts = np.flatnonzero(np.concatenate([edge, keys[1:] != keys[:-1], edge]))
+    if starts.size <= keys.size:
+        keys, values = picked(keys, starts[:-1]), run_sums(starts, values)
+    quotients = keys // shape[1]
+    return as_tensor(quotients, rows.dtype), as_tensor(keys - quotients * shape[1], columns.dtype), values
+
+
+def summed_rows(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Rows:
+    """`summed`, in compressed rows."""
+    dtype = index_dtype(max(values.size, *shape), rows.dtype, columns.dtype)
+    rows, columns, values = summed(rows, columns, values, shape)
+    return Rows(compressed(rows, shape[0], dtype), as_tensor(columns, dtype), values, shape[1])
+
+
+def without_zeros(matrix: Rows) -> Rows:
+    """The matrix itself if it stores no zero, or else a new one."""
+    kept = untracked(matrix.values) != 0
+    if kept.all():
+        return matrix
+    pointers = picked(_counts_before(kept, matrix.pointers.dtype), matrix.pointers)
+    return Rows(pointers, matrix.indices[kept], matrix.values[kept], matrix.width)
+
+
+def added(a: Rows, b: Rows) -> Rows:
+    """The sum of two matrices of one dtype, whose rows are sorted and have no duplicates. Neither is empty.
+
+    A value of `b` goes after those of `a` that sort before it, and its own that `a` has no place for.
+    """
+    dtype = index_dtype(a.values.size + b.values.size, a.indices.dtype, b.indices.dtype)
+    a_keys, b_keys = keys_of(a), keys_of(b)
+    found = np.searchsorted(a_keys, b_keys)
+    is_new = picked(a_keys, np.minimum(found, a_keys.size - 1)) != b_keys
+    new_before = _counts_before(is_new, dtype)
+    places, count = found + new_before[:-1], a.values.size + int(new_before[-1])
+    is_from_a = ~zeros((count,), BOOL, a.values)
+    is_from_a[places] = ~is_new
+    indices, values = zeros((count,), dtype, a.values), zeros((count,), a.values.dtype, a.values)
+    indices[is_from_a], values[is_from_a] = a.indices, a.values
+    indices[places], values[places] = b.indices, picked(values, places) + b.values
+    pointers = as_tensor(a.pointers, dtype) + picked(new_before, b.pointers)
+    return without_zeros(Rows(pointers, indices, values, a.width))

@@ -1,0 +1,177 @@
+"""`eigsh`, by Wu and Simon's "Thick-restart Lanczos method for large symmetric eigenvalue problems" (2000).
+
+In exact arithmetic that is ARPACK's implicitly restarted method. The test for convergence, the number of
+vectors kept at a restart and the order of the results are ARPACK's (Lehoucq, Sorensen and Yang, 1998).
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse.linalg as theirs
+
+from gputensor.core.dtypes import FLOAT64, real_dtype
+from gputensor.core.errors import NoKernel
+from gputensor.scipy._mirroring import Declined, implements
+from gputensor.scipy.sparse.linalg._operators import Function, shape_and_dtype
+from gputensor.scipy.sparse.linalg._steps import (
+    Setting,
+    combination,
+    cost_of,
+    inner,
+    norm,
+    overlaps,
+    read,
+    squared_norm,
+)
+
+_LEAST_BASIS = 20
+# A vector that is still shrinking after this many passes of Gram-Schmidt is rounding error.
+_MOST_PASSES = 3
+
+
+def _ranking(values: Any, which: str) -> Any:
+    """The places of ascending eigenvalues, the most wanted first."""
+    if which == "BE":
+        places = np.arange(len(values))
+        return np.stack([places[::-1], places], 1).ravel()[: len(values)]
+    sizes = abs(values) if which[1] == "M" else values
+    return np.argsort(-sizes if which[0] == "L" else sizes, kind="stable")
+
+
+class _Lanczos:
+    """An orthonormal `basis`, and the operator's `projection` on it, of which the upper triangle is kept."""
+
+    def __init__(self, setting: Setting, multiply: Function, start: Any, length: int, random: Any) -> None:
+        self._setting, self._multiply, self._random, self.length = setting, multiply, random, length
+        self.basis = setting.empty(length + 1, start.size)
+        self.projection = np.zeros((length + 1, length + 1))
+        self.basis[0], self._kept = start, 0
+
+    def _orthogonalised(self, vector: Any, count: int, *others: Any) -> tuple[Any, float, float]:
+        """A vector less its parts along the first `count`, and its length, or 0 if they span it.
+
+        Also the part along the last of those, plus the values of `others`, which come with the same wait.
+        """
+        part = 0.0
+        for _ in range(_MOST_PASSES):
+            weights = overlaps(self.basis[:count], vector)
+            vector = vector - combination(weights, self.basis[:count])
+            found = read(weights, squared_norm(vector), *others)
+            part, length, others = (
+                part + found[count - 1].real + found[count + 1 :].real.sum(),
+                np.sqrt(found[count].real),
+                (),
+            )
+            if not np.isfinite(length):
+                raise theirs.ArpackError(-9999)
+            if np.linalg.norm(found[:count]) < length:  # Daniel, Gragg, Kaufman and Stewart's test
+                return vector, length, part
+        return vector, 0.0, part
+
+    def fill(self) -> None:
+        """Extend the basis to its full length."""
+        basis, projection = self.basis, self.projection
+        for j in range(self._kept, self.length):
+            vector, parts = self._multiply(basis[j]), []
+            if j > self._kept:  # the recurrence takes out nearly everything, so that one full pass is enough
+                vector = vector - float(projection[j - 1, j]) * basis[j - 1]
+                parts.append(inner(basis[j], vector))
+                vector = vector - parts[0] * basis[j]
+            vector, length, projection[j, j] = self._orthogonalised(vector, j + 1, *parts)
+            projection[j, j + 1] = length
+            while not length and j + 1 < basis.shape[1]:  # the space is invariant, so go on from outside it
+                vector = self._setting.vector(self._random.uniform(-1.0, 1.0, basis.shape[1]))
+                vector, length, _ = self._orthogonalised(vector, j + 1)
+            basis[j + 1] = vector * (1 / float(length or 1))
+
+    def ritz_pairs(self) -> tuple[Any, Any, Any]:
+        """The projection's eigenvalues and vectors, and the residual of each with its sign."""
+        values, vectors = scipy.linalg.eigh(self.projection[:-1, :-1], lower=False, driver="ev")
+        return values, vectors, self.projection[-2, -1] * vectors[-1]
+
+    def vectors(self, weights: Any) -> Any:
+        """The combinations of the basis that the columns of `weights` describe, as rows."""
+        return np.ascontiguousarray(weights.T, self._setting.dtype) @ self.basis[:-1]
+
+    def restart(self, values: Any, vectors: Any, residuals: Any) -> None:
+        """Keep these Ritz pairs, and the last vector."""
+        self._kept = kept = len(values)
+        self.basis[:kept] = self.vectors(vectors)
+        self.basis[kept] = self.basis[-1]
+        self.projection[...] = 0
+        self.projection[:kept, : kept + 1] = np.column_stack([np.diag(values), residuals])
+
+
+def _count_to_keep(wanted: int, converged: int, length: int) -> int:
+    count = wanted + min(converged, (length - wanted) // 2)
+    return count if count > 1 else length // 2 if length >= 6 else min(2, length - 1)
+
+
+def _cost(A: Any, k: Any = 6, *_: Any, **__: Any) -> float:
+    return cost_of(A, max(2 * k + 1, _LEAST_BASIS), 1, None)
+
+
+@implements(theirs.eigsh, cost=_cost, compiles=10)
+def eigsh(
+    A: Any,
+    k: Any = 6,
+    M: Any = None,
+    sigma: Any = None,
+    which: Any = "LM",
+    v0: Any = None,
+    ncv: Any = None,
+    maxiter: Any = None,
+    tol: Any = 0,
+    return_eigenvectors: Any = True,
+    Minv: Any = None,
+    OPinv: Any = None,
+    mode: Any = "normal",
+    rng: Any = None,
+) -> Any:
+    """`k` eigenvalues of a Hermitian operator, with their vectors. Each product is followed by one wait."""
+    (size, width), dtype = shape_and_dtype(A)
+    is_complex, k = dtype.kind == "c", operator.index(k)
+    length = min(max(2 * k + 1, _LEAST_BASIS) if ncv is None else ncv, size)
+    limit = 10 * size if maxiter is None else int(maxiter)
+    if any(each is not None for each in (M, sigma, Minv, OPinv)) or mode != "normal":
+        raise NoKernel
+    if (
+        size != width
+        or not 0 < k < length - is_complex
+        or limit < 1
+        or (v0 is not None and np.shape(v0) != (size,))
+    ):
+        raise NoKernel
+    if which not in ("LM", "SM", "LA", "SA", "BE") or (which == "BE" and (is_complex or k == 1)):
+        raise NoKernel
+    setting = Setting([A], [v0], dtype if dtype.char in "fdFD" else FLOAT64)
+    # A script that fixes the start gets the same signs on every run, which only ARPACK's own steps give.
+    has_fixed_signs = return_eigenvectors and (v0 is not None or rng is not None)
+    if setting.is_for_scipy() or (setting.is_for_numpy_program() and (has_fixed_signs or is_complex)):
+        return Declined.SMALL
+    random = np.random.default_rng(0 if rng is None else rng)
+    start = setting.vector(random.uniform(-1.0, 1.0, size) if v0 is None else v0)
+    if not (scale := norm(start)) > 0:
+        raise NoKernel
+    process = _Lanczos(setting, setting.action(A).forward, start / scale, length, random)
+    rounding = float(np.finfo(setting.dtype).epsneg)
+    for cycle in range(limit + 1):
+        process.fill()
+        values, vectors, residuals = process.ritz_pairs()
+        ranking = _ranking(values, which)
+        goals = (tol if tol > 0 else rounding) * np.maximum(abs(values), rounding ** (2 / 3))
+        found = [place for place in ranking[:k] if abs(residuals[place]) <= goals[place]]
+        if len(found) == k or cycle == limit:
+            break
+        kept = np.sort(ranking[: _count_to_keep(k, len(found), length)])
+        process.restart(values[kept], vectors[:, kept], residuals[kept])
+    if not is_complex:
+        found = sorted(found) if return_eigenvectors or which == "BE" or len(found) < k else found[::-1]
+    values = values[found].astype(real_dtype(setting.dtype))
+    if len(found) < k:
+        message = f"No convergence ({limit + 1} iterations, {len(found)}/{k} eigenvectors converged)"
+        raise theirs.ArpackNoConvergence(message, values, process.vectors(vectors[:, found]).T.download())
+    values = setting.vector(values, values.dtype)
+    return (values, process.vectors(vectors[:, found]).T.copy()) if return_eigenvectors else values
