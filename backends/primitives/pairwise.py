@@ -9,7 +9,7 @@ from gputensor.backends.host import evaluate
 from gputensor.engine.formula import Formula
 from gputensor.engine.storage import View
 
-#: A kernel knows a metric by its place here. For "cosine" the points have unit length already.
+#: A kernel knows a metric by its place here.
 METRICS = (
     *("sqeuclidean", "euclidean", "cityblock", "chebyshev", "minkowski"),
     *("cosine", "canberra", "braycurtis", "hamming", "jaccard"),
@@ -32,7 +32,7 @@ def measured(metric: str, a: Any, b: Any, weights: Any, power: float) -> Any:
         return np.sum(terms if weights is None else terms * weights, -1, np.float64)
 
     if metric == "cosine":
-        return 1 - np.clip(total(a * b), -1, 1)
+        return 1 - np.clip(total(a * b) / (np.sqrt(total(a * a)) * np.sqrt(total(b * b))), -1, 1)
     if metric == "hamming":
         return total(a != b) / (a.shape[-1] if weights is None else weights.sum())
     if metric == "jaccard":
@@ -58,6 +58,7 @@ def pairwise(
     """`target[i, j]` is the distance from row `i` of `a` to column `j` of `b`, as `measured` has it.
 
     A target of one axis gets those with `i < j`, row by row. All are float64, and nothing is empty.
+    For "cosine" the points must have unit length.
     """
     given = None if weights is None else evaluate(weights)
     with np.errstate(all="ignore"):

@@ -24,7 +24,8 @@ class _Matrix:
     def beside(self, xp: Any, x: Any) -> Any:
         if type(x) not in self._copies:
             matrix = self._copies[np.ndarray]
-            self._copies[type(x)] = getattr(scipy_of(xp).sparse, f"{matrix.format}_matrix")(matrix)
+            kind = "matrix" if xp.__name__ == "cupy" else "array"
+            self._copies[type(x)] = getattr(scipy_of(xp).sparse, f"{matrix.format}_{kind}")(matrix)
         return self._copies[type(x)]
 
 
@@ -34,7 +35,7 @@ def _grid(n: int) -> Any:
     import scipy.sparse
 
     side = math.isqrt(min(n, _MOST_VALUES) // 5)
-    line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (side, side))
+    line = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
     return scipy.sparse.kronsum(line, line, "csr")
 
 
@@ -45,11 +46,9 @@ def _scattered(n: int, is_skewed: bool = False) -> Any:
 
     random, size = np.random.default_rng(0), min(n, _MOST_VALUES) // 20
     lengths = np.minimum(random.zipf(1.9, size), size) if is_skewed else random.poisson(20, size)
-    pointers = np.append(0, np.cumsum(lengths))
+    pointers = np.append(0, np.cumsum(lengths)).astype(np.int32)
     columns = random.integers(0, size, pointers[-1], np.int32)
-    matrix = scipy.sparse.csr_matrix(
-        (normal(len(columns), "float64").copy(), columns, pointers), (size, size)
-    )
+    matrix = scipy.sparse.csr_array((normal(len(columns), "float64").copy(), columns, pointers), (size, size))
     matrix.sum_duplicates()
     return matrix
 
@@ -87,7 +86,7 @@ def _build(xp: Any, values: Any, rows: Any, columns: Any) -> Any:
 
 
 def _symmetric(n: int) -> Any:
-    matrix = _scattered(n // 16)
+    matrix = _scattered(n // 4, True)
     return (matrix + matrix.T).tocsr()
 
 
@@ -114,7 +113,7 @@ ROWS = [
     _on("skewed by vector", partial(_scattered, is_skewed=True), _times, rtol=1e-13),
     _on("skewed by 5 columns", partial(_scattered, is_skewed=True), _times, (5,), rtol=1e-13),
     _on("scattered by 64 columns, float32", lambda n: _scattered(n // 4).astype("float32"), _times, (64,)),
-    _on("sums of rows", _scattered, lambda _, a, x: a.sum(1)[:1000], rtol=1e-13),
+    _on("sums of rows", _scattered, lambda _, a, x: a.sum(1).reshape(-1), rtol=1e-13),
     _on("scaling", _scattered, lambda _, a, x: _arrays(a * 2.5), rtol=0),
     _on("diagonal", _grid, lambda _, a, x: a.diagonal(), rtol=0),
     _on("to CSC", _scattered, lambda _, a, x: _arrays(a.copy().tocsc()), rtol=0),
@@ -137,7 +136,12 @@ ROWS = [
         lambda linalg, a, b: linalg.gmres(a, b, restart=20, maxiter=1)[0],
         rtol=1e-9,
     ),
-    _on("eigsh, 6 largest", _symmetric, lambda linalg, a, v: linalg.eigsh(a, which="LA", v0=v)[0], rtol=1e-9),
+    _on(
+        "eigsh, 6 largest of a skewed matrix",
+        _symmetric,
+        lambda linalg, a, v: linalg.eigsh(a, which="LA", v0=v)[0],
+        rtol=1e-9,
+    ),
     _distances("euclidean", 3),
     _distances("euclidean", 64, "float32"),
     _distances("cityblock", 16),

@@ -16,15 +16,16 @@
 // TEAM   work-items side by side along a row of DENSE, with WIDTH columns each. 0 for `sparse_stream`.
 
 #define CAPACITY (SHARE + SLACK)
+#define CUT(tile) TO_IDX2(cuts[tile])
 #define GROUPED __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 
 // Each cut is a row, and an entry among the values.
-GROUPED void sparse_cuts(MATRIX_PARAMS, __global idx2_t *cuts, idx_t tiles) {
+GROUPED void sparse_cuts(MATRIX_PARAMS, __global long2 *cuts, idx_t tiles) {
     idx_t tile = get_global_id(0);
     if (tile > tiles) return;
     idx_t steps = min(tile * SHARE, rows + count), row = rows_ended(MATRIX_ARGS, steps, 0, rows);
     idx_t entry = at_most(steps - row, count), start = POINTER(row);
-    cuts[tile] = (idx2_t)(row, entry - start <= SLACK ? start : entry);
+    cuts[tile] = (long2)(row, entry - start <= SLACK ? start : entry);
 }
 
 #if !TEAM
@@ -35,10 +36,10 @@ GROUPED void sparse_cuts(MATRIX_PARAMS, __global idx2_t *cuts, idx_t tiles) {
 #define SLOT(n) ((n) + (n) / CHUNK)
 #define LOADS ((CAPACITY + GROUP - 1) / GROUP)
 
-GROUPED void sparse_stream(MATRIX_PARAMS, OUT_PARAMS, __global const idx2_t *cuts, __global T1 *carries) {
+GROUPED void sparse_stream(MATRIX_PARAMS, OUT_PARAMS, __global const long2 *cuts, __global T1 *carries) {
     __local T terms[SLOT(CAPACITY)], chunks[CAPACITY / CHUNK];
     idx_t tile = (idx_t)get_group_id(0) / columns, column = (idx_t)get_group_id(0) - tile * columns;
-    idx2_t first = cuts[tile], last = cuts[tile + 1];
+    idx2_t first = CUT(tile), last = CUT(tile + 1);
     uint item = get_local_id(0), length = clamp(last.y - first.y, (idx_t)0, (idx_t)CAPACITY);
 #define BOUND(row) (uint)clamp(POINTER(min(row, rows)) - first.y, (idx_t)0, (idx_t)length)
 
@@ -95,7 +96,7 @@ INLINE T sum_of(MATRIX_PARAMS, idx_t start, idx_t stop, idx_t column) {
     return sum;
 }
 
-GROUPED void sparse_teams(MATRIX_PARAMS, OUT_PARAMS, __global const idx2_t *cuts, __global T1 *carries) {
+GROUPED void sparse_teams(MATRIX_PARAMS, OUT_PARAMS, __global const long2 *cuts, __global T1 *carries) {
     // What each team has of the row in which its piece ends, and which row that is.
     __local T tails[GROUP];
     __local idx_t tail_rows[TEAMS];
@@ -105,7 +106,7 @@ GROUPED void sparse_teams(MATRIX_PARAMS, OUT_PARAMS, __global const idx2_t *cuts
     bool has_column = column < columns;
     column = min(column, columns - WIDTH);
 
-    idx2_t first = cuts[tile], last = cuts[tile + 1];
+    idx2_t first = CUT(tile), last = CUT(tile + 1);
     idx_t origin = first.x + first.y, length = max(last.x + last.y - origin, (idx_t)0);
     idx_t piece = (length + TEAMS - 1) / TEAMS;
     idx_t begin = origin + min(team * piece, length), end = origin + min((team + 1) * piece, length);
@@ -138,13 +139,13 @@ GROUPED void sparse_teams(MATRIX_PARAMS, OUT_PARAMS, __global const idx2_t *cuts
 #endif
 
 // ADDERS work-items take one column of one tile, if a row that began in an earlier tile ends there.
-GROUPED void sparse_carries(MATRIX_PARAMS, __global T1 *out, idx_t offset, __global const idx2_t *cuts,
+GROUPED void sparse_carries(MATRIX_PARAMS, __global T1 *out, idx_t offset, __global const long2 *cuts,
                             __global const T1 *carries, idx_t tiles) {
     __local T1 sums[GROUP];
     int item = get_local_id(0), lane = item % ADDERS;
     idx_t job = (idx_t)get_group_id(0) * (GROUP / ADDERS) + item / ADDERS;
     idx_t tile = min(job / columns, tiles - 1), column = job % columns;
-    idx2_t first = cuts[tile];
+    idx2_t first = CUT(tile);
     idx_t start = POINTER(first.x);
     bool has_carries = job < tiles * columns && first.y > start && cuts[tile + 1].x > first.x;
     T1 sum = F1(zero)();

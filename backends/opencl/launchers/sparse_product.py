@@ -1,5 +1,6 @@
 """Launches the kernels of `kernels_cl/sparse/`."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -38,9 +39,10 @@ class _Operands:
         pointers, values, *factors = structures
         self.dtype, self.width = values.dtype, width
         self.rows, (self.count,) = pointers.shape[0] - 1, values.shape
-        self.depth, self.columns = factors[1].shape if factors else (1, 1)
+        self.depth, self.columns = factors[1].shape[0] if factors else 1, _columns(structures)
+        groups = ((0,), (1,) if factors and len(factors[1].shape) > 1 else ())
         self._readers = [
-            Reader(each, ((0,), (1,)), width, name) if name == "DENSE" else Reader(each, ((0,),), 1, name)
+            Reader(each, groups, width, name) if name == "DENSE" else Reader(each, ((0,),), 1, name)
             for each, name in zip(structures, _NAMES, strict=False)
         ]
         self.writer = Writer([(self.dtype, contiguous((self.rows, self.columns)))], ((0,), (1,)), width)
@@ -65,13 +67,13 @@ class _Operands:
 
 
 def _columns(structures: tuple[Structure, ...]) -> int:
-    return structures[-1].shape[1] if len(structures) == len(_NAMES) else 1
+    return math.prod(structures[-1].shape[1:])
 
 
 def _is_wide(formulas: tuple[Formula, ...], target: View) -> bool:
     # A step along the path may overshoot its end by a tile.
     steps = formulas[0].shape[0] + formulas[1].shape[0] + 2 * _SHARE
-    most = max(steps, ceil_div(steps, _SHARE) * target.shape[1])
+    most = max(steps, ceil_div(steps, _SHARE) * math.prod(target.shape[1:]))
     return most >= NARROW_LIMIT or is_wide(target) or any(each.structure.wide for each in formulas)
 
 
@@ -124,9 +126,9 @@ def _by_tiles(
     cuts: View,
     is_cut: bool,
     has_long_rows: bool,
-    wide: bool,
 ) -> None:
-    kernel, operands, group, team = _gpu_plan(backend, tuple(each.structure for each in formulas), wide)
+    structures = tuple(each.structure for each in formulas)
+    kernel, operands, group, team = _gpu_plan(backend, structures, _is_wide(formulas, target))
     matrix, tiles, columns = operands.args(formulas), cuts.shape[0] - 1, operands.columns
     if not is_cut:
         backend.launch(
@@ -155,10 +157,8 @@ def _sparse_product(
     formulas = (Formula.of(pointers), values, *(factors or ()))
     if not backend.traits.gpu_shaped:
         return _by_rows(backend, formulas, target)
-    wide, (count,) = _is_wide(formulas, target), values.shape
-    name = f"cuts of {count} values, {wide=}"
-    cuts = notes.get(name)
-    if not (is_cut := cuts is not None):
+    (count,), (cut_count, cuts) = values.shape, notes.get("cuts", (None, None))
+    if cut_count != count:
         cuts = backend.empty((ceil_div(target.shape[0] + count, _SHARE) + 1, 2), INT64)
-    _by_tiles(backend, formulas, target, cuts, is_cut, notes.get("longest", count) > _SLACK, wide)
-    notes[name] = cuts
+    _by_tiles(backend, formulas, target, cuts, cut_count == count, notes.get("longest", count) > _SLACK)
+    notes["cuts"] = count, cuts

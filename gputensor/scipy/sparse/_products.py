@@ -1,5 +1,6 @@
 """Sparse products and sums of runs, with their gradients."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from gputensor.scipy.sparse._indices import Rows, at_places, expanded, notes_of,
 
 
 def _launch(pointers: Any, values: Any, indices: Any, dense: Any) -> Any:
-    shape = (pointers.size - 1, 1 if dense is None else dense.shape[1])
-    views = [each._view for each in (pointers, values, indices, dense) if each is not None]
-    with Work(*views, size=(shape[0] + values.size) * shape[1]) as work:
-        result, starts, factors = work.empty(shape, values.dtype), work.computed(views[0]), None
-        # Each row of the dense matrix is read many times, and whole.
-        table = None if dense is None else (work.contiguous if shape[1] > 1 else work.computed)(views[3])
-        if table is not None:
-            factors = work.fused(views[2]), work.fused(table)
-        sparse_product(work.backend, starts, work.fused(views[1]), factors, result, notes_of(pointers))
+    """The product with a vector or a matrix, or with neither `indices` nor `dense` the sums of the rows."""
+    starts, terms = pointers._view, values._view
+    others = () if dense is None else (indices._view, dense._view)
+    shape = (starts.size - 1, *(others[1].shape[1:] if others else ()))
+    columns = math.prod(shape[1:])
+    with Work(starts, terms, *others, size=(shape[0] + terms.size) * columns) as work:
+        result, starts, factors = work.empty(shape, terms.dtype), work.computed(starts), None
+        if others:  # each row of the dense operand is read many times, and whole
+            table = work.contiguous(others[1]) if columns > 1 else work.computed(others[1])
+            factors = work.fused(others[0]), work.fused(table)
+        sparse_product(work.backend, starts, work.fused(terms), factors, result, notes_of(pointers))
     return own(result)
 
 
@@ -31,22 +34,21 @@ def _tracked(pointers: Any, values: Any, indices: Any, dense: Any) -> Any:
 
 
 def _rows_of(table: Any, rows: Any) -> Any:
-    """`table[rows]`. A recording cannot check its indices, so they are clamped."""
+    """`table[rows]`, as a matrix. A recording cannot check its indices, so they are clamped."""
+    table = table[:, None] if table.ndim == 1 else table
     return at_places(table, np.clip(rows, 0, len(table) - 1)[:, None], positions(table.shape[1:], table))
 
 
 @_tracked.gradient("values")
 def _(g: Any, pointers: Any, indices: Any, dense: Any, shape: tuple[int]) -> Any:
     rows = expanded(pointers, *shape)
-    return (
-        picked(g[:, 0], rows)
-        if dense is None
-        else (_rows_of(g, rows) * conj(_rows_of(dense, indices))).sum(1)
-    )
+    if dense is None:
+        return picked(g, rows)
+    return (_rows_of(g, rows) * conj(_rows_of(dense, indices))).sum(1)
 
 
 @_tracked.gradient("dense")
-def _(g: Any, pointers: Any, values: Any, indices: Any, shape: tuple[int, int]) -> Any:
+def _(g: Any, pointers: Any, values: Any, indices: Any, shape: tuple[int, ...]) -> Any:
     matrix = transposed(Rows(pointers, indices, values, shape[0]))
     return product(matrix._replace(values=conj(matrix.values)), g)
 
@@ -58,12 +60,11 @@ def product(matrix: Rows, dense: Any) -> Any:
     if not (values.size and dense.size):
         return zeros((matrix.height, *dense.shape[1:]), dtype, values)
     run: Any = _tracked if is_tracked(values, dense) else _launch
-    columns = as_tensor(dense[:, None] if dense.ndim == 1 else dense, dtype)
-    return run(pointers, as_tensor(values, dtype), indices, columns).reshape(-1, *dense.shape[1:])
+    return run(pointers, as_tensor(values, dtype), indices, as_tensor(dense, dtype))
 
 
 def run_sums(pointers: Any, values: Any) -> Any:
     """The sum of the values from each pointer to the next, in their own dtype."""
     if not values.size:
         return zeros((pointers.size - 1,), values.dtype, values)
-    return _tracked(pointers, values, None, None).reshape(-1)
+    return _tracked(pointers, values, None, None)

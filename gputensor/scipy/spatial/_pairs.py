@@ -64,9 +64,9 @@ def _as_weights(weights: Any, depth: int) -> Any:
     return as_tensor(weights, FLOAT64)
 
 
-def _directions(points: Any, is_centred: bool) -> Any:
-    points = points - points.mean(1, keepdims=True) if is_centred else points
-    return points / np.sqrt(np.sum(points * points, 1, keepdims=True))
+def _directions(points: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return points / np.sqrt(np.sum(points * points, 1, keepdims=True))
 
 
 def _measure(metric: Any, points: list[Any], options: dict[str, Any]) -> _Measure:
@@ -88,8 +88,8 @@ def _measure(metric: Any, points: list[Any], options: dict[str, Any]) -> _Measur
                 "euclidean",
                 1 / (np.var(np.concatenate(points), 0, ddof=1) if weights is None else weights),
             )
-        elif name in ("cosine", "correlation"):
-            name, points = "cosine", [_directions(each, name == "correlation") for each in points]
+        elif name == "correlation":
+            name, points = "cosine", [each - each.mean(1, keepdims=True) for each in points]
     return _Measure(
         _OF_POWER.get(power, name) if name == "minkowski" else name, points, weights, float(power)
     )
@@ -105,10 +105,14 @@ def _distances(measure: _Measure) -> Any:
     metric, points, weights, power = measure
     a, b, is_condensed = points[0], points[-1], len(points) == 1
     pairs, depth = len(a) * len(b), a.shape[1]
-    if is_tracked(a, b, weights) or pairs < min(depth, _FEW_PAIRS):
+    is_query = metric == "cosine" and min(len(a), len(b)) <= _FEW_POINTS  # not worth scaling the rest
+    if is_tracked(a, b, weights) or pairs < min(depth, _FEW_PAIRS) or is_query:
         with np.errstate(all="ignore"):
             found = measured(metric, a[:, None], b, weights, power)
         return _above_diagonal(found) if is_condensed else found
+    if metric == "cosine":
+        a = _directions(a)
+        b = a if is_condensed else _directions(b)
     operands = [each._view for each in (a, b, weights) if each is not None]
     with Work(*operands, size=pairs * depth) as work:
         result = target = work.empty(

@@ -4,6 +4,7 @@ In exact arithmetic that is ARPACK's implicitly restarted method. The test for c
 vectors kept at a restart and the order of the results are ARPACK's (Lehoucq, Sorensen and Yang, 1998).
 """
 
+import math
 import operator
 from typing import Any
 
@@ -23,12 +24,15 @@ from gputensor.scipy.sparse.linalg._steps import (
     norm,
     overlaps,
     read,
-    squared_norm,
 )
 
 _LEAST_BASIS = 20
 # A vector that is still shrinking after this many passes of Gram-Schmidt is rounding error.
 _MOST_PASSES = 3
+# Within this many roundings a vector counts as orthogonal. ARPACK's results are no more so.
+_ROUNDINGS = 32
+# ARPACK's code for an operator whose products are not finite.
+_NO_FACTORISATION = -9999
 
 
 def _ranking(values: Any, which: str) -> Any:
@@ -48,43 +52,46 @@ class _Lanczos:
         self.basis = setting.empty(length + 1, start.size)
         self.projection = np.zeros((length + 1, length + 1))
         self.basis[0], self._kept = start, 0
+        # A vector that is orthogonal already needs no second pass over the basis.
+        self._negligible = float(_ROUNDINGS * np.finfo(setting.dtype).eps) ** 2
 
-    def _orthogonalised(self, vector: Any, count: int, *others: Any) -> tuple[Any, float, float]:
-        """A vector less its parts along the first `count`, and its length, or 0 if they span it.
+    def _orthonormalise(self, count: int) -> tuple[float, float]:
+        """Take the first `count` vectors out of the next, and scale it. Each pass waits once.
 
-        Also the part along the last of those, plus the values of `others`, which come with the same wait.
+        Returns its part along the last of them, and the length that it had left: 0 if they span it.
         """
-        part = 0.0
+        vector, part = self.basis[count], 0.0
         for _ in range(_MOST_PASSES):
-            weights = overlaps(self.basis[:count], vector)
-            vector = vector - combination(weights, self.basis[:count])
-            found = read(weights, squared_norm(vector), *others)
-            part, length, others = (
-                part + found[count - 1].real + found[count + 1 :].real.sum(),
-                np.sqrt(found[count].real),
-                (),
-            )
-            if not np.isfinite(length):
-                raise theirs.ArpackError(-9999)
-            if np.linalg.norm(found[:count]) < length:  # Daniel, Gragg, Kaufman and Stewart's test
-                return vector, length, part
-        return vector, 0.0, part
+            weights = overlaps(self.basis[: count + 1], vector)
+            found = read(weights)
+            square, inside = float(found[-1].real), float(np.vdot(found[:-1], found[:-1]).real)
+            if not math.isfinite(square):
+                raise theirs.ArpackError(_NO_FACTORISATION)
+            part += found[-2].real
+            # Daniel, Gragg, Kaufman and Stewart's test: if little is taken out, what is left is orthogonal.
+            length = math.sqrt(square - inside) if square > 2 * inside else 0.0
+            if length and inside <= square * self._negligible:
+                vector *= 1 / length
+            else:
+                vector[...] = (vector - combination(weights[:-1], self.basis[:count])) * (1 / (length or 1))
+            if length:
+                break
+        return part, length
 
     def fill(self) -> None:
         """Extend the basis to its full length."""
-        basis, projection = self.basis, self.projection
+        basis, projection, size = self.basis, self.projection, self.basis.shape[1]
         for j in range(self._kept, self.length):
-            vector, parts = self._multiply(basis[j]), []
+            image, diagonal = self._multiply(last := basis[j]), None
             if j > self._kept:  # the recurrence takes out nearly everything, so that one full pass is enough
-                vector = vector - float(projection[j - 1, j]) * basis[j - 1]
-                parts.append(inner(basis[j], vector))
-                vector = vector - parts[0] * basis[j]
-            vector, length, projection[j, j] = self._orthogonalised(vector, j + 1, *parts)
-            projection[j, j + 1] = length
-            while not length and j + 1 < basis.shape[1]:  # the space is invariant, so go on from outside it
-                vector = self._setting.vector(self._random.uniform(-1.0, 1.0, basis.shape[1]))
-                vector, length, _ = self._orthogonalised(vector, j + 1)
-            basis[j + 1] = vector * (1 / float(length or 1))
+                image = image - float(projection[j - 1, j]) * basis[j - 1]
+                image = image - (diagonal := inner(last, image)) * last
+            basis[j + 1] = image
+            part, length = self._orthonormalise(j + 1)
+            projection[j, j : j + 2] = part + (0 if diagonal is None else read(diagonal)[0].real), length
+            while not length and j + 1 < size:  # the space is invariant, so go on from outside it
+                basis[j + 1] = self._setting.vector(self._random.uniform(-1.0, 1.0, size))
+                _, length = self._orthonormalise(j + 1)
 
     def ritz_pairs(self) -> tuple[Any, Any, Any]:
         """The projection's eigenvalues and vectors, and the residual of each with its sign."""

@@ -45,20 +45,19 @@ def leaves_of(operator: Any) -> Iterator[Any]:
 
 
 def _of_sparse(matrix: Any, device: Any) -> Action:
-    """A copy of one of SciPy's matrices is made once, when it is first needed, and so is the adjoint."""
+    """The matrix is uploaded, checked and put in rows when that is first needed, and so is its transpose."""
+    if isinstance(matrix, Bridged) and not matrix._is_regular():
+        return Action(matrix.dot, lambda x: conj(matrix.T.dot(conj(x))))
 
     @functools.cache
-    def uploaded() -> Any:
+    def ours() -> Any:
+        if isinstance(matrix, Bridged):
+            return matrix
         usual = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
         with use_device(device):
             return OURS[getattr(scipy.sparse, f"{usual.format}_array")](usual)
 
-    if isinstance(matrix, Bridged):  # which may change between calls
-        return Action(matrix.dot, lambda x: conj(matrix.T.dot(conj(x))))
-    rows, columns = (
-        functools.cache(lambda: uploaded()._in_rows()),
-        functools.cache(lambda: uploaded().T._in_rows()),
-    )
+    rows, columns = functools.cache(lambda: ours()._in_rows()), functools.cache(lambda: ours().T._in_rows())
     return Action(lambda x: product(rows(), x), lambda x: conj(product(columns(), conj(x))))
 
 
