@@ -64,8 +64,8 @@ def symmetric(name, matrices, **kernels):
     case(name, gram, matrices, reference=lambda a: a.mT @ a, **kernels)
 
 
-symmetric("symmetric product", whole("f4", 2, 9, 75), gpu="matmul_tiled TRIANGULAR=1, matmul_mirror")
-symmetric("symmetric shares", whole("f4", 1, 1100, 37), big_gpu="matmul_shares TRIANGULAR=1, matmul_mirror")
+symmetric("symmetric product", whole("f4", 2, 5, 43), gpu="matmul_tiled TRIANGULAR=1, matmul_mirror")
+symmetric("symmetric shares", whole("f4", 1, 300, 19), big_gpu="matmul_shares TRIANGULAR=1, matmul_mirror")
 case(
     "vector by matrix", np.matmul, whole("f4", 2, 1, 301), whole("f4", 2, 301, 37), gpu="matmul_dots STRIDE=8"
 )

@@ -133,6 +133,8 @@ def dots(product: Product, patch: plans.Patch) -> None:
     threads = plans.group_size(traits) if traits.gpu_shaped else 1
     a, b = product.a.reader("A", True, patch.width), product.b.reader("B", True, patch.width)
     out_parts, out = product.result(span, 1)
+    # A formula of several arrays has as many loads for each step.
+    leaves = max(len(product.a.structure.layouts), len(product.b.structure.layouts), 1)
     sums = (*arithmetic(summed, patch.width), *sum_shared(summed, patch.sharers, patch.stride))
     kernel = product.kernel(
         "dots",
@@ -141,7 +143,7 @@ def dots(product: Product, patch: plans.Patch) -> None:
         COLUMNS=patch.columns,
         SHARERS=patch.sharers,
         STRIDE=patch.stride,
-        ABREAST=patch.abreast,
+        ABREAST=max(patch.abreast // leaves, 1),
         WIDTH=patch.width,
         VECTORS=named(summed, patch.width),
         THREADS=threads,

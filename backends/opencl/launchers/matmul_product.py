@@ -15,6 +15,7 @@ from gputensor.backends.opencl.launchers.matmul_operands import (
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.rounding import ceil_div
+from gputensor.engine.formula import NARROW_LIMIT
 from gputensor.engine.layout import Layout, contiguous, transposed
 from gputensor.engine.plan import Launch, Slot
 from gputensor.engine.queue import Kernel
@@ -93,6 +94,7 @@ class Product:
                 self.dtype, self.out, self.groups, width, self.guard, self.triangle, self.change, old_width
             )
         partial = contiguous((ceil_div(inner, span) * batches, rows - top, columns))
+        self.wide |= partial.size >= NARROW_LIMIT
         parts, arguments = result(self.summed, partial, _PARTIAL_GROUPS, width, self.guard, self.triangle)
         return parts, [self.new_scratch(partial.size * self.summed.itemsize), -top * columns, *arguments[2:]]
 

@@ -26,10 +26,10 @@ _PACK = 8
 # Lines this long start on a cache line of 8 words, for at most an eighth more memory.
 _LONG_LINE = 512
 # Smaller products of float16 would fill too little of a tile.
-_LEAST_AREA, _LEAST_INNER = 256, 16
+_LEAST_AREA, _LEAST_INNER, _LEAST_WORK = 256, 16, 1 << 16
 # The products of planes that `tensor.cl` makes for float32.
 _SPLIT_PRODUCTS = 8
-# Copies of the operands may take this share of the device's memory.
+# The planes of float32 may take this share of the device's memory.
 _MEMORY_SHARE = 8
 # The error of a tensor core's sum grows with its length, since it truncates.
 _LONGEST_SPAN = 1 << 15
@@ -103,6 +103,7 @@ def _copied(product: Product, operand: Operand, planes: int, flag: Slot | None) 
     """Plan an operand's copy into aligned planes. Returns the arguments for those."""
     lines, length, pitch, size = _lines(product, operand)
     line_parts, place_parts = _parts(product, operand)
+    product.wide |= planes * size * _PACK >= NARROW_LIMIT
     reader = operand.reader("IN", operand.along_inner, _PACK // place_parts)
     kernel = product.kernel(
         "planes",
@@ -155,17 +156,13 @@ def _multiply(product: Product, operands: Arguments, tile: Tile, span: int, plan
     product.launch(kernel, (groups, tile.threads), operands + out, span // parts)
 
 
-def _copies_fit(product: Product, planes: int) -> bool:
-    """It goes by the sizes alone, so that a pending operand gets the bits that a stored one would."""
-    values = planes * _PACK * max(_lines(product, each)[3] for each in (product.a, product.b))
-    product.wide |= values >= NARROW_LIMIT
-    return 4 * values <= product.traits.memory_bytes // _MEMORY_SHARE
-
-
 def halves(product: Product, by_warpgroups: bool) -> bool:
-    """Plan a product of float16, if it suits."""
+    """Plan a product of float16, if it suits.
+
+    That goes by the sizes alone, so that a pending operand gets the bits that a stored one would.
+    """
     _, rows, columns, inner = product.sizes
-    if rows * columns < _LEAST_AREA or inner < _LEAST_INNER or not _copies_fit(product, 1):
+    if rows * columns < _LEAST_AREA or inner < _LEAST_INNER or rows * columns * inner < _LEAST_WORK:
         return False
     a, b = (_in_place(each) or _copied(product, each, 1, None) for each in (product.a, product.b))
     _multiply(product, a + b, *_cut(product, _WARPGROUP_TILES if by_warpgroups else _WARP_TILES, 1), 1)
@@ -177,7 +174,10 @@ def singles(product: Product) -> bool:
 
     The plain kernel is launched too, and the values decide on the device which of the two does the work.
     """
-    if not (plans.is_large(product.sizes, product.dtype) and _copies_fit(product, 3)):
+    if not plans.is_large(product.sizes, product.dtype):
+        return False
+    words = 3 * sum(_lines(product, each)[3] for each in (product.a, product.b))
+    if words * GPU_VECTOR_BYTES > product.traits.memory_bytes // _MEMORY_SHARE:
         return False
     flag = product.new_scratch(4)
     product.launches.append(Launch(product.backend.kernel("matmul/flag.cl", "matmul_clear_flag"), 1, 1, flag))
