@@ -43,6 +43,7 @@ ifeq ($(ARGS),)
 	$(ON_DRIVER) pocl $(PARALLEL) tests/kernels
 	$(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels -k "not cpu-32"
 endif
+	@echo "make test: passed"
 
 # The suite and some random programs, on a copy whose engine is built by GCC with AddressSanitizer and UBSan.
 # ARGS picks tests, and SOAK has the options of tests/soak.py. Free lists would hide a use after free, so there

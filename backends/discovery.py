@@ -17,11 +17,6 @@ from gputensor.engine import hooks, recording, thrift
 from gputensor.engine.lock import lock
 from gputensor.engine.recording import recordings
 
-DRIVER_ADVICE = (
-    "For a GPU, install its vendor's OpenCL driver. For an x86-64 processor, install gputensor with its "
-    "[cpu] extra; for any other, install PoCL (on Debian and Ubuntu, `apt install pocl-opencl-icd`)."
-)
-
 
 @dataclass
 class Candidate:
@@ -96,6 +91,15 @@ def why_none() -> str:
     return _state.failure or "No OpenCL driver lists such a device."
 
 
+def driver_advice() -> list[str]:
+    """What would give this machine a device, or the use of a GPU that is not listed."""
+    from gputensor.backends.advice import advice
+
+    gpus = [f"{each.name} {each.driver}" for each in candidates() if each.kind == "gpu"]
+    has_device = any(not isinstance(vars(each).get("outcome"), str) for each in candidates())
+    return [] if _state.failure else advice(gpus, has_device)
+
+
 def devices() -> list[Device]:
     """Every usable device, best first. The host is always last."""
     with lock:
@@ -141,7 +145,7 @@ def _search(name: str | None) -> tuple[Device, str]:
                 notice = f"{' '.join(problems)} Using {candidate.name}." if problems and name is None else ""
                 return candidate.outcome, notice
             problems.append(f"{candidate.id} ({candidate.name}) is unusable: {candidate.outcome}.")
-    reason = " ".join(problems) or why_none()
+    reason = " ".join([*(problems or [why_none()]), *driver_advice()])
     if name is not None:
-        raise DeviceError(f"cannot use device {name!r}. {reason} {DRIVER_ADVICE}")
-    return HOST.device, f"gputensor is running on the host, in NumPy. {reason} {DRIVER_ADVICE}"
+        raise DeviceError(f"cannot use device {name!r}. {reason}")
+    return HOST.device, f"gputensor is running on the host, in NumPy. {reason}"

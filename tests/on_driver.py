@@ -4,6 +4,7 @@ Where that driver is missing it says how to get it, and tests nothing. That is a
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,11 +23,23 @@ OCLGRIND = {
     "OCLGRIND_LOCAL_MEM_SIZE": str(48 << 10),
     "OCLGRIND_NUM_THREADS": "1",
 }
+# pyopencl asks every device for NVIDIA's version, and every loaded program for a kernel of this name.
+_PYOPENCLS_PROBES = re.compile(
+    r"Oclgrind - OpenCL runtime error detected\s+Function: "
+    r"(clGetDeviceInfo\s+Error:\s+CL_INVALID_VALUE\s+For argument 'param_name'"
+    r"|clCreateKernel\s+Error:\s+CL_INVALID_KERNEL_NAME\s+Kernel '_source' not found)"
+)
+_COMPILERS_TALLY = re.compile(r"^\d+ warnings? generated\.$", re.MULTILINE)
 _FIND = """
 import sys
 import gputensor as gt
 print(*[d for d in gt.devices() if d.queue and sys.argv[1] in d.queue.device.platform.name][:1])
 """
+
+
+def without_chatter(report):
+    """What a driver has printed, less what it prints when nothing is wrong."""
+    return _COMPILERS_TALLY.sub("", _PYOPENCLS_PROBES.sub("", report)).strip()
 
 
 def with_oclgrind(environment):
@@ -54,7 +67,12 @@ def main(driver, *arguments):
         print(f"NOT RUN: the tests on {driver}, which has no working device here. {ADVICE[driver]}")
         return 1 if os.environ.get("CI") else 0
     environment = {"KERNEL_TEST_BITS": "32", **environment, "GPUTENSOR_DEVICE": device}
-    return subprocess.call([sys.executable, "-m", "pytest", *arguments], env=environment)
+    # What a worker's driver prints between tests is not captured by pytest.
+    command = [sys.executable, "-m", "pytest", *arguments]
+    run = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
+    if report := without_chatter(run.stderr):
+        print(report, file=sys.stderr)
+    return run.returncode
 
 
 if __name__ == "__main__":

@@ -43,5 +43,6 @@ def print_info() -> None:
     for line in _describe_devices():
         print(line, flush=True)  # if a driver crashes in its probe, the last line names it
     print(f"\nDefault: {_describe_default()}")
-    print("Choose another with GPUTENSOR_DEVICE=<name> or gt.use_device(<name>).\n")
-    print(textwrap.fill(f"To get a driver: {discovery.DRIVER_ADVICE}", 100, break_on_hyphens=False))
+    print("Choose another with GPUTENSOR_DEVICE=<name> or gt.use_device(<name>).")
+    for advice in discovery.driver_advice():
+        print("\n" + textwrap.fill(advice, 100, break_long_words=False, break_on_hyphens=False))

@@ -2,13 +2,15 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
 
 import gputensor as gt
 from gputensor.__main__ import main
-from gputensor.backends import discovery
+from gputensor.backends import advice, discovery
+from gputensor.backends.opencl.runtime import drivers
 from gputensor.core import device
 
 
@@ -41,7 +43,79 @@ def test_it_lists_the_devices_and_the_default(tmp_path):
     assert f"Default: {gt.default_device()} " in printed
 
 
-def test_with_no_driver_it_says_how_to_get_one(info, monkeypatch):
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Describe the machine by its files. It starts as x86-64 Linux with no GPU, and no [cpu] extra."""
+    monkeypatch.setattr(advice, "_ROOT", tmp_path)
+    monkeypatch.setattr(advice, "sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setattr(advice, "platform", SimpleNamespace(machine=lambda: "x86_64"))
+    monkeypatch.setattr(advice, "_has_cpu_extra", lambda: False)
+    monkeypatch.setattr(advice, "_can_load", lambda name: (tmp_path / name).exists())
+    monkeypatch.delenv("RUSTICL_ENABLE", raising=False)
+
+    def add(*files):
+        for name, _, text in (each.partition("=") for each in files):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+
+    return add
+
+
+def test_where_all_is_well_there_is_no_advice(info, machine):
+    assert info().endswith("gt.use_device(<name>).\n")
+
+
+AMD, INTEL = (f"sys/class/drm/renderD128/device/vendor={number}" for number in ("0x1002", "0x8086"))
+
+
+@pytest.mark.parametrize(
+    ("files", "listed", "words"),
+    [
+        (["usr/lib/wsl/lib/libcuda.so.1"], "NVIDIA H100", "no OpenCL under WSL 2"),
+        (["dev/nvidiactl"], "NVIDIA H100", "NVIDIA_DRIVER_CAPABILITIES"),
+        (["dev/nvidiactl", "libnvidia-opencl.so.1"], "NVIDIA H100", "> /etc/OpenCL/vendors/nvidia.icd"),
+        (["dev/nvidiactl", "libnvidia-opencl.so.1", "etc/OpenCL/vendors/nvidia.icd"], "NVIDIA", "nvidia-smi"),
+        ([AMD, "etc/OpenCL/vendors/rusticl.icd"], "gfx1100 AMD Accelerated", "RUSTICL_ENABLE=radeonsi"),
+        ([INTEL, "etc/OpenCL/vendors/rusticl.icd"], "Mesa Intel(R) Xe rusticl", "RUSTICL_ENABLE=iris"),
+        ([INTEL], "Intel(R) Arc", "intel-opencl-icd"),
+    ],
+)
+def test_a_gpu_gets_advice_only_while_it_is_not_listed(machine, files, listed, words):
+    machine(*files)
+    (given,) = advice.advice([], has_device=True)
+    assert words in given
+    assert not advice.advice([listed], has_device=True)
+
+
+@pytest.mark.parametrize(
+    ("system", "processor", "has_extra", "words"),
+    [
+        ("linux", "aarch64", False, "PoCL"),
+        ("linux", "x86_64", True, "does not work here"),
+        ("win32", "AMD64", False, "cl.cfg"),
+        ("darwin", "arm64", False, "its own OpenCL"),
+    ],
+)
+def test_advice_for_a_processor_suits_the_system(machine, monkeypatch, system, processor, has_extra, words):
+    advice.sys.platform, advice.platform.machine = system, lambda: processor
+    monkeypatch.setattr(advice, "_has_cpu_extra", lambda: has_extra)
+    (given,) = advice.advice([], has_device=False)
+    assert words in given and "install gputensor" not in given
+
+
+@pytest.mark.parametrize(
+    ("version", "language", "old"),
+    [("OpenCL 1.1 Mesa 22.3", "OpenCL C 1.1 ", "1.1"), ("OpenCL 1.0 CUDA", None, "1.0")],
+)
+def test_an_old_language_is_refused_with_the_reason(info, monkeypatch, version, language, old):
+    handle = SimpleNamespace(version=version, opencl_c_version=language)
+    monkeypatch.setattr(drivers, "list_devices", lambda: [("gpu", "Old", "Clover", handle)])
+    printed = info()
+    assert f"unusable: its driver has OpenCL C {old}, and gputensor's kernels need 1.2" in printed
+    assert "Default: host" in printed
+
+
+def test_with_no_driver_it_says_how_to_get_one(info, machine, monkeypatch):
     monkeypatch.setattr(cl, "get_platforms", failing("PLATFORM_NOT_FOUND_KHR"))
     printed = info()
     assert "No OpenCL driver" in printed

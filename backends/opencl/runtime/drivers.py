@@ -1,6 +1,7 @@
 """Listing what the installed drivers offer, and proving that a device works."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -89,6 +90,14 @@ def in_order_queue(context: Any, queue: Any) -> Any:
     return cl.CommandQueue(context, device, properties.PROFILING_ENABLE)
 
 
+def _why_too_old(device: Any) -> str | None:
+    """OpenCL C 1.1 builds the probe, but has no `static` functions, which every other kernel uses."""
+    language = device.version if device.version.startswith("OpenCL 1.0") else device.opencl_c_version
+    if old := re.match(r"OpenCL (?:C )?(1\.[01])\b", language):
+        return f"its driver has OpenCL C {old[1]}, and gputensor's kernels need 1.2"
+    return None
+
+
 @acting_for(None)  # a device may first be needed inside a CommandBuffer's block
 def start(id: str, kind: str, handle: Any, traits: Traits | None = None, queue: Any = None) -> Device | str:
     """The device, or why it is unusable. Some drivers list a device, then cannot build any kernel."""
@@ -96,6 +105,8 @@ def start(id: str, kind: str, handle: Any, traits: Traits | None = None, queue: 
     text = os.environ.get("GPUTENSOR_MEMORY_LIMIT")
     limit = as_bytes(text, "GPUTENSOR_MEMORY_LIMIT") if text else None
     try:
+        if reason := _why_too_old(handle):
+            return reason
         with without_added_options():  # a driver may read its settings as it makes the first context
             backend = OpenCLBackend(id, kind, handle, traits or Traits.of(handle), queue)
         answer, result = backend.empty((1,), np.dtype(np.int32)), np.zeros(1, np.int32)
