@@ -15,7 +15,7 @@ from gputensor.scipy.signal._lines import bulk_cost, lines_of, padded, restored
 from gputensor.scipy.signal._segments import Segments, power_of
 
 # Segments go in batches, whose spectra have at most 1.5 times the input's samples, or this many.
-_LEAST_BATCH = 1 << 22
+_LEAST_BATCH = 1 << 21
 
 
 def _median_bias(count: int) -> float:
