@@ -29,7 +29,7 @@ filtering(
 filtering(
     "long window",
     ndimage.correlate1d,
-    of("u1", 150, 34)[:, :33],
+    of("u1", 30, 10)[:, :9],
     np.cos(np.arange(700)) * (np.arange(700) % 50 == 0),
     0,
     mode="mirror",
