@@ -14,7 +14,7 @@ from gputensor.engine.storage import View
 #: Which of LAPACK's routines gives the vectors their signs.
 #:
 #: - "syevd": the lower triangle of a Hermitian matrix. "syevr" is the same, with the signs of that routine.
-#: - "gesdd": a matrix with no more columns than rows, which is not first reduced by QR.
+#: - "gesdd": a matrix with no more columns than rows.
 Method = Literal["syevd", "syevr", "gesdd"]
 
 
@@ -22,13 +22,13 @@ Method = Literal["syevd", "syevr", "gesdd"]
 def spectrum(
     backend: Backend, method: Method, is_turned: bool, a: Formula, results: Sequence[View], status: View
 ) -> None:
-    """Write the values of each matrix to a new result in C order, and its vectors to any others.
+    """Write the values of each matrix to the first result, and its vectors to any others.
 
     All have one precision, which is that of the arithmetic, and none is empty. No element of `a` is NaN or
     much above 1, and a matrix's largest is not far below. `status` is as for `factorise`.
 
-    Eigenvectors are columns. The singular vectors are U, and then the transpose of V, with no conjugation.
-    Their shapes say whether U is full.
+    The results are new, and in C order but for their last two axes, which may be exchanged. The vectors are
+    columns: eigenvectors, or U and then V. Its shape says whether U is full.
 
     `is_turned` says that LAPACK was given another matrix, whose signs are wanted: the upper triangle of a
     Hermitian one with its rows and columns in reverse, or the conjugate transpose of any other.
@@ -46,6 +46,6 @@ def spectrum(
         else:
             is_full = vectors[0].shape[-1] == a.shape[-2]
             u, values[...], vh = np.linalg.svd(matrices.conj().mT if is_turned else matrices, is_full)
-            vectors[0][...], vectors[1][...] = (vh.conj().mT, u.mT) if is_turned else (u, vh.conj())
+            vectors[0][...], vectors[1][...] = (vh.conj().mT, u) if is_turned else (u, vh.conj().mT)
     except np.linalg.LinAlgError:
         status.array()[...] = DECLINED

@@ -19,12 +19,25 @@
 #define SHARED(i, count) \
     for (int done = 0, i = get_local_id(0); done < (count); done += THREADS, i += THREADS) if (i < (count))
 
+// A loop over the values of a line. It loads several before it uses any, and so waits only once for them all.
+#define BATCH (CAPACITY ? 4 : 16)
+#define IN_BATCHES(line, stride, count, j, value, statement)                                         \
+    for (int first = 0; first < (count); first += BATCH) {                                           \
+        VALUE loaded[BATCH];                                                                         \
+        UNROLL EACH(u, 0, BATCH) loaded[u] = (line)[min(first + u, (count) - 1) * (stride)];         \
+        UNROLL EACH(u, 0, BATCH) {                                                                   \
+            const int j = first + u;                                                                 \
+            const VALUE value = loaded[u];                                                           \
+            if (j < (count)) statement;                                                              \
+        }                                                                                            \
+    }
+
 // Finds the reflection for the first `count` values of a line, or their conjugates. Its vector goes to `v`, and
 // replaces the line.
 INLINE Reflection reflect_line(
     HELD VALUE *line, int stride, int count, bool conjugates, __local VALUE *v, __global PART *image, __global VALUE *tau) {
     PART rest = 0;
-    EACH(i, 1, count) rest += squared(line[i * stride]);
+    IN_BATCHES(line + stride, stride, count - 1, j, value, rest += squared(value))
     const Reflection found = reflection_of(conjugates ? conjugate(line[0]) : line[0], rest);
     barrier(FENCES);
     SHARED(i, count) {
@@ -67,7 +80,7 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense_smal
         const Reflection found = reflect_line(rest - across, 1, count, false, v, band + 2 * k + 1, taus + k);
         SHARED(i, count) {
             VALUE sum = from_real(0);
-            EACH(j, 0, count) sum = plus_product(sum, rest[j * across + i], v[j]);
+            IN_BATCHES(rest + i, across, count, j, value, sum = plus_product(sum, value, v[j]))
             products[i] = times(found.tau, sum);
         }
         barrier(FENCES);
@@ -77,10 +90,8 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense_smal
         const PART overlap = RE(times(found.tau, along));
         SHARED(i, count) {
             const VALUE own = -v[i], other = overlap * v[i] - products[i];
-            EACH(j, 0, count) {
-                const VALUE value = plus_product(rest[j * across + i], own, conjugate(products[j]));
-                rest[j * across + i] = plus_product(value, other, conjugate(v[j]));
-            }
+            IN_BATCHES(rest + i, across, count, j, value,
+                rest[j * across + i] = plus_product(plus_product(value, own, conjugate(products[j])), other, conjugate(v[j])))
         }
         barrier(FENCES);
     }
@@ -95,9 +106,9 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense_smal
         SHARED(i, lines) {
             HELD VALUE *line = first + (i + 1) * apart;
             VALUE sum = from_real(0);
-            EACH(j, 0, count) sum = plus_product(sum, line[j * along], is_row ? v[j] : conjugate(v[j]));
+            IN_BATCHES(line, along, count, j, value, sum = plus_product(sum, value, is_row ? v[j] : conjugate(v[j])))
             sum = -times(sum, is_row ? found.tau : conjugate(found.tau));
-            EACH(j, 0, count) line[j * along] = plus_product(line[j * along], sum, is_row ? conjugate(v[j]) : v[j]);
+            IN_BATCHES(line, along, count, j, value, line[j * along] = plus_product(value, sum, is_row ? conjugate(v[j]) : v[j]))
         }
         barrier(FENCES);
     }

@@ -12,13 +12,13 @@
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void reflect_small(
     const __global VALUE *matrices, const __global VALUE *all_taus, __global VALUE *results, idx_t matrix_size,
     idx_t along, idx_t apart, idx_t shift, idx_t first_tau, idx_t taus_size, idx_t reflections,
-    idx_t rows, idx_t columns, idx_t down, idx_t across, idx_t count) {
+    idx_t rows, idx_t columns, idx_t result_size, idx_t down, idx_t across, idx_t count) {
     __local VALUE parts[2 * THREADS];
     // Neighbouring work-items take neighbouring columns, and so load the same element of a vector.
     const int item = get_local_id(0), place = item % (THREADS / TEAM), member = item / (THREADS / TEAM);
     const idx_t wanted = (idx_t)get_group_id(0) * (THREADS / TEAM) + place, own = min(wanted, count * columns - 1);
     const idx_t batch = own / columns;
-    __global VALUE *column = results + batch * rows * columns + own % columns * across;
+    __global VALUE *column = results + batch * result_size + own % columns * across;
     VALUE values[OWN], v[OWN];
     UNROLL EACH(r, 0, OWN) {
         const int i = r * TEAM + member;

@@ -41,7 +41,8 @@ def assert_rounding(errors, scales):
 
 
 def assert_orthonormal(q):
-    assert_rounding(q.conj().mT @ q - np.eye(q.shape[-1], dtype=q.dtype), 1)
+    """In a matrix of ones every sum rounds the same way, so the errors grow with the side, as LAPACK's do."""
+    assert_rounding(q.conj().mT @ q - np.eye(q.shape[-1], dtype=q.dtype), max(q.shape[-2] / 100, 1))
 
 
 def check_eigh(module, a):
@@ -202,9 +203,15 @@ def test_a_small_matrix_goes_to_lapack():
     assert not kernels_run(profile)
 
 
-@pytest.mark.parametrize("function", [linalg.eigh, linalg.svd, linalg.eigvalsh])
-def test_memory(function):
-    a, pool = put(sample((4, 60, 60), "f8")), gt.memory_pool()
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype"),
+    [
+        *[(function, (4, 60, 60), "f8") for function in (linalg.eigh, linalg.svd, linalg.eigvalsh)],
+        *[slow(linalg.svd, shape, "c16") for shape in [(170, 170), (900, 70), (70, 900), (200, 12, 12)]],
+    ],
+)
+def test_memory(function, shape, dtype):
+    a, pool = put(sample(shape, dtype)), gt.memory_pool()
     gt.synchronize(a)
     before = pool.used
     pool.reset_peak()

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputensor.backends.opencl.codegen.source import scalar_type
 from gputensor.backends.opencl.launchers.band_tree import LEAF, Level, splits_of, tree_of
+from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.launchers.spectrum_source import arithmetic
 from gputensor.backends.opencl.launchers.walks import fill
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
@@ -16,7 +17,7 @@ from gputensor.core.rounding import ceil_div, power_below
 from gputensor.engine.layout import contiguous
 from gputensor.engine.matrix_sizes import BIG_STACK
 from gputensor.engine.queue import Kernel
-from gputensor.engine.storage import View
+from gputensor.engine.storage import View, flat_view
 
 _GROUP_SIZE = 64
 # The work-items that keep a compute unit's arithmetic busy. With fewer values, teams share each.
@@ -60,7 +61,7 @@ class Division:
     """
 
     def __init__(
-        self, backend: OpenCLBackend, bands: View, results: list[View], status: View, wide: bool
+        self, backend: OpenCLBackend, bands: View, results: list[Matrices], status: View, wide: bool
     ) -> None:
         self.backend, self.bands, self.status, self.wide = backend, bands, status, wide
         self.count, self.n, self.is_singular = bands.shape[0], bands.shape[1] // 2, len(results) == 2
@@ -107,7 +108,7 @@ class Division:
 
     def _merge(self, table: tuple[View | int, ...], count: int, size: int, depth: int) -> None:
         old, new, bands = self.vectors[1 - depth % 2], self.vectors[depth % 2], self.bands
-        tile = _SMALL_TILE if self.n <= 2 * _TILE else _TILE
+        tile = _SMALL_TILE if self.n <= 128 else _TILE
 
         def kernel(name: str) -> Kernel:
             return self._kernel("merge", name, THREADS=_GROUP_SIZE, TILE=tile)
@@ -160,12 +161,15 @@ class Division:
         self._arrange("turn_back", self.count * self.n, self.vectors[0][1], turns, self.n)
         self.vectors[0].reverse()
 
-    def write_values(self, values: View, orients: bool) -> None:
+    def write_values(self, values: View, orients: bool = False) -> None:
         """Write the values in order. If it `orients`, each vector's largest element is made positive."""
         lists = self.n, self.reals, self.indices
         self._arrange("sort_values", values.size, *lists, values, self.vectors[0][0], int(orients))
 
-    def write_vectors(self, is_left: bool, result: View, is_transposed: bool, is_reversed: bool) -> None:
-        """Write the vectors in that order, as `place_vectors` describes."""
-        operands = self.n, self.indices, self.vectors[0][is_left], result, *result.shape[-2:]
-        self._arrange("place_vectors", result.size, *operands, int(is_transposed), int(is_reversed))
+    def write_vectors(self, is_left: bool, result: Matrices, is_reversed: bool = False) -> None:
+        """Write the vectors in that order, as `place_vectors` describes. The result has no gaps."""
+        is_transposed = result.down < result.across
+        stored = result.T if is_transposed else result
+        operands = self.n, self.indices, self.vectors[0][is_left], flat_view(result.storage), *stored[4:6]
+        items = result.count * result.apart
+        self._arrange("place_vectors", items, *operands, int(is_transposed), int(is_reversed))

@@ -10,8 +10,6 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.dtypes import DType, real_dtype
 from gputensor.core.rounding import ceil_div, power_above
-from gputensor.engine.formula import Formula, is_wide
-from gputensor.engine.plan import run_formula
 from gputensor.engine.storage import View
 
 # Up to this many rows, one work-group takes a matrix faster than a launch for each column does.
@@ -91,7 +89,7 @@ def _tile_side(room: int, is_hermitian: bool, rows: int, columns: int, longest: 
 
 def _longest_side(traits: Traits, dtype: DType, threads: int) -> int:
     spare = (threads * 4 * (_TEAM + 2) // _TEAM + 2 * _TERMS + 8) * dtype.itemsize
-    fitting = (traits.local_bytes - spare) // (2 * dtype.itemsize) // _SIDE_STEP * _SIDE_STEP
+    fitting = (traits.local_bytes - spare) // (4 * dtype.itemsize) // _SIDE_STEP * _SIDE_STEP
     return min(_ROW_SUM_BYTES // max(dtype.itemsize, 8) * _TEAM, fitting)
 
 
@@ -141,26 +139,23 @@ def _in_panels(backend: OpenCLBackend, condensed: Condensed) -> None:
             update(backend, a.part(edge, rows, edge, columns), left, right.H, -1, 1, lower=is_hermitian)
 
 
-def condense(backend: OpenCLBackend, a: Formula, count: int, is_hermitian: bool, wide: bool) -> Condensed:
-    """Reduce a copy of each of `count` matrices, which have no more columns than rows."""
-    *batch, rows, columns = a.shape
-    is_small = rows <= _SMALL_SIDE
-    pitch = rows if is_small else _round_up(rows, _TEAM)
-    memory = backend.empty((*batch, columns, pitch), a.dtype)
-    run_formula(backend, a, [memory.strided(a.shape, (*memory.layout.strides[:-2], 1, pitch))])
-    condensed = Condensed(
-        Matrices(memory.storage, a.dtype, 0, count, rows, columns, columns * pitch, 1, pitch),
-        backend.empty((count, 2 * columns), real_dtype(a.dtype)),
-        backend.empty((count, 2, columns), a.dtype),
-        is_hermitian,
-        wide or is_wide(memory),
-    )
-    (_in_groups if is_small else _in_panels)(backend, condensed)
+def room_for(backend: OpenCLBackend, dtype: DType, count: int, rows: int, columns: int) -> Matrices:
+    """New matrices, stored as `condense` needs them."""
+    pitch = rows if rows <= _SMALL_SIDE else _round_up(rows, _TEAM)
+    storage = backend.empty((count * columns * pitch,), dtype).storage
+    return Matrices(storage, dtype, 0, count, rows, columns, columns * pitch, 1, pitch)
+
+
+def condense(backend: OpenCLBackend, a: Matrices, is_hermitian: bool, wide: bool) -> Condensed:
+    """Reduce matrices in place. They are from `room_for`, and have no more columns than rows."""
+    bands = backend.empty((a.count, 2 * a.columns), real_dtype(a.dtype))
+    condensed = Condensed(a, bands, backend.empty((a.count, 2, a.columns), a.dtype), is_hermitian, wide)
+    (_in_groups if a.rows <= _SMALL_SIDE else _in_panels)(backend, condensed)
     return condensed
 
 
 def reflect(backend: OpenCLBackend, condensed: Condensed, target: Matrices, by_rows: bool = False) -> None:
-    """Multiply by the reflections of the columns, or of the rows. `target` fills its buffer."""
+    """Multiply by the reflections of the columns, or of the rows. `target` starts its buffer."""
     a, n = condensed.matrices.T if by_rows else condensed.matrices, condensed.matrices.columns
     shift = int(by_rows or condensed.is_hermitian)
     reflections, first_tau = n - shift, by_rows * n
@@ -188,5 +183,5 @@ def reflect(backend: OpenCLBackend, condensed: Condensed, target: Matrices, by_r
         threads,
         *(each.storage.mem for each in (a, condensed.taus, target)),
         *(a.apart, a.down, a.across, shift, first_tau, 2 * n, reflections),
-        *(target.rows, target.columns, target.down, target.across, a.count),
+        *(target.rows, target.columns, target.apart, target.down, target.across, a.count),
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.autograd.algebra import adjoint, conj
+from gputensor.autograd.algebra import adjoint
 from gputensor.backends.primitives.factorise import has_stack_kernel
 from gputensor.backends.primitives.spectrum import Method, spectrum
 from gputensor.core.dtypes import FLOAT64, DType, real_dtype
@@ -18,15 +18,13 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, own
 from gputensor.engine import evaluate, recording
 from gputensor.engine.aliases import Shape
+from gputensor.engine.recipes import repeatable
 from gputensor.engine.route import is_small, route
 from gputensor.engine.work import Work
 from gputensor.functions.linalg.factorising import has_blocks
-from gputensor.functions.linalg.qr import qr_factors
 from gputensor.tensor.buffer import TensorBuffer
 
 _STATUS = np.dtype(np.int32)
-# From this many rows for each column, LAPACK's xGESDD starts with QR: for real matrices, and for complex.
-_QR_ASPECTS = {"f": (11, 6), "c": (17, 9)}
 
 
 def has_kernels(a: TensorBuffer, working: DType) -> bool:
@@ -37,84 +35,71 @@ def has_kernels(a: TensorBuffer, working: DType) -> bool:
     return has_blocks(route([a._view]), working)
 
 
-def _scaled(a: Any, working: DType, is_hermitian: bool = False) -> tuple[Any, Any]:
-    """Each matrix divided by a power of two, and that power. Its largest element is then near 1, so that no
-    square leaves the range. Of a Hermitian matrix this keeps only what LAPACK reads."""
+@repeatable
+def _scaled(a: Any, working: DType, is_hermitian: bool) -> tuple[Any, Any, Any]:
+    """Each matrix divided by a power of two, that power, and whether the stack is finite.
+
+    A matrix's largest element is then near 1, so that no square leaves the range. One that is not finite
+    becomes zeros, so that the kernels can start before anyone knows.
+    """
     real, parts = real_dtype(working), [a.real, a.imag] if a.dtype.kind == "c" else [a]
-    if is_hermitian:
+    if is_hermitian:  # only what LAPACK reads
         parts = [np.tril(part, -number) for number, part in enumerate(parts)]
     largest = np.max(reduce(np.maximum, map(abs, parts)), axis=(-2, -1), keepdims=True)
-    if not np.isfinite(largest).all():
-        raise NoKernel
-    limit = -np.finfo(real).minexp - 1
+    is_finite, limit = np.isfinite(largest), -np.finfo(real).minexp - 1
     scales = np.ldexp(real.type(1), np.clip(np.frexp(largest)[1], -limit, limit))
     factors = 1 / scales
-    scaled, *imaginary = (part * factors for part in parts)
+    scaled, *imaginary = (np.where(is_finite, part * factors, 0) for part in parts)
     # Unlike a complex product or a sum, this keeps a real part of -0, which can decide a reflection's sign.
-    return scaled - imaginary[0] * complex(0, -1) if imaginary else scaled, scales[..., 0]
-
-
-def _spectrum(method: Method, is_turned: bool, a: TensorBuffer, *shapes: Shape) -> list[Any]:
-    """The values, and vectors with these last axes."""
-    batch = a.shape[:-2]
-    with Work(a._view, size=max([a.size, *(math.prod(batch + each) for each in shapes)])) as work:
-        results = [work.empty((*batch, a.shape[-1]), real_dtype(a.dtype))]
-        results += [work.empty(batch + each, a.dtype) for each in shapes]
-        work.backend.upload(status := work.empty((1,), _STATUS), np.zeros(1, _STATUS))
-        spectrum(work.backend, method, is_turned, work.fused(a._view), results, status)
-    if shapes and evaluate.read(status)[0]:
-        raise NoKernel
-    return [own(each) for each in results]
-
-
-def _in_order(vectors: Any, dtype: DType) -> Any:
-    """A factor in C order, and in the operand's precision."""
-    return vectors.astype(dtype, "C", copy=False)
+    return scaled - imaginary[0] * complex(0, -1) if imaginary else scaled, scales[..., 0], is_finite.all()
 
 
 @np.errstate(all="ignore")
+def _spectrum(
+    method: Method, is_turned: bool, a: TensorBuffer, working: DType, *shapes: Shape, adjoint_of: int = -1
+) -> list[Any]:
+    """The values, and vectors with these last axes. Those at the place `adjoint_of` come as their adjoint."""
+    batch, (scaled, scales, is_finite) = a.shape[:-2], _scaled(a, working, method != "gesdd")
+    by_columns = (*range(len(batch)), a.ndim - 1, a.ndim - 2)
+    with Work(scaled._view, size=max([a.size, *(math.prod(batch + each) for each in shapes)])) as work:
+        results = [work.empty((*batch, a.shape[-1]), real_dtype(working))]
+        for number, shape in enumerate(shapes):
+            results.append(work.empty(batch + shape, working, by_columns if number == adjoint_of else None))
+        work.backend.upload(status := work.empty((1,), _STATUS), np.zeros(1, _STATUS))
+        spectrum(work.backend, method, is_turned, work.fused(scaled._view), results, status)
+    values, *vectors = (own(each) for each in results)
+    found = [as_tensor(values * scales, real_dtype(a.dtype))]
+    for number, each in enumerate(vectors):
+        if number == adjoint_of:
+            each = np.conjugate(each.mT, out=each.mT) if working.kind == "c" else each.mT
+        found.append(as_tensor(each, a.dtype))
+    if not is_finite or (shapes and evaluate.read(status)[0]):
+        raise NoKernel
+    return found
+
+
 def eigh(
     a: TensorBuffer, working: DType, is_lower: bool, with_vectors: bool, method: Method = "syevd"
 ) -> list[Any]:
     """The eigenvalues of each Hermitian matrix, and its eigenvectors."""
-    scaled, scales = _scaled(a if is_lower else a[..., ::-1, ::-1], working, is_hermitian=True)
-    values, *vectors = _spectrum(method, not is_lower, scaled, *[a.shape[-2:]] * with_vectors)
-    vectors = [_in_order(each if is_lower else each[..., ::-1, :], a.dtype) for each in vectors]
-    return [as_tensor(values * scales, real_dtype(a.dtype)), *vectors]
+    shapes = [a.shape[-2:]] if with_vectors else []
+    values, *vectors = _spectrum(
+        method, not is_lower, a if is_lower else a[..., ::-1, ::-1], working, *shapes
+    )
+    return [values, *(each if is_lower else each[..., ::-1, :].copy() for each in vectors)]
 
 
-def _starts_with_qr(a: TensorBuffer) -> bool:
-    (side, length), (rows, columns) = sorted(a.shape[-2:]), _QR_ASPECTS[a.dtype.kind]
-    return length >= side * rows // columns
-
-
-def _upright(a: Any) -> Any:
-    return adjoint(a) if a.shape[-2] < a.shape[-1] else a
-
-
-@np.errstate(all="ignore")
 def svdvals(a: TensorBuffer, working: DType) -> list[Any]:
     """The singular values of each matrix."""
-    scaled, scales = _scaled(_upright(a), working)
-    if len(set(a.shape[-2:])) > 1 and _starts_with_qr(a):
-        (scaled,) = qr_factors(scaled, "r", working)
-    (values,) = _spectrum("gesdd", False, scaled)
-    return [as_tensor(values * scales, real_dtype(a.dtype))]
+    return _spectrum("gesdd", False, a.mT if a.shape[-2] < a.shape[-1] else a, working)
 
 
-@np.errstate(all="ignore")
 def svd(a: TensorBuffer, working: DType, is_full: bool) -> list[Any]:
     """U, the singular values, and the conjugate transpose of V, for each matrix."""
-    scaled, scales = _scaled(_upright(a), working)
-    (m, n), is_wide = scaled.shape[-2:], a.shape[-2] < a.shape[-1]
-    if m > n and _starts_with_qr(a):
-        q, r = qr_factors(scaled, "complete" if is_full else "reduced", working)
-        del scaled
-        r = r[..., :n, :]
-        values, u, vt = _spectrum("gesdd", False, adjoint(r) if is_wide else r, (n, n), (n, n))
-        u, vt = (vt.mT, u.mT) if is_wide else (u, vt)
-        u = np.concatenate([q[..., :n] @ u, q[..., n:]], -1) if is_full else q @ u
+    is_wide, (n, m) = a.shape[-2] < a.shape[-1], sorted(a.shape[-2:])
+    shapes = (m, m if is_full else n), (n, n)
+    if is_wide:
+        values, vh, u = _spectrum("gesdd", True, adjoint(a), working, *shapes, adjoint_of=0)
     else:
-        values, u, vt = _spectrum("gesdd", is_wide, scaled, (m, m if is_full else n), (n, n))
-    u, vh = (vt.mT, adjoint(u)) if is_wide else (u, conj(vt))
-    return [_in_order(u, a.dtype), as_tensor(values * scales, real_dtype(a.dtype)), _in_order(vh, a.dtype)]
+        values, u, vh = _spectrum("gesdd", False, a, working, *shapes, adjoint_of=1)
+    return [u, values, vh]
