@@ -14,6 +14,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
 from gputensor.core import blas
+from gputensor.engine.matrix_sizes import gains_by_reducing
 
 Matrix = NDArray[Any]
 
@@ -115,17 +116,44 @@ def inv(a: Matrix, inverse: Matrix) -> None:
     _copy(inverse, factors)
 
 
-def qr(a: Matrix, *results: Matrix) -> None:
-    """Q and R, or R alone. The reflections are NumPy's, but a panel is factorised by recursion, in products.
+def _reflect(packed: Matrix) -> Matrix:
+    """QR in place. The reflections are NumPy's, but a panel is factorised by recursion, in products.
 
-    See Elmroth and Gustavson, "Applying recursion to serial and parallel QR factorization" (2000).
+    See Elmroth and Gustavson, "Applying recursion to serial and parallel QR factorization" (2000). Each block
+    of reflections is I - V T V^H. V lies below R in `packed`, and T is a part of the result.
     """
-    (m, n), k, packed = a.shape, min(a.shape), _in_columns(a)
-    block = min(_BLOCK, k)
-    # Each block of reflections is I - V T V^H. V lies below R in `packed`, and T is a part of this.
-    triangles = np.empty((block, k), packed.dtype, "F")
-    spare = np.empty(block * max(m, n), packed.dtype)
-    _call("geqrt", m, n, block, packed, m, triangles, block, spare)
+    (m, n), block = packed.shape, min(_BLOCK, *packed.shape)
+    triangles = np.empty((block, min(m, n)), packed.dtype, "F")
+    _call("geqrt", m, n, block, packed, m, triangles, block, np.empty(block * n, packed.dtype))
+    return triangles
+
+
+def lstsq(a: Matrix, b: Matrix, rcond: float | None) -> Any:
+    """`np.linalg.lstsq`, which may first be reduced to the triangle of `a` beside `b`."""
+    (m, n), right = a.shape, b.reshape(len(b), -1)
+    if not (is_available() and gains_by_reducing(m, n, right.shape[1])):
+        return np.linalg.lstsq(a, b, rcond)
+    dtype = np.result_type(*(each.dtype if each.dtype.kind in "fc" else np.float64 for each in (a, b)))
+    both = np.empty((m, n + right.shape[1]), np.promote_types(dtype, np.float64), "F")
+    _copy(both[:, :n], a)
+    _copy(both[:, n:], right)
+    _reflect(both)
+    rows = np.triu(both[: both.shape[1]])
+    del both
+    if not np.isfinite(rows).all():  # LAPACK's own way scales first, and has its own errors
+        return np.linalg.lstsq(a, b, rcond)
+    cutoff = np.finfo(np.float64).eps * m if rcond is None else rcond
+    x, residuals, rank, values = np.linalg.lstsq(
+        rows[:, :n], rows[:, n] if b.ndim == 1 else rows[:, n:], cutoff
+    )
+    real = np.finfo(dtype).dtype
+    return x.astype(dtype), residuals.astype(real), rank, values.astype(real)
+
+
+def qr(a: Matrix, *results: Matrix) -> None:
+    """Q and R, or R alone."""
+    m, k, packed = len(a), min(a.shape), _in_columns(a)
+    triangles = _reflect(packed)
     _copy_lower(results[-1].T, packed[: len(results[-1])].T)
     if len(results) == 1:
         return
@@ -133,7 +161,8 @@ def qr(a: Matrix, *results: Matrix) -> None:
     q = _working(results[0])
     q[...] = 0
     np.fill_diagonal(q, 1)
-    width = q.shape[1]
+    block, width = len(triangles), q.shape[1]
+    spare = np.empty(block * width, packed.dtype)
     for at in reversed(range(0, k, block)):  # from the last, so that each meets only a corner of the identity
         sides = width - at, m - at, min(block, k - at)
         operands = packed[at:, at:], m, triangles[:, at:], block, q[at:, at:], width

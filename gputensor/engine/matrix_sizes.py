@@ -22,3 +22,10 @@ BIG_STACK = 128
 TALL_ASPECT = 10
 #: On a GPU, that work on the host takes longer than QR and the kernels for `svd` beyond this many columns.
 GPU_TALL_COLUMNS = 64
+# From this many columns, LAPACK's recursive QR is well ahead of the one in its least-squares solver.
+_LEAST_REDUCED = 128
+
+
+def gains_by_reducing(rows: int, columns: int, right_sides: int) -> bool:
+    """Whether a CPU solves a least-squares problem faster from its triangular factor."""
+    return columns >= max(_LEAST_REDUCED, right_sides) and rows >= 2 * columns + right_sides - 1

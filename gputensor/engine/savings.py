@@ -157,11 +157,14 @@ def _factorised(name: str, a: Any = None, *others: Any, **_: Any) -> float:
     if len(shape) != 2:
         return 1 << 62
     side, length = sorted(shape)
+    right_sides = _count(others[0]) // max(shape[0], 1) if name in ("lstsq", "solve") and others else 0
+    terms = length * side * max(side, right_sides)
     if length >= matrix_sizes.TALL_ASPECT * side:
-        return 0 if length * side * side < _LEAST_TALL_TERMS else 1 << 62
+        return 0 if terms < _LEAST_TALL_TERMS else 1 << 62
     if is_bound_for_gpu((a, *others)):
-        terms = side * side * max(length, _count(others[0]) // length if name == "solve" and others else 0)
         is_gaining = terms >= _GPU_GAINING_SIDES.get(name, _GPU_GAINING_SIDE) ** 3
+    elif name == "lstsq":
+        is_gaining = matrix_sizes.gains_by_reducing(shape[0], shape[1], right_sides)
     else:
         is_gaining = side >= _CPU_GAINING_SIDES.get(name, math.inf)
     return 1 << 62 if is_gaining or side <= matrix_sizes.GPU_ELIMINATED else 0
@@ -188,7 +191,7 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
         _searched(x, xp, "d"), _searched(x, fp, "d"), 1 << 62 if "period" in named or rest[2:] else 0
     ),
     **dict.fromkeys(("all", "any", "argmax", "argmin"), _stopping_early),
-    **{name: partial(_factorised, name) for name in FACTORISATIONS},
+    **{name: partial(_factorised, name) for name in (*FACTORISATIONS, "lstsq")},
 }
 
 #: For each element of a mask that is used as an index. That takes two kernels, and a wait between them.

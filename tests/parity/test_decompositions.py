@@ -228,6 +228,13 @@ def test_large_matrices_that_fail_or_are_hard(native):
     assert_orthonormal(q)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("c16", 1e-11)])
+def test_least_squares_of_a_large_matrix(native, dtype, tolerance):
+    gt.config.fallback, a, b = "allow", sample((300, 130), dtype), sample((300, 2), "f4", 1)
+    for operands in [(a, b), (a[:, np.arange(130) % 99], b[:, 0]), (a, b * np.nan), (a, b, 0.5)]:
+        assert_same_as_numpy(linalg.lstsq, *operands, rtol=tolerance, atol=tolerance)
+
+
 @pytest.mark.parametrize("name", savings.FACTORISATIONS)
 def test_one_middling_matrix_goes_straight_to_numpy(native, name):
     gt.config.fallback, gt.config.min_device_size = "allow", 1 << 14

@@ -11,6 +11,7 @@ from gputensor.autograd.algebra import adjoint, conj, hermitian_from_lower, untr
 from gputensor.autograd.attaching import as_function_of, with_gradient_of
 from gputensor.autograd.factors import of_svdvals
 from gputensor.autograd.rules import is_tracked
+from gputensor.backends import lapack
 from gputensor.backends.primitives.factorise import in_double
 from gputensor.core.dtypes import FLOAT64, real_dtype
 from gputensor.core.errors import GradientError, NoKernel
@@ -171,7 +172,7 @@ def _lstsq(a: Any, b: Any, rcond: float | None) -> Any:
             operands = as_tensor(a, dtype), as_tensor(b, dtype)
             x, residuals, rank, values = reduced_systems.lstsq(*operands, cutoff, in_double(dtype))
             return x, residuals, hosted.lift(np.int32(rank), x._view.storage.home), values
-    return in_lapack("lstsq", np.linalg.lstsq, a, b, rcond)
+    return in_lapack("lstsq", lapack.lstsq, a, b, rcond)
 
 
 @implements(np.linalg.lstsq)
