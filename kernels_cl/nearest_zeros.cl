@@ -94,7 +94,7 @@ KERNEL void walk_envelopes(__global SITE *sites, __global SITE *stacks, AXIS_PAR
 // A work-item takes one of every `step` elements of a line. The winner's place never falls along a line, so it
 // lies between those of the elements on either side, of which an earlier launch took one in every `coarser`
 // (the monotone matrices of Aggarwal and others, "Geometric applications of a matrix-searching algorithm", 1987).
-// The search goes outwards, and ends where even a site on the line would be too far. `coarser` is a power of two.
+// It is also no further along the line than the nearest site that is known. `coarser` is a power of two.
 KERNEL void search_envelopes(
     __global const SITE *sites, __global SITE *found, AXIS_PARAMS, idx_t inner, idx_t size, idx_t step, idx_t coarser
 ) {
@@ -104,6 +104,8 @@ KERNEL void search_envelopes(
     const int i = (sample - outer * samples) * step;
     const Line line = LINE(outer);
     sites += start, found += start;
+    const SITE own = sites[i * inner];
+    COST bound = own < 0 ? FARTHEST : height_of(&line, own);
     int low = 0, high = length - 1;
     if (coarser) {
         const idx_t before = i & -coarser;
@@ -115,22 +117,22 @@ KERNEL void search_envelopes(
         }
         const int one = index_of(&line, left, AXIS), other = right < 0 ? high : index_of(&line, right, AXIS);
         low = min(one, other), high = max(one, other);
+        bound = min(bound, height_of(&line, left) + squared(&line, one - i, AXIS));
+        if (right >= 0) bound = min(bound, height_of(&line, right) + squared(&line, other - i, AXIS));
     }
-    const int middle = clamp(i, low, high);
-    SITE best = -((SITE)1 << line.shifts[0]);
+    if (bound < FARTHEST) {
+        // Rounded up by more than a float can be wrong.
+        const int reach = min(sqrt((float)(bound / squared(&line, 1, AXIS))) * 1.001f + 1, length * 1.001f);
+        low = clamp(i - reach, low, high), high = clamp(i + reach, low, high);
+    }
     COST least = FARTHEST;
-    for (int down = middle, up = middle + 1; down >= low || up <= high; down--, up++) {
-        const SITE below = down >= low ? sites[down * inner] : -1, above = up <= high ? sites[up * inner] : -1;
-        const COST to_below = squared(&line, i - max(down, low), AXIS), to_above = squared(&line, min(up, high) - i, AXIS);
-        if ((down < low || to_below > least) && (up > high || to_above >= least)) break;
-        if (below >= 0 && height_of(&line, below) + to_below <= least) {
-            least = height_of(&line, below) + to_below, best = below | (SITE)down << line.shifts[AXIS];
-        }
-        if (above >= 0 && height_of(&line, above) + to_above < least) {
-            least = height_of(&line, above) + to_above, best = above | (SITE)up << line.shifts[AXIS];
-        }
+    int best = -1;
+    _Pragma("unroll 4") for (int place = low; place <= high; place++) {
+        const SITE site = sites[place * inner];
+        const COST cost = height_of(&line, site) + squared(&line, place - i, AXIS);
+        if (site >= 0 && cost < least) least = cost, best = place;
     }
-    found[i * inner] = best;
+    found[i * inner] = best < 0 ? -((SITE)1 << line.shifts[0]) : sites[best * inner] | (SITE)best << line.shifts[AXIS];
 }
 
 #endif

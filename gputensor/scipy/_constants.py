@@ -23,7 +23,7 @@ Weights = TensorBuffer | NDArray[Any]
 _MAX_CONSTANTS = 1 << 14
 # A function keeps thousands of keys, so an array in one has at most this many elements.
 _MAX_IN_KEY = 256
-_PARAMETERS = ("weights", "footprint", "structure", "structure1", "structure2", "in2")
+_PARAMETERS = ("weights", "footprint", "structure", "structure1", "structure2", "in2", "matrix", "offset")
 
 
 def _is_at_hand(tensor: TensorBuffer) -> bool:

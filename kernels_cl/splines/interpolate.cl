@@ -11,8 +11,8 @@
 // POINT(r, c)  a point's coordinates, as an initialiser. POINT_PARAMS has the readers that it calls.
 // AXIS_PARAMS  the table's sizes, of which LENGTHS and STRIDES are initialisers.
 // ROWS         how many rows of taps a point has: TAPS to the power of RANK - 1.
-// STORED       the type that the table is stored as. LOAD(p) reads one.
-// T, WIDTH ... a vector of doubles, as in common.cl. A CPU finds a vector of points' weights at once.
+// STORED       the type that the table is stored as. GATHER reads a vector of it.
+// T, WIDTH ... a vector of doubles, as in common.cl. A CPU takes several points at once.
 // RESULT       the result's C type. It has RESULT_BITS bits, and RESULT_KIND is NumPy's letter for its kind.
 
 #define TAPS (ORDER + 1)
@@ -103,97 +103,71 @@ INLINE OUT_T stored(T value) {
 typedef union { T all; double lanes[WIDTH]; } Reals;
 typedef union { T_INDEX all; idx_t lanes[WIDTH]; } Indices;
 
-// What a vector of points reads.
-typedef struct {
-    Reals weights[RANK][TAPS];
-    Indices first[RANK];  // the index of the first tap along each axis
-    Indices start;  // the distance that the fixed axes add
-    Indices state;
-} Reading;
-
-// A point's state: all its taps are inside the table, some are not, or it has the value `outside`.
-#define INSIDE 0
-#define NEAR_EDGE 1
-#define LOST 2
-
-INLINE void locate(Reading *reading, const T *point, const idx_t *lengths, const idx_t *strides, int fold) {
-    T state = INSIDE;
-    reading->start.all = 0;
-    UNROLL for (int axis = 0; axis < FIXED; axis++) reading->start.all += AS_INDEX(point[axis]) * strides[axis];
-    UNROLL for (int axis = 0; axis < RANK; axis++) {
-        const double length = lengths[FIXED + axis];
-        T x = point[FIXED + axis], weights[TAPS];
-        if (fold == MODE_CONSTANT) {
-            state = x >= 0 && x <= length - 1 ? state : LOST;
-        } else if (fold != MODE_NEAREST && ANY(!(x >= 0 && x <= length - 1))) {
-            Reals each = {x};
-            EACH_LANE(l) {
-                if (!(each.lanes[l] >= 0 && each.lanes[l] <= length - 1)) each.lanes[l] = folded(each.lanes[l], length, fold);
-            }
-            x = each.all;
-            state = x > -1 ? state : LOST;
-        }
-        T middle = floor(ORDER & 1 ? x : x + 0.5);
-        weigh(x - middle, weights);
-        UNROLL for (int k = 0; k < TAPS; k++) reading->weights[axis][k].all = weights[k];
-        // All the taps of a point that is far outside, or NaN, are outside too.
-        middle = middle > -TAPS ? middle : -TAPS;
-        middle = middle < length + TAPS ? middle : length + TAPS;
-        reading->first[axis].all = AS_INDEX(middle) - ORDER / 2;
-        state = state == INSIDE && (middle < ORDER / 2 || middle >= length - TAPS / 2) ? NEAR_EDGE : state;
-    }
-    reading->state.all = AS_INDEX(state);
-}
-
-// The value of one point of a vector. The sizes are those of the axes that are interpolated along.
-INLINE double value_at(
-    const Reading *reading, int lane, __global const STORED *table, const idx_t *lengths, const idx_t *strides,
-    int beyond, double outside
+// The values of a vector of points.
+INLINE T values_at(
+    const T *point, __global const STORED *table, const idx_t *lengths, const idx_t *strides, int fold, int beyond,
+    double outside
 ) {
-    if (reading->state.lanes[lane] == LOST) return outside;
-    table += reading->start.lanes[lane];
-    double weights[RANK][TAPS];
-    idx_t places[RANK][TAPS];
-    bool is_missing[RANK][TAPS];
+    T weights[RANK][TAPS], middles[RANK];
+    T_MASK is_kept = (T)0 == 0, is_near_edge = 0;
+    T_INDEX origin = 0, places[RANK][TAPS];
+    UNROLL for (int axis = 0; axis < FIXED; axis++) origin += AS_INDEX(point[axis]) * strides[axis];
+    point += FIXED, lengths += FIXED, strides += FIXED;
     UNROLL for (int axis = 0; axis < RANK; axis++) {
-        UNROLL for (int k = 0; k < TAPS; k++) {
-            weights[axis][k] = ORDER ? reading->weights[axis][k].lanes[lane] : 1;
-            places[axis][k] = (reading->first[axis].lanes[lane] + k) * strides[axis];
-            is_missing[axis][k] = false;
+        const double length = lengths[axis];
+        Reals x = {point[axis]};
+        if (fold == MODE_CONSTANT) {
+            is_kept &= x.all >= 0 && x.all <= length - 1;
+        } else if (fold != MODE_NEAREST && ANY(!(x.all >= 0 && x.all <= length - 1))) {
+            EACH_LANE(l) if (!(x.lanes[l] >= 0 && x.lanes[l] <= length - 1)) x.lanes[l] = folded(x.lanes[l], length, fold);
+            is_kept &= x.all > -1;
         }
+        middles[axis] = floor(ORDER & 1 ? x.all : x.all + 0.5);
+        weigh(x.all - middles[axis], weights[axis]);
     }
-    if (reading->state.lanes[lane] == NEAR_EDGE) {
+    if (!ANY(is_kept)) return outside;
+    UNROLL for (int axis = 0; axis < RANK; axis++) {
+        // All the taps of a point that is far outside, or NaN, are outside too.
+        const double length = lengths[axis];
+        T middle = middles[axis] > -TAPS ? middles[axis] : -TAPS;
+        middle = !is_kept ? ORDER / 2 : middle < length + TAPS ? middle : length + TAPS;
+        is_near_edge |= middle < ORDER / 2 || middle >= length - TAPS / 2;
+        UNROLL for (int k = 0; k < TAPS; k++) places[axis][k] = AS_INDEX(middle) + (k - ORDER / 2);
+    }
+    if (ANY(is_near_edge)) {
         UNROLL for (int axis = 0; axis < RANK; axis++) {
             UNROLL for (int k = 0; k < TAPS; k++) {
-                idx_t index = extended(reading->first[axis].lanes[lane] + k, lengths[axis], MASKS ? MODE_CONSTANT : beyond);
-                is_missing[axis][k] = MASKS && index < 0;
-                places[axis][k] = is_missing[axis][k] ? 0 : index * strides[axis];
+                Indices each = {places[axis][k]};
+                if (ANY(CONVERT(long, each.all < 0 || each.all >= lengths[axis]))) {
+                    EACH_LANE(l) each.lanes[l] = extended(each.lanes[l], lengths[axis], MASKS ? MODE_CONSTANT : beyond);
+                }
+                places[axis][k] = each.all;
             }
         }
     }
-    double sum = 0;
+    T sum = 0;
 #if ROWS <= MOST_UNROLLED_ROWS
     UNROLL
 #endif
     for (int row = 0; row < ROWS; row++) {
-        double row_weights[RANK];
-        idx_t start = 0;
-        bool is_row_missing = false;
+        T row_weights[RANK];
+        T_INDEX start = origin, signs = 0;
         int rest = row;
         UNROLL for (int axis = RANK - 2; axis >= 0; axis--) {
             row_weights[axis] = weights[axis][rest % TAPS];
-            start += places[axis][rest % TAPS];
-            is_row_missing |= is_missing[axis][rest % TAPS];
+            start += places[axis][rest % TAPS] * strides[axis];
+            signs |= places[axis][rest % TAPS];
             rest /= TAPS;
         }
         UNROLL for (int k = 0; k < TAPS; k++) {
-            double term = LOAD(table + (start + places[RANK - 1][k]));
-            if (is_row_missing || is_missing[RANK - 1][k]) term = outside;
+            const T_INDEX at = start + places[RANK - 1][k] * strides[RANK - 1];
+            const T_INDEX is_missing = MASKS ? (signs | places[RANK - 1][k]) < 0 : 0;
+            T term = F(select)(is_missing, outside, CONVERT(double, GATHER(table, is_missing ? 0 : at)));
             UNROLL for (int axis = 0; axis < RANK - 1; axis++) term *= row_weights[axis];
             sum += term * weights[RANK - 1][k];
         }
     }
-    return sum;
+    return is_kept ? sum : outside;
 }
 
 // A work-group takes a tile of the result, `height` rows by 2 ** `shift` columns, so that its taps lie close
@@ -213,10 +187,6 @@ KERNEL void interpolate(
     for (idx_t column = left; column < min(left + (1 << shift), columns); column += WIDTH) {
 #endif
         const T point[AXES] = POINT(row, column);
-        Reading reading;
-        Reals values;
-        locate(&reading, point, lengths, strides, fold);
-        EACH_LANE(l) values.lanes[l] = value_at(&reading, l, table + offset, lengths + FIXED, strides + FIXED, beyond, outside);
-        OUT_WRITE(stored(values.all), row, column);
+        OUT_WRITE(stored(values_at(point, table + offset, lengths, strides, fold, beyond, outside)), row, column);
     }
 }

@@ -1,6 +1,7 @@
 """Resampling, labelling, measuring and the distance transform, against SciPy. Any fallback is an error."""
 
 import platform
+import warnings
 
 import numpy as np
 import pytest
@@ -34,10 +35,15 @@ def resamples(name, *args, **options):
     same(name, *args, kernel="interpolate", tolerance=0 if IS_X86 else 1e-6, **options)
 
 
+def variants(*values):
+    return [pytest.param(value, marks=pytest.mark.variant) for value in values]
+
+
 def mask(share, *shape):
     return np.random.default_rng(sum(shape)).random(shape) < share
 
 
+@pytest.mark.variant
 @given(IMAGES, SPLINES, st.data())
 def test_map_coordinates(native, image, options, data):
     points = data.draw(strided_arrays(st.sampled_from(["f8", "f4", "i4"]), (image.ndim, 5, 7)))
@@ -56,7 +62,7 @@ def test_transforms(native, image, options, kind):
         resamples("affine_transform", image, matrix, 0.5, **options)
 
 
-@pytest.mark.parametrize("order", range(6))
+@pytest.mark.parametrize("order", [1, 4, 5, *variants(0, 2, 3)])
 def test_every_mode_far_outside_and_halfway(native, order):
     points = np.concatenate([sample((2, 200), "f8") * 40, sample((2, 200), "i8") / 2, [[np.nan], [1]]], 1)
     for mode in MODES:
@@ -67,6 +73,24 @@ def test_every_mode_far_outside_and_halfway(native, order):
 def test_integers_that_lie_halfway_round_as_in_scipy(cl_device, mode):
     steps = np.kron(mask(0.5, 4, 5), np.full((40, 30), 255, np.uint8))
     resamples("shift", steps, 0.5, mode=mode)
+
+
+def test_repeated_calls_see_new_values(native):
+    for seed in range(4):
+        image, matrix = sample((9, 8), "f8", seed), sample((2, 3), "f8", seed // 3)
+        resamples("affine_transform", image, matrix.tolist(), order=3)
+        resamples("affine_transform", image, matrix=matrix, order=3)
+        resamples("map_coordinates", image, coordinates=abs(matrix))
+        same("distance_transform_edt", image > -1, kernel="envelopes")
+
+
+def test_a_device_without_float64():
+    gt.config.fallback, image = "allow", sample((9, 8), "f4")
+    with gt.use_device(make_device("no-float64-gpu")), warnings.catch_warnings(action="ignore"):
+        same("label", image > 0, kernel="paint")
+        same("rotate", image, 20)
+        same("distance_transform_edt", image > 0)
+        same("mean", image, (image > 0).astype("i4"), [0, 1], tolerance=1e-14)
 
 
 def test_zoom_on_the_grid_of_pixels(native):
@@ -100,6 +124,7 @@ def test_coordinates_that_would_not_fit_among_the_arguments():
 @given(
     strided_arrays(st.sampled_from(["u1", "f4", "c16"]), shapes(1, 3, 2, 80)), st.integers(2, 5), st.data()
 )
+@pytest.mark.variant
 def test_spline_filter(native, image, order, data):
     output = data.draw(st.sampled_from(["c8", "c16"] if image.dtype.kind == "c" else ["f8", "f4", "i4"]))
     options = {"order": order, "output": output, "mode": data.draw(st.sampled_from(MODES))}
@@ -135,6 +160,7 @@ def test_gradients_of_the_transforms(host):
     assert_second_derivatives(ndimage.map_coordinates, sample((4, 5), "f8"), sample((2, 6), "f8") + 2)
 
 
+@pytest.mark.variant
 def test_gradients_on_the_device_repeat_their_bits(cl_device):
     def gradients():
         return gradients_of(lambda x, at: ndimage.map_coordinates(x, at, order=2), *arguments)
@@ -177,7 +203,7 @@ def test_label_numbers_in_the_order_of_its_output(native):
 @pytest.mark.parametrize(
     "name", ["sum_labels", "mean", "variance", "standard_deviation", "minimum", "maximum"]
 )
-@pytest.mark.parametrize("index", [None, 2, [[3, 1], [3, 99]], range(-1, 6)])
+@pytest.mark.parametrize("index", [2, [[3, 1], [3, 99]], *variants(None, range(-1, 6))])
 def test_measurements(native, name, index):
     labels = np.repeat(sample((6, 5), "u1") % 5, 9, 1).astype(np.int32)
     for values, names in (sample((6, 45), "f8"), labels), (sample(45, "i2"), labels - 1.0):
@@ -203,6 +229,7 @@ def test_counting_objects_does_not_download_the_image(cl_device):
     np.testing.assert_allclose(centres, scipy.ndimage.center_of_mass(image, labels, range(1, count + 1)))
 
 
+@pytest.mark.variant
 @given(strided_arrays(st.just("i1"), shapes(1, 3, 1, 9)), st.sampled_from([0, 2, 40]))
 def test_find_objects(native, labels, max_label):
     assert ndimage.find_objects(put(labels // 9), max_label) == scipy.ndimage.find_objects(
@@ -216,7 +243,7 @@ def test_gradients_of_measurements(host):
         assert_gradients(function, sample((4, 5), "f8") + 3, labels, [2, 1])
 
 
-@pytest.mark.parametrize("shape", [(1,), (90,), (37, 101), (80, 1), (9, 11, 70)])
+@pytest.mark.parametrize("shape", [(37, 101), *variants((1,), (90,), (80, 1), (9, 11, 70))])
 def test_distances_and_ties(cl_device, shape):
     for share in (0, 0.004, 0.1):
         image, spacings = ~mask(share, *shape), (0.3, 0.4, 0.7)[: len(shape)]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support import assert_equal, put, sample, shapes, strided_arrays
 
 import gputensor as gt
+import gputensor.numpy as drop_in
 from gputensor.scipy import interpolate
 
 EVEN = np.linspace(-1, 1, 9)
@@ -35,13 +36,14 @@ def same(name, arguments, options, *call, **keywords):
 
 
 @pytest.mark.parametrize("kind", ["linear", "nearest", "nearest-up", "previous", "next", "zero", "cubic"])
-@pytest.mark.parametrize("fill", [(-7, 8), "extrapolate"])
+@pytest.mark.parametrize("fill", [(-7, 8), pytest.param("extrapolate", marks=pytest.mark.variant)])
 def test_every_kind_of_interp1d(native, kind, fill):
     options = {"kind": kind, "fill_value": fill, "bounds_error": False}
     for knots in EVEN, EVEN[::-1] ** 3:
         same("interp1d", (knots, sample(9, "f8")), options, points_among(knots))
 
 
+@pytest.mark.variant
 @given(KNOTS, st.sampled_from(["linear", "nearest", "quadratic"]), st.integers(0, 2), st.data())
 def test_interp1d_along_an_axis(native, knots, kind, axis, data):
     y = data.draw(
@@ -84,12 +86,22 @@ def test_grids(native, rank, method, fill, data):
     assert_equal(interpolate.interpn(grid, put(values), points, **options), want, 1e-12, 1e-12)
 
 
+@pytest.mark.variant
 @pytest.mark.parametrize(("method", "nu"), [("linear", None), ("cubic", (1, 0))])
 def test_grids_take_coordinates_that_broadcast(native, method, nu):
     points = np.linspace(-1, 1, 7)[:, None], np.linspace(-1, 1, 5)
     same(
         "RegularGridInterpolator", ((EVEN, EVEN**3), sample((9, 9), "f8")), {"method": method}, points, nu=nu
     )
+
+
+def test_changes_to_an_interpolator_are_seen(native):
+    spline, x = interpolate.CubicSpline(EVEN.copy(), EVEN**2), sample(9, "f8")
+    for turn in range(5):
+        if turn == 3:
+            spline.c[-1] += 1
+            spline.x[4] += 0.1
+        assert_equal(spline(put(x + turn / 9)), spline(x + turn / 9), 1e-12)
 
 
 def test_values_stay_on_the_device(cl_device):
@@ -109,6 +121,22 @@ def test_interpolators_are_scipys_and_can_be_pickled(native):
         assert_equal(curve(put(EVEN / 2)), EVEN / 2, 1e-12, 1e-12)
     assert type(interpolate.CubicSpline(EVEN, EVEN)(EVEN)) is np.ndarray
     assert_equal(interpolate.CubicSpline(EVEN, EVEN).derivative()(put(EVEN)), np.ones(9), 1e-12)
+
+
+@pytest.mark.parametrize("x", [0.3, [0.3, 0.4]])
+def test_the_drop_ins_arrays(native, x):
+    """Their steps give NumPy's scalars, and their results have their mark."""
+
+    def results(module, y, x):
+        curves = module.interp1d(EVEN, y), module.interp1d(EVEN, y[0]), module.CubicSpline(EVEN, y)
+        return [*(curve(x) for curve in curves), module.RegularGridInterpolator((EVEN, EVEN), y)((x, 0.5))]
+
+    y = sample((9, 9), "f8")
+    got = results(interpolate, drop_in.array(y), drop_in.array(x))
+    assert_equal(got, results(scipy.interpolate, y, x), 1e-12)
+    assert {type(each.sum()) for each in got} == {np.float64}
+    with pytest.raises(ValueError, match=r"A value \(-?9\.3\) in x_new"):
+        interpolate.interp1d(EVEN, y)(drop_in.array(x) + 9)
 
 
 def test_a_subclass_keeps_its_own_evaluation(native):

@@ -15,8 +15,9 @@ from gputensor.engine.formula import Formula, is_wide
 from gputensor.engine.plan import run_formula
 from gputensor.engine.storage import View
 
-# Each launch of the search takes this many times as many elements as the one before.
-_REFINEMENT = 8
+# Each launch of the search takes this many times as many elements as the one before, so that a warp's
+# work-items mostly search one stretch.
+_REFINEMENT = 32
 # One warp, so that a few thousand lines reach every unit of a GPU.
 _GPU_LINE_GROUP = 32
 # A CPU's work-item takes at least this many lines, which share their cache lines if they lie side by side.

@@ -1,7 +1,9 @@
 """Launches the kernels of `kernels_cl/splines/`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +19,16 @@ from gputensor.backends.opencl.codegen.source import (
 )
 from gputensor.backends.opencl.launchers.walks import GROUP_SIZE
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.primitives.boundary import CONSTANT, MIRROR
 from gputensor.backends.primitives.splines import POLES, Spline, interpolate, prefilter
-from gputensor.core.dtypes import FLOAT64
+from gputensor.core.dtypes import FLOAT64, DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
+from gputensor.core.sizes import CACHE_SIZE
 from gputensor.engine.aliases import Shape
 from gputensor.engine.binding import planned
-from gputensor.engine.formula import Formula, is_wide
+from gputensor.engine.formula import Formula, Structure, is_wide
+from gputensor.engine.layout import contiguous
 from gputensor.engine.plan import run_formula
 from gputensor.engine.storage import View
 
@@ -52,6 +57,10 @@ def _stored(backend: OpenCLBackend, formula: Formula) -> Formula:
     return Formula.of(view)
 
 
+def _is_plain(structure: Structure) -> bool:
+    return len(structure.steps) == 1 and all(each.contiguous for each in structure.layouts)
+
+
 def _rows_and_columns(shape: Shape) -> Groups:
     split = len(shape) - 1
     while split and math.prod(shape[split:]) < _LEAST_ROW:
@@ -63,67 +72,83 @@ def _listed(items: Sequence[str]) -> str:
     return "{" + ", ".join(items) + "}"
 
 
+def _tiles(traits: Traits, rows: int, columns: int) -> tuple[int, int, tuple[int, ...]]:
+    """The number of work-groups, their size, and the kernel's last arguments."""
+    size, width = _GPU_TILE if traits.gpu_shaped else _CPU_TILE
+    group_size = power_below(min(GROUP_SIZE, traits.max_group_size)) if traits.gpu_shaped else 1
+    width = min(max(width, size // power_above(rows)), power_above(columns))
+    width = min(width, group_size) if traits.gpu_shaped else width
+    height, across = size // width, ceil_div(columns, width)
+    return (
+        ceil_div(rows, height) * across,
+        group_size,
+        (rows, columns, height, width.bit_length() - 1, across),
+    )
+
+
+@lru_cache(CACHE_SIZE)
+def _plan(
+    backend: OpenCLBackend,
+    stored: DType,
+    points: tuple[Structure, ...],
+    order: int,
+    rank: int,
+    masks: bool,
+    dtype: DType,
+    wide: bool,
+) -> Callable[..., None] | None:
+    """The launch, unless the coordinates' formulas need more arguments than a kernel can have."""
+    numbers, lanes = range(len(points)), 1 if backend.traits.gpu_shaped else _CPU_LANES
+    axes = _rows_and_columns(points[0].shape)
+    readers = [Reader(each, axes, lanes, f"X{k}") for k, each in enumerate(points)]
+    needed = sum(len(each.slots()) + 2 for each in readers) * _ARGUMENT_BYTES
+    if needed > backend.argument_bytes and not all(map(_is_plain, points)):
+        return None
+    writer = Writer([(dtype, contiguous(points[0].shape))], axes, lanes)
+    parts = [part for each in (*readers, writer) for part in each.parts]
+    defines = {
+        "ORDER": order,
+        "RANK": rank,
+        "FIXED": len(points) - rank,
+        "ROWS": (order + 1) ** (rank - 1),
+        "MASKS": masks,
+        "POINT_PARAMS": ", ".join(f"X{k}_PARAMS" for k in numbers),
+        "POINT(r, c)": _listed([f"CONVERT(double, X{k}_READ(r, c))" for k in numbers]),
+        "AXIS_PARAMS": ", ".join(f"idx_t length{k}, idx_t stride{k}" for k in numbers),
+        "LENGTHS": _listed([f"length{k}" for k in numbers]),
+        "STRIDES": _listed([f"stride{k}" for k in numbers]),
+        "STORED": memory_type(stored),
+        "GATHER": f"{type_name(stored, lanes)}_gather",
+        "RESULT": element_type(dtype),
+        "RESULT_BITS": 8 * dtype.itemsize,
+        "RESULT_KIND": f"'{dtype.kind}'",
+        **type_defines(FLOAT64, lanes),
+    }
+    parts += [*type_parts(stored, lanes), *type_parts(FLOAT64, lanes), read("boundary.cl")]
+    kernel = backend.kernel("splines/interpolate.cl", "interpolate", tuple(parts), wide=wide, **defines)
+    groups, group_size, tiles = _tiles(backend.traits, *readers[0].lengths)
+
+    def launch(formulas: Sequence[Formula], target: View, *others: Any) -> None:
+        inputs = [arg for reader, each in zip(readers, formulas, strict=True) for arg in reader.args(each)]
+        backend.launch(kernel, groups, group_size, *inputs, *writer.args(target), *others, *tiles)
+
+    return launch
+
+
 @interpolate.opencl
 @planned
 def _interpolate(
     backend: OpenCLBackend, table: View, coordinates: Sequence[Formula], spline: Spline, target: View
 ) -> None:
     axes = [*(axis for axis in range(len(table.shape)) if axis not in spline.axes), *spline.axes]
-    groups, points = _rows_and_columns(target.shape), [coordinates[axis] for axis in axes]
-    numbers, lanes = range(len(axes)), 1 if backend.traits.gpu_shaped else _CPU_LANES
-    writer = Writer([(target.dtype, target.layout)], groups, lanes)
-
-    def readers_of(formulas: list[Formula]) -> list[Reader]:
-        return [Reader(each.structure, groups, lanes, f"X{k}") for k, each in enumerate(formulas)]
-
-    readers = readers_of(points)
-    if sum(len(each.slots()) + 2 for each in readers) * _ARGUMENT_BYTES > backend.argument_bytes:
-        points = [_stored(backend, each) for each in points]
-        readers = readers_of(points)
-    parts = (*(part for each in readers for part in each.parts), *writer.parts, *type_parts(table.dtype))
-    defines = {
-        "POINT_PARAMS": ", ".join(f"X{k}_PARAMS" for k in numbers),
-        "POINT(r, c)": _listed([f"CONVERT(double, X{k}_READ(r, c))" for k in numbers]),
-        "AXIS_PARAMS": ", ".join(f"idx_t length{k}, idx_t stride{k}" for k in numbers),
-        "LENGTHS": _listed([f"length{k}" for k in numbers]),
-        "STRIDES": _listed([f"stride{k}" for k in numbers]),
-        "RESULT": element_type(target.dtype),
-        "RESULT_BITS": 8 * target.dtype.itemsize,
-        "RESULT_KIND": f"'{target.dtype.kind}'",
-        **type_defines(FLOAT64, lanes),
-    }
-    kernel = backend.kernel(
-        "splines/interpolate.cl",
-        "interpolate",
-        (*parts, *type_parts(FLOAT64, lanes), read("boundary.cl")),
-        wide=is_wide(table) or is_wide(target) or any(each.structure.wide for each in points),
-        ORDER=spline.order,
-        RANK=len(spline.axes),
-        FIXED=len(axes) - len(spline.axes),
-        ROWS=(spline.order + 1) ** (len(spline.axes) - 1),
-        MASKS=spline.beyond == CONSTANT,
-        STORED=memory_type(table.dtype),
-        LOAD=f"{type_name(table.dtype)}_load",
-        **defines,
-    )
-    (rows, columns), traits = readers[0].lengths, backend.traits
-    size, width = _GPU_TILE if traits.gpu_shaped else _CPU_TILE
-    group_size = power_below(min(GROUP_SIZE, traits.max_group_size)) if traits.gpu_shaped else 1
-    width = min(max(width, size // power_above(rows)), power_above(columns))
-    width = min(width, group_size) if traits.gpu_shaped else width
-    height, across = size // width, ceil_div(columns, width)
-    backend.launch(
-        kernel,
-        ceil_div(rows, height) * across,
-        group_size,
-        *[arg for reader, each in zip(readers, points, strict=True) for arg in reader.args(each)],
-        *writer.args(target),
-        table.storage.mem,
-        table.offset,
-        *[number for axis in axes for number in (table.shape[axis], table.layout.strides[axis])],
-        *(spline.fold, spline.beyond, np.float64(spline.outside)),
-        *(rows, columns, height, width.bit_length() - 1, across),
-    )
+    points = [coordinates[axis] for axis in axes]
+    wide = is_wide(table) or is_wide(target) or any(each.structure.wide for each in points)
+    kind = spline.order, len(spline.axes), spline.beyond == CONSTANT, target.dtype, wide
+    if (launch := _plan(backend, table.dtype, tuple(each.structure for each in points), *kind)) is None:
+        return _interpolate(backend, table, [_stored(backend, each) for each in coordinates], spline, target)
+    sizes = [number for axis in axes for number in (table.shape[axis], table.layout.strides[axis])]
+    modes = spline.fold, spline.beyond, np.float64(spline.outside)
+    launch(points, target, table.storage.mem, table.offset, *sizes, *modes)
 
 
 @prefilter.opencl

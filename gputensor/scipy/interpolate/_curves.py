@@ -10,6 +10,7 @@ from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
+from gputensor.engine.recipes import repeatable
 from gputensor.functions.math.interpolation import on_segments
 from gputensor.scipy._mirroring import implements, mirrored
 from gputensor.scipy.interpolate._fitting import TrackedSpline
@@ -19,8 +20,10 @@ from gputensor.scipy.interpolate._tables import (
     Table,
     as_real,
     beside,
+    call_holding,
     cost_of,
     is_worth_holding,
+    knots_of,
     placed,
 )
 from gputensor.tensor.buffer import TensorBuffer
@@ -30,38 +33,40 @@ _Theirs = scipy.interpolate.interp1d
 _QUICK_COST, _COST = 6, 25
 #: The kinds that need nothing but the samples.
 _LOCAL_KINDS = ("linear", "nearest", "nearest-up", "previous", "next")
+#: A linear curve that SciPy hands to `np.interp`, which has rules of its own for infinities.
+_AS_NUMPY = "np.interp"
 
 
 def _knots(self: Any, like: TensorBuffer) -> Knots:
     """What the points are looked for among."""
-    if self._kind in ("previous", "next"):
-        return Knots(self._x_shift, like)
-    return Knots(self.x_bds if self._kind.startswith("nearest") else self.x, like)
-
-
-def _from_samples(self: Any, x: Any, knots: Knots, y: TensorBuffer) -> Any:
-    """The values, before any filling. The samples run along the first axis of `y`."""
-    if self._call is _Theirs._call_linear_np:
-        point = as_tensor(x, FLOAT64)
-        inside = on_segments(point, as_tensor(knots.tensor, FLOAT64), y, knots.interval_of(point))
-        return np.where(point == float(knots.values[-1]), y[-1], inside)
     if self._kind == "linear":
-        index = knots.interval_of(x, "left")
-        table = Table(y, [index])
-        low, left = table.read(0), knots.at(index)
-        slope = (table.read(1) - low) / table.widened(knots.at(index, 1) - left)
-        return slope * table.widened(x - left) + low
-    index = knots.count_before(x, self._side)
-    if self._kind in ("previous", "next"):
-        index = np.clip(index - (self._kind == "previous"), 0, len(y) - 1)
-    return Table(y, [index]).read(0)
+        return knots_of(self.x, like)
+    return knots_of(self.x_bds if self._kind.startswith("nearest") else self._x_shift, like, 0)
+
+
+@repeatable
+def _from_samples(x: Any, knots: Knots, y: TensorBuffer, kind: str) -> Any:
+    """The values, before any filling. The samples run along the first axis of `y`."""
+    if kind == _AS_NUMPY:
+        point = as_tensor(x, FLOAT64)
+        inside = on_segments(point, as_tensor(knots.tensor, FLOAT64), y, knots.count_before(point))
+        return np.where(point == float(knots.last), y[-1:], inside)
+    index = knots.count_before(x, "right" if kind in ("nearest-up", "next") else "left")
+    if kind in ("previous", "next"):
+        index = np.clip(index - (kind == "previous"), 0, len(y) - 1)
+    table = Table(y, [index])
+    if kind != "linear":
+        return table.read()
+    low, left = table.read(), knots.at(index)
+    slope = (table.read(1) - low) / table.widened(knots.at(index, 1) - left)
+    return slope * table.widened(x - left) + low
 
 
 def _check_bounds(self: Any, x: Any, below: Any, above: Any) -> None:
     if not np.any(below | above):
         return
     is_below = bool(np.any(below))
-    value = untracked(x).ravel()[np.argmax(below if is_below else above)].download()[()]
+    value = np.asarray(untracked(x).ravel()[np.argmax(below if is_below else above)])[()]
     side, end, limit = ("below", "minimum", self.x[0]) if is_below else ("above", "maximum", self.x[-1])
     raise ValueError(f"A value ({value}) in x_new is {side} the interpolation range's {end} value ({limit}).")
 
@@ -96,18 +101,21 @@ def evaluate(self: Any, x: ArrayLike) -> TensorBuffer:
     # The Krogh and barycentric interpolators share this method, and a subclass may have a way of its own.
     if type(self)._evaluate is not _Theirs._evaluate or self._call is _Theirs._call_nan_spline:
         raise NoKernel
-    points = as_real(x, self.y)
+    points, ndim = as_real(x, self.y)
     if self.x.dtype.kind not in "iuf" or len(self.x) < 2:
         raise NoKernel
     points = points if points.dtype.kind == "f" else as_tensor(points, FLOAT64)
-    if self._kind == "spline":
+    kind = _AS_NUMPY if self._call is _Theirs._call_linear_np else self._kind
+    if kind == "spline":
         values: Any = evaluate_b_spline(self._spline, points).reshape(points.shape + self._y_extra_shape)
     elif isinstance(self.y, TensorBuffer):
-        values = _from_samples(self, points, self._held_knots, np.moveaxis(self.y, self.axis, 0))
+        values = _from_samples(
+            points, self._held_knots, np.moveaxis(beside(self.y, points), self.axis, 0), kind
+        )
     else:
-        y = beside(self._y, points).reshape(-1, *self._y_extra_shape)
-        values = _from_samples(self, points, _knots(self, points), y)
-    return placed(values if self._extrapolate else _filled(self, points, values), points, self.axis)
+        y = beside(self._y, points).reshape(len(self.x), *self._y_extra_shape)
+        values = _from_samples(points, _knots(self, points), y, kind)
+    return placed(values if self._extrapolate else _filled(self, points, values), ndim, self.axis)
 
 
 _call = mirrored("scipy.interpolate.interp1d.__call__", _Theirs.__call__)
@@ -155,7 +163,7 @@ class interp1d(_Theirs):  # type: ignore[misc, valid-type]
         if not isinstance(self.y, TensorBuffer):
             return _call(self, x)
         try:
-            return evaluate(self, x)
+            return call_holding(self.y, evaluate, self, x)
         except NoKernel:
             fill = "extrapolate" if self._repeats_an_end else self.fill_value
             options = self._kind, self.axis, False, self.bounds_error, fill, True

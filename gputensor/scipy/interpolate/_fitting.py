@@ -12,6 +12,7 @@ from gputensor.dispatch.operands import ArrayLike
 from gputensor.engine.aliases import Shape
 from gputensor.functions.indexing.taking import settled
 from gputensor.scipy.interpolate._pieces import evaluate_b_spline
+from gputensor.scipy.interpolate._tables import call_holding
 from gputensor.tensor.buffer import TensorBuffer
 
 #: For each end condition, the rows that it adds: a derivative's order, and its factor at each end.
@@ -68,9 +69,9 @@ class TrackedSpline:
         blank = scipy.interpolate.make_interp_spline(self.x, np.zeros(len(x)), degree, bc_type=conditions)
         self.tck = blank.t, _coefficients(np.moveaxis(y, axis, 0), _system(blank, self.x, ends)), degree
 
-    def __call__(self, x: ArrayLike, nu: int = 0, extrapolate: Any = None) -> TensorBuffer:
+    def __call__(self, x: ArrayLike, nu: int = 0, extrapolate: Any = None) -> Any:
         try:
-            return evaluate_b_spline(self, x, nu, extrapolate)
+            return call_holding(self.tck[1], evaluate_b_spline, self, x, nu, extrapolate)
         except NoKernel:
             raise NoGradient("a spline's call with these arguments") from None
 

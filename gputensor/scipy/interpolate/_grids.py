@@ -14,9 +14,20 @@ from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, first_tensor
+from gputensor.engine.recipes import repeatable
 from gputensor.scipy._mirroring import implements, mirrored
-from gputensor.scipy.interpolate._pieces import spline_values
-from gputensor.scipy.interpolate._tables import Knots, Table, as_points, beside, cost_of, is_worth_holding
+from gputensor.scipy.interpolate._pieces import basis, spline_knots
+from gputensor.scipy.interpolate._tables import (
+    Knots,
+    Table,
+    as_points,
+    beside,
+    call_holding,
+    cost_of,
+    is_worth_holding,
+    knots_of,
+    placed,
+)
 from gputensor.tensor.buffer import TensorBuffer
 
 _Theirs = scipy.interpolate.RegularGridInterpolator
@@ -26,56 +37,62 @@ _LOCAL_METHODS = ("linear", "nearest")
 _COST = 40
 
 
-def _coordinates(xi: Any, rank: int, like: TensorBuffer) -> list[TensorBuffer]:
-    """The points' coordinates along each axis, which broadcast together."""
+def _coordinates(xi: Any, rank: int, like: TensorBuffer) -> tuple[list[TensorBuffer], int]:
+    """The points' coordinates along each axis, which broadcast together, and the points' number of axes."""
     if isinstance(xi, tuple) and len(xi) == 1:
         (xi,) = xi
-    if isinstance(xi, tuple):
-        found = [as_points(each, like) for each in xi]
-    else:
-        points = as_points(xi, like)
-        points = points.reshape(-1, rank) if points.ndim == 1 else points
-        found = list(np.moveaxis(points, -1, 0)) if points.ndim else []
-    if len(found) != rank:
-        raise NoKernel
-    return found
-
-
-def _from_values(
-    grid: Sequence[Knots], values: TensorBuffer, points: Sequence[Any], method: str
-) -> tuple[Table, Any]:
-    indices, weights = [], []
-    for knots, x in zip(grid, points, strict=True):
-        index = knots.interval_of(x)
-        if len(knots.values) == 1:
-            weights.append([1.0])
-        else:
-            left = knots.at(index)
-            share = (x - left) / (knots.at(index, 1) - left)
-            weights.append([1 - share, share])
-            index = index + (untracked(share) > 0.5) if method == "nearest" else index
-        indices.append(index)
-    table = Table(values, indices)
-    return table, table.read() if method == "nearest" else table.weighted(weights)
-
-
-def _finished(self: Any, points: Sequence[Any], table: Table, values: Any) -> TensorBuffer:
-    """The values, checked or filled where the points are outside the grid, and NaN where they are."""
-    points = [untracked(x) for x in points]
-    inside = [(x >= axis[0]) & (x <= axis[-1]) for x, axis in zip(points, self.grid, strict=True)]
-    if self.bounds_error:
-        if not np.all(functools.reduce(operator.and_, inside)):
-            axis = next(axis for axis, each in enumerate(inside) if not np.all(each))
-            raise ValueError(f"One of the requested xi is out of bounds in dimension {axis}")
-        return as_tensor(values[...])
-    if self.fill_value is not None:
-        fill = np.asarray(self.fill_value).astype(values.dtype)
-        if fill.ndim > values.ndim - max(x.ndim for x in points):
+    if not isinstance(xi, tuple):
+        points, ndim = as_points(xi, like)
+        if not ndim:
             raise NoKernel
-        values = np.where(table.widened(functools.reduce(operator.and_, inside)), values, fill[()])
-    return as_tensor(
-        np.where(table.widened(functools.reduce(operator.or_, map(np.isnan, points))), np.nan, values)
-    )
+        xi = np.moveaxis(points.reshape(-1, rank) if ndim == 1 else points, -1, 0)
+    if len(xi) != rank:
+        raise NoKernel
+    found = [as_points(each, like) for each in xi]
+    return [points for points, _ in found], max(ndim for _, ndim in found)
+
+
+def _line_basis(knots: Knots, x: Any, method: str) -> tuple[Any, list[Any]]:
+    """Along one axis, the first of the values that each point takes, and their weights."""
+    index = knots.count_before(x)
+    if len(knots.tensor) == 1:
+        return index, [1.0]
+    left = knots.at(index)
+    share = (x - left) / (knots.at(index, 1) - left)
+    return (index + (untracked(share) > 0.5), [1.0]) if method == "nearest" else (index, [1 - share, share])
+
+
+def _is_inside(points: Sequence[Any], grid: Sequence[Knots]) -> Any:
+    pairs = zip(map(untracked, points), grid, strict=True)
+    return functools.reduce(operator.and_, ((x >= knots.first) & (x <= knots.last) for x, knots in pairs))
+
+
+@repeatable
+def _interpolated(
+    points: Sequence[Any],
+    grid: Sequence[Knots],
+    values: TensorBuffer,
+    method: str,
+    nu: Any,
+    fill: Any,
+    has_nans: bool,
+) -> Any:
+    """For a spline, `values` are its coefficients. With a `fill` of None, it extrapolates."""
+    find, options = (_line_basis, [method] * len(grid)) if method in _LOCAL_METHODS else (basis, nu)
+    indices, weights = zip(*map(find, grid, points, options), strict=True)
+    table = Table(values, indices)
+    result = table.read() if method == "nearest" else table.weighted(weights)
+    if fill is not None:
+        result = np.where(table.widened(_is_inside(points, grid)), result, fill.astype(result.dtype))
+    if has_nans:
+        is_nan = functools.reduce(operator.or_, (np.isnan(untracked(x)) for x in points))
+        result = np.where(table.widened(is_nan), np.nan, result)
+    return result
+
+
+@repeatable
+def _are_all_inside(points: Sequence[Any], grid: Sequence[Knots]) -> Any:
+    return np.all(_is_inside(points, grid), keepdims=True)
 
 
 def _points_cost(xi: Any, values: Any, rank: int) -> float:
@@ -88,7 +105,7 @@ def _points_cost(xi: Any, values: Any, rank: int) -> float:
 @implements(
     _Theirs.__call__,
     cost=lambda self, xi, *_, **__: _points_cost(xi, self.values, len(self.grid)),
-    compiles=4,
+    compiles=8,
 )
 def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -> TensorBuffer:
     """A `RegularGridInterpolator` at some points."""
@@ -99,16 +116,25 @@ def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -
     method, grid = self.method if method is None else method, self.grid
     if (like := first_tensor([values := self.values, xi])) is None:
         raise NoKernel
-    points = _coordinates(xi, len(grid), like)
-    if method in _LOCAL_METHODS and nu is None and type(values) in (np.ndarray, TensorBuffer):
-        if values.dtype.kind not in "fc":
-            raise NoKernel
-        knots = getattr(self, "_held_knots", None) or [Knots(axis, like) for axis in grid]
-        return _finished(self, points, *_from_values(knots, beside(values, like), points, method))
-    nu = [0] * len(grid) if nu is None else nu
-    if method != self.method or (spline := self._spline) is None or np.shape(nu) != (len(grid),):
+    points, ndim = _coordinates(xi, len(grid), like)
+    if type(values) not in (np.ndarray, TensorBuffer) or values.dtype.kind not in "fc":
         raise NoKernel
-    return _finished(self, points, *spline_values(spline.t, spline.c, spline.k, points, nu))
+    fill = None if self.bounds_error or self.fill_value is None else np.asarray(self.fill_value)[()]
+    if np.ndim(fill) > values.ndim - len(grid):
+        raise NoKernel
+    if method in _LOCAL_METHODS and nu is None:
+        knots = getattr(self, "_held_knots", None) or [knots_of(axis, like) for axis in grid]
+    else:
+        nu = [0] * len(grid) if nu is None else nu
+        if method != self.method or (spline := self._spline) is None or np.shape(nu) != (len(grid),):
+            raise NoKernel
+        knots, values = [spline_knots(t, k, like) for t, k in zip(spline.t, spline.k, strict=True)], spline.c
+    if self.bounds_error and not _are_all_inside(points, knots):
+        axis = next(axis for axis in range(len(grid)) if not _are_all_inside([points[axis]], [knots[axis]]))
+        raise ValueError(f"One of the requested xi is out of bounds in dimension {axis}")
+    return placed(
+        _interpolated(points, knots, beside(values, like), method, nu, fill, not self.bounds_error), ndim
+    )
 
 
 _call = mirrored("scipy.interpolate.RegularGridInterpolator.__call__", _Theirs.__call__)
@@ -148,7 +174,7 @@ class RegularGridInterpolator(_Theirs):  # type: ignore[misc, valid-type]
 
     def _hold(self, values: TensorBuffer) -> None:
         self._held = as_tensor(np.flip(as_tensor(values, self._values.dtype), self._descending_dimensions))
-        self._held_knots = [Knots(axis, values) for axis in self.grid]
+        self._held_knots = [knots_of(axis, values) for axis in self.grid]
 
     @property
     def values(self) -> Any:
@@ -158,7 +184,7 @@ class RegularGridInterpolator(_Theirs):  # type: ignore[misc, valid-type]
         if self._held is None:
             return _call(self, xi, method, nu=nu)
         try:
-            return evaluate(self, xi, method, nu=nu)
+            return call_holding(self._held, evaluate, self, xi, method, nu=nu)
         except NoKernel:
             theirs = _Theirs(
                 self.grid, np.asarray(self._held), self.method, self.bounds_error, self.fill_value
@@ -174,7 +200,7 @@ def _blank(values: TensorBuffer) -> Any:
 @implements(
     scipy.interpolate.interpn,
     cost=lambda points, values, xi, *_, **__: _points_cost(xi, values, len(points)),
-    compiles=4,
+    compiles=8,
 )
 def interpn(
     points: Sequence[ArrayLike],

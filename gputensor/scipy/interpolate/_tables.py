@@ -4,21 +4,39 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
-from gputensor.core.dtypes import FLOAT64, INT64
+from gputensor.backends.base import TABLE_CACHES
+from gputensor.core.dtypes import FLOAT64, INT64, DType
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import ArrayLike, as_tensor, gather, lacks_float64
-from gputensor.functions.indexing.taking import settled
+from gputensor.core.gradient_mode import internal, setting
+from gputensor.dispatch.operands import (
+    ArrayLike,
+    as_tensor,
+    device_dtype,
+    gather,
+    home_of,
+    lacks_float64,
+    own,
+)
+from gputensor.engine import graph
+from gputensor.engine.aliases import Home, Shape
+from gputensor.engine.marks import as_drop_in
+from gputensor.engine.recording import recordings
 from gputensor.functions.manipulation.positional import weighted_index
 from gputensor.tensor.buffer import TensorBuffer
 
+T = TypeVar("T")
+
+# This many tables stay on their devices between calls. A larger one costs as much to recognise as to copy.
+_KEPT_TABLES, _MOST_KEPT_BYTES = 32, 1 << 18
 # Knots count as even if each is within this share of a step of its even place. It must be under a half.
 _MOST_UNEVEN = 0.4
 _FEW = 64
@@ -38,66 +56,113 @@ def is_worth_holding(values: Any) -> bool:
     )
 
 
-def as_real(x: ArrayLike, like: Any = None) -> TensorBuffer:
-    """Real coordinates. If they are not ours and `like` is, they are copied to its device."""
+def call_holding(held: TensorBuffer, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call the implementation for an interpolator that holds one of our arrays, however small the work."""
+    with setting(internal, True):  # so that `config.requires_grad` does not track our temporaries
+        result = function(*args, **kwargs)
+    return as_drop_in(result) if held._is_drop_in else result
+
+
+@functools.lru_cache(_KEPT_TABLES)
+def _kept(make: Callable[..., Any], data: bytes, dtype: DType, shape: Shape, *others: Any) -> Any:
+    return make(np.frombuffer(data, dtype).reshape(shape), *others)
+
+
+TABLE_CACHES.append(_kept.cache_clear)
+if hasattr(os, "register_at_fork"):  # a child cannot use its parent's tables
+    os.register_at_fork(after_in_child=_kept.cache_clear)
+
+
+def _made_once(make: Callable[..., T], values: NDArray[Any], like: TensorBuffer, *others: Any) -> T:
+    """`make(values, home, *others)`. A small table is known again by its contents, which may have changed."""
+    device_dtype(values.dtype)
+    if values.nbytes > _MOST_KEPT_BYTES or recordings:
+        return make(values, home_of(like), *others)
+    kept: T = _kept(make, values.tobytes(), values.dtype, values.shape, home_of(like), *others)
+    return kept
+
+
+def _copied(values: NDArray[Any], home: Home) -> TensorBuffer:
+    return own(graph.settle(values, home, copy=True))
+
+
+def beside(values: Any, like: TensorBuffer) -> TensorBuffer:
+    """A table as one of our arrays. Memory that NumPy has is copied, once for all the steps that read it."""
+    if not isinstance(values, TensorBuffer):
+        return _made_once(_copied, np.asarray(values), like)
+    return values.copy() if values._view.storage.is_pinned("lent") else values
+
+
+def as_real(x: ArrayLike, like: Any = None) -> tuple[TensorBuffer, int]:
+    """Real coordinates, on the device of `like` if they have none, and their number of axes.
+
+    They are given at least one, so that no step makes a scalar of NumPy's.
+    """
     points = as_tensor(x)
     if points.dtype.kind == "c":
         raise NoKernel
-    is_foreign = isinstance(like, TensorBuffer) and not isinstance(x, TensorBuffer) and not is_tracked(points)
-    return beside(np.asarray(points), like) if is_foreign else points
+    if isinstance(x, TensorBuffer):
+        points = beside(x, x)
+    elif isinstance(like, TensorBuffer) and not is_tracked(points):
+        points = _copied(np.asarray(points), home_of(like))
+    return (points if points.ndim else points[None]), points.ndim
 
 
-def as_points(x: ArrayLike, like: Any = None) -> TensorBuffer:
+def as_points(x: ArrayLike, like: Any = None) -> tuple[TensorBuffer, int]:
     """The same as float64."""
-    return as_tensor(as_real(x, like), FLOAT64)
+    points, ndim = as_real(x, like)
+    return as_tensor(points, FLOAT64), ndim
 
 
-def beside(table: Any, like: TensorBuffer) -> TensorBuffer:
-    """A table as one of our arrays. An ndarray is copied, once for all the gathers that read it."""
-    return table if isinstance(table, TensorBuffer) else settled(np.asarray(table), like)
+class Knots(NamedTuple):
+    """Numbers in rising order. A search leaves out the `skipped` ones at each end."""
 
+    tensor: TensorBuffer
+    skipped: int
+    #: The innermost of the skipped knots, or else the first and the last.
+    first: Any
+    last: Any
+    #: If the knots of a search are even, the first of them and the reciprocal of the step. Otherwise 0.
+    origin: float
+    scale: float
 
-class Knots:
-    """Numbers in rising order, at least one of them."""
-
-    def __init__(self, values: NDArray[Any], like: TensorBuffer) -> None:
-        self.values, self.tensor = values, beside(values, like)
-        self._scales: dict[int, float] = {}
-
-    def _scale(self, skipped: int) -> float:
-        """The reciprocal of the step, if the knots that are not skipped are even, or else 0."""
-        if skipped not in self._scales:
-            values = self.values[skipped : len(self.values) - skipped].astype(FLOAT64, copy=False)
-            with np.errstate(all="ignore"):
-                scale = (len(values) - 1) / (values[-1] - values[0]) if len(values) > 1 else 1
-                # A few knots are tried first, since uneven ones seldom pass that.
-                is_even = all(
-                    abs((values[::step] - values[0]) * scale - np.arange(0, len(values), step)).max()
-                    < _MOST_UNEVEN
-                    for step in ((len(values) // _FEW, 1) if len(values) > _FEW**2 else (1,))
-                )
-            self._scales[skipped] = float(scale) if is_even else 0
-        return self._scales[skipped]
-
-    def count_before(self, x: Any, side: Any = "right", skipped: int = 0) -> Any:
-        """`searchsorted`, among all but `skipped` knots at each end. For even knots it is a formula."""
-        x, count = untracked(x), len(self.values) - 2 * skipped
+    def count_before(self, x: Any, side: Any = "right") -> Any:
+        """`searchsorted`, which for even knots is a formula. With one skipped, it finds an interval."""
+        x, count = untracked(x), len(self.tensor) - 2 * self.skipped
         if count <= 0:
             return np.zeros_like(x, INT64)
-        knots = self.tensor[skipped : skipped + count]
-        if lacks_float64(x) or not (scale := self._scale(skipped)):
+        knots = self.tensor[self.skipped : self.skipped + count]
+        if lacks_float64(x) or not self.scale:
             return np.searchsorted(knots, x, side)
-        guess = (as_tensor(x, FLOAT64) - float(self.values[skipped])) * scale + 0.5
+        guess = (as_tensor(x, FLOAT64) - self.origin) * self.scale + 0.5
         nearest = np.maximum(np.fmin(guess, count - 1), 0).astype(INT64)
         knot = gather(knots, nearest)
         return nearest + ~(x < knot if side == "right" else x <= knot)
 
-    def interval_of(self, x: Any, side: Any = "right") -> Any:
-        """The number of the interval that holds each point, or of the nearest one."""
-        return self.count_before(x, side, 1)
-
     def at(self, index: Any, shift: int = 0) -> Any:
         return gather(self.tensor[shift:], index)
+
+
+def _spacing(values: NDArray[Any]) -> tuple[float, float]:
+    if not len(values):
+        return 0, 0
+    with np.errstate(all="ignore"):
+        scale = (len(values) - 1) / (values[-1] - values[0]) if len(values) > 1 else 1
+        # A few knots are tried first, since uneven ones seldom pass that.
+        for step in (len(values) // _FEW + 1, 1):
+            errors = (values[::step] - values[0]) * scale - np.arange(0, len(values), step)
+            if not abs(errors).max() < _MOST_UNEVEN:
+                return 0, 0
+    return float(values[0]), float(scale)
+
+
+def _knots(values: NDArray[Any], home: Home, skipped: int) -> Knots:
+    searched, end = values[skipped : len(values) - skipped].astype(FLOAT64, copy=False), max(skipped - 1, 0)
+    return Knots(_copied(values, home), skipped, values[end], values[-1 - end], *_spacing(searched))
+
+
+def knots_of(values: NDArray[Any], like: TensorBuffer, skipped: int = 1) -> Knots:
+    return _made_once(_knots, np.asarray(values), like, skipped)
 
 
 class Table:
@@ -139,7 +204,8 @@ class Table:
         return total
 
 
-def placed(values: Any, x: TensorBuffer, axis: int) -> TensorBuffer:
-    """A result whose first axes are those of the points, with them moved to `axis`. It is never a scalar."""
-    values = as_tensor(values[...])
-    return as_tensor(np.moveaxis(values, range(x.ndim), range(axis, axis + x.ndim))) if axis else values
+def placed(values: Any, ndim: int, axis: int = 0) -> TensorBuffer:
+    """A result whose first axes are those of points that had `ndim`, with them moved to `axis`."""
+    if not ndim:
+        return as_tensor(values[0, ...])
+    return as_tensor(np.moveaxis(values, range(ndim), range(axis, axis + ndim)) if axis else values)

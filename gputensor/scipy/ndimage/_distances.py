@@ -47,7 +47,6 @@ def _along_other_axes(sites: View, spacings: tuple[float, ...], settles_ties: bo
     return result
 
 
-@repeatable
 def _nearest(mask: TensorBuffer, spacings: tuple[float, ...], settles_ties: bool) -> list[Any]:
     """For each axis, the index along it of each element's nearest zero."""
     if mask.ndim == 1:
@@ -76,6 +75,7 @@ def _spacings(sampling: Any, rank: int) -> tuple[float, ...]:
     cost=lambda input, *_, **__: _COST * np.ndim(input) * math.prod(np.shape(input)),
     compiles=6,
 )
+@repeatable
 def distance_transform_edt(
     input: ArrayLike,
     sampling: Any = None,

@@ -22,8 +22,10 @@ from gputensor.core.origins import caller_level
 from gputensor.dispatch.operands import ArrayLike, as_tensor, first_tensor, home_of, lacks_float64, own
 from gputensor.engine import graph, hosted
 from gputensor.engine.aliases import Shape
+from gputensor.engine.recipes import repeatable
 from gputensor.engine.trace import warn
 from gputensor.functions.manipulation.positional import coordinate
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import (
     Output,
@@ -161,15 +163,16 @@ def _filtered(image: TensorBuffer, axes: Sequence[int], order: int, output: Outp
             if dtype.kind != "f":  # as C does it: by way of a wide integer, and a bool is a byte
                 found = found.astype(INT64).astype(np.uint8 if dtype.kind == "b" else dtype)
             found = as_tensor(found, dtype)
-        return found
+        return found.astype(dtype, order="C", copy=False)
 
     dtype = output_dtype(output, image.dtype, image.shape, image.dtype.kind == "c")
     if dtype.kind == "b" and len(axes) > 1:
         raise NoKernel
-    return deliver(image.astype(dtype) if order < 2 else _by_parts(image, dtype, values), output)
+    return deliver(image.astype(dtype, order="C") if order < 2 else _by_parts(image, dtype, values), output)
 
 
 @implements(scipy.ndimage.spline_filter1d, cost=_FILTER_COST)
+@repeatable
 def spline_filter1d(
     input: ArrayLike, order: int = 3, axis: int = -1, output: Output = np.float64, mode: str = "mirror"
 ) -> Any:
@@ -179,6 +182,7 @@ def spline_filter1d(
 
 
 @implements(scipy.ndimage.spline_filter, cost=lambda input, *_, **__: _cost(input, 0, 3))
+@repeatable
 def spline_filter(input: ArrayLike, order: int = 3, output: Output = np.float64, mode: str = "mirror") -> Any:
     """The coefficients of the spline through the samples."""
     image, order = _checked(input, order, mode)
@@ -195,6 +199,7 @@ def _mapping_cost(
 
 
 @implements(scipy.ndimage.map_coordinates, cost=_mapping_cost, compiles=3)
+@repeatable
 def map_coordinates(
     input: ArrayLike,
     coordinates: ArrayLike,
@@ -237,6 +242,7 @@ def _affine_cost(
 
 
 @implements(scipy.ndimage.affine_transform, cost=_affine_cost, compiles=3)
+@repeatable_filter
 def affine_transform(
     input: ArrayLike,
     matrix: ArrayLike,
@@ -277,6 +283,7 @@ def _shift_cost(input: Any, shift: Any, output: Any = None, order: int = 3, *_: 
 
 
 @implements(scipy.ndimage.shift, cost=_shift_cost, compiles=3)
+@repeatable
 def shift(
     input: ArrayLike,
     shift: Any,
@@ -299,6 +306,7 @@ def _zoom_cost(input: Any, zoom: Any, output: Any = None, order: int = 3, *_: An
 
 
 @implements(scipy.ndimage.zoom, cost=_zoom_cost, compiles=3)
+@repeatable
 def zoom(
     input: ArrayLike,
     zoom: Any,
@@ -315,9 +323,8 @@ def zoom(
     factors = for_each_axis(zoom, image.ndim)
     shape = tuple(round(n * factor) for n, factor in zip(image.shape, factors, strict=True))
     if prefilter and all(factor == 1 for factor in factors):
-        return deliver(
-            image.astype(output_dtype(output, image.dtype, shape, image.dtype.kind == "c")), output
-        )
+        dtype = output_dtype(output, image.dtype, shape, image.dtype.kind == "c")
+        return deliver(image.astype(dtype, order="C"), output)
     points, ends = [], 0 if grid_mode else 1
     for index, old, new in zip(_indices(shape, input, zoom, output), image.shape, shape, strict=True):
         scale = (old - ends) / (new - ends) if new != ends else 1.0
@@ -342,6 +349,7 @@ def _rotation_cost(
 
 
 @implements(scipy.ndimage.rotate, cost=_rotation_cost, compiles=3)
+@repeatable
 def rotate(
     input: ArrayLike,
     angle: Any,

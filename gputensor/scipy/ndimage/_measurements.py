@@ -11,7 +11,7 @@ from gputensor.core.dtypes import FLOAT64, INT32, INT64, UINT64
 from gputensor.core.errors import NoKernel
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import UFUNCS
-from gputensor.dispatch.operands import ArrayLike, as_tensor, gather, home_of, own, positions
+from gputensor.dispatch.operands import ArrayLike, as_tensor, gather, home_of, own
 from gputensor.engine import graph
 from gputensor.functions.indexing.bounds import index_ranges
 from gputensor.functions.indexing.selection import flat_pick
@@ -23,8 +23,6 @@ from gputensor.tensor.buffer import TensorBuffer
 
 # SciPy's nanoseconds for an element, to sum by label and to sort.
 _SUM_COST, _SORT_COST = 8, 40
-# Neighbours mostly have one label. They add to this many copies of its sum, so as not to wait for each other.
-_COPIES = 1
 
 
 def _folded(
@@ -90,11 +88,7 @@ class _Objects:
     def _totals(self, values: TensorBuffer) -> TensorBuffer:
         if values.dtype.kind == "c":
             raise NoKernel
-        values = as_tensor(values, FLOAT64)
-        if _COPIES == 1 or self._size * _COPIES * _COPIES > values.size:
-            return _folded(np.add, np.float64(0), self._size, self._slots, values)
-        slots = as_tensor(self._slots, INT64) * _COPIES + (positions(values.shape, values) & _COPIES - 1)
-        return _folded(np.add, np.float64(0), self._size * _COPIES, slots, values).reshape(-1, _COPIES).sum(1)
+        return _folded(np.add, np.float64(0), self._size, self._slots, as_tensor(values, FLOAT64))
 
     def sums(self, values: Any) -> Any:
         return self._picked(self._totals(values))
@@ -194,7 +188,7 @@ def center_of_mass(input: ArrayLike, labels: ArrayLike = None, index: Any = None
     mass = groups.sums(values)
     moments = [values * coordinate(values.shape, axis, values).astype(FLOAT64) for axis in range(values.ndim)]
     centres: Any = np.stack([groups.sums(each) / mass for each in moments])
-    centres = centres if is_tracked(centres) else centres.download()
+    centres = centres if is_tracked(centres) else as_tensor(centres).download()
     return tuple(centres) if centres.ndim == 1 else [tuple(each) for each in centres.T]
 
 
