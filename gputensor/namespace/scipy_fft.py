@@ -16,6 +16,7 @@ import numpy as np
 
 from gputensor.core.dtypes import FLOAT16, FLOAT32, is_supported
 from gputensor.dispatch.fallback import fall_back
+from gputensor.engine.marks import as_drop_in
 from gputensor.engine.route import is_small
 from gputensor.functions.creation.conversion import asarray
 from gputensor.functions.fft.cosines import cosine_transform
@@ -125,4 +126,6 @@ def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
             fall_back(f"scipy.fft.{name}", in_scipy, args, kwargs) if is_ours else in_scipy(*args, **kwargs)
         )
     result = transform(asarray(x, FLOAT32 if x.dtype == FLOAT16 else None))
-    return result if is_ours else result.download()
+    if not isinstance(x, TensorBuffer):
+        return result.download()
+    return as_drop_in(result) if x._is_drop_in else result

@@ -40,7 +40,7 @@ def _transform(name: str, /, *args: _typing.Any, **kwargs: _typing.Any) -> _typi
 
 
 for _name in _back_end.NAMES:
-    _mirroring.implements(getattr(_scipy, _name), cost=_cost, compiles=6)(
+    _mirroring.implements(getattr(_scipy, _name), cost=_cost, compiles=6, by_shape=True)(
         _functools.partial(_transform, _name)
     )
 _mirroring.implements(_scipy.fftshift, cost=1)(_np.fft.fftshift)

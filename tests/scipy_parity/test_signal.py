@@ -350,6 +350,7 @@ HARD_FILTERS = {
 @pytest.mark.parametrize("name", HARD_FILTERS)
 def test_a_recursive_filter_is_as_accurate_as_scipys(cl_device, name):
     dtype, design = HARD_FILTERS[name]
+    gt.config.fallback = "allow" if name == "crowded poles" else "raise"
     function, design = ("lfilter", design) if isinstance(design, tuple) else ("sosfilt", (design,))
     args = [np.asarray(each, dtype) for each in (*design, 5 + sample(LONG, "f8"))]
     exact = getattr(scipy.signal, function)(*(each.astype(np.longdouble) for each in args))
@@ -357,7 +358,8 @@ def test_a_recursive_filter_is_as_accurate_as_scipys(cl_device, name):
         ours = getattr(signal, function)(*put(args)).download()
     theirs = getattr(scipy.signal, function)(*args)
     assert np.linalg.norm(ours - exact) <= 3 * np.linalg.norm(theirs - exact)
-    # Where rounding errors show, the line is not cut up.
+    # Where rounding errors show, the line is not cut up, and a GPU leaves it to SciPy.
+    assert bool(profile.fallbacks) == (name == "crowded poles" and not cl_device._backend.works_in_place)
     assert ("recur_finish" in kernels_run(profile)) == (name != "crowded poles")
     np.testing.assert_array_equal(getattr(signal, function)(*put(args)).download(), ours)
 
@@ -378,7 +380,7 @@ def test_wild_samples_do_what_they_do_in_scipy(cl_device, place, value):
 
 @pytest.mark.parametrize("a", [[1, -1.02, 0], [1, -1, 1.03], [1, np.nan, 0]])
 def test_an_unstable_filter_gets_scipys_bits(cl_device, a):
-    x = sample(LONG, "f8")
+    x = sample((11, 40_000), "f8")
     np.testing.assert_array_equal(
         signal.lfilter([1, 1], a, gt.asarray(x)).download(), scipy.signal.lfilter([1, 1], a, x)
     )

@@ -14,7 +14,7 @@ from gputensor.backends.opencl.codegen.source import (
     type_defines,
     type_parts,
 )
-from gputensor.backends.opencl.launchers.recurrence_powers import carries, reach
+from gputensor.backends.primitives.recurrence_powers import carries, reach
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
 from gputensor.backends.primitives.recurrence import Cascade, recur

@@ -14,10 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.backends.base import TABLE_CACHES, Backend
 from gputensor.backends.primitives.fft import Kind
-from gputensor.core.dtypes import FLOAT64, DType, transform_dtype
-from gputensor.dispatch.operands import as_tensor, positions
+from gputensor.core.dtypes import FLOAT64, INT32, DType, transform_dtype
+from gputensor.dispatch.operands import as_tensor, own, positions
+from gputensor.engine import recording
+from gputensor.engine.lock import lock
+from gputensor.engine.recipes import repeatable
+from gputensor.engine.route import route
 from gputensor.functions.fft.transforms import transform
+from gputensor.functions.indexing.selection import Index, Pick
 from gputensor.functions.manipulation.positional import along, part
 from gputensor.functions.math.elementwise import parts_of
 from gputensor.tensor.buffer import TensorBuffer
@@ -128,22 +134,36 @@ def _method(request: _Request, k: Any, real: DType) -> _Method:
 
 
 @lru_cache(64)
-def _kept_method(request: _Request, real: DType) -> _Method:
-    """With tables that are worked out in double precision, and rounded once."""
+def _kept_method(request: _Request, real: DType, backend: Backend) -> _Method:
+    """With tables in a back end's memory, which are worked out in double precision and rounded once."""
 
-    def rounded(places: Any, weights: Any) -> _Gather:
-        dtype = np.result_type(real, 1j) if np.iscomplexobj(weights) else real
-        return _Gather(places, None if weights is None else weights.astype(dtype))
+    def table(values: Any) -> Any:
+        if values is None:
+            return None
+        dtype = INT32 if values.dtype.kind == "i" else np.result_type(real, 1j) if values.dtype.kind == "c" else real
+        with recording.acting_for(None):
+            view = backend.empty(values.shape, dtype)
+            backend.upload(view, values.astype(dtype))
+        return own(view)
 
     inputs, kind, length, output = _method(request, np.arange(request.n), FLOAT64)
-    return _Method([rounded(*each) for each in inputs], kind, length, rounded(*output))
+    return _Method([_Gather(*map(table, each)) for each in inputs], kind, length, _Gather(*map(table, output)))
+
+
+TABLE_CACHES.append(_kept_method.cache_clear)
 
 
 def _gathered(x: Any, axis: int, gather: _Gather) -> Any:
-    x = x if gather.places is None else np.take(x, gather.places, axis, mode="clip")
+    """The places are all in range, so unlike `np.take` this checks nothing."""
+    if gather.places is not None:
+        shape, strides = x.shape, x._view.layout.strides
+        rest = x._view.strided(shape[:axis] + shape[axis + 1 :], strides[:axis] + strides[axis + 1 :])
+        index = Index(gather.places._view, shape[axis], strides[axis])
+        x = own(Pick(rest, [index], gather.places.shape, axis).read())
     return x if gather.weights is None else x * along(gather.weights, axis, x.ndim)
 
 
+@repeatable
 def _by_fft(x: Any, axis: int, method: _Method) -> Any:
     first, *others = (_gathered(x, axis, each) for each in method.inputs)
     norm = "forward" if method.kind == "irfft" else None
@@ -171,10 +191,12 @@ def _along_axis(x: Any, axis: int, request: _Request) -> Any:
         return np.moveaxis(np.moveaxis(x, axis, -1) @ _matrix(request, x.dtype)[: x.shape[axis]], -1, axis)
     if x.shape[axis] < n:
         x = np.pad(x, [(0, n - length if each == axis else 0) for each, length in enumerate(x.shape)])
-    is_kept = n <= _LONGEST_KEPT
-    return _by_fft(
-        x, axis, _kept_method(request, x.dtype) if is_kept else _method(request, positions((n,), x), x.dtype)
-    )
+    if n > _LONGEST_KEPT:
+        return _by_fft(x, axis, _method(request, positions((n,), x), x.dtype))
+    backend = route((x._view,), x.size)
+    with lock:
+        method = _kept_method(request, x.dtype, backend)
+    return _by_fft(x, axis, method)
 
 
 def cosine_transform(

@@ -11,14 +11,20 @@ import numpy as np
 from gputensor.autograd.algebra import conj
 from gputensor.autograd.rules import differentiable, is_tracked
 from gputensor.backends.primitives.recurrence import Cascade, recur
+from gputensor.backends.primitives.recurrence_powers import reach
+from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import as_tensor, own
+from gputensor.engine import recording
+from gputensor.engine.route import route
 from gputensor.engine.work import Work
 from gputensor.scipy.signal._fir import convolved, tap_gradient
 from gputensor.scipy.signal._lines import Parameter, on_host, padded
 
 # The sections that one pass takes. The states of more would not stay in a CPU's registers.
 _MAX_SECTIONS = 6
+# One sample after another, a GPU takes as long over a line as SciPy does over this many, with the transfers.
+_FEW_LINES, _LONG_LINE = 10, 1 << 14
 
 
 def _inverse(order: tuple[int, ...]) -> list[int]:
@@ -82,6 +88,17 @@ def final_states(x: Any, y: Any, b: Parameter, a: Parameter, initial: Any) -> An
     return states + padded(initial, -n, n) if initial is not None and n < order else states
 
 
+def _suits_the_host(x: Any, taps: Parameter, is_sos: bool) -> bool:
+    """Whether these are a few long lines that cannot be cut into chunks, on a device of slow, separate cores."""
+    n = x.shape[-1]
+    if n < _LONG_LINE or x.size > _FEW_LINES * n or recording.current():
+        return False
+    backend = route((x._view,), x.size, dtype=taps.dtype)
+    if backend.works_in_place or backend.device.kind == "host":
+        return False
+    return reach(Cascade.of(taps, is_sos), n.bit_length()) is None
+
+
 def filtered(
     x: Any, taps: Parameter, initial: Any, is_sos: bool, backwards: bool = False, needs_states: bool = True
 ) -> tuple[Any, Any]:
@@ -102,6 +119,8 @@ def filtered(
                 if needs_states
                 else None,
             )
+        elif _suits_the_host(x, taps[start : start + step], is_sos):
+            raise NoKernel
         else:
             x, final = _one_pass(x, Cascade.of(taps[start : start + step], is_sos), states, backwards)
         finals.append(final)

@@ -76,14 +76,14 @@ def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = N
 
 
 def _directly(x: Any, y: Any, mode: Any, wanted: _Wanted) -> Any:
-    if x.ndim == 1:
-        if mode != "same" or x.size >= y.size:
-            return np.convolve(x, y, mode)
-        ((start, count),) = wanted.values()
-        return np.convolve(x, y)[start : start + count]
     dtype = np.result_type(x.dtype, y.dtype)
+    if x.ndim == 1 and (mode != "same" or x.size >= y.size):
+        return np.convolve(x, y, mode)
     if dtype.char in "?e":
         raise NoKernel
+    if x.ndim == 1:
+        ((start, count),) = wanted.values()
+        return np.convolve(x, y)[start : start + count]
     x, y = (y, x) if y.size > x.size else (x, y)
     before = tuple(y.shape[axis] - 1 - start for axis, (start, _) in wanted.items())
     shape = tuple(count for _, count in wanted.values())
@@ -132,7 +132,7 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
         method = "direct" if is_direct else "fft"
     if method == "direct":
         return _directly(x, y, mode, wanted)
-    if method != "fft":
+    if method != "fft" or dtype.kind == "b":
         raise NoKernel
     result = fftconvolve(x, y, mode)
     if dtype.kind in "iu":

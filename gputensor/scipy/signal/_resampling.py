@@ -223,7 +223,7 @@ def _resample_spectrum(spectrum: Any, num: int) -> Any:
     return np.fft.ifft(resized)
 
 
-@implements(scipy.signal.resample, cost=bulk_cost(15), compiles=12)
+@implements(scipy.signal.resample, cost=bulk_cost(15), compiles=8, by_shape=True)
 def resample(
     x: ArrayLike, num: int, t: ArrayLike = None, axis: int = 0, window: Any = None, domain: str = "time"
 ) -> Any:
@@ -244,7 +244,7 @@ def resample(
     return restored(y, axis), t[0] + (t[1] - t[0]) * (n / num) * positions((num,), y)
 
 
-@implements(scipy.signal.hilbert, cost=bulk_cost(20), compiles=12)
+@implements(scipy.signal.hilbert, cost=bulk_cost(20), compiles=8, by_shape=True)
 def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
     """The analytic signal along an axis."""
     lines, axis = lines_of(x, axis)

@@ -13,7 +13,7 @@ from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
 from gputensor.scipy._mirroring import implements
-from gputensor.scipy.ndimage._arguments import as_axis
+from gputensor.scipy.ndimage._arguments import as_axis, as_integer
 from gputensor.scipy.signal._lines import bulk_cost, extensions, lines_of, padded, restored
 from gputensor.scipy.signal._segments import Segments, length_of, power_of, sampling_rate, window_values
 
@@ -41,7 +41,7 @@ def spectrogram(
     mode: str = "psd",
 ) -> Any:
     """The spectrum of each segment along an axis."""
-    (lines, axis), length = lines_of(x, axis, window), length_of(window, nperseg)
+    (lines, axis), length = lines_of(x, axis, window), length_of(window, nperseg if nperseg is None else as_integer(nperseg))
     noverlap = length // 8 if noverlap is None else noverlap
     plan = Segments.of([lines], fs, window, length, noverlap, nfft, detrend, return_onesided, scaling)
     modes: dict[str, Callable[[Any], Any]] = {

@@ -37,7 +37,7 @@ def _averages(
     plan: Segments, signals: list[Any], products: Callable[..., list[Any]], average: Any
 ) -> list[Any]:
     """The average over the segments of each of the `products` of the signals' spectra."""
-    if average not in ("mean", "median"):
+    if average not in ("mean", "median") or not isinstance(plan.detrend, (str, bool, type(None))):
         raise NoKernel
     totals: list[Any] = []
     count = 0
@@ -96,7 +96,7 @@ def welch(
     return plan.frequencies(power), restored(power, axis)
 
 
-@implements(scipy.signal.periodogram, cost=bulk_cost(16), compiles=9)
+@implements(scipy.signal.periodogram, cost=bulk_cost(16), compiles=6, by_shape=True)
 def periodogram(
     x: ArrayLike,
     fs: float = 1.0,

@@ -14,6 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.rounding import ceil_div
+from gputensor.dispatch.operands import own
+from gputensor.engine.recipes import repeatable
+from gputensor.engine.work import Work
 from gputensor.functions.fft.transforms import transform
 from gputensor.functions.manipulation.positional import part, replaced
 
@@ -103,33 +106,36 @@ def convolved_by_fft(x: Any, taps: Any, wanted: dict[int, tuple[int, int]], spre
         _Axis(axis, *part, *_cut(x.shape[axis], taps.shape[axis], *part, axis == last))
         for axis, part in sorted(wanted.items())
     ]
+    if not is_tracked(x, taps):  # a recipe needs them both on the device
+        with Work(x._view, taps._view, size=x.size) as work:
+            taps = own(work.computed(taps._view))
+    return _convolved(x, taps, axes, spreads_nan and any(each.hop for each in axes))
+
+
+@repeatable
+def _convolved(x: Any, taps: Any, axes: list[_Axis], spreads_nan: bool) -> Any:
     shape = tuple(map(max, x.shape, taps.shape))
     for each in axes:
         shape = replaced(shape, each.number, each.count)
-    is_cut = any(each.hop for each in axes)
-    spoiler = None
-    if spreads_nan and is_cut:
-        is_finite = np.isfinite(x).all(tuple(wanted), keepdims=True)
-        spoiler = np.where(is_finite, x.dtype.type(0), x.dtype.type(1) * np.nan)
-
     shifts = itertools.accumulate(bool(each.hop) for each in axes)
     steps = [(each.number + shift, each.length) for each, shift in zip(axes, shifts, strict=True)]
     y, taps = _in_blocks(x, taps, axes)
-    y = _spectrum(y, steps[::-1])
-    y = y * _spectrum(taps, steps[::-1])
+    taps = _spectrum(taps, steps[::-1])
+    y = _spectrum(y, steps[::-1]) * taps
+    del taps  # its memory is free once the product has been read
     for number, (axis, length) in enumerate(steps, 1):
         kind: Any = "ifft" if number < len(steps) or x.dtype.kind == "c" else "irfft"
         y = transform(kind, y, length, axis, None, spent=number > 1 and not is_tracked(y))
+    if spreads_nan:
+        is_finite = np.isfinite(x).all(tuple(each.number for each in axes), keepdims=True)
+        new_axes = tuple(axis for each, (axis, _) in zip(axes, steps, strict=True) if each.hop)
+        is_finite = np.broadcast_to(np.expand_dims(is_finite, new_axes), y.shape)
 
     result = np.empty_like(y, shape=shape, order="C")
     everything = [(slice(None), (slice(None),))]
     pieces = {each.number: _pieces(each) for each in axes}
     for chosen in itertools.product(*(pieces.get(axis, everything) for axis in range(len(shape)))):
-        values = y[tuple(each for _, source in chosen for each in source)]
-        if spoiler is not None:
-            values = (
-                values
-                + spoiler[tuple(key for _, source in chosen for key in (slice(None), None)[: len(source)])]
-            )
+        key = tuple(each for _, source in chosen for each in source)
+        values = np.where(is_finite[key], y[key], x.dtype.type(1) * np.nan) if spreads_nan else y[key]
         result[tuple(target for target, _ in chosen)].reshape(values.shape, copy=False)[...] = values
     return result
