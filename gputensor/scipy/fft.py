@@ -22,7 +22,7 @@ if _typing.TYPE_CHECKING:
     from scipy.fft import *  # noqa: F403
 
 # SciPy's time for each element, in nanoseconds: for one long line, and for many, which it takes as vectors.
-_ONE_LINE, _MANY_LINES = 12, 4
+_ONE_LINE, _MANY_LINES = 12, 2
 
 
 def _cost(x: _typing.Any, *_: _typing.Any, **__: _typing.Any) -> float:

@@ -14,10 +14,10 @@ from gputensor.backends.opencl.codegen.source import (
     type_defines,
     type_parts,
 )
-from gputensor.backends.primitives.recurrence_powers import carries, reach
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES, Traits
 from gputensor.backends.primitives.recurrence import Cascade, recur
+from gputensor.backends.primitives.recurrence_powers import carries, reach
 from gputensor.core.dtypes import real_dtype
 from gputensor.core.rounding import ceil_div
 from gputensor.engine.binding import planned
@@ -39,7 +39,7 @@ _GPU_RUNS = 384
 _GPU_MAX_UNROLLED = 128
 # The shortest chunk, and the shortest line to cut up, that earn the further launches.
 _CPU_SHORTEST, _GPU_SHORTEST = (512, 1 << 15), (32, 1 << 10)
-# Nor does a line earn the powers of a matrix, with fewer samples than this for each of its entries.
+# Nor do lines earn the powers of a matrix, with fewer samples than this for each of its entries.
 _CPU_SAMPLES_PER_ENTRY, _GPU_SAMPLES_PER_ENTRY = 2048, 16
 
 
@@ -91,7 +91,8 @@ def _wanted_chunks(traits: Traits, cascade: Cascade, shape: _Shape, lines: int, 
         else:  # as many as fill each core's vector a whole number of times
             lanes = traits.compute_units * shape.width
             chunks = 1 if lines >= 4 * lanes else lanes // np.gcd(lanes, lines).item()
-    return 1 if n < max(line, per_entry * cascade.states**2) else max(min(chunks, n // chunk), 1)
+    is_short = n < line or lines * n < per_entry * cascade.states**2
+    return 1 if is_short else max(min(chunks, n // chunk), 1)
 
 
 @lru_cache(1024)
@@ -101,7 +102,8 @@ def _divide(traits: Traits, cascade: Cascade, layout: Layout, axis: int) -> tupl
     shape = _shape(traits, cascade, layout.strides[axis] if n > 1 else 1)
     chunks = _wanted_chunks(traits, cascade, shape, lines, n)
     if chunks == 1 or (decayed := reach(cascade, n.bit_length())) is None:
-        is_alone = lines == 1 and not traits.gpu_shaped  # so a vector would only repeat its one run
+        # With a core for each line, a vector would only repeat its runs.
+        is_alone = lines <= traits.compute_units and not traits.gpu_shaped
         return _Shape(False, 1, shape.span, shape.block, 1) if is_alone else shape, _Cut(1, n)
     length = n // chunks // shape.block * shape.block
     chunks = n // length

@@ -140,14 +140,22 @@ def _kept_method(request: _Request, real: DType, backend: Backend) -> _Method:
     def table(values: Any) -> Any:
         if values is None:
             return None
-        dtype = INT32 if values.dtype.kind == "i" else np.result_type(real, 1j) if values.dtype.kind == "c" else real
+        dtype = (
+            INT32
+            if values.dtype.kind == "i"
+            else np.result_type(real, 1j)
+            if values.dtype.kind == "c"
+            else real
+        )
         with recording.acting_for(None):
             view = backend.empty(values.shape, dtype)
             backend.upload(view, values.astype(dtype))
         return own(view)
 
     inputs, kind, length, output = _method(request, np.arange(request.n), FLOAT64)
-    return _Method([_Gather(*map(table, each)) for each in inputs], kind, length, _Gather(*map(table, output)))
+    return _Method(
+        [_Gather(*map(table, each)) for each in inputs], kind, length, _Gather(*map(table, output))
+    )
 
 
 TABLE_CACHES.append(_kept_method.cache_clear)

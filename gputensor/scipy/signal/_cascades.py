@@ -89,7 +89,7 @@ def final_states(x: Any, y: Any, b: Parameter, a: Parameter, initial: Any) -> An
 
 
 def _suits_the_host(x: Any, taps: Parameter, is_sos: bool) -> bool:
-    """Whether these are a few long lines that cannot be cut into chunks, on a device of slow, separate cores."""
+    """Whether these are a few long lines that cannot be cut into chunks, on a GPU."""
     n = x.shape[-1]
     if n < _LONG_LINE or x.size > _FEW_LINES * n or recording.current():
         return False

@@ -41,7 +41,10 @@ def spectrogram(
     mode: str = "psd",
 ) -> Any:
     """The spectrum of each segment along an axis."""
-    (lines, axis), length = lines_of(x, axis, window), length_of(window, nperseg if nperseg is None else as_integer(nperseg))
+    (lines, axis), length = (
+        lines_of(x, axis, window),
+        length_of(window, nperseg if nperseg is None else as_integer(nperseg)),
+    )
     noverlap = length // 8 if noverlap is None else noverlap
     plan = Segments.of([lines], fs, window, length, noverlap, nfft, detrend, return_onesided, scaling)
     modes: dict[str, Callable[[Any], Any]] = {
