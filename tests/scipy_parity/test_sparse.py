@@ -159,6 +159,16 @@ def test_writes_to_its_arrays_are_seen(cl_device, name):
         ours @ put(x)
 
 
+def test_what_is_known_of_the_order_does_not_outlive_a_write(native):
+    for ours, theirs in (both("csr_array", (9, 9), 50), both("coo_array", (9, 9), 50)):
+        for matrix in (ours, theirs):
+            matrix.sum_duplicates()
+            (matrix.indices if matrix.format == "csr" else matrix.col)[::2] = 4
+        assert_same(ours.toarray(), theirs.toarray())
+        assert_same((ours + ours.T).toarray(), theirs.toarray() + theirs.toarray().T)
+        assert not ours.copy().has_canonical_format
+
+
 def test_a_matrix_is_checked_and_transposed_once(cl_device):
     (ours, _), x = both("csr_array", (50, 50), 900), gt.ones(50)
     first = (ours.T @ x).download(), (ours @ x).download()
@@ -228,6 +238,7 @@ def test_they_pickle_and_copy(native, name):
     for duplicate in (pickle.loads(pickle.dumps(ours)), copy.deepcopy(ours), ours.copy()):
         assert_same(duplicate, theirs)
         duplicate.data[:] = 0
+    sparse.coo_array(ours, copy=True).data[:] = 0
     assert_same(ours, theirs)
 
 

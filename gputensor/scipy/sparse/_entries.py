@@ -7,7 +7,17 @@ import numpy as np
 from gputensor.autograd.algebra import untracked
 from gputensor.core.dtypes import BOOL, DType
 from gputensor.dispatch.operands import as_tensor
-from gputensor.scipy.sparse._indices import Rows, compressed, expanded, flat_keys, index_dtype, picked, zeros
+from gputensor.scipy.sparse._indices import (
+    Rows,
+    compressed,
+    expanded,
+    flat_keys,
+    identity_of,
+    index_dtype,
+    notes_of,
+    picked,
+    zeros,
+)
 from gputensor.scipy.sparse._products import run_sums
 
 
@@ -41,6 +51,31 @@ def summed_rows(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) ->
     dtype = index_dtype(max(values.size, *shape), rows.dtype, columns.dtype)
     rows, columns, values = summed(rows, columns, values, shape)
     return Rows(compressed(rows, shape[0], dtype), as_tensor(columns, dtype), values, shape[1])
+
+
+def is_in_order(matrix: Rows, strictly: bool) -> bool:
+    """Whether each row's indices are sorted, and if `strictly` distinct too."""
+    name, identity = f"in order, {strictly=}", identity_of(matrix.pointers)
+    source, answer = notes_of(matrix.indices).get(name, (None, False))
+    if source is not identity:
+        keys = keys_of(matrix)
+        answer = bool(np.all(keys[:-1] < keys[1:] if strictly else keys[:-1] <= keys[1:]))
+        notes_of(matrix.indices)[name] = identity, answer
+    return bool(answer)
+
+
+def note_canonical(matrix: Rows) -> None:
+    """Remember that it is strictly in order."""
+    for strictly in (False, True):
+        notes_of(matrix.indices)[f"in order, {strictly=}"] = identity_of(matrix.pointers), True
+
+
+def canonical(matrix: Rows) -> Rows:
+    """The matrix itself if it is strictly in order, or else a new one that is."""
+    if is_in_order(matrix, strictly=True):
+        return matrix
+    rows = expanded(matrix.pointers, matrix.indices.size)
+    return summed_rows(rows, matrix.indices, matrix.values, (matrix.height, matrix.width))
 
 
 def without_zeros(matrix: Rows) -> Rows:

@@ -69,9 +69,15 @@ def _lasting_notes(index: TensorBuffer) -> dict[str, Any]:
     return notes_of(index)
 
 
+def identity_of(index: TensorBuffer) -> object:
+    """An object that stands for an index array's present values, in the notes on another."""
+    return notes_of(index).setdefault("identity", object())
+
+
 def copied(index: Any) -> Any:
     """A copy of an index array, of which as much is known."""
     copy = index.copy()
+    identity_of(index)  # which the copy is to share
     notes_of(copy).update(notes_of(index))
     return copy
 
@@ -183,7 +189,7 @@ def _regroup(rows: Any, columns: Any, is_compressed: bool, shape: tuple[int, int
 
 def _known_regrouping(rows: Any, columns: Any, shape: tuple[int, int]) -> _Regrouping | None:
     known: _Regrouping | None = notes_of(rows).get("regrouping")
-    return known if known and known.source == (notes_of(columns).get("identity"), shape) else None
+    return known if known and known.source == (identity_of(columns), shape) else None
 
 
 def is_regrouped(rows: Any, columns: Any, shape: tuple[int, int]) -> bool:

@@ -29,13 +29,14 @@ from gputensor.scipy.sparse._bridge import (
     require_kernels,
     twin,
 )
-from gputensor.scipy.sparse._entries import added
+from gputensor.scipy.sparse._entries import added, canonical
 from gputensor.scipy.sparse._indices import Rows, at_places, copied, expanded, flat_keys, zeros
 from gputensor.scipy.sparse._products import product, run_sums
 from gputensor.tensor.buffer import TensorBuffer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_MAXPRINT = scipy.sparse.coo_array((1, 1)).maxprint
 # SciPy takes about as long over this many terms of a product as the router allows for an element.
 _TERMS_PER_ELEMENT = 4
 # On a CPU, putting a matrix in rows takes as long as about this many of SciPy's products, which need no rows.
@@ -97,6 +98,11 @@ class Matrix(Bridged):
                 made._check(moves=False)
         vars(self).update(vars(made), maxprint=made.maxprint if maxprint is None else maxprint)
 
+    @classmethod
+    def _holding(cls, shape: tuple[int, ...], **attributes: Any) -> Any:
+        """A matrix with these attributes, which are not checked."""
+        return twin(cls, {"_shape": shape, "maxprint": _MAXPRINT, **attributes})
+
     def _sibling(self, format: str) -> Any:
         """Our class for another format: a class of arrays for an array, and of matrices for a matrix."""
         kind = "array" if isinstance(self, scipy.sparse.sparray) else "matrix"
@@ -140,8 +146,9 @@ class Matrix(Bridged):
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:
         if axes is not None or len(self._shape) != 2:
             raise NoKernel
-        vars(self).setdefault("_products_made", [0])  # which the two share
-        return self._transposed().copy() if copy else self._transposed()
+        matrix = self._transposed()
+        matrix._products_made = vars(self).setdefault("_products_made", [0])
+        return matrix.copy() if copy else matrix
 
     def _with_data(self, data: Any, copy: bool = True) -> Any:
         """The same pattern with other values. SciPy's elementwise methods are made of this."""
@@ -231,14 +238,6 @@ class Matrix(Bridged):
     def __itruediv__(self, other: Any) -> Any:
         return self.__imul__(1.0 / other) if _is_scalar(other) or np.isscalar(other) else NotImplemented
 
-    def _canonical(self, format: str) -> Any:
-        """The matrix in a format, sorted and without duplicates. It may be the matrix itself."""
-        matrix = self.asformat(format)
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-        return matrix
-
     def _combined(self, other: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """`combine(self, other)`, which adds or subtracts."""
         if (
@@ -256,7 +255,7 @@ class Matrix(Bridged):
         dtype, format = np.promote_types(self.dtype, other.dtype), "csc" if self.format == "csc" else "csr"
         if not (self.data.size and other.data.size) or (dtype.kind == "b" and combine is not operator.add):
             raise NoKernel
-        a, b = (each._canonical(format)._compressed() for each in (self, other))
+        a, b = (canonical(each.asformat(format)._compressed()) for each in (self, other))
         addend = as_tensor(b.values, dtype)
         a = a._replace(values=as_tensor(a.values, dtype))
         b = b._replace(values=addend if combine is operator.add else -addend)
@@ -339,10 +338,9 @@ class Matrix(Bridged):
         self._prepare(work=math.prod(self._shape))
         if (order or ("F" if self.format == "csc" else "C")) == "F":
             return self.T.toarray("C").T
-        matrix = self._canonical(self.format)
         dense = zeros((math.prod(self._shape),), self.dtype, self.data)
-        rows, columns = matrix._coordinates()
-        dense[flat_keys(rows, columns, self._shape)] = matrix.data
+        rows, columns, values = self._distinct_entries()
+        dense[flat_keys(rows, columns, self._shape)] = values
         return dense.reshape(self._shape)
 
     def todense(self, order: Any = None, out: Any = None) -> Any:
