@@ -5,8 +5,8 @@ The router, the launchers and `gputensor.scipy` all go by these. A *stack kernel
 
 #: The functions of `np.linalg` that only eliminate. The rest work by reflections.
 ELIMINATING = ("cholesky", "det", "inv", "slogdet", "solve")
-#: On a GPU, the stack kernel eliminates in a matrix of up to this many rows.
-GPU_ELIMINATED = 64
+#: On a GPU, the stack kernel eliminates in a matrix of up to this many rows. Beyond, blocks are as fast.
+GPU_ELIMINATED = 32
 #: One work-item holds all the factors of a matrix that it reflects, and a GPU sets that memory aside for
 #: every work-item that it could run at once. So there the matrix has no more rows or columns than this.
 GPU_REFLECTED = 8

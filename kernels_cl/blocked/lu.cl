@@ -138,11 +138,14 @@ GROUP_KERNEL void lu_leaf(STACK(VALUE, a), STACK(int, pivots), __global int *sta
 #define BIT(r) (ROWS ? 1u << (r) % 32 : (r) + 1)
 #define IS_LEFT(r) (ROW(r) < rows && (ROWS ? !(taken & BIT(r)) : taken != BIT(r)))
     _Pragma("unroll 1") for (int k = 0; k < (leaf ? 0 : width); k++) {
-        Candidate best = {0, NO_PLACE};
+        // Two searches side by side halve the chain of comparisons.
+        Candidate best = {0, NO_PLACE}, rival = best;
         EACH_ROW(r) {
             const Candidate each = {CAT(as_, BITS_TYPE)(magnitude(OWN(r, 0))), PLACE(r)};
-            if (IS_LEFT(r)) best = better(best, each);
+            if (IS_LEFT(r) && r % 2 == 0) best = better(best, each);
+            if (IS_LEFT(r) && r % 2 == 1) rival = better(rival, each);
         }
+        if (ROWS != 1) best = better(best, rival);
         const int place = best_place(best, candidates);
         if (best.place == place) EACH_ROW(r) if (IS_LEFT(r) && PLACE(r) == place) {
             EACH(j, LEAF) pivot_row[j] = OWN(r, j);

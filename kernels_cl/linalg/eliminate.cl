@@ -14,7 +14,6 @@
 // SIDE        the most rows. If EXACT, it is their number, and the matrix can stay in registers.
 // CHUNK       the most columns of the right-hand side that one team solves for.
 // TEAM, TEAMS work-items in a team, and teams in a group.
-// IN_SCRATCH  1 if a team's matrix is too large for local memory, and lies in `scratch`.
 
 #define SOLVE 0
 #define CHOLESKY 1
@@ -24,7 +23,7 @@
 #if TEAM == 1
 #define SYNC()
 #else
-#define SYNC() barrier(CLK_LOCAL_MEM_FENCE | (IN_SCRATCH ? CLK_GLOBAL_MEM_FENCE : 0))
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 #endif
 // EACH runs on every work-item of a team, and SHARE deals its indices out among them.
 #if EXACT
@@ -50,9 +49,6 @@ __kernel void eliminate(
 #elif JOB != DET
     __global int *status,
 #endif
-#if IN_SCRATCH
-    __global VALUE *scratch,
-#endif
     idx_t teams, idx_t side, idx_t columns) {
     const int lane = (uint)get_local_id(0) % TEAM, n = EXACT ? SIDE : side;
     const idx_t team = (idx_t)get_group_id(0) * TEAMS + (idx_t)((uint)get_local_id(0) / TEAM);
@@ -64,9 +60,6 @@ __kernel void eliminate(
 #if TEAM == 1
     const int pitch = SIDE + CHUNK;
     VALUE matrix[SIDE * (SIDE + CHUNK)];
-#elif IN_SCRATCH
-    const int pitch = width;
-    __global VALUE *matrix = scratch + (size_t)team * n * pitch;
 #else
     const int pitch = (SIDE + CHUNK) | 1;  // odd, so that a column lies in distinct banks
     __local VALUE matrices[TEAMS][SIDE * ((SIDE + CHUNK) | 1)];

@@ -76,9 +76,9 @@ case("determinants", np.linalg.det, of("f8", 3, 5, 5), **close, both="eliminate 
 case(
     "large determinant",
     lambda a: tuple(np.linalg.slogdet(a)),
-    of("f8", 33, 33),
+    of("f8", 19, 19),
     **close,
-    gpu="eliminate JOB=SLOGDET IN_SCRATCH=1",
+    gpu="eliminate JOB=SLOGDET TEAM=32",
 )
 case("qr", np.linalg.qr, of("c16", 131, 4, 3), **close, both="qr VECTORS=1")
 case("wide r", lambda a: np.linalg.qr(a, "r"), of("f4", 131, 2, 5), tolerance=1e-6, both="qr VECTORS=0")

@@ -85,7 +85,16 @@ def test_any_size(m, n, count, dtype):
 @pytest.mark.variant
 @pytest.mark.parametrize("rows", [700, 3000, 9000])
 def test_tall_panels(rows):
-    assert_close("householder_leaf", linalg.qr, sample((2, rows, 21), "f8"))
+    assert_close("householder_leaf", lambda a: linalg.qr(a, "raw"), sample((2, rows, 21), "f8"))
+
+
+@pytest.mark.variant
+@pytest.mark.parametrize(("shape", "dtype"), [((9001, 21), "f8"), ((2, 4100, 5), "c8")], ids=str)
+def test_very_tall_matrices_go_in_pieces(shape, dtype):
+    gt.config.min_device_size, a = 2000, sample(shape, dtype)
+    assert_close("householder_leaf", lambda a: (linalg.qr(a), linalg.qr(a, "r")), a)
+    a = a.reshape(-1, shape[-1])
+    assert_close("householder_leaf", lambda a: (linalg.lstsq(a[:, 1:], a[:, 0]), linalg.lstsq(a.T, a[0])), a)
 
 
 def with_spectrum(values):
@@ -162,13 +171,19 @@ def test_nan_spreads_and_raises_nothing():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_least_squares(dtype, is_wide):
-    gt.config.fallback = "allow"  # for the singular values of the triangle, if they have no kernel
+    gt.config.min_device_size = 2000  # so that the triangle is small
     full = sample((N, 40), dtype)
     for a in (full, full[:, np.arange(40) % 25], 0 * full):
         a = a.T if is_wide else a
         b = sample((len(a), 3), dtype, 1)
         assert_close("householder_leaf", linalg.lstsq, a, b)
         assert_close("householder_leaf", lambda a, b: linalg.lstsq(a, b, 0.5), a, b[:, 0])
+
+
+@pytest.mark.variant
+def test_least_squares_with_a_large_triangle():
+    a, b = sample((N, 40), "f8"), sample(N, "f8", 1)
+    assert_close("householder_leaf", lambda a, b: (linalg.lstsq(a, b), linalg.lstsq(a, b, 0.5)), a, b)
 
 
 def test_a_repeated_call_is_a_plan_with_the_same_bits():

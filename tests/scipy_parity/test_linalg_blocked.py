@@ -88,7 +88,7 @@ def test_single_precision_needs_no_float64():
 
 
 def test_raw_qr_and_least_squares():
-    gt.config.fallback = "allow"  # for the singular values of the triangle, if they have no kernel
+    gt.config.min_device_size = 2000  # so that the triangle is small
     a, b = sample((N, 40), "f8"), sample((N, 2), "f8")
     assert_same(lambda la, a: (la.qr(a, mode="raw"), la.qr(a.T, mode="raw")), a)
     assert_same(lambda la, a, b: (la.lstsq(a, b), la.lstsq(a, b[:, 0]), la.lstsq(a.T, b[:40], 0.5)), a, b)

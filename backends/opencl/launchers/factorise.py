@@ -49,8 +49,6 @@ class _Design(NamedTuple):
     group_size: int
     #: The kernel's last arguments.
     sizes: tuple[int, ...]
-    #: The values of global memory that it works in.
-    scratch: int = 0
 
 
 def _eliminating(traits: Traits, job: Job, shape: Shape, value: DType) -> _Design:
@@ -58,11 +56,11 @@ def _eliminating(traits: Traits, job: Job, shape: Shape, value: DType) -> _Desig
     *batch, n, columns = shape
     exact = n <= _REGISTER_SIDE
     side = n if exact else power_above(n)
-    chunk = 0 if job not in ("solve", "inv") else 1 if columns == 1 else min(side, 32)
+    chunk = 0 if job not in ("solve", "inv") else 1 if columns == 1 else side
+    chunk //= 2 if side * (side + chunk + 1) * value.itemsize > traits.local_bytes else 1
     team = min(side, traits.max_group_size) if traits.gpu_shaped and not exact else 1
     teams = min(_GROUP_SIZE, traits.max_group_size) // team
     fitting = traits.local_bytes // (side * (side + chunk + 1) * value.itemsize)
-    in_scratch = team > 1 and not fitting
     teams = min(teams, max(fitting, 1)) if team > 1 else teams
     count = math.prod(batch) * (ceil_div(columns, chunk) if chunk else 1)
     groups = ceil_div(count, teams)
@@ -75,11 +73,9 @@ def _eliminating(traits: Traits, job: Job, shape: Shape, value: DType) -> _Desig
         "CHUNK": chunk,
         "TEAM": team,
         "TEAMS": teams,
-        "IN_SCRATCH": in_scratch,
     }
     writers = ("OUT", "LOG") if job == "slogdet" else ("OUT",)
-    scratch = groups * teams * n * (n + chunk) if in_scratch else 0
-    return _Design("eliminate", writers, defines, groups, teams * team, (count, n, columns), scratch)
+    return _Design("eliminate", writers, defines, groups, teams * team, (count, n, columns))
 
 
 def _reflecting(traits: Traits, job: Job, shape: Shape, results: Sequence[Shape]) -> _Design:
@@ -125,12 +121,11 @@ def _plan(
     kernel = backend.kernel(file, design.name, tuple(parts), wide=wide, **conversions)
 
     def launch(operands: Sequence[Formula], results: Sequence[View]) -> None:
-        scratch = [backend.empty((design.scratch,), value)] if design.scratch else []
         arguments = [
             x for reader, formula in zip(readers, operands, strict=True) for x in reader.args(formula)
         ]
         arguments += [x for writer, view in zip(writers, results, strict=False) for x in writer.args(view)]
-        arguments += [view.storage.mem for view in (*results[len(writers) :], *scratch)]
+        arguments += [view.storage.mem for view in results[len(writers) :]]
         backend.launch(kernel, design.groups, design.group_size, *arguments, *design.sizes)
 
     return launch

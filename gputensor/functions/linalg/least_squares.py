@@ -31,7 +31,6 @@ from gputensor.functions.linalg.factorising import (
     result_dtype,
 )
 from gputensor.functions.linalg.norms import matrix_norm
-from gputensor.functions.linalg.qr import prefers_blocks
 from gputensor.functions.linalg.solvers import inv
 
 
@@ -162,16 +161,14 @@ def solution_of(a: Any, b: Any, x: Any, residuals: Any, rank: Any, s: Any) -> tu
 def _lstsq(a: Any, b: Any, rcond: float | None) -> Any:
     if not (a.size and b.size):
         return hosted.run(np.linalg.lstsq, (a, b, rcond), {})
-    dtype, backend = result_dtype(a, b), route([a._view, b._view])
-    if not prefers_blocks(a, backend, in_double(dtype)):
-        with suppress(NoKernel):
+    dtype = result_dtype(a, b)
+    with suppress(NoKernel):
+        if not has_blocks(route([a._view, b._view]), in_double(dtype)):
             return tall.lstsq(a, b, rcond)
-    if has_blocks(backend, in_double(dtype)):
         cutoff = np.finfo(FLOAT64).eps * max(a.shape) if rcond is None else float(rcond)
-        with suppress(NoKernel):
-            operands = as_tensor(a, dtype), as_tensor(b, dtype)
-            x, residuals, rank, values = reduced_systems.lstsq(*operands, cutoff, in_double(dtype))
-            return x, residuals, hosted.lift(np.int32(rank), x._view.storage.home), values
+        operands = as_tensor(a, dtype), as_tensor(b, dtype)
+        x, residuals, rank, values = reduced_systems.lstsq(*operands, cutoff, in_double(dtype))
+        return x, residuals, hosted.lift(np.int32(rank), x._view.storage.home), values
     return in_lapack("lstsq", lapack.lstsq, a, b, rcond)
 
 

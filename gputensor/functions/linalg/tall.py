@@ -85,7 +85,7 @@ def _reduce(a: Any) -> _Reduced:
     raise NoKernel
 
 
-def _beside(a: TensorBuffer, small: NDArray[Any], dtype: DType) -> Any:
+def beside(a: TensorBuffer, small: NDArray[Any], dtype: DType) -> Any:
     """One of LAPACK's results, on the device of `a`."""
     return Destination(like=a).adopt(small.astype(dtype))
 
@@ -98,12 +98,12 @@ def svd(a: TensorBuffer, with_vectors: bool = True) -> list[Any]:
     reduced = _reduce(tall)
     rows = reduced.rows.T if is_wide else reduced.rows
     if not with_vectors:
-        return [_beside(a, np.linalg.svdvals(rows), real_dtype(dtype))]
+        return [beside(a, np.linalg.svdvals(rows), real_dtype(dtype))]
     u, s, vh = np.linalg.svd(rows, full_matrices=False)
-    values = _beside(a, s, real_dtype(dtype))
+    values = beside(a, s, real_dtype(dtype))
     if is_wide:
-        return [_beside(a, u, dtype), values, reduced.expand(vh.T, dtype).T.copy()]
-    return [reduced.expand(u, dtype), values, _beside(a, vh, dtype)]
+        return [beside(a, u, dtype), values, reduced.expand(vh.T, dtype).T.copy()]
+    return [reduced.expand(u, dtype), values, beside(a, vh, dtype)]
 
 
 def qr(a: TensorBuffer, with_q: bool = True) -> list[Any]:
@@ -111,7 +111,7 @@ def qr(a: TensorBuffer, with_q: bool = True) -> list[Any]:
     _check_tall(a.shape[1], a)
     reduced = _reduce(a)
     q, r = np.linalg.qr(reduced.rows)
-    return [*([reduced.expand(q, a.dtype)] if with_q else []), _beside(a, r, a.dtype)]
+    return [*([reduced.expand(q, a.dtype)] if with_q else []), beside(a, r, a.dtype)]
 
 
 def lstsq(a: TensorBuffer, b: TensorBuffer, rcond: float | None) -> Any:
@@ -126,4 +126,4 @@ def lstsq(a: TensorBuffer, b: TensorBuffer, rcond: float | None) -> Any:
     )
     real = real_dtype(dtype)
     rank = lift(rank, both._view.storage.home)
-    return _beside(both, x, dtype), _beside(both, residuals, real), rank, _beside(both, values, real)
+    return beside(both, x, dtype), beside(both, residuals, real), rank, beside(both, values, real)

@@ -24,6 +24,8 @@ from gputensor.core.dtypes import real_dtype
 
 # Each step adds up a sum for each column of a leaf. In a wider one that would cost more than a launch saves.
 _WIDEST_LEAF = 8
+# Every warp adds to the cost of those sums.
+_THREADS = 256
 # Without NVIDIA's shuffles, every work-item's sums pass through local memory, which holds this much of each.
 _SHARED_SUM_BYTES = 64
 
@@ -66,7 +68,7 @@ def factorise_qr(backend: OpenCLBackend, a: Matrices, taus: Matrices, status: An
     widest = _WIDEST_LEAF if traits.nvidia else min(_WIDEST_LEAF, _SHARED_SUM_BYTES // a.dtype.itemsize)
     defines = {"BITS": 8 * real_dtype(a.dtype).itemsize, "DECLINED": DECLINED}
     blocks = None
-    for panel in panels(traits, a, widest):
+    for panel in panels(traits, a, widest, _THREADS):
         factorise_panel(backend, "householder:householder_leaf", panel, a, taus, status, **defines)
         if panel.right < n:
             blocks = blocks or _Blocks(backend, a, taus, n)

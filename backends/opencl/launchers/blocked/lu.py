@@ -27,6 +27,8 @@ from gputensor.core.rounding import ceil_div
 
 # Each step updates a whole leaf in one compute unit. In a wider one that would cost more than a launch saves.
 _WIDEST_LEAF = 16
+# More work-items hide more of the wait for memory, but other GPUs may not allow them so many registers.
+_NVIDIA_THREADS, _THREADS = 512, 256
 # The first of NVIDIA's compute capabilities in which a warp finds a maximum in one instruction.
 _REDUX = 80
 # The columns that share the tracing of a run of exchanges.
@@ -65,7 +67,9 @@ def factorise_lu(
         "REDUX": backend.traits.compute_capability >= _REDUX,
         "FAILED": FAILED,
     }
-    for panel in panels(backend.traits, lu, _WIDEST_LEAF):
+    for panel in panels(
+        backend.traits, lu, _WIDEST_LEAF, _NVIDIA_THREADS if backend.traits.nvidia else _THREADS
+    ):
         left, right = panel[:2]
         factorise_panel(backend, "lu:lu_leaf", panel, lu, pivots, status, **defines)
         _exchange(backend, lu, pivots, panel=panel)

@@ -15,14 +15,14 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.rounding import ceil_div, power_above, power_below
 
-# The most work-items in a leaf's group, and the fewest: a warp.
-_THREADS, _LEAST_THREADS = 256, 32
-# What a work-item holds of a leaf: half of its registers on NVIDIA's GPUs. Others have about half as many.
-_NVIDIA_HELD_BYTES, _HELD_BYTES = 512, 256
-# A work-item keeps one bit for each of its rows.
-_MOST_ROWS = 32
+# The fewest work-items in a leaf's group: a warp. Where units stand idle, more cost nothing and save kernels.
+_LEAST_THREADS, _LEAST_SPARE_THREADS, _SPARE_UNITS = 32, 256, 16
+# What a group holds of a leaf: half of a compute unit's registers on NVIDIA's GPUs. Others have fewer.
+_NVIDIA_HELD_BYTES, _HELD_BYTES = 128 << 10, 64 << 10
+# The most that one work-item holds, in a smaller group. It keeps a bit for each of its rows.
+_MOST_OWN_BYTES, _MOST_ROWS = 512, 32
 # A panel has a leaf for one in this many compute units. With more, they would queue for the cache.
-_UNITS_PER_LEAF = 4
+_UNITS_PER_LEAF = 2
 
 
 class Panel(NamedTuple):
@@ -36,20 +36,21 @@ class Panel(NamedTuple):
     rows: int
 
 
-def panels(traits: Traits, a: Matrices, widest_leaf: int) -> Iterator[Panel]:
+def panels(traits: Traits, a: Matrices, widest_leaf: int, most_threads: int) -> Iterator[Panel]:
     """The panels that cover the diagonal. Their leaves widen as they get shorter."""
-    held = (_NVIDIA_HELD_BYTES if traits.nvidia else _HELD_BYTES) // a.dtype.itemsize
     leaves = power_below(max(traits.compute_units // (_UNITS_PER_LEAF * a.count), 1))
+    least_threads = _LEAST_SPARE_THREADS if traits.compute_units >= _SPARE_UNITS * a.count else _LEAST_THREADS
     left, end = 0, min(a.rows, a.columns)
     while left < end:
-        threads = group_size(traits, min(max(power_above(a.rows - left), _LEAST_THREADS), _THREADS))
+        threads = group_size(traits, min(max(power_above(a.rows - left), least_threads), most_threads))
         rows = power_above(ceil_div(a.rows - left, threads))
-        leaf = min(widest_leaf, held // rows, threads // 2)
+        own_bytes = min((_NVIDIA_HELD_BYTES if traits.nvidia else _HELD_BYTES) // threads, _MOST_OWN_BYTES)
+        leaf = min(widest_leaf, own_bytes // (rows * a.dtype.itemsize), threads // 2)
         if leaf < 2 or rows > _MOST_ROWS:
             leaf, rows = 1, 0
         width = max(block_side(traits), leaves * leaf)
         # A thin last panel would not repay the products before it.
-        right = end if end - left < 2 * width else left + width
+        right = end if 2 * (end - left) < 3 * width else left + width
         yield Panel(left, right, leaf, threads, rows)
         left = right
 

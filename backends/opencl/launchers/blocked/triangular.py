@@ -13,8 +13,8 @@ from gputensor.core.rounding import ceil_div, power_above
 
 # What `substitute.cl` makes of its diagonal.
 _IGNORED, _DIVISORS, _RECIPROCALS = range(3)
-# A group takes this many right-hand sides, so that each coefficient that it loads serves several.
-_COLUMNS = 8
+# A group takes this much of each row of the right-hand sides, so that each coefficient serves several.
+_ROW_BYTES, _MOST_COLUMNS = 128, 16
 _LEAST_THREADS = 32
 
 
@@ -27,7 +27,7 @@ def _substitute(
 ) -> None:
     if not lower:
         t, diagonal, x = _upside_down(_upside_down(t).T).T, _upside_down(diagonal), _upside_down(x)
-    columns = 1 if x.columns == 1 else _COLUMNS
+    columns = 1 if x.columns == 1 else min(_ROW_BYTES // x.dtype.itemsize, _MOST_COLUMNS, threads)
     wide, groups = is_wide(t, diagonal, x), ceil_div(x.columns, columns)
     kernel = kernel_for(backend, "substitute:substitute", x.dtype, wide, THREADS=threads, COLUMNS=columns)
     stacks = *arguments(t), *arguments(diagonal), *arguments(x)
