@@ -138,8 +138,9 @@ def test_qr_of_other_shapes(cl_device, shape, mode):
 
 
 def test_a_few_matrices_get_lapacks_own_bits(native):
-    gt.config.fallback = "allow"
-    for function in (linalg.eigh, linalg.svd, *([linalg.qr] if native._backend.works_in_place else [])):
+    if not native._backend.works_in_place:
+        pytest.skip("a GPU has kernels for a few matrices too, which test_spectra.py tests")
+    for function in (linalg.qr, linalg.eigh, linalg.svd):
         assert function.__name__ not in kernels_run(assert_same_as_numpy(function, sample((9, 3, 3), "f8")))
 
 

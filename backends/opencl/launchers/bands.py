@@ -15,6 +15,7 @@ from gputensor.backends.primitives.factorise import DECLINED
 from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_below
 from gputensor.engine.layout import contiguous
+from gputensor.engine.lock import without_lock
 from gputensor.engine.matrix_sizes import BIG_STACK
 from gputensor.engine.queue import Kernel
 from gputensor.engine.storage import View, flat_view
@@ -137,7 +138,7 @@ class Division:
                 fill(backend, vectors, vectors.dtype.type(0))
         if n > LEAF and count < BIG_STACK:
             bands = np.empty(self.bands.shape, self.bands.dtype)
-            backend.download(self.bands, bands.ravel())
+            without_lock(lambda: backend.download(self.bands, bands.ravel()))  # which only we can reach
             splits = splits_of(bands, self.is_singular)
             splits = splits[:1] if len(set(splits)) == 1 else splits
         tree, repeats = tree_of(n, splits, self.is_singular), count // len(splits)

@@ -1,5 +1,6 @@
 """Launches the reflections that make a matrix tridiagonal or bidiagonal, and applies them to its vectors."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from gputensor.backends.opencl.launchers.blocked.householder import multiply_by_q
@@ -12,6 +13,8 @@ from gputensor.core.dtypes import DType, real_dtype
 from gputensor.core.rounding import ceil_div, power_above
 from gputensor.engine.storage import View
 
+# Each panel has sizes of its own.
+_CACHE_SIZE = 4096
 # Up to this many rows, one work-group takes a matrix faster than a launch for each column does.
 _SMALL_SIDE = 128
 # The work-items that run in step on a GPU. A large matrix's columns and tiles start at multiples of it.
@@ -77,6 +80,7 @@ def _groups(is_hermitian: bool, rows: int, columns: int, side: int) -> tuple[int
     return down * (down + 1) // 2 if is_hermitian else down * across, down, across
 
 
+@lru_cache(_CACHE_SIZE)
 def _tile_side(room: int, is_hermitian: bool, rows: int, columns: int, longest: int) -> int:
     """The side for which the work-groups take least time, if they run in waves of `room`."""
 

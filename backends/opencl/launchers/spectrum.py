@@ -32,8 +32,8 @@ class _Results(NamedTuple):
 
 def _stack(view: View, count: int) -> Matrices:
     """A result, whose matrices follow each other in either order."""
-    (rows, columns), strides = view.shape[-2:], view.layout.strides[-2:]
-    return Matrices(view.storage, view.dtype, 0, count, rows, columns, rows * columns, *strides)
+    (rows, columns), (down, across) = view.shape[-2:], view.layout.strides[-2:]
+    return Matrices(view.storage, view.dtype, 0, count, rows, columns, rows * columns, down, across)
 
 
 def _computed(backend: OpenCLBackend, a: Formula, count: int) -> Matrices:
@@ -95,13 +95,13 @@ def _tall(backend: OpenCLBackend, a: Matrices, is_turned: bool, results: _Result
 
 @spectrum.opencl
 def _spectrum(
-    backend: OpenCLBackend, method: Method, is_turned: bool, a: Formula, targets: Sequence[View], status: View
+    backend: OpenCLBackend, method: Method, is_turned: bool, a: Formula, results: Sequence[View], status: View
 ) -> None:
-    (values, *vectors), count, (m, n) = targets, math.prod(a.shape[:-2]), a.shape[-2:]
-    wide = _MOST_SCRATCH * max(count * m * n, *(each.size for each in targets)) >= NARROW_LIMIT
-    results = _Results(values, [_stack(each, count) for each in vectors], status, wide)
+    (values, *vectors), count, (m, n) = results, math.prod(a.shape[:-2]), a.shape[-2:]
+    wide = _MOST_SCRATCH * max(count * m * n, *(each.size for each in results)) >= NARROW_LIMIT
+    targets = _Results(values, [_stack(each, count) for each in vectors], status, wide)
     matrices, (rows, columns) = _computed(backend, a, count), _QR_ASPECTS[a.dtype.kind]
     if method != "gesdd":
-        _hermitian(backend, matrices, is_turned, method == "syevr", results)
+        _hermitian(backend, matrices, is_turned, method == "syevr", targets)
     else:
-        (_tall if m > n and m >= n * rows // columns else _general)(backend, matrices, is_turned, results)
+        (_tall if m > n and m >= n * rows // columns else _general)(backend, matrices, is_turned, targets)

@@ -67,7 +67,7 @@ def _spectrum(
             results.append(work.empty(batch + shape, working, by_columns if number == adjoint_of else None))
         work.backend.upload(status := work.empty((1,), _STATUS), np.zeros(1, _STATUS))
         spectrum(work.backend, method, is_turned, work.fused(scaled._view), results, status)
-    values, *vectors = (own(each) for each in results)
+    values, vectors = own(results[0]), list[Any](map(own, results[1:]))
     found = [as_tensor(values * scales, real_dtype(a.dtype))]
     for number, each in enumerate(vectors):
         if number == adjoint_of:
