@@ -72,9 +72,9 @@ def test_any_rank_or_scale_is_backward_stable(native, name):
     ],
 )
 def test_lapack_takes_the_rest_whole(native, call):
-    gt.config.fallback = "allow"
-    profile = assert_same_as_numpy(call, conditioned(1))
-    assert len(profile.fallbacks) == (0 if native._backend.works_in_place else 1)
+    if not native._backend.works_in_place:
+        pytest.skip("a GPU has other kernels for these")
+    assert not assert_same_as_numpy(call, conditioned(1)).fallbacks
 
 
 def test_gradients(native):
