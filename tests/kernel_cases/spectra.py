@@ -48,33 +48,28 @@ def spectral(name, function, a, kernels):
 
 
 spectral(
-    "spectrum, divided",
-    unmixed,
-    with_close_values(27),
-    f"condense_small HERMITIAN=1, solve_leaves SINGULAR=0, {_MERGING}, sort_values, place_vectors, "
-    "reflect_small TEAM=2",
-)
-spectral(
     "spectrum, wide and divided",
     np.linalg.svd,
     of("f8", 26, 27),
-    f"condense_small HERMITIAN=0, turn_upper, solve_leaves SINGULAR=1, {_MERGING}, turn_back",
+    f"condense_small HERMITIAN=0, turn_upper, solve_leaves SINGULAR=1, {_MERGING}, turn_back, sort_values, "
+    "place_vectors, reflect_small TEAM=2",
 )
 spectral(
-    "spectrum, of a stack",
-    np.linalg.svd,
-    of("c16", 5, 4, 3),
-    "condense_small HERMITIAN=0, reflect_small TEAM=1",
+    "spectrum, Hermitian and divided",
+    unmixed,
+    with_close_values(27),
+    f"condense_small HERMITIAN=1, solve_leaves SINGULAR=0, {_MERGING}",
+)
+spectral("spectrum, of a stack", np.linalg.svd, of("c16", 5, 4, 3), "reflect_small TEAM=1")
+spectral(
+    "spectrum, in panels",
+    in_panels(np.linalg.svdvals),
+    of("f8", 4, 3),
+    "condense HERMITIAN=0, bisect SINGULAR=1",
 )
 spectral(
     "spectrum, Hermitian in panels",
     in_panels(lambda a: np.linalg.eigvalsh(a, "U")),
     of("c16", 4, 4),
     "condense HERMITIAN=1, bisect SINGULAR=0",
-)
-spectral(
-    "spectrum, in panels",
-    in_panels(np.linalg.svdvals),
-    of("f8", 4, 3),
-    "condense HERMITIAN=0, bisect SINGULAR=1",
 )

@@ -135,7 +135,7 @@ def assert_numpys(function, a, *args):
 @pytest.mark.parametrize("triangle", ["L", "U"])
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((2, 2, 60, 60), "f8"), ((170, 170), "f8"), slow((7, 7), "f4"), slow((2, 140, 140), "c16")],
+    [((2, 2, 60, 60), "f8"), slow((170, 170), "f8"), slow((7, 7), "f4"), slow((2, 140, 140), "c16")],
 )
 def test_eigenvectors_have_numpys_signs(shape, dtype, triangle):
     assert_numpys(linalg.eigh, sample(shape, dtype), triangle)
@@ -145,7 +145,8 @@ def test_eigenvectors_have_numpys_signs(shape, dtype, triangle):
 @pytest.mark.parametrize(
     ("shape", "dtype"),
     [
-        *[(shape, "f8") for shape in [(60, 60), (2, 60, 45), (45, 60), (170, 140)]],
+        *[(shape, "f8") for shape in [(60, 60), (2, 60, 45), (45, 60)]],
+        slow((170, 140), "f8"),
         *[slow(shape, "f8") for shape in [(2, 109, 60), (2, 110, 60), (60, 110), (800, 70), (2, 1, 9)]],
         *[slow(shape, "c16") for shape in [(112, 60), (113, 60), (60, 112), (60, 113), (140, 170)]],
         slow((3, 7, 5), "f4"),
@@ -154,6 +155,12 @@ def test_eigenvectors_have_numpys_signs(shape, dtype, triangle):
 def test_singular_vectors_have_numpys_signs(shape, dtype, is_full):
     """Some of these shapes lie on either side of where LAPACK starts with QR."""
     assert_numpys(linalg.svd, sample(shape, dtype), is_full)
+
+
+def test_values_of_a_matrix_in_several_tiles_and_panels():
+    a = sample((170, 170), "f8")
+    np.testing.assert_allclose(in_kernels(linalg.eigvalsh, a), linalg.eigvalsh(a), 0, 1e-12)
+    np.testing.assert_allclose(in_kernels(linalg.svdvals, a[:140]), linalg.svdvals(a[:140]), 0, 1e-12)
 
 
 def test_deflated_vectors_have_numpys_signs():
