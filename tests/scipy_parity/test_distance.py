@@ -33,9 +33,11 @@ def test_any_shape_and_strides(cl_device, height, width, depth, dtype, data):
     assert "pairwise" in kernels_run(profile)
 
 
-@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("is_weighted", [pytest.param(False, marks=pytest.mark.variant), True])
 @pytest.mark.parametrize("metric", [*METRICS, "correlation", "seuclidean"])
-@pytest.mark.parametrize("depth", [5, 300], ids=["kernel", "reduction"])
+@pytest.mark.parametrize(
+    "depth", [5, pytest.param(300, marks=pytest.mark.variant)], ids=["kernel", "reduction"]
+)
 def test_each_metric(native, depth, metric, is_weighted):
     a, b = awkward(9, depth, 0), awkward(17, depth, 1)
     options = {"p": 2.5} if metric == "minkowski" else {}

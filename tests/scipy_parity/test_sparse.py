@@ -68,7 +68,9 @@ def test_products_have_scipys_dtypes(device, stored, dense):
     assert_same(sparse.csr_array(theirs) @ put(x), theirs @ x, 1e-4)
 
 
-@pytest.mark.parametrize("name", ["csr_array", "csc_matrix", "coo_array"])
+@pytest.mark.parametrize(
+    "name", ["csr_array", *(pytest.param(each, marks=pytest.mark.variant) for each in CLASSES[3:5])]
+)
 @pytest.mark.parametrize(
     "expression",
     [
@@ -159,6 +161,7 @@ def test_writes_to_its_arrays_are_seen(cl_device, name):
         ours @ put(x)
 
 
+@pytest.mark.variant
 def test_what_is_known_of_the_order_does_not_outlive_a_write(native):
     for ours, theirs in (both("csr_array", (9, 9), 50), both("coo_array", (9, 9), 50)):
         for matrix in (ours, theirs):
@@ -251,6 +254,7 @@ def test_a_product_can_be_replayed(cl_device):
     assert_same(y, theirs @ values)
 
 
+@pytest.mark.variant
 def test_a_device_without_float64_leaves_that_to_scipy():
     with gt.use_device(make_device("no-float64")), warnings.catch_warnings(action="ignore"):
         for dtype in ("f4", "f8"):

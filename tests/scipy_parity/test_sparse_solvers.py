@@ -53,7 +53,9 @@ def test_solvers_take_scipys_steps(native, name, options, dtype):
     assert kernels_run(profile) & {"sparse_rows", "sparse_stream"}
 
 
-@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize(
+    "name", ["cg", *(pytest.param(each, marks=pytest.mark.variant) for each in SOLVERS[1:])]
+)
 def test_solvers_take_every_kind_of_operator(native, name):
     gt.config.fallback = "allow"
     matrix, b, kinds = hermitian("f8"), sample(63, "f8"), []
@@ -122,7 +124,7 @@ def test_lsqr_reports_what_scipy_does(native, options, dtype):
     assert_equal((got[0], got[9]), (want[0], want[9]), 1e-7, 1e-9)
 
 
-@pytest.mark.parametrize("which", ["LM", "SM", "LA", "SA", "BE"])
+@pytest.mark.parametrize("which", ["LM", pytest.param("SM", marks=pytest.mark.variant), "LA", "SA", "BE"])
 def test_eigsh_gives_scipys_values_in_its_order(native, which):
     matrix = laplacian(7, 9) - 3.3 * scipy.sparse.eye_array(63)
     ours = sparse.csr_array(matrix)
@@ -158,7 +160,7 @@ def test_eigsh_says_when_it_does_not_converge(native):
     assert caught.value.eigenvectors.shape == (400, len(caught.value.eigenvalues))
 
 
-def test_operators_compose_on_the_device(native):
+def test_operators_compose_and_keep_to_our_arrays(host):
     dense, x = sample((6, 6), "f8"), sample((6, 2), "f8", 1)
     ours = put(dense)
 
