@@ -9,7 +9,8 @@
 // several launches. But the vector is a multiple of x, apart from its first element. So one launch does it all:
 //
 // 1. Add up the sums that the previous launch left in parts, and so finish its reflection.
-// 2. Work out the next x. Each work-group does so for the rows and columns that it needs.
+// 2. Work out the next x. Each work-group does so for the rows and columns that it needs. They must all get the
+//    same bits, since in a matrix of low rank x is nothing but rounding errors.
 // 3. Multiply x, less its first element, by A and by a panel, and leave the sums in parts.
 //
 // A work-group takes a tile of A, or is a *keeper*, which takes the same rows of the panel and stores the vectors.
@@ -30,21 +31,8 @@
 #define TEAMS (THREADS / TEAM)
 #define OWN 4
 #define STRIP (TEAMS * OWN)
-#define PLACES (2 * SIDE > THREADS ? 2 * SIDE : THREADS)
 #define SPARE(team, own, lane) spare[((team) * OWN + (own)) * (TEAM + 1) + (lane)]
-// A step is mostly spent waiting for loads, so this many are started together.
-#define BATCH 8
-
-// The sum of every `sharers`-th of some values that are `apart`, from the `first` to the `count`.
-INLINE VALUE share_of_sum(const __global VALUE *values, idx_t apart, int first, int count, int sharers) {
-    VALUE sum = from_real(0);
-    for (; first < count; first += BATCH * sharers) {
-        VALUE loaded[BATCH];
-        UNROLL EACH(k, 0, BATCH) loaded[k] = first + k * sharers < count ? values[(first + k * sharers) * apart] : from_real(0);
-        sum += ((loaded[0] + loaded[1]) + (loaded[2] + loaded[3])) + ((loaded[4] + loaded[5]) + (loaded[6] + loaded[7]));
-    }
-    return sum;
-}
+#define IN_BATCHES _Pragma("unroll 8")
 
 // Adds up each of a team's sums. The first STRIP work-items get one each.
 INLINE VALUE sum_in_teams(__local VALUE *spare, const VALUE *sums) {
@@ -64,8 +52,7 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
     __global VALUE *matrices, __global PART *bands, __global VALUE *all_taus, __global VALUE *scratch,
     idx_t rows, idx_t columns, idx_t pitch, idx_t scratch_size, idx_t most_tiles,
     idx_t origin, idx_t side, idx_t step, idx_t terms, idx_t finishes, idx_t continues) {
-    __local VALUE spare[STRIP * (TEAM + 1)], dots[TERMS], pivots[TERMS], totals[STRIP];
-    __local VALUE xs[PLACES], products[PLACES];
+    __local VALUE spare[STRIP * (TEAM + 1)], xs[2 * SIDE], dots[TERMS], pivots[TERMS], totals[STRIP];
     const int item = get_local_id(0), lane = item % TEAM, team = item / TEAM;
     const idx_t batch = get_group_id(1);
     __global VALUE *a = matrices + batch * columns * pitch;
@@ -98,71 +85,34 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
     }
     const int top = origin + down * side, left = origin + across * side;
 
-    // The elements of x that this group needs: for its rows, or its columns, or one after the other. A few
-    // work-items may share the sums for each.
-    const bool has_both = HERMITIAN && !is_keeper && down != across;
-    const int elements = has_both ? 2 * side : side, sharers = max(THREADS / elements, 1), for_columns = has_both ? side : 0;
-    const int start = is_row && !is_keeper ? left : top;
-#define ELEMENT(at) ((at) < side ? start + (at) : left + (at) - (int)side)
-
-    // 1. The products of the old x with the panel, of which the last is its own square, and with A. A Hermitian
-    // matrix's second panel is the first with each pair of columns exchanged.
+    // 1. The products of the old x with the panel. The last is its own square. A Hermitian matrix's second panel
+    // is the first with each pair of columns exchanged.
     const VALUE first = finishes ? old[pivot] : from_real(0);
-    const VALUE beside = item < terms ? (HERMITIAN ? panel : other_panel)[item * pitch + pivot] : from_real(0);
+    if (finishes && item <= terms) {
+        VALUE sum = from_real(0);
+        IN_BATCHES EACH(k, 0, old_keepers) sum += old[to_dots + k * TERMS + item];
+        dots[item ^ HERMITIAN] = sum;
+        if (item < terms) pivots[item ^ HERMITIAN] = conjugate((HERMITIAN ? panel : other_panel)[item * pitch + pivot]);
+    }
 #if HERMITIAN
     // With e for the axis of the pivot, these become e^H A x, e^H A e and x^H A x of the matrix as it now is.
     VALUE forms[OWN];
-    forms[0] = item < parts ? old[(item + 1) * pitch + pivot] : from_real(0);
-    forms[1] = item ? from_real(0) : a[pivot * pitch + pivot];
-    forms[2] = item < parts * keepers / 2 ? old[to_forms + item] : from_real(0);
-    forms[3] = from_real(0);
+    UNROLL EACH(own, 0, OWN) forms[own] = from_real(0);
+    for (int k = THREADS - 1 - item; k < parts; k += THREADS) forms[0] += old[(k + 1) * pitch + pivot];
+    if (item == THREADS / 2) forms[1] = a[pivot * pitch + pivot];
+    for (int k = THREADS - 1 - item; k < parts * keepers / 2; k += THREADS) forms[2] += old[to_forms + k];
 #endif
-    spare[item] = share_of_sum(
-        old + to_dots + item % TERMS, TERMS, item / TERMS, finishes && item % TERMS <= terms ? old_keepers : 0, THREADS / TERMS);
-    for (int done = 0, at = item; done < elements * sharers; done += THREADS, at += THREADS) {
-        const int i = ELEMENT(at % elements);
-        if (at >= elements * sharers || i < lowest || i >= length) continue;
-        const VALUE line = at >= elements ? from_real(0) : is_row ? conjugate(a[i * pitch + pivot]) : a[pivot * pitch + i];
-        products[at] = share_of_sum(old + pitch + i, pitch, at / elements, parts, sharers), xs[at] = line;
-    }
-    if (item < TERMS) pivots[item ^ HERMITIAN] = conjugate(beside);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < TERMS) {
-        VALUE sum = spare[item];
-        UNROLL EACH(k, 1, THREADS / TERMS) sum += spare[k * TERMS + item];
-        dots[item ^ HERMITIAN] = sum;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    // The same, and the new line, of the matrix as it now is.
-    for (int done = 0, at = item; done < elements * sharers; done += THREADS, at += THREADS) {
-        const int i = ELEMENT(at % elements);
-        if (at >= elements * sharers || i < lowest || i >= length) continue;
-        VALUE product = products[at], line = xs[at];
-        for (int term = at / elements; term < terms; term += 2 * BATCH * sharers) {
-            VALUE loaded[2 * BATCH];
-            UNROLL EACH(k, 0, 2 * BATCH) loaded[k] = term + k * sharers < terms ? panel[(term + k * sharers) * pitch + i] : from_real(0);
-            UNROLL EACH(k, 0, 2 * BATCH) {
-                const int which = min(term + k * sharers, TERMS - 1);
-                product = plus_product(product, -loaded[k], dots[which]), line = plus_product(line, -loaded[k], pivots[which]);
-            }
-        }
-        products[at] = product, xs[at] = line;
-    }
-    const Reflection found = reflection_of(first, RE(dots[terms ^ HERMITIAN]));
+    const Reflection found = reflection_of(first, finishes ? RE(dots[terms ^ HERMITIAN]) : 0);
 #if HERMITIAN
-    forms[0] += share_of_sum(old + pitch + pivot, pitch, item + THREADS, parts, THREADS);
-    forms[2] += share_of_sum(old + to_forms, 1, item + THREADS, parts * keepers / 2, THREADS);
     if (item < terms) {
-        forms[0] -= times(beside, dots[item]);
-        forms[1] -= times(beside, pivots[item]);
+        forms[0] -= times(conjugate(pivots[item ^ 1]), dots[item]);
+        forms[1] -= times(conjugate(pivots[item ^ 1]), pivots[item]);
         forms[2] -= times(conjugate(dots[item ^ 1]), dots[item]);
     }
     const VALUE total = sum_in_teams(spare, forms);
     if (item < STRIP) totals[item] = total;
-#endif
     barrier(CLK_LOCAL_MEM_FENCE);
-#if HERMITIAN
     UNROLL EACH(own, 0, 3) {
         forms[own] = totals[own];
         UNROLL EACH(k, 1, TEAMS) forms[own] += totals[k * OWN + own];
@@ -173,24 +123,28 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
     const VALUE first_w = times(found.tau, from_real(RE(forms[1])) + crossed) - from_real(overlap);
 #endif
 
-    // 2. The new x.
-    for (int done = 0, at = item; done < elements; done += THREADS, at += THREADS) {
-        const int i = ELEMENT(at);
+    // 2. The new x: for the tile's rows, and then for its columns.
+    for (int at = item; at < 2 * side; at += THREADS) {
+        const int is_across = at >= side, i = is_across ? left + at - side : top + at;
+        const bool is_wanted = is_keeper ? !is_across : HERMITIAN || is_across == is_row;
         VALUE x = from_real(0);
-        if (at < elements && i >= lowest && i < length) {
-            VALUE product = products[at], line = xs[at];
-            // Without terms the rest are 0, but could change the sign of a 0, which bears on the reflection.
-            EACH(k, 1, finishes ? sharers : 1) product += products[k * elements + at], line += xs[k * elements + at];
+        if (is_wanted && i >= lowest && i < length) {
+            VALUE line = is_row ? conjugate(a[i * pitch + pivot]) : a[pivot * pitch + i], product = from_real(0);
 #if HERMITIAN
             const VALUE v = i > pivot && finishes ? times(old[i], found.scale) : from_real(i == pivot);
             if (i == pivot) line = from_real(RE(line));
 #endif
+            IN_BATCHES EACH(k, 0, parts) product += old[(k + 1) * pitch + i];
+            IN_BATCHES EACH(k, 0, terms) {
+                const VALUE term = -panel[k * pitch + i];
+                product = plus_product(product, term, dots[k]), line = plus_product(line, term, pivots[k]);
+            }
             VALUE w = times(found.tau, plus_product(line, found.scale, product));
 #if HERMITIAN
             w -= overlap * v;
             if (finishes) line -= times(v, conjugate(first_w));
 #endif
-            if (finishes) line -= w;
+            if (finishes) line -= w;  // otherwise it is 0, but could change the sign of a 0, which bears on the rest
             if (i > next) x = line;
             if (is_keeper && finishes) {
 #if HERMITIAN
@@ -204,7 +158,7 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
                 if (HERMITIAN && i == pivot) bands[(batch * columns + pivot) * 2] = RE(line);
             }
         }
-        if (at < elements) xs[at] = x;
+        xs[is_across * SIDE + at - is_across * side] = x;
     }
     if (is_keeper && finishes) {
 #if !HERMITIAN
@@ -237,7 +191,7 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
         UNROLL EACH(own, 0, OWN) {
             const int j = strip + team * OWN + own;
             is_there[own] = j >= first_column && j < width;
-            sums[own] = from_real(0), factors[own] = is_there[own] && !is_keeper ? xs[for_columns + j] : from_real(0);
+            sums[own] = from_real(0), factors[own] = is_there[own] && !is_keeper ? xs[SIDE + j] : from_real(0);
         }
         UNROLL EACH(run, 0, SIDE / TEAM / RUN) {
             if (run * RUN * TEAM >= height) continue;
@@ -261,7 +215,7 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
         const VALUE sum = sum_in_teams(spare, sums);
         if (item < STRIP && strip + item < width && (is_keeper || !is_row)) {
             column_sums[strip + item] = sum;
-            if (HERMITIAN && !is_keeper) form += 2 * RE(times(conjugate(xs[for_columns + strip + item]), sum));
+            if (HERMITIAN && !is_keeper) form += 2 * RE(times(conjugate(xs[SIDE + strip + item]), sum));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -279,7 +233,7 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void condense(
         }
         if (HERMITIAN && has_row_sums && !r && item == THREADS - 1) {
             VALUE sum = from_real(0);
-            UNROLL EACH(k, 0, TEAMS) sum += (totals[4 * k] + totals[4 * k + 1]) + (totals[4 * k + 2] + totals[4 * k + 3]);
+            UNROLL EACH(k, 0, STRIP) sum += totals[k];
             fresh[to_forms + tile] = sum;
         }
         barrier(CLK_LOCAL_MEM_FENCE);

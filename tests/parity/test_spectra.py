@@ -159,7 +159,9 @@ def test_singular_vectors_have_numpys_signs(shape, dtype, is_full):
 
 def test_values_of_a_matrix_in_several_tiles_and_panels():
     a = sample((170, 170), "f8")
-    np.testing.assert_allclose(in_kernels(linalg.eigvalsh, a), linalg.eigvalsh(a), 0, 1e-12)
+    low_rank = a[:, :2] @ a[:, :2].T  # whose later columns are reduced to rounding errors
+    for each in (a, low_rank):
+        np.testing.assert_allclose(in_kernels(linalg.eigvalsh, each), linalg.eigvalsh(each), 0, 1e-12)
     np.testing.assert_allclose(in_kernels(linalg.svdvals, a[:140]), linalg.svdvals(a[:140]), 0, 1e-12)
 
 

@@ -93,7 +93,7 @@ def _tile_side(room: int, is_hermitian: bool, rows: int, columns: int, longest: 
 
 def _longest_side(traits: Traits, dtype: DType, threads: int) -> int:
     spare = (threads * 4 * (_TEAM + 2) // _TEAM + 2 * _TERMS + 8) * dtype.itemsize
-    fitting = (traits.local_bytes - spare) // (4 * dtype.itemsize) // _SIDE_STEP * _SIDE_STEP
+    fitting = (traits.local_bytes - spare) // (2 * dtype.itemsize) // _SIDE_STEP * _SIDE_STEP
     return min(_ROW_SUM_BYTES // max(dtype.itemsize, 8) * _TEAM, fitting)
 
 
