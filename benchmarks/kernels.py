@@ -29,7 +29,7 @@ def copy_rate(ours: Gputensor, size: int) -> float:
 
 
 def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: float) -> dict[str, Any]:
-    gt.config.fallback = "allow" if row.may_fall_back and gt.default_device().kind == "gpu" else "raise"
+    gt.config.fallback = "raise"
     inputs = row.inputs(size)
     arguments = ours.placed(inputs)
     call = ours.bind(row.special.get(ours.name) or row.body, arguments)

@@ -30,8 +30,6 @@ class Row:
     inexact: str | None = None
     #: Whether libraries may give its vectors other signs, so that only magnitudes are checked.
     has_free_signs: bool = False
-    #: Whether a GPU may leave it to the host, which is then timed. For any other row that is an error.
-    may_fall_back: bool = False
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.row import Body, Row, normal, side
+from benchmarks.row import ONLY_CUPY, Body, Row, normal, scipy_of, side
 
 _BODIES: dict[str, Body] = {
     "solve": lambda xp, a, b: xp.linalg.solve(a, b),
@@ -20,6 +20,8 @@ _BODIES: dict[str, Body] = {
     "eigvalsh": lambda xp, a: xp.linalg.eigvalsh(a),
     "svd": lambda xp, a: xp.linalg.svd(a, full_matrices=False),
     "svdvals": lambda xp, a: xp.linalg.svd(a, compute_uv=False),
+    "lu_factor": lambda xp, a: scipy_of(xp).linalg.lu_factor(a)[0],
+    "solve_triangular": lambda xp, a: scipy_of(xp).linalg.solve_triangular(a, a.T, check_finite=False),
     "pinv": lambda xp, a: xp.linalg.pinv(a),
 }
 
@@ -29,7 +31,13 @@ def _row(function: str, name: str, dtype: str, shape_for: Callable[[int], tuple[
         a = normal(shape := shape_for(n), dtype)
         if function in ("cholesky", "eigh", "eigvalsh"):
             a = a @ a.conj().mT / shape[-1] + np.eye(shape[-1], dtype=dtype)
-        elif function in ("solve", "inv", "pinv"):  # well conditioned, so that the libraries agree
+        elif function in (
+            "solve",
+            "inv",
+            "pinv",
+            "lu_factor",
+            "solve_triangular",
+        ):  # well conditioned, so that the libraries agree
             a = a / math.sqrt(shape[-1]) + 4 * np.eye(*shape[-2:], dtype=dtype)
         return (a, normal((*shape[:-1], 1), dtype, skip=1)) if function in ("solve", "lstsq") else (a,)
 
@@ -37,10 +45,9 @@ def _row(function: str, name: str, dtype: str, shape_for: Callable[[int], tuple[
         f"{function}, {name}, {dtype}",
         inputs,
         _BODIES[function],
-        {"torch": None, "jax": None},
+        ONLY_CUPY,
         rtol=1e-3 if dtype in ("float32", "complex64") else 1e-7,
         has_free_signs=function in ("qr", "eigh", "svd"),
-        may_fall_back=True,
     )
 
 
@@ -56,16 +63,21 @@ def _stack(function: str, dtype: str, rows: int) -> Row:
 
 ROWS = [
     _square("solve", "float64", 2),
+    _square("solve", "float32", 32),
     _square("inv", "float64", 8),
+    _square("lu_factor", "float32", 8),
+    _square("solve_triangular", "float64", 8),
     _square("slogdet", "complex128", 8),
     _square("cholesky", "float64", 2),
     _square("qr", "float32", 8),
     _square("eigh", "float64", 8),
     _square("svd", "float32", 32),
     _row("lstsq", "four rows to a column", "float64", lambda n: (4 * side(n // 32), side(n // 32))),
+    _row("qr", "50 columns", "float64", lambda n: (n // 2 // 50, 50)),
     _stack("solve", "float32", 3),
     _stack("solve", "float64", 100),
     _stack("inv", "complex64", 8),
+    _stack("inv", "float64", 48),
     _stack("det", "float64", 32),
     _stack("cholesky", "float64", 64),
     _stack("qr", "float64", 16),

@@ -50,7 +50,7 @@ TRANSFORMS = _rates(
 PRODUCTS = _rates({0: "dot inner matmul tensordot"})
 #: These gain much on stacks of small matrices and little on a large one, so each has a low rate.
 FACTORISATIONS = _rates(
-    {2: "cholesky det inv qr slogdet solve", 8: "cond eigh eigvalsh matrix_rank pinv svd svdvals"}
+    {2: "cholesky det inv qr slogdet solve", 8: "cond eigh eigvalsh lstsq matrix_rank pinv svd svdvals"}
 )
 #: The kernels that a function builds in a typical program, where that is more than one.
 COMPILES = dict.fromkeys(TRANSFORMS, 6) | dict.fromkeys(PRODUCTS, 8)
@@ -153,7 +153,7 @@ def is_bound_for_gpu(operands: Iterable[Any], needs_doubles: bool = True) -> boo
 
 def _factorised(name: str, a: Any = None, *others: Any, **_: Any) -> float:
     """One matrix leaves no work for a device if LAPACK would be as fast, or if its products are few."""
-    shape = getattr(a, "shape", ())
+    shape: tuple[int, ...] = getattr(a, "shape", ())
     if len(shape) != 2:
         return 1 << 62
     side, length = sorted(shape)
@@ -191,7 +191,7 @@ SMALL_WORK: dict[str, Callable[..., float]] = {
         _searched(x, xp, "d"), _searched(x, fp, "d"), 1 << 62 if "period" in named or rest[2:] else 0
     ),
     **dict.fromkeys(("all", "any", "argmax", "argmin"), _stopping_early),
-    **{name: partial(_factorised, name) for name in (*FACTORISATIONS, "lstsq")},
+    **{name: partial(_factorised, name) for name in FACTORISATIONS},
 }
 
 #: For each element of a mask that is used as an index. That takes two kernels, and a wait between them.

@@ -42,7 +42,7 @@ def definite(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("batch", [(), (2, 2)], ids=str)
+@pytest.mark.parametrize("batch", [(), pytest.param((2, 2), marks=pytest.mark.variant)], ids=str)
 def test_results_are_numpys(dtype, batch):
     a = sample((*batch, N, N), dtype) / 12
     assert_close("lu_leaf", linalg.solve, a, sample((*batch, N, 11), dtype, 1))
@@ -56,6 +56,7 @@ def test_results_are_numpys(dtype, batch):
         assert_close("householder_leaf", lambda a, x=mode: (linalg.qr(a, x), linalg.qr(a.mT, x)), a[..., :70])
 
 
+@pytest.mark.variant
 def test_single_precision_is_worked_out_in_double(monkeypatch):
     """Its working copy is twice its size, so one matrix is inverted in place, and a stack goes in halves."""
     a = sample((3, N + 1, N + 1), "f4")
@@ -65,6 +66,7 @@ def test_single_precision_is_worked_out_in_double(monkeypatch):
     assert_close("lu_leaf", lambda a: (linalg.inv(a), linalg.slogdet(a), linalg.inv(a[:2])), a)
 
 
+@pytest.mark.variant
 def test_batches_broadcast():
     a, b = sample((2, 1, N, N), "f8"), sample((3, N, 2), "f8")
     assert_close("lu_leaf", lambda a, b: (linalg.solve(a, b), linalg.solve(a[0, 0], b)), a, b)
@@ -186,6 +188,16 @@ def test_least_squares_with_a_large_triangle():
     assert_close("householder_leaf", lambda a, b: (linalg.lstsq(a, b), linalg.lstsq(a, b, 0.5)), a, b)
 
 
+def test_a_determinant_can_be_replayed():
+    a = sample((N, N), "f8")
+    x = put(a)
+    with gt.CommandBuffer() as commands:
+        found = linalg.slogdet(x).logabsdet
+    x *= 2
+    commands.run()
+    assert_equal(found, linalg.slogdet(2 * a).logabsdet, 1e-12)
+
+
 def test_a_repeated_call_is_a_plan_with_the_same_bits():
     a = put(definite((N, N), "f8"))
     for function in (linalg.inv, linalg.cholesky, linalg.qr):
@@ -193,6 +205,7 @@ def test_a_repeated_call_is_a_plan_with_the_same_bits():
         assert all(np.array_equal(first, each) for each in later)
 
 
+@pytest.mark.variant
 def test_gradients_need_no_fallback():
     def gradient(a):
         x = gt.asarray(a, requires_grad=True)

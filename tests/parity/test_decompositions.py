@@ -240,7 +240,7 @@ def test_least_squares_of_a_large_matrix(native, dtype, tolerance):
 def test_one_middling_matrix_goes_straight_to_numpy(native, name):
     gt.config.fallback, gt.config.min_device_size = "allow", 1 << 14
     function, a = getattr(linalg, name), sample((130, 130), "f8") + 50 * np.eye(130)
-    operands = [a, a] if name == "solve" else [a]
+    operands = [a, a] if name in ("solve", "lstsq") else [a]
     profile = assert_same_as_numpy(function, *operands)
     assert not (gt.default_device()._backend.works_in_place and kernels_run(profile))
 

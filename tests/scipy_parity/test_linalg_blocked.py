@@ -62,6 +62,8 @@ CALLS = {
         la.qr(a[..., :40], mode="r"),
     ],
 }
+#: These compile many formulas of their own, so they are left to `make test-variants`.
+COSTLY = ("structured solve", "inv", "qr")
 
 
 def assert_same(call, *operands):
@@ -75,7 +77,9 @@ def assert_same(call, *operands):
 @pytest.mark.parametrize(
     ("batch", "right"), [((), (N,)), pytest.param((2,), (N, 3), marks=pytest.mark.variant)], ids=str
 )
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.variant] * (x in COSTLY)) for x in CALLS]
+)
 def test_values_and_dtypes_are_scipys(name, batch, right, dtype):
     assert_same(CALLS[name], dominant((*batch, N, N), dtype), sample(right, dtype, 1))
 
@@ -87,6 +91,7 @@ def test_single_precision_needs_no_float64():
             assert_same(CALLS[name], dominant((N, N), "f4"), sample(N, "f4"))
 
 
+@pytest.mark.variant
 def test_raw_qr_and_least_squares():
     gt.config.min_device_size = 2000  # so that the triangle is small
     a, b = sample((N, 40), "f8"), sample((N, 2), "f8")
@@ -106,6 +111,7 @@ def test_lu_of_other_shapes(shape):
     assert_same(lambda la, a: tuple(la.lu_factor(a)), sample(shape, "f8"))
 
 
+@pytest.mark.variant
 def test_an_inverse_keeps_the_structure_that_scipy_finds():
     a = dominant((N, N), "f8")
     lower, symmetric = np.tril(a) + np.eye(N, k=-1) * 1.1, a + a.T
@@ -114,6 +120,7 @@ def test_an_inverse_keeps_the_structure_that_scipy_finds():
     assert_same(lambda la, a: la.inv(a), -symmetric)
 
 
+@pytest.mark.variant
 def test_an_ndarray_may_stand_beside_one_of_ours(gpu):
     a, b = shuffled(dominant((N, N), "f8")), sample((N, 300), "f8")
     gt.config.min_device_size = b.size
@@ -123,6 +130,7 @@ def test_an_ndarray_may_stand_beside_one_of_ours(gpu):
     assert_equal(x, scipy.linalg.solve(a, b), 1e-12, 1e-12)
 
 
+@pytest.mark.variant
 @given(st.integers(2, 3000), st.integers(1, 3), st.booleans())
 def test_tridiagonal_systems_are_pivoted(n, columns, has_diagonal):
     bands = sample((2, 3, n), "f8")
@@ -141,6 +149,7 @@ def outcome(call, module, *operands):
             return type(error), str(error)
 
 
+@pytest.mark.variant
 @pytest.mark.parametrize(
     "call",
     [
@@ -162,6 +171,12 @@ def outcome(call, module, *operands):
 def test_errors_and_warnings_are_scipys(call):
     gt.config.fallback, a = "allow", dominant((N, N), "f8")
     assert outcome(call, linalg, put(a)) == outcome(call, scipy.linalg, a) is not None
+
+
+def test_an_ill_conditioned_system_warns():
+    gt.config.fallback, a = "allow", dominant((N, N), "f8") * np.logspace(0, -20, N)
+    with pytest.warns(scipy.linalg.LinAlgWarning):
+        linalg.solve(put(a), put(a[0]))
 
 
 def test_a_result_overwrites_its_operand_where_scipys_does():

@@ -144,7 +144,7 @@ def _structure_of(a: Any) -> str | None:
 def _inverse(a: Any, structure: str | None) -> Any:
     if structure not in (*_TRIANGLES, *_DEFINITE):
         return in_kernels("inv", [a._view], (a.shape, a.dtype), precision=a.dtype)[0]
-    identity = np.eye(a.shape[-1], dtype=a.dtype, like=a)
+    identity: Any = np.eye(a.shape[-1], dtype=a.dtype, like=a)
     if structure in _TRIANGLES:
         return substituted(_TRIANGLES[structure], a, identity)
     half = substituted(System(), _lower_factor(a), identity)

@@ -25,10 +25,11 @@ _LEAST_HALVED_BYTES = 1 << 24
 
 def _stack(view: View, batch_rank: int) -> Matrices:
     """A view with its batch axes merged. A vector becomes a column, and a number a matrix of one element."""
-    shape = (math.prod(view.shape[:batch_rank]), *view.shape[batch_rank:], 1, 1)[:3]
-    merged = layouts.reshaped(view.layout, shape)
+    count, rows, columns, *_ = math.prod(view.shape[:batch_rank]), *view.shape[batch_rank:], 1, 1
+    merged = layouts.reshaped(view.layout, (count, rows, columns))
     assert merged is not None
-    return Matrices(view.storage, view.dtype, view.offset, *shape, *merged.strides)  # type: ignore[call-arg]
+    apart, down, across = merged.strides
+    return Matrices(view.storage, view.dtype, view.offset, count, rows, columns, apart, down, across)
 
 
 def _some(x: Matrices, first: int, count: int) -> Matrices:
@@ -117,8 +118,8 @@ def factorise_in_blocks(
     backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType
 ) -> None:
     """`factorise`, for matrices of any size."""
-    *results, status = results if job in CHECKED else (*results, None)
-    run = getattr(_Jobs(backend, precision, None if status is None else status.storage.mem), job)
+    results, status = (results[:-1], results[-1].storage.mem) if job in CHECKED else (results, None)
+    run = getattr(_Jobs(backend, precision, status), job)
     stacks = [_stack(view, len(operands[0].shape) - 2) for view in (*operands, *results)]
     count, is_large = stacks[0].count, operands[0].size * precision.itemsize >= _LEAST_HALVED_BYTES
     if count == 1 or precision == operands[0].dtype or not is_large:

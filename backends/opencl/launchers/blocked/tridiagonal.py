@@ -5,7 +5,7 @@ from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.core.rounding import ceil_div
 
-# With this many links in a run, all the levels together take less memory than the solution.
+# With this many links in a run, all the levels together take about as much memory as the solution.
 _RUN = 8
 _LINK_VALUES = 10
 _THREADS = 128
@@ -14,14 +14,12 @@ _THREADS = 128
 def solve_tridiagonal(backend: OpenCLBackend, bands: Matrices, b: Matrices, x: Matrices) -> None:
     """Write the solutions to `x`."""
     count, n, columns = x[3:6]
-    threads = group_size(backend.traits, _THREADS)
-    kernel = kernel_for(
-        backend, "tridiagonal:tridiagonal", x.dtype, is_wide(bands, b, x), THREADS=threads, RUN=_RUN
-    )
     levels = [(x, ceil_div(n, 2))]
     while (runs := ceil_div(levels[-1][1], _RUN)) > 1:
         links = backend.empty((count, runs * _LINK_VALUES, columns), x.dtype)
         levels.append((Matrices.of(links), runs))
+    threads, wide = group_size(backend.traits, _THREADS), is_wide(bands, b, *(each for each, _ in levels))
+    kernel = kernel_for(backend, "tridiagonal:tridiagonal", x.dtype, wide, THREADS=threads, RUN=_RUN)
 
     def launch(level: int, descends: bool) -> None:
         (lower, links), (upper, _) = levels[level], levels[min(level + 1, len(levels) - 1)]
