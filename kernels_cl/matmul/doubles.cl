@@ -5,12 +5,13 @@
 // OUT                 the writer of (batch, row, column), with result.cl.
 // VALUE, PARTS        the type of a value, and the doubles in it.
 // ROWS, COLUMNS       the tile. DEPTH is a slab's extent along the inner dimension.
-// STEP                how much of that one instruction takes: 4 or 8. A slab has an even number of steps.
 // OWN_ROWS, OWN_COLUMNS   a warp's share of the tile.
 // THREADS, STAGES     work-items in a group, and slabs in the ring.
 // A_ALONG_INNER, B_ALONG_INNER   1 if the operand's memory runs along the inner dimension.
 // A_PACK, B_PACK      values in one copy: 2 for float64 whose lines are aligned words, and otherwise 1.
 
+// One instruction takes this much of the inner dimension, and a slab has an even number of such steps.
+#define STEP 8
 // Rows of tiles in a band (see corner.cl).
 #define BAND (1024 / ROWS)
 
@@ -30,7 +31,7 @@
 #define COLUMN_OF(i) (column + WARP_COLUMN + (int)(thread % 4 * 2) + (i) % (OWN_COLUMNS / 2) / 4 * 8 + (i) % 2)
 
 // Start the copies of the slab whose corner is at `first`. The operand has `free` of its rows or columns and
-// `depth` of its steps. Values past those are not read, and become zeros.
+// `depth` of its inner dimension. Values past those are not read, and become zeros.
 INLINE void fetch(bool along_inner, int side, int pack, __local VALUE *slab, __global const VALUE *first, idx_t pitch,
                   int free, int depth) {
     const uint thread = get_local_id(0), copies = (along_inner ? DEPTH : side) / pack;
@@ -46,31 +47,24 @@ INLINE void fetch(bool along_inner, int side, int pack, __local VALUE *slab, __g
     }
 }
 
-// A work-item's part of a block of B has this many values, and its part of a block of A twice as many.
-#define OWN (STEP / 4)
-typedef struct { VALUE a[OWN_ROWS / 16][2 * OWN], b[OWN_COLUMNS / 8][OWN]; } Fragments;
+// A work-item's part of the blocks of each operand, for one step.
+typedef struct { VALUE a[OWN_ROWS / 16][4], b[OWN_COLUMNS / 8][2]; } Fragments;
 
 INLINE void load(Fragments *own, __local const VALUE *stage, int k) {
     const uint thread = get_local_id(0);
     __local const VALUE *left = stage + PLACE(A_ALONG_INNER, ROWS, WARP_ROW + thread % 32 / 4, thread % 4);
     __local const VALUE *right = stage + A_VALUES + PLACE(B_ALONG_INNER, COLUMNS, WARP_COLUMN + thread % 32 / 4, thread % 4);
     UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++)
-        UNROLL for (int v = 0; v < OWN; v++) own->b[j][v] = right[PLACE(B_ALONG_INNER, COLUMNS, j * 8, k + v * 4)];
+        UNROLL for (int v = 0; v < 2; v++) own->b[j][v] = right[PLACE(B_ALONG_INNER, COLUMNS, j * 8, k + v * 4)];
     UNROLL for (int i = 0; i < OWN_ROWS / 16; i++)
-        UNROLL for (int v = 0; v < 2 * OWN; v++) own->a[i][v] = left[PLACE(A_ALONG_INNER, ROWS, i * 16 + v % 2 * 8, k + v / 2 * 4)];
+        UNROLL for (int v = 0; v < 4; v++) own->a[i][v] = left[PLACE(A_ALONG_INNER, ROWS, i * 16 + v % 2 * 8, k + v / 2 * 4)];
 }
 
 // One block, from the real or the imaginary parts of each.
-#define BLOCK_SUMS(sum) "+d"(sums[sum][s]), "+d"(sums[sum][s + 1]), "+d"(sums[sum][s + 2]), "+d"(sums[sum][s + 3])
-#if STEP == 8
 #define BLOCK(sum, a, b) \
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-        : BLOCK_SUMS(sum) : "d"(a(0)), "d"(a(1)), "d"(a(2)), "d"(a(3)), "d"(b(0)), "d"(b(1)))
-#else
-#define BLOCK(sum, a, b) \
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" \
-        : BLOCK_SUMS(sum) : "d"(a(0)), "d"(a(1)), "d"(b(0)))
-#endif
+        : "+d"(sums[sum][s]), "+d"(sums[sum][s + 1]), "+d"(sums[sum][s + 2]), "+d"(sums[sum][s + 3]) \
+        : "d"(a(0)), "d"(a(1)), "d"(a(2)), "d"(a(3)), "d"(b(0)), "d"(b(1)))
 #define EACH_BLOCK(sum, a, b) \
     UNROLL for (int i = 0; i < OWN_ROWS / 16; i++) UNROLL for (int j = 0; j < OWN_COLUMNS / 8; j++) { \
         const int s = i * (OWN_COLUMNS / 2) + 4 * j; \

@@ -72,7 +72,7 @@ def test_float16_of_any_strides_and_formulas(nvidia):
     a, b = whole((3, 50, 4, 96), "f2", 1), whole((3, 50, 4, 96), "f2", 2)
     check(a, b, "matmul_planes", lambda a, b: np.einsum("bqhd,bkhd->bqhk", a, b))
     check(a, b, "matmul_planes", lambda a, b: a[0, ::-1, 1, 1::2] @ b[1, :, 2, ::2].T)
-    check(a, b, "matmul_planes", lambda a, b: (a[0, :, 1] + 1) @ b[1, :16, 2].T)
+    check(a, b, "matmul_planes", lambda a, b: (a[0, :, 1] + 1) @ b[1, :32, 2].T)
     check(a, b, "matmul_tensor", lambda a, b: a[0, ::-1, 1] @ b[1, :, 2].T)
 
 
@@ -87,7 +87,7 @@ def test_special_values_of_float16(nvidia):
 @pytest.mark.parametrize("shape", [(2031, 543, 2077), (2, 640, 2202, 766), (131, 203, 77)])
 def test_double_precision(nvidia, dtype, shape, flip):
     a, b = whole(shape[:-1], dtype, 1), whole((*shape[:-3], *shape[-2:]), dtype, 2)
-    is_copied = nvidia._backend.traits.compute_capability == 90 and shape[-1] > 512 and dtype == "f8"
+    is_copied = nvidia._backend.traits.compute_capability == 90 and shape[-1] > 512
     check(*(map(flipped, (a, b)) if flip else (a, b)), "matmul_doubles" if is_copied else "matmul_tiled")
 
 
@@ -98,7 +98,7 @@ def test_double_precision_updates_a_triangle(native, dtype):
     with gt.profile() as profile:
         got = schur(gt.asarray(matrix), 600, lower=True)
     assert_equal(got, numpys_schur(matrix, 600, lower=True))
-    assert ("matmul_doubles" if dtype == "f8" else "matmul_tiled") in kernels_run(profile)
+    assert "matmul_doubles" in kernels_run(profile)
 
 
 @on_hopper

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from kernel_cases.products import numpys_schur, schur
-from support import sample
+from support import make_device, put, sample
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
+from gputensor.engine.work import Work
 
 
 def check(shape, split, dtype, *how, order="C"):
@@ -53,3 +54,17 @@ def test_sizes_must_match(native):
     m = Matrices.of(matrix._view)
     with pytest.raises(ValueError, match="no product"):
         update(matrix._view.storage.backend, m, m, m)
+
+
+@pytest.mark.parametrize("variant", ["native", pytest.param("wide-gpu", marks=pytest.mark.variant)])
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(1, 140, 19), (19, 140, 1), (19, 1, 19), (1, 1, 1)])
+def test_vectors_repeats_and_reversed_strides(variant, rows, inner, columns):
+    shapes = (2, rows, columns), (inner, rows), (2, inner, columns)
+    c, a, b = (np.round(2 * sample(shape, "c8", 5))[..., ::-1, :] for shape in shapes)
+    arrays = put((c, a, b), make_device(variant))
+    views = [each._view for each in arrays]
+    with Work(*views, writes=views[0]) as work:
+        target = Matrices.of(work.target(views[0]))
+        update(work.backend, target, Matrices.of(views[1]).H, Matrices.of(views[2]), -1, 1, lower=True)
+    changed = np.tri(rows, columns, dtype=bool)
+    np.testing.assert_array_equal(arrays[0].download(), np.where(changed, c - a.conj().T @ b, c))

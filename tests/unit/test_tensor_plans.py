@@ -65,7 +65,14 @@ def instructions(backend, dtype):
 )
 def test_each_card_gets_only_instructions_that_it_has(capability, half, single, double):
     backend = Nvidia(capability)
-    for dtype, wanted in (("f2", half), ("f4", single), ("c8", single), ("f8", double), ("i2", None)):
+    for dtype, wanted in (
+        ("f2", half),
+        ("f4", single),
+        ("c8", single),
+        ("f8", double),
+        ("c16", double),
+        ("i2", None),
+    ):
         assert instructions(backend, dtype)[0] == {wanted} - {None}
 
 

@@ -8,8 +8,9 @@ from gputensor.backends.opencl.launchers.matmul_product import Product
 from gputensor.core.rounding import ceil_div
 from gputensor.engine.plan import Slot
 
-# For each dtype: a tile whose sums take half of a compute unit's registers, the stages, and the step.
-_SHAPES = {"d": (plans.Tile(128, 128, 16, 64, 32, 90, 0), 4, 8)}
+# The fastest tiles on an H200. Their sums and two steps' fragments just fit the registers.
+_TILES = {"d": plans.Tile(128, 128, 16, 64, 32, 90, 0), "D": plans.Tile(64, 64, 16, 32, 16, 90, 0)}
+_STAGES = 4
 # A compute unit holds one group, and is idle while that starts and ends. So the inner dimension must be long.
 _RESIDENT, _LEAST_INNER = 1, 512
 
@@ -17,9 +18,9 @@ _RESIDENT, _LEAST_INNER = 1, 512
 def doubles(product: Product) -> bool:
     """Plan a product for `doubles.cl`, if it suits."""
     traits, sizes, dtype = product.traits, product.sizes, product.dtype
-    if not (plans.is_large(sizes, dtype) and sizes.inner >= _LEAST_INNER and dtype.char in _SHAPES):
+    if not (plans.is_large(sizes, dtype) and sizes.inner >= _LEAST_INNER):
         return False
-    (tile, stages, step), parts = _SHAPES[dtype.char], dtype.itemsize // 8
+    tile, parts = _TILES[dtype.char], dtype.itemsize // 8
     a, b = product.a, product.b
     a_lines, b_lines = a.as_lines(), b.as_lines()
     if a_lines is None or b_lines is None:
@@ -37,8 +38,7 @@ def doubles(product: Product) -> bool:
             ROWS=tile.rows,
             COLUMNS=tile.columns,
             DEPTH=tile.depth,
-            STAGES=stages,
-            STEP=step,
+            STAGES=_STAGES,
             OWN_ROWS=tile.own_rows,
             OWN_COLUMNS=tile.own_columns,
             THREADS=tile.threads,

@@ -25,8 +25,8 @@ from gputensor.engine.plan import Launch, Slot
 _PACK = 8
 # Lines this long start on a cache line of 8 words, for at most an eighth more memory.
 _LONG_LINE = 512
-# Smaller products of float16 would fill too little of a tile.
-_LEAST_AREA, _LEAST_INNER, _LEAST_WORK = 256, 16, 1 << 16
+# float16 gains if each side fills half of a tile, or if a narrower product is long and bound by memory.
+_LEAST_SIDE, _LEAST_AREA, _LONG_INNER = 32, 256, 256
 # The products of planes that `tensor.cl` makes for float32.
 _SPLIT_PRODUCTS = 8
 # The planes of float32 may take this share of the device's memory.
@@ -162,7 +162,8 @@ def halves(product: Product, by_warpgroups: bool) -> bool:
     That goes by the sizes alone, so that a pending operand gets the bits that a stored one would.
     """
     _, rows, columns, inner = product.sizes
-    if rows * columns < _LEAST_AREA or inner < _LEAST_INNER or rows * columns * inner < _LEAST_WORK:
+    is_broad = min(rows, columns, inner) >= _LEAST_SIDE
+    if not (is_broad or (inner >= _LONG_INNER and rows * columns >= _LEAST_AREA)):
         return False
     a, b = (_in_place(each) or _copied(product, each, 1, None) for each in (product.a, product.b))
     _multiply(product, a + b, *_cut(product, _WARPGROUP_TILES if by_warpgroups else _WARP_TILES, 1), 1)
