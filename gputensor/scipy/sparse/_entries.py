@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.autograd.algebra import untracked
-from gputensor.core.dtypes import BOOL, DType
+from gputensor.core.dtypes import BOOL
 from gputensor.dispatch.operands import as_tensor
 from gputensor.scipy.sparse._indices import (
     Rows,
@@ -16,6 +16,7 @@ from gputensor.scipy.sparse._indices import (
     index_dtype,
     notes_of,
     picked,
+    totals_before,
     zeros,
 )
 from gputensor.scipy.sparse._products import run_sums
@@ -24,11 +25,6 @@ from gputensor.scipy.sparse._products import run_sums
 def keys_of(matrix: Rows) -> Any:
     rows = expanded(matrix.pointers, matrix.indices.size)
     return flat_keys(rows, matrix.indices, (matrix.height, matrix.width))
-
-
-def _counts_before(mask: Any, dtype: DType) -> Any:
-    """For each place in a mask, and for its end, how many true elements come before it."""
-    return np.concatenate([zeros((1,), dtype, mask), np.cumsum(mask, dtype=dtype)])
 
 
 def summed(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> tuple[Any, Any, Any]:
@@ -83,7 +79,7 @@ def without_zeros(matrix: Rows) -> Rows:
     kept = untracked(matrix.values) != 0
     if kept.all():
         return matrix
-    pointers = picked(_counts_before(kept, matrix.pointers.dtype), matrix.pointers)
+    pointers = picked(totals_before(kept, matrix.pointers.dtype), matrix.pointers)
     return Rows(pointers, matrix.indices[kept], matrix.values[kept], matrix.width)
 
 
@@ -96,7 +92,7 @@ def added(a: Rows, b: Rows) -> Rows:
     a_keys, b_keys = keys_of(a), keys_of(b)
     found = np.searchsorted(a_keys, b_keys)
     is_new = picked(a_keys, np.minimum(found, a_keys.size - 1)) != b_keys
-    new_before = _counts_before(is_new, dtype)
+    new_before = totals_before(is_new, dtype)
     places, count = found + new_before[:-1], a.values.size + int(new_before[-1])
     is_from_a = ~zeros((count,), BOOL, a.values)
     is_from_a[places] = ~is_new

@@ -141,9 +141,30 @@ def expanded(pointers: Any, count: int) -> Any:
     return rows
 
 
+def totals_before(counts: Any, dtype: DType) -> Any:
+    """For each place in a vector of counts or a mask, and for its end, the total before it."""
+    return np.concatenate([zeros((1,), dtype, counts), np.cumsum(counts, dtype=dtype)])
+
+
 def compressed(rows: Any, height: int, dtype: DType) -> Any:
     """The pointers for sorted row numbers."""
     return as_tensor(np.searchsorted(rows, as_tensor(positions((height + 1,), rows), rows.dtype)), dtype)
+
+
+def diagonal_runs(matrix: Rows, k: int) -> tuple[Any, Any]:
+    """Where each element of a diagonal starts among its values, and their places. Both are kept."""
+    source, pointers, places = notes_of(matrix.indices).get("diagonal", (None, None, None))
+    if source != (identity_of(matrix.pointers), matrix.width, k):
+        rows = expanded(matrix.pointers, matrix.indices.size)
+        places = _computed(np.flatnonzero(matrix.indices - rows == k))
+        length = min(matrix.height, matrix.width - k) - max(-k, 0)
+        pointers = _computed(compressed(picked(rows, places) - max(-k, 0), length, INT64))
+        notes_of(matrix.indices)["diagonal"] = (
+            (identity_of(matrix.pointers), matrix.width, k),
+            pointers,
+            places,
+        )
+    return pointers, places
 
 
 def flat_keys(rows: Any, columns: Any, shape: tuple[int, int]) -> Any:
@@ -184,7 +205,11 @@ def _regroup(rows: Any, columns: Any, is_compressed: bool, shape: tuple[int, int
     dtype = index_dtype(max(rows.size, *shape), rows.dtype, columns.dtype)
     order = as_tensor(np.argsort(rows, kind="stable"), dtype)
     columns = expanded(columns, rows.size) if is_compressed else columns
-    return [compressed(picked(rows, order), shape[0], dtype), as_tensor(picked(columns, order), dtype), order]
+    return [
+        totals_before(np.bincount(rows, minlength=shape[0]), dtype),
+        as_tensor(picked(columns, order), dtype),
+        order,
+    ]
 
 
 def _known_regrouping(rows: Any, columns: Any, shape: tuple[int, int]) -> _Regrouping | None:

@@ -15,7 +15,7 @@ import scipy.sparse
 
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.device import requested
-from gputensor.core.dtypes import FLOAT16, FLOAT64, INT64, SUPPORTED
+from gputensor.core.dtypes import FLOAT16, FLOAT64, SUPPORTED
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor
 from gputensor.engine import hosted
@@ -30,7 +30,7 @@ from gputensor.scipy.sparse._bridge import (
     twin,
 )
 from gputensor.scipy.sparse._entries import added, canonical
-from gputensor.scipy.sparse._indices import Rows, at_places, copied, expanded, flat_keys, zeros
+from gputensor.scipy.sparse._indices import Rows, at_places, copied, diagonal_runs, flat_keys, picked, zeros
 from gputensor.scipy.sparse._products import product, run_sums
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -326,10 +326,8 @@ class Matrix(Bridged):
             raise NoKernel
         if self.format == "csc":
             return self.T.diagonal(-k)
-        pointers, indices, values, _ = self._in_rows()
-        is_on_it = as_tensor(indices, INT64) - k == expanded(pointers, values.size)
-        sums = run_sums(pointers, np.where(is_on_it, values, values.dtype.type(0)))
-        return sums[max(-k, 0) : min(height, width - k)]
+        pointers, places = diagonal_runs(rows := self._in_rows(), k)
+        return run_sums(pointers, picked(rows.values, places))
 
     @or_in_scipy
     def toarray(self, order: Any = None, out: Any = None) -> Any:

@@ -30,6 +30,8 @@ from gputensor.scipy.sparse.linalg._steps import (
 Callback = Callable[[Any], Any] | None
 
 _USUAL_RESTART = 20
+# A vector's squared length follows from the overlaps, with no second wait, if this share of it is left.
+_LEAST_REMAINDER = 2.0**-8
 # What `info` says when a method breaks down: the two residuals are orthogonal, or a step has no length.
 _ORTHOGONAL, _STALLED = -10, -11
 
@@ -175,7 +177,8 @@ class _Arnoldi:
 
     def __init__(self, system: _System, length: int) -> None:
         self._system, self.basis = system, system.empty(length + 1, system.size)
-        self._gram, self._triangle = np.zeros((2, length + 1, length + 1), system.dtype)
+        # The basis's own overlaps, and the inverse of their lower triangle.
+        self._gram, self._inverse, self._triangle = np.zeros((3, length + 1, length + 1), system.dtype)
         self._rotate = scipy.linalg.get_lapack_funcs("lartg", dtype=system.dtype)
 
     def start(self, residual: Any) -> None:
@@ -184,33 +187,44 @@ class _Arnoldi:
         self._rotations: list[tuple[Any, Any]] = []
         self._right = [self._system.dtype.type(length)]
 
-    def _orthogonalise(self, count: int) -> tuple[Any, Any]:
-        """Take the first `count` vectors out of the next. Returns their weights, and its old length."""
-        basis = self.basis
-        found = read(overlaps(basis[: count + 1], basis[count - 1 : count + 1]))
-        self._gram[count - 1, :count] = found[:count, 0].conj()
-        weights = scipy.linalg.solve_triangular(
-            self._gram[:count, :count], found[:count, 1], lower=True, unit_diagonal=True, check_finite=False
-        )
+    def _orthonormalise(self, count: int) -> tuple[Any, Any]:
+        """Take the first `count` vectors out of the next, and scale it.
+
+        Returns their weights, and the length that it had left: 0 if that is rounding error.
+        """
+        basis, last = self.basis[: count + 1], count - 1
+        found = read(overlaps(basis, basis[last:]))
+        gram, inverse, parts = self._gram[:count, :count], self._inverse[:count, :count], found[:count, 1]
+        gram[:, last], gram[last] = found[:count, 0], found[:count, 0].conj()
+        own_square = gram[last, last].real
+        inverse[last, :last] = gram[last, :last] @ inverse[:last, :last] / -own_square
+        inverse[last, last] = 1 / own_square
+        weights, before = inverse @ parts, found[count, 1].real
+        after = before + np.vdot(weights, gram @ weights - 2 * parts).real
+        if after > before * _LEAST_REMAINDER:
+            length = np.sqrt(after)
+            basis[count] = combination(np.append(-weights, gram.dtype.type(1)) / length, basis)
+            return weights, length
         basis[count] -= combination(weights, basis[:count])
-        return weights, np.sqrt(found[count, 1].real)
+        if (length := norm(basis[count])) <= np.finfo(gram.dtype).eps * np.sqrt(before):
+            return weights, 0
+        basis[count] *= 1 / length
+        return weights, length
 
     def extend(self) -> tuple[Any, bool]:
         """Add a vector. Returns the norm of the least residual, and whether the space can grow no further."""
         system, count = self._system, len(self._right)
         self.basis[count] = system.precondition(system.multiply(self.basis[count - 1]))
-        column, before = self._orthogonalise(count)
-        after = norm(self.basis[count])
-        if not (is_complete := after <= np.finfo(system.dtype).eps * before):
-            self.basis[count] *= 1 / after
+        weights, length = self._orthonormalise(count)
+        column = weights.tolist()
         for k, (cosine, sine) in enumerate(self._rotations):
             upper, lower = column[k : k + 2]
-            column[k : k + 2] = cosine * upper + sine * lower, cosine * lower - np.conj(sine) * upper
-        cosine, sine, column[-1] = self._rotate(column[-1], 0 if is_complete else after)
+            column[k : k + 2] = cosine * upper + sine * lower, cosine * lower - sine.conjugate() * upper
+        cosine, sine, column[-1] = self._rotate(column[-1], length)
         self._rotations.append((cosine, sine))
         self._triangle[:count, count - 1] = column
         self._right[-1:] = cosine * self._right[-1], -np.conj(sine) * self._right[-1]
-        return abs(self._right[-1]), bool(is_complete)
+        return abs(self._right[-1]), not length
 
     def correction(self) -> Any:
         """The vector in the space that leaves the least residual."""
@@ -242,7 +256,7 @@ def gmres(
     callback: Callback = None,
     callback_type: Any = None,
 ) -> Any:
-    """Saad and Schultz's method, restarted, and preconditioned on the left. An iteration waits twice."""
+    """Saad and Schultz's method, restarted, and preconditioned on the left. Most iterations wait once."""
     system = _System(A, b, x0, M, atol, maxiter)
     length = min(_USUAL_RESTART if restart is None else restart, system.size)
     # A callback of no stated type is deprecated, and SciPy says so.
