@@ -53,7 +53,9 @@ FACTORISATIONS = _rates(
     {2: "cholesky det inv qr slogdet solve", 8: "cond eigh eigvalsh lstsq matrix_rank pinv svd svdvals"}
 )
 #: The kernels that a function builds in a typical program, where that is more than one.
-COMPILES = dict.fromkeys(TRANSFORMS, 6) | dict.fromkeys(PRODUCTS, 8)
+COMPILES = dict.fromkeys(TRANSFORMS, 6) | dict.fromkeys(PRODUCTS, 5)
+if MAY_HAVE_GPU:  # a CPU leaves the large ones to LAPACK
+    COMPILES |= dict.fromkeys(FACTORISATIONS, 40)
 RATES = FUSING | TRANSFORMS | PRODUCTS | FACTORISATIONS
 RATES |= _rates(
     {

@@ -11,7 +11,8 @@ operation is credited with the time that a kernel would save on it, as `savings`
    so a program that the device does not suit soon stops trying it.
 3. On a CPU, where changing sides is cheap, a function that has kernels of its own runs on the host until it
    has earned their compiling. Arithmetic, of which each formula is a kernel, must earn many compiles.
-   A transform compiles for each shape, so each shape must earn that, on a GPU too.
+   On a GPU, where changing sides means transfers, that holds only for a function with many kernels to compile.
+   A transform compiles for each shape, so each shape must earn them.
 
 This is the ski-rental rule: rent until that has cost as much as buying. It counts the work of the main
 thread, and reads no clock and no cache, so every run decides alike. Other threads and worker processes get
@@ -37,6 +38,8 @@ from gputensor.engine import savings
 # errs that much on the low side.
 cdef double START_GPU = 3e8, COMPILE_GPU = 6e7, START_CPU = 5e8, COMPILE = 1e8
 cdef double FORMULA_COMPILES = 20
+# On a GPU that has started, a function gets this many compiles without earning them.
+cdef double UNEARNED_COMPILES = 5
 cdef double WAIT = 6e4, LAUNCH = 2e4, OPERATION = 1.5e3, TRANSFER = 3e4
 # On a CPU, what it costs to call a kernel on an array in host memory, and to copy each element into a buffer.
 cdef double VISIT = 1e5, COPY = 0.4
@@ -92,8 +95,9 @@ cdef Account account_of_ufunc(bint is_costly):
 
 
 cdef inline bint is_earned(Account account) noexcept:
-    """On a GPU, waiting means transfers, so it is soon over."""
-    return account.earned >= (account.compiles * COMPILE if is_for_cpu() else COMPILE_GPU)
+    if is_for_cpu():
+        return account.earned >= account.compiles * COMPILE
+    return account.earned >= (account.compiles - UNEARNED_COMPILES) * COMPILE_GPU
 
 
 cdef bint is_for_cpu() noexcept:
@@ -153,9 +157,10 @@ cdef int begin_operation(Account account, double saving, list views) except -1:
     if account.has_kernels and is_for_cpu():
         saving = max(saving - VISIT, 0)
     if saving and not account.is_used:
-        account.is_used, gpu_price = True, gpu_price + account.compiles * COMPILE_GPU
+        account.is_used = True
+        gpu_price += min(account.compiles, UNEARNED_COMPILES) * COMPILE_GPU
     own.earned += saving
-    cdef bint must_earn = is_for_cpu() or account.is_by_shape
+    cdef bint must_earn = is_for_cpu() or account.compiles > UNEARNED_COMPILES
     cdef bint is_due = is_earned(own) or not must_earn
     if saving or settings.is_thrifty:
         debit((OPERATION if is_due else 0) - saving)
