@@ -18,7 +18,7 @@ import gputensor as gt
 from gputensor.functions.fft import cosines
 from gputensor.scipy import fft, signal
 from gputensor.scipy._mirroring import IMPLEMENTATIONS
-from gputensor.scipy.signal import _spectra
+from gputensor.scipy.signal import _spectra, _spectral_convolution
 
 DTYPES = st.sampled_from([np.dtype(each) for each in ("f4", "f8", "c8", "c16", "i2", "u1")])
 REALS = DTYPES.filter(lambda dtype: dtype.kind != "c")
@@ -253,6 +253,15 @@ def test_blocks_along_two_axes(native):
         scipy.signal.fftconvolve, sample((1100, 1300), "f4"), sample((9, 6), "f4"), "same"
     )
     assert any("fft" in name for name in kernels_run(profile))
+
+
+def test_a_convolution_is_repeated_from_a_recipe(native):
+    x, recipes = gt.asarray(sample(9000, "f8")), _spectral_convolution._convolved.count_recipes()
+    for seed in range(4):
+        taps = sample(11, "f8", seed)
+        got = signal.fftconvolve(x, gt.asarray(taps)).download()
+        np.testing.assert_allclose(got, scipy.signal.fftconvolve(x.download(), taps), atol=1e-12)
+    assert _spectral_convolution._convolved.count_recipes() == recipes + 1
 
 
 def test_a_nan_spreads_through_a_convolution_as_it_does_in_scipy(host):

@@ -129,13 +129,14 @@ def _convolved(x: Any, taps: Any, axes: list[_Axis], spreads_nan: bool) -> Any:
     if spreads_nan:
         is_finite = np.isfinite(x).all(tuple(each.number for each in axes), keepdims=True)
         new_axes = tuple(axis for each, (axis, _) in zip(axes, steps, strict=True) if each.hop)
-        is_finite = np.broadcast_to(np.expand_dims(is_finite, new_axes), y.shape)
+        is_finite = np.expand_dims(is_finite, new_axes)
 
+    nan = complex(np.nan, np.nan) if x.dtype.kind == "c" else np.nan
     result = np.empty_like(y, shape=shape, order="C")
     everything = [(slice(None), (slice(None),))]
     pieces = {each.number: _pieces(each) for each in axes}
     for chosen in itertools.product(*(pieces.get(axis, everything) for axis in range(len(shape)))):
-        key = tuple(each for _, source in chosen for each in source)
-        values = np.where(is_finite[key], y[key], x.dtype.type(1) * np.nan) if spreads_nan else y[key]
+        values = y[tuple(each for _, source in chosen for each in source)]
+        values = np.where(is_finite, values, nan) if spreads_nan else values
         result[tuple(target for target, _ in chosen)].reshape(values.shape, copy=False)[...] = values
     return result
