@@ -40,13 +40,17 @@ INLINE COST squared(const Line *line, int steps, int axis) { return span(line, s
 // The square of a site's distance from the line.
 INLINE COST height_of(const Line *line, SITE site) {
     COST sum = squared(line, index_of(line, site, 0) - line->indices[0], 0);
-    UNROLL for (int axis = 1; axis < AXIS; axis++) sum += squared(line, index_of(line, site, axis) - line->indices[axis], axis);
+    UNROLL for (int axis = 1; axis < AXIS; axis++) {
+        sum += squared(line, index_of(line, site, axis) - line->indices[axis], axis);
+    }
     return sum;
 }
 
 #if WALKS
 
 typedef struct { SITE site; int place; double height; } Candidate;
+
+#define COST_OF(candidate) (candidate.height + squared(&line, candidate.place - i, AXIS))
 
 INLINE Candidate candidate_of(const Line *line, SITE site) {
     return (Candidate){site, index_of(line, site, AXIS), height_of(line, site)};
@@ -56,7 +60,9 @@ INLINE Candidate candidate_of(const Line *line, SITE site) {
 // and then deals them out (Maurer, Qi and Raghavan, "A linear time algorithm for computing exact Euclidean
 // distance transforms of binary images in arbitrary dimensions", 2003). The arithmetic is that of SciPy's
 // ndimage, so even ties that rounding decides go the same way. A GPU's stacks are interleaved.
-KERNEL void walk_envelopes(__global SITE *sites, __global SITE *stacks, AXIS_PARAMS, idx_t inner, idx_t lines, idx_t run) {
+KERNEL void walk_envelopes(
+    __global SITE *sites, __global SITE *stacks, AXIS_PARAMS, idx_t inner, idx_t lines, idx_t run
+) {
     const idx_t item = get_global_id(0), lengths[] = LENGTHS, length = lengths[AXIS], pitch = GPU_SHAPED ? lines : 1;
     __global SITE *stack = stacks + item * (GPU_SHAPED ? 1 : length);
     for (idx_t number = item * run; number < min(item * run + run, lines); number++) {
@@ -80,7 +86,7 @@ KERNEL void walk_envelopes(__global SITE *sites, __global SITE *stacks, AXIS_PAR
         if (!count) continue;
         Candidate best = candidate_of(&line, stack[0]), next = candidate_of(&line, stack[(count > 1) * pitch]);
         for (idx_t i = 0, taken = 1; i < length; i++) {
-            while (taken < count && best.height + squared(&line, best.place - i, AXIS) > next.height + squared(&line, next.place - i, AXIS)) {
+            while (taken < count && COST_OF(best) > COST_OF(next)) {
                 best = next;
                 if (++taken < count) next = candidate_of(&line, stack[taken * pitch]);
             }
@@ -100,7 +106,8 @@ KERNEL void search_envelopes(
 ) {
     const idx_t item = get_global_id(0), lengths[] = LENGTHS, length = lengths[AXIS], samples = (length - 1) / step + 1;
     if (item >= size) return;
-    const idx_t sample = item / inner, outer = sample / samples, start = outer * length * inner + (item - sample * inner);
+    const idx_t sample = item / inner, outer = sample / samples;
+    const idx_t start = outer * length * inner + (item - sample * inner);
     const int i = (sample - outer * samples) * step;
     const Line line = LINE(outer);
     sites += start, found += start;
@@ -110,7 +117,8 @@ KERNEL void search_envelopes(
     if (coarser) {
         const idx_t before = i & -coarser;
         if (before == i) return;
-        const SITE left = found[before * inner], right = coarser < length - before ? found[(before + coarser) * inner] : -1;
+        const SITE left = found[before * inner];
+        const SITE right = coarser < length - before ? found[(before + coarser) * inner] : -1;
         if (left < 0 || left == right) {
             found[i * inner] = left;
             return;

@@ -42,6 +42,20 @@ class Spline(NamedTuple):
     outside: float
 
 
+class Prefilter(NamedTuple):
+    """How samples become coefficients."""
+
+    #: From 2 to 5.
+    order: int
+    #: How a line is extended: MIRROR, REFLECT or WRAP.
+    mode: int
+    #: Whether it must give SciPy's very bits, as a result that will be rounded to integers needs.
+    is_exact: bool
+    #: Before release 1.18, SciPy overwrote the first sample of a reflected line too soon, which shows in
+    #: lines of up to about twenty. This says whether the installed one does.
+    overwrites: bool
+
+
 class Taps(NamedTuple):
     """What some points read along one axis."""
 
@@ -140,7 +154,7 @@ def interpolate(
         shares = [weights(each.fraction, spline.order) for each in found]
         key = [each.astype(np.intp) for each in points]
         for chosen in itertools.product(range(spline.order + 1), repeat=len(found)):
-            is_missing = False
+            is_missing: Any = False
             for axis, each, k in zip(spline.axes, found, chosen, strict=True):
                 key[axis] = each.indices[k]
                 is_missing = is_missing | (key[axis] < 0)
@@ -154,23 +168,13 @@ def interpolate(
 
 
 @Primitive
-def prefilter(
-    backend: Backend,
-    source: Formula,
-    axes: tuple[int, ...],
-    order: int,
-    mode: int,
-    overwrites: bool,
-    target: View,
-) -> None:
-    """Fill a new float64 target with the coefficients of the spline of order 2 to 5 through real samples.
+def prefilter(backend: Backend, source: Formula, axes: tuple[int, ...], how: Prefilter, target: View) -> None:
+    """Fill a new float64 target with the coefficients of the spline through real samples.
 
-    There is at least one of `axes`, and each has two samples or more. `mode` is MIRROR, REFLECT or WRAP.
-    Before release 1.18, SciPy overwrote the first sample of a reflected line too soon, which shows in lines
-    of up to about twenty. `overwrites` says whether the installed one does.
+    There is at least one of `axes`, and each has two samples or more.
     """
     from scipy.ndimage import spline_filter1d
 
     values = evaluate(source)
     for axis in axes:
-        values = spline_filter1d(values, order, axis, target.array(), _SCIPY_MODES[mode])
+        values = spline_filter1d(values, how.order, axis, target.array(), _SCIPY_MODES[how.mode])

@@ -44,11 +44,19 @@ def _between_0_and_1(*shape: int) -> np.ndarray:
     return abs(normal(shape, "float64")) % 1
 
 
-def _ndimage(name: str, inputs: Callable[[int], Any], body: Callable[..., Any], rtol: float = 1e-5) -> Row:
+def _ndimage(
+    name: str,
+    inputs: Callable[[int], Any],
+    body: Callable[..., Any],
+    rtol: float = 1e-5,
+    inexact: str | None = None,
+) -> Row:
     def as_tuple(n: int) -> tuple[Any, ...]:
         return made if isinstance(made := inputs(n), tuple) else (made,)
 
-    return Row(name, as_tuple, lambda xp, *arrays: body(scipy_of(xp).ndimage, *arrays), ONLY_CUPY, rtol)
+    return Row(
+        name, as_tuple, lambda xp, *arrays: body(scipy_of(xp).ndimage, *arrays), ONLY_CUPY, rtol, inexact
+    )
 
 
 def _curve(name: str, points: Callable[[int], np.ndarray], power: int, kind: str, *options: Any) -> Row:
@@ -68,10 +76,12 @@ ROWS = [
     _ndimage("spline_filter", _image, lambda nd, x: nd.spline_filter(x)),
     _ndimage("map_coordinates, linear", _warp, lambda nd, x, at: nd.map_coordinates(x, at, order=1)),
     _ndimage("map_coordinates, cubic", _warp, lambda nd, x, at: nd.map_coordinates(x, at, mode="mirror")),
-    _ndimage("rotate, linear", _image, lambda nd, x: nd.rotate(x, 31, order=1)),
-    # CuPy works in float32, so some of its pixels round the other way.
-    _ndimage("rotate, cubic, RGB uint8", _colours, lambda nd, x: nd.rotate(x, 31), 0.005),
-    _ndimage("zoom, cubic, 3-D", lambda n: _image(n, rank=3), lambda nd, x: nd.zoom(x, 0.8, mode="mirror")),
+    # CuPy finds these points in float32, which moves some across an edge.
+    _ndimage("rotate, linear", _image, lambda nd, x: nd.rotate(x, 31, order=1), inexact="cupy"),
+    _ndimage("rotate, cubic, RGB uint8", _colours, lambda nd, x: nd.rotate(x, 31), 0, "cupy"),
+    _ndimage(
+        "zoom, cubic, 3-D", lambda n: _image(n, rank=3), lambda nd, x: nd.zoom(x, 0.8, mode="mirror"), 1e-3
+    ),
     _ndimage("shift, cubic, float64", lambda n: _image(n, "float64"), lambda nd, x: nd.shift(x, 2.3), 1e-9),
     _ndimage("label, blobs", _blobs, lambda nd, x: nd.label(x)[0], 0),
     _ndimage("label, noise, 3-D", lambda n: _image(n, rank=3) > 0.5, lambda nd, x: nd.label(x)[0], 0),

@@ -47,7 +47,8 @@ KERNEL void join_seams(IMAGE_PARAMS, idx_t band, __global const uint *roots, idx
     const Image image = IMAGE;
     const int end = (size + 31) / 32;
     for (int first = band; first < end; first += band) {
-        for (int word = first; word < min(first + (int)min(reach, band), end); word++) join_runs(image, word, first * 32, true);
+        const int stop = min(first + (int)min(reach, band), end);
+        for (int word = first; word < stop; word++) join_runs(image, word, first * 32, true);
     }
     int label = 0;
     for (int word = 0; word < end; word++) {
@@ -69,7 +70,9 @@ KERNEL void paint_bands(IMAGE_PARAMS, idx_t band) {
         EACH_BIT(bit, own.y) {
             int entry = parents[word * 32 + bit], label = -(entry < 0 ? entry : parents[entry]);
             uint painted = own.x & ~0u << bit;
-            UNROLL for (int k = 0; k < 4; k++) labels[k] = ((uint8)(painted >> 8 * k) & lanes) != 0 ? (int8)label : labels[k];
+            UNROLL for (int k = 0; k < 4; k++) {
+                labels[k] = ((uint8)(painted >> 8 * k) & lanes) != 0 ? (int8)label : labels[k];
+            }
         }
         if (word * 32 + 32 <= size) {
             UNROLL for (int k = 0; k < 4; k++) vstore8(labels[k], word * 4 + k, parents);

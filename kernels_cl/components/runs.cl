@@ -38,7 +38,9 @@ INLINE void unite(__global int *parents, int a, int b);
 // The bit at which the run that holds a set bit starts.
 INLINE int start_of(uint starts, int bit) { return 31 - clz(starts & ~0u >> 31 - bit); }
 
-INLINE int run_of(Image image, int element) { return (element & ~31) + start_of(image.words[element >> 5].y, element & 31); }
+INLINE int run_of(Image image, int element) {
+    return (element & ~31) + start_of(image.words[element >> 5].y, element & 31);
+}
 
 // The 32 bits from an element on, which may lie before the first.
 INLINE uint bits_from(Image image, int element) {
@@ -90,13 +92,15 @@ INLINE void join_runs(Image image, int word, int band, bool at_seam) {
             const uint straight = other.touches & 2 ? piece & bits_from(image, across) : 0;
             for (int side = 0; side < 3; side++) {
                 if (!(other.touches >> side & 1)) continue;
-                uint contacts = side == 1 ? straight : side ? piece & ~rightmost & bits_from(image, across + 1) : to_left;
+                uint contacts = side ? straight : to_left;
+                if (side == 2) contacts = piece & ~rightmost & bits_from(image, across + 1);
                 // Two runs need only one of their contacts, also where both go on from the word before.
-                if (image.joins && side == 1) contacts &= ~(contacts << 1 | (continues ? to_left & 1 : 0));
-                if (image.joins && side != 1) contacts &= ~(contacts << 1 | straight | (side ? straight >> 1 : straight << 1));
+                uint known = side == 1 ? continues & to_left : straight | (side ? straight >> 1 : straight << 1);
+                if (image.joins) contacts &= ~(contacts << 1 | known);
                 EACH_BIT(contact, contacts) {
                     int earlier = across + contact + side - 1;
-                    if (is_due(earlier, band, at_seam)) unite(image.parents, first + start_of(own.y, contact), run_of(image, earlier));
+                    if (!is_due(earlier, band, at_seam)) continue;
+                    unite(image.parents, first + start_of(own.y, contact), run_of(image, earlier));
                 }
             }
         }

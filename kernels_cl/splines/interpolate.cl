@@ -32,8 +32,9 @@ INLINE T over(T a, double b) {
 #endif
 }
 
-// Where a coordinate outside the table lands. A point that lands at -1 or below has the value `outside`.
+// Where a coordinate lands. A point that lands at -1 or below has the value `outside`.
 INLINE double folded(double x, double length, int fold) {
+    if (x >= 0 && x <= length - 1) return x;
     if (isnan(x)) return -1;
     if (length == 1) return 0;
     double span = fold == MODE_MIRROR || fold == FOLD_OVERLAP ? length - 1 : length;
@@ -89,7 +90,8 @@ INLINE OUT_T stored(T value) {
 #elif RESULT_KIND == 'b'
     return CONVERT(uchar, min(CONVERT(int, fabs(value) < 0x1p31 ? value : 0) & 255, (VECTOR(int))1));
 #else
-    const double end = (double)(1ul << RESULT_BITS - 1) * (RESULT_KIND == 'i' ? 1 : 2), least = RESULT_KIND == 'i' ? -end : 0;
+    const double end = (double)(1ul << RESULT_BITS - 1) * (RESULT_KIND == 'i' ? 1 : 2);
+    const double least = RESULT_KIND == 'i' ? -end : 0;
     value = isnan(value) ? (T)(RESULT_BITS < 32 ? 0 : least) : value + (value > 0 ? (T)0.5 : (T)-0.5);
 #if RESULT_BITS == 64
     return CAT(CAT(convert_, VECTOR(RESULT)), _sat)(value);
@@ -119,7 +121,7 @@ INLINE T values_at(
         if (fold == MODE_CONSTANT) {
             is_kept &= x.all >= 0 && x.all <= length - 1;
         } else if (fold != MODE_NEAREST && ANY(!(x.all >= 0 && x.all <= length - 1))) {
-            EACH_LANE(l) if (!(x.lanes[l] >= 0 && x.lanes[l] <= length - 1)) x.lanes[l] = folded(x.lanes[l], length, fold);
+            EACH_LANE(l) x.lanes[l] = folded(x.lanes[l], length, fold);
             is_kept &= x.all > -1;
         }
         middles[axis] = floor(ORDER & 1 ? x.all : x.all + 0.5);

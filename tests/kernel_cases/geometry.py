@@ -15,6 +15,7 @@ case(
     lambda x: ndimage.rotate(x, 25, mode="reflect"),
     of("u1", 19, 23, 3),
     both="prefilter, interpolate ORDER=3 FIXED=1 MASKS=0",
+    unoptimised="cpu",
 )
 case(
     "spline past the edges",
@@ -22,6 +23,7 @@ case(
     of("f4", 5, 6, 7),
     of("f4", 3, 131) * 4 + 2,
     both="interpolate ORDER=1 RANK=3 MASKS=1",
+    unoptimised="cpu",
 )
 case(
     "spline with two poles",
@@ -29,6 +31,13 @@ case(
     of("f8", 75, 11),
     tolerance=1e-14,
     both="prefilter",
+)
+case(
+    "spline in stretches",
+    lambda x: ndimage.spline_filter1d(x, axis=0, mode="reflect"),
+    np.where(np.arange(2 * 16_401).reshape(-1, 2) == 901, np.nan, of("f4", 16_401, 2)),
+    tolerance=1e-14,
+    both="open_stretches, filter_stretches, spoil_stretches",
 )
 case(
     "components",

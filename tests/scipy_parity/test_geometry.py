@@ -133,10 +133,11 @@ def test_spline_filter(native, image, order, data):
 
 
 @pytest.mark.parametrize("mode", ["mirror", "reflect", "grid-wrap"])
-def test_long_lines_are_filtered_in_stretches(native, mode):
+def test_long_lines_are_filtered_in_stretches(cl_device, mode):
     lines = sample((20_001, 2), "f8")
     lines[700, 1] = np.nan
-    same("spline_filter1d", lines, 5, 0, mode=mode, kernel="prefilter", tolerance=1e-13)
+    same("spline_filter1d", lines, 5, 0, mode=mode, kernel="stretches", tolerance=1e-13)
+    same("spline_filter1d", lines[:, 0].copy(), 5, mode=mode, kernel="stretches", tolerance=1e-13)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -50,7 +50,8 @@ def _neighbours(backend: OpenCLBackend, shape: Shape, flags: bytes) -> _Neighbou
     if not lengths:
         structure, lengths = np.zeros(3, bool), [1]
     layout, lines = contiguous(tuple(lengths)), structure.reshape(-1, 3)
-    table, middle = lengths[-2::-1], len(lines) // 2
+    table: list[Any] = lengths[-2::-1]
+    middle = len(lines) // 2
     earlier = np.flatnonzero(lines[:middle].any(1))
     for number in earlier:
         steps = np.subtract(np.unravel_index(number, structure.shape[:-1]), 1)

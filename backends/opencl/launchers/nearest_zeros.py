@@ -20,6 +20,8 @@ from gputensor.engine.storage import View
 _REFINEMENT = 32
 # One warp, so that a few thousand lines reach every unit of a GPU.
 _GPU_LINE_GROUP = 32
+# With this many lines for each of a GPU's units, walking them is faster than the search.
+_LINES_TO_FILL = 256
 # A CPU's work-item takes at least this many lines, which share their cache lines if they lie side by side.
 _LEAST_CPU_LINES = 64
 
@@ -38,7 +40,8 @@ def _nearest_zeros(
     backend: OpenCLBackend, sites: Formula, spacings: tuple[float, ...], settles_ties: bool, target: View
 ) -> None:
     shape, traits, is_spaced = target.shape, backend.traits, any(each != 1 for each in spacings)
-    walks = not traits.gpu_shaped or (settles_ties and is_spaced)
+    has_many_lines = target.size // max(shape[1:]) >= traits.compute_units * _LINES_TO_FILL
+    walks = not traits.gpu_shaped or has_many_lines or (settles_ties and is_spaced)
     is_whole = not (walks or is_spaced) and sum(n * n for n in shape) < np.iinfo(INT32).max
     cost, shifts = INT32 if is_whole else FLOAT64, site_bits(shape)[1:]
     # The search goes from one array to the other, and must end in the target.

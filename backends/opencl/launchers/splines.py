@@ -21,8 +21,8 @@ from gputensor.backends.opencl.launchers.walks import GROUP_SIZE
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.primitives.boundary import CONSTANT, MIRROR
-from gputensor.backends.primitives.splines import POLES, Spline, interpolate, prefilter
-from gputensor.core.dtypes import FLOAT64, DType
+from gputensor.backends.primitives.splines import POLES, Prefilter, Spline, interpolate, prefilter
+from gputensor.core.dtypes import FLOAT64, INT32, DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.engine.aliases import Shape
@@ -45,8 +45,12 @@ _GPU_LINES = 1, 1, 16
 # A CPU takes a page of lines that lie side by side. Where they lie apart it takes four, since more streams
 # than that, a power of two apart, would evict each other from the cache.
 _CPU_NEAR_LINES, _CPU_APART_LINES = (8, 64, 2), (4, 1, 4)
-# One warp, so that a few thousand lines reach every unit of a GPU.
-_GPU_LINE_GROUP = 32
+# Whole lines get groups of one warp, so that a few thousand of them reach every unit of a GPU.
+_GPU_LINE_GROUP, _GPU_STRETCH_GROUP = 32, 128
+# A stretch's least length, and how many of them keep a compute unit busy.
+_GPU_STRETCH, _CPU_STRETCH = (64, 1024), (4096, 16)
+# Fewer stretches to a line would not repay the sums at their ends.
+_LEAST_STRETCHES = 4
 # A term that is this much smaller than the samples changes no bit of a sum of them.
 _NEGLIGIBLE = 2.0**-80
 
@@ -105,7 +109,7 @@ def _plan(
     if needed > backend.argument_bytes and not all(map(_is_plain, points)):
         return None
     writer = Writer([(dtype, contiguous(points[0].shape))], axes, lanes)
-    parts = [part for each in (*readers, writer) for part in each.parts]
+    parts = [*(part for each in readers for part in each.parts), *writer.parts]
     defines = {
         "ORDER": order,
         "RANK": rank,
@@ -151,50 +155,75 @@ def _interpolate(
     launch(points, target, table.storage.mem, table.offset, *sizes, *modes)
 
 
+def _stretch(traits: Traits, length: int, lines: int) -> int:
+    """The length of the stretches that lines are best cut into, or 0."""
+    least, items_each = _GPU_STRETCH if traits.gpu_shaped else _CPU_STRETCH
+    items = traits.compute_units * items_each
+    # An odd length keeps the stretches out of each other's places in the cache.
+    stretch = max(length * lines // items - 1, least) | 1
+    return stretch if stretch * _LEAST_STRETCHES <= length else 0
+
+
+def _filter_axis(backend: OpenCLBackend, source: Formula, axis: int, how: Prefilter, target: View) -> None:
+    own, shape, traits = Formula.of(target), target.shape, backend.traits
+    length, lines, inner = shape[axis], target.size // shape[axis], math.prod(shape[axis + 1 :])
+    stretch, group_size = 0 if how.is_exact else _stretch(traits, length, lines), 1
+    if traits.gpu_shaped:
+        width, run, batch = _GPU_LINES
+        group_size = min(_GPU_STRETCH_GROUP if stretch else _GPU_LINE_GROUP, traits.max_group_size)
+    elif stretch:
+        width, run, batch = 1, 1, 1
+    else:
+        width, run, batch = _CPU_NEAR_LINES if inner >= _CPU_NEAR_LINES[0] else _CPU_APART_LINES
+    axes = (axis,), tuple(other for other in range(len(shape)) if other != axis)
+    back, writer = (
+        Reader(own.structure, axes, width, "OWN"),
+        Writer([(own.dtype, target.layout)], axes, width),
+    )
+    count = ceil_div(length, stretch or length)
+
+    def launch(name: str, reader: Reader, *arguments: Any) -> None:
+        parts = (*reader.parts, *back.parts, *writer.parts, read("boundary.cl"))
+        defines = {"WIDTH": width, "SUFFIX": width if width > 1 else "", "RUN": run, "BATCH": batch}
+        wide = source.structure.wide or is_wide(target)
+        kernel = backend.kernel("splines/prefilter.cl", name, parts, wide=wide, CUTS=bool(stretch), **defines)
+        backend.launch(kernel, ceil_div(lines * count, width * run * group_size), group_size, *arguments)
+
+    gain = math.prod((1 - pole) * (1 - 1 / pole) for pole in POLES[how.order])
+    for pole in POLES[how.order]:
+        reader, horizon = Reader(source.structure, axes, width), math.ceil(math.log(_NEGLIGIBLE, -pole))
+        arrays, factors = (
+            (*reader.args(source), *back.args(own), *writer.args(target)),
+            np.array([pole, gain]),
+        )
+        if stretch:
+            sides, flags = backend.empty((lines * count, 2), FLOAT64), backend.empty((lines,), INT32)
+            sizes = sides.storage.mem, flags.storage.mem, length, lines, stretch, count, int(inner == 1)
+            launch("open_stretches", reader, *reader.args(source), *sizes, how.mode, horizon, *factors)
+            launch("filter_stretches", reader, *arrays, *sizes, *factors)
+            launch("spoil_stretches", reader, *writer.args(target), *sizes)
+        else:
+            far = np.float64(pole ** (length - (how.mode == MIRROR)))
+            launch(
+                "prefilter",
+                reader,
+                *arrays,
+                length,
+                lines,
+                how.mode,
+                horizon,
+                int(how.overwrites),
+                *factors,
+                far,
+            )
+        source, gain = own, 1.0
+
+
 @prefilter.opencl
 @planned
 def _prefilter(
-    backend: OpenCLBackend,
-    source: Formula,
-    axes: tuple[int, ...],
-    order: int,
-    mode: int,
-    overwrites: bool,
-    target: View,
+    backend: OpenCLBackend, source: Formula, axes: tuple[int, ...], how: Prefilter, target: View
 ) -> None:
-    own, shape, traits = Formula.of(target), target.shape, backend.traits
     for axis in axes:
-        length, lines, group_size = shape[axis], target.size // shape[axis], 1
-        if traits.gpu_shaped:
-            (width, run, batch), group_size = _GPU_LINES, min(_GPU_LINE_GROUP, traits.max_group_size)
-        elif math.prod(shape[axis + 1 :]) >= _CPU_NEAR_LINES[0]:
-            width, run, batch = _CPU_NEAR_LINES
-        else:
-            width, run, batch = _CPU_APART_LINES
-        groups = (axis,), tuple(other for other in range(len(shape)) if other != axis)
-        back, writer = (
-            Reader(own.structure, groups, width, "OWN"),
-            Writer([(own.dtype, target.layout)], groups, width),
-        )
-        gain = math.prod((1 - pole) * (1 - 1 / pole) for pole in POLES[order])
-        for pole in POLES[order]:
-            reader = Reader(source.structure, groups, width)
-            kernel = backend.kernel(
-                "splines/prefilter.cl",
-                "prefilter",
-                (*reader.parts, *back.parts, *writer.parts, read("boundary.cl")),
-                wide=source.structure.wide or is_wide(target),
-                WIDTH=width,
-                SUFFIX=width if width > 1 else "",
-                RUN=run,
-                BATCH=batch,
-            )
-            backend.launch(
-                kernel,
-                ceil_div(lines, width * run * group_size),
-                group_size,
-                *(*reader.args(source), *back.args(own), *writer.args(target)),
-                *(length, lines, mode, math.ceil(math.log(_NEGLIGIBLE, -pole)), int(overwrites)),
-                *map(np.float64, (pole, gain, pole ** (length - (mode == MIRROR)))),
-            )
-            source, gain = own, 1.0
+        _filter_axis(backend, source, axis, how, target)
+        source = Formula.of(target)

@@ -12,6 +12,7 @@ from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
 from gputensor.functions.math.interpolation import on_segments
+from gputensor.scipy._composed import Size, composed
 from gputensor.scipy._mirroring import implements, mirrored
 from gputensor.scipy.interpolate._fitting import TrackedSpline
 from gputensor.scipy.interpolate._pieces import evaluate_b_spline
@@ -21,7 +22,6 @@ from gputensor.scipy.interpolate._tables import (
     as_real,
     beside,
     call_holding,
-    cost_of,
     is_worth_holding,
     knots_of,
     placed,
@@ -90,12 +90,12 @@ def _filled(self: Any, x: Any, values: Any) -> Any:
     return values
 
 
-def _cost(self: Any, x: Any) -> float:
+def _size(self: Any, x: Any) -> Size:
     rate = _QUICK_COST if self._call is _Theirs._call_linear_np else _COST
-    return cost_of(np.size(x) * self.y.size / len(self.x), rate, self.y)
+    return Size(np.size(x) * self.y.size // len(self.x), rate, self.x.size + self.y.size)
 
 
-@implements(_Theirs.__call__, cost=_cost, compiles=3)
+@composed(_Theirs.__call__, size=_size, compiles=3)
 def evaluate(self: Any, x: ArrayLike) -> TensorBuffer:
     """An `interp1d` at some points."""
     # The Krogh and barycentric interpolators share this method, and a subclass may have a way of its own.
@@ -110,7 +110,7 @@ def evaluate(self: Any, x: ArrayLike) -> TensorBuffer:
         values: Any = evaluate_b_spline(self._spline, points).reshape(points.shape + self._y_extra_shape)
     elif isinstance(self.y, TensorBuffer):
         values = _from_samples(
-            points, self._held_knots, np.moveaxis(beside(self.y, points), self.axis, 0), kind
+            points, self._held_knots, beside(np.moveaxis(self.y, self.axis, 0), points), kind
         )
     else:
         y = beside(self._y, points).reshape(len(self.x), *self._y_extra_shape)
@@ -126,6 +126,7 @@ class interp1d(_Theirs):  # type: ignore[misc, valid-type]
     """SciPy's `interp1d`. Tracked samples stay so, and those on a device stay there, except for a spline."""
 
     __module__ = __package__
+    _spline: Any
 
     def __init__(
         self,

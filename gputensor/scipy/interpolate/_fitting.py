@@ -61,9 +61,7 @@ def _(g: Any, system: Any, shape: Shape) -> Any:
 class TrackedSpline:
     """The spline through tracked samples. It can only be called, since all else would lose their gradient."""
 
-    def __init__(
-        self, x: NDArray[Any], y: TensorBuffer, degree: int, axis: int, ends: str, extrapolate: Any
-    ) -> None:
+    def __init__(self, x: NDArray[Any], y: Any, degree: int, axis: int, ends: str, extrapolate: Any) -> None:
         self.x, self.axis, self.extrapolate = np.asarray(x, float), axis, extrapolate
         conditions = ends if END_CONDITIONS[ends] else None
         blank = scipy.interpolate.make_interp_spline(self.x, np.zeros(len(x)), degree, bc_type=conditions)

@@ -15,6 +15,7 @@ from gputensor.core.dtypes import FLOAT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, first_tensor
 from gputensor.engine.recipes import repeatable
+from gputensor.scipy._composed import Size, composed
 from gputensor.scipy._mirroring import implements, mirrored
 from gputensor.scipy.interpolate._pieces import basis, spline_knots
 from gputensor.scipy.interpolate._tables import (
@@ -23,7 +24,6 @@ from gputensor.scipy.interpolate._tables import (
     as_points,
     beside,
     call_holding,
-    cost_of,
     is_worth_holding,
     knots_of,
     placed,
@@ -45,7 +45,7 @@ def _coordinates(xi: Any, rank: int, like: TensorBuffer) -> tuple[list[TensorBuf
         points, ndim = as_points(xi, like)
         if not ndim:
             raise NoKernel
-        xi = np.moveaxis(points.reshape(-1, rank) if ndim == 1 else points, -1, 0)
+        xi = points.reshape(-1, rank).T if ndim == 1 else points.transpose(-1, *range(ndim - 1))
     if len(xi) != rank:
         raise NoKernel
     found = [as_points(each, like) for each in xi]
@@ -95,16 +95,17 @@ def _are_all_inside(points: Sequence[Any], grid: Sequence[Knots]) -> Any:
     return np.all(_is_inside(points, grid), keepdims=True)
 
 
-def _points_cost(xi: Any, values: Any, rank: int) -> float:
-    size = (
-        math.prod(np.broadcast_shapes(*map(np.shape, xi))) * len(xi) if isinstance(xi, tuple) else np.size(xi)
+def _size(xi: Any, values: Any, rank: int) -> Size:
+    points = (
+        math.prod(np.broadcast_shapes(*map(np.shape, xi))) if isinstance(xi, tuple) else np.size(xi) // rank
     )
-    return cost_of(size * math.prod(np.shape(values)[rank:]), _COST, values)
+    copied = 0 if isinstance(values, TensorBuffer) else np.size(values)
+    return Size(points * math.prod(np.shape(values)[rank:]), _COST * rank, copied)
 
 
-@implements(
+@composed(
     _Theirs.__call__,
-    cost=lambda self, xi, *_, **__: _points_cost(xi, self.values, len(self.grid)),
+    size=lambda self, xi, *_, **__: _size(xi, self.values, len(self.grid)),
     compiles=8,
 )
 def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -> TensorBuffer:
@@ -119,7 +120,7 @@ def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -
     points, ndim = _coordinates(xi, len(grid), like)
     if type(values) not in (np.ndarray, TensorBuffer) or values.dtype.kind not in "fc":
         raise NoKernel
-    fill = None if self.bounds_error or self.fill_value is None else np.asarray(self.fill_value)[()]
+    fill: Any = None if self.bounds_error or self.fill_value is None else np.asarray(self.fill_value)[()]
     if np.ndim(fill) > values.ndim - len(grid):
         raise NoKernel
     if method in _LOCAL_METHODS and nu is None:
@@ -197,9 +198,9 @@ def _blank(values: TensorBuffer) -> Any:
     return np.broadcast_to((values.dtype if values.dtype.kind in "fc" else FLOAT64).type(0), values.shape)
 
 
-@implements(
+@composed(
     scipy.interpolate.interpn,
-    cost=lambda points, values, xi, *_, **__: _points_cost(xi, values, len(points)),
+    size=lambda points, values, xi, *_, **__: _size(xi, values, len(points)),
     compiles=8,
 )
 def interpn(

@@ -12,8 +12,8 @@ from gputensor.autograd.algebra import untracked
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike
 from gputensor.engine.recipes import repeatable
-from gputensor.scipy._mirroring import implements
-from gputensor.scipy.interpolate._tables import Knots, Table, as_points, beside, cost_of, knots_of, placed
+from gputensor.scipy._composed import Size, composed
+from gputensor.scipy.interpolate._tables import Knots, Table, as_points, beside, knots_of, placed
 from gputensor.tensor.buffer import TensorBuffer
 
 # SciPy's nanoseconds for one value of a polynomial and of a B-spline, where the points are in order.
@@ -51,12 +51,14 @@ def _polynomials(x: Any, knots: Knots, rises: bool, coefficients: Any, nu: int, 
     return np.where(table.widened(has_value), total, np.nan)
 
 
-def _cost(x: Any, coefficients: Any, own_axes: int, rate: float) -> float:
-    return cost_of(np.size(x) * math.prod(coefficients.shape[own_axes:]), rate, coefficients)
+def _size(x: Any, coefficients: Any, own_axes: int, rate: float) -> Size:
+    return Size(np.size(x) * math.prod(coefficients.shape[own_axes:]), rate, coefficients.size)
 
 
-@implements(
-    scipy.interpolate.PPoly.__call__, cost=lambda self, x, *_, **__: _cost(x, self.c, 2, _POLYNOMIAL_COST)
+@composed(
+    scipy.interpolate.PPoly.__call__,
+    size=lambda self, x, *_, **__: _size(x, self.c, 2, _POLYNOMIAL_COST),
+    compiles=2,
 )
 def evaluate_polynomials(self: Any, x: ArrayLike, nu: int = 0, extrapolate: Any = None) -> TensorBuffer:
     """A `PPoly`, or its derivative of order `nu`."""
@@ -117,9 +119,9 @@ def _b_spline(x: Any, knots: Knots, coefficients: TensorBuffer, nu: Any, extrapo
     return np.where(table.widened(has_value), table.weighted([weights]), missing)
 
 
-@implements(
+@composed(
     scipy.interpolate.BSpline.__call__,
-    cost=lambda self, x, *_, **__: _cost(x, self.c, 1, _B_SPLINE_COST),
+    size=lambda self, x, *_, **__: _size(x, self.c, 1, _B_SPLINE_COST),
     compiles=4,
 )
 def evaluate_b_spline(self: Any, x: ArrayLike, nu: int = 0, extrapolate: Any = None) -> TensorBuffer:

@@ -40,13 +40,6 @@ _KEPT_TABLES, _MOST_KEPT_BYTES = 32, 1 << 18
 # Knots count as even if each is within this share of a step of its even place. It must be under a half.
 _MOST_UNEVEN = 0.4
 _FEW = 64
-# Our nanoseconds to copy and check an element of a table.
-_TABLE_COST = 4
-
-
-def cost_of(points: float, rate: float, table: Any) -> float:
-    """SciPy's time for some points, less ours for a table that each call must bring to the device."""
-    return max(points * rate - (0 if isinstance(table, TensorBuffer) else np.size(table) * _TABLE_COST), 0)
 
 
 def is_worth_holding(values: Any) -> bool:

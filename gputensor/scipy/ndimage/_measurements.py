@@ -1,5 +1,6 @@
 """Statistics of an image's labelled objects. Each is a scatter into a table with a slot for each label."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from gputensor.functions.indexing.bounds import index_ranges
 from gputensor.functions.indexing.selection import flat_pick
 from gputensor.functions.manipulation.positional import coordinate
 from gputensor.functions.statistics.histograms import counted
-from gputensor.scipy._mirroring import implements
+from gputensor.scipy._composed import Size, composed
 from gputensor.scipy.ndimage._arguments import as_image, as_integer
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -46,11 +47,11 @@ class _Whole:
         return values if self._mask is None else values[self._mask]
 
     def sums(self, values: Any) -> Any:
-        return np.sum(values if self._mask is None else np.where(self._mask, values, values.dtype.type(0)))
+        return np.sum(self.members(values))
 
     def means(self, values: Any) -> Any:
-        count = np.float64(values.size) if self._mask is None else np.sum(self._mask, dtype=FLOAT64)
-        return self.sums(values) / count
+        members = self.members(values)
+        return np.sum(members) / np.float64(members.size)
 
     def variances(self, values: Any) -> Any:
         members = self.members(values)
@@ -106,6 +107,7 @@ class _Objects:
         """SciPy sorts, so a NaN counts as the largest value. A label that does not occur gets 0."""
         if values.dtype.kind == "c" or is_tracked(values):
             raise NoKernel
+        ufunc: np.ufunc
         if values.dtype.kind == "f":
             ufunc, start = (np.maximum, -np.inf) if largest else (np.fmin, np.nan)
         elif values.dtype.kind == "b":
@@ -118,6 +120,10 @@ class _Objects:
         return np.where(occurs, self._picked(table), values.dtype.type(0))
 
 
+def _is_one_group(index: Any) -> bool:
+    return index is None or np.isscalar(index) or (isinstance(index, TensorBuffer) and index._scalar)
+
+
 def _grouped(input: ArrayLike, labels: ArrayLike, index: Any) -> tuple[TensorBuffer, _Whole | _Objects]:
     """The values, in the labels' shape, and their groups."""
     values = as_tensor(input)
@@ -125,61 +131,64 @@ def _grouped(input: ArrayLike, labels: ArrayLike, index: Any) -> tuple[TensorBuf
         return values, _Whole(None)
     labels = untracked(as_image(labels))
     values, labels = map(as_tensor, np.broadcast_arrays(values, labels))
-    if index is None:
-        return values, _Whole(labels > 0)
-    if np.isscalar(index) or (isinstance(index, TensorBuffer) and index._scalar):
-        return values, _Whole(labels == index)
+    if _is_one_group(index):
+        return values, _Whole(labels > 0 if index is None else labels == index)
     if not (values.size and values.ndim and (index := as_image(index)).ndim and index.size):
         raise NoKernel
     return values, _Objects(labels, index)
 
 
-@implements(scipy.ndimage.sum_labels, scipy.ndimage.sum, cost=_SUM_COST, compiles=4)
+def _size(rate: float, rate_for_one: float = 1) -> Callable[..., Size]:
+    """From SciPy's nanoseconds for an element, where there are several groups and where there is one."""
+
+    def size(input: Any, labels: Any = None, index: Any = None) -> Size:
+        return Size(np.size(input), rate_for_one if labels is None or _is_one_group(index) else rate)
+
+    return size
+
+
+@composed(scipy.ndimage.sum_labels, scipy.ndimage.sum, size=_size(_SUM_COST), compiles=4)
 def sum_labels(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The sum of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.sums(values)
 
 
-@implements(scipy.ndimage.mean, cost=_SUM_COST, compiles=5)
+@composed(scipy.ndimage.mean, size=_size(_SUM_COST), compiles=5)
 def mean(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The mean of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.means(values)
 
 
-@implements(scipy.ndimage.variance, cost=2 * _SUM_COST, compiles=7)
+@composed(scipy.ndimage.variance, size=_size(2 * _SUM_COST), compiles=7)
 def variance(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The variance of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.variances(values)
 
 
-@implements(scipy.ndimage.standard_deviation, cost=2 * _SUM_COST, compiles=7)
+@composed(scipy.ndimage.standard_deviation, size=_size(2 * _SUM_COST), compiles=7)
 def standard_deviation(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The standard deviation of each object's values."""
     return np.sqrt(variance(input, labels, index))
 
 
-def _extremes_cost(input: Any, labels: Any = None, index: Any = None) -> float:
-    return float(np.size(input) * (1 if index is None or np.isscalar(index) else _SORT_COST))
-
-
-@implements(scipy.ndimage.minimum, cost=_extremes_cost, compiles=5)
+@composed(scipy.ndimage.minimum, size=_size(_SORT_COST), compiles=5)
 def minimum(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The least of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.extremes(values, False)
 
 
-@implements(scipy.ndimage.maximum, cost=_extremes_cost, compiles=5)
+@composed(scipy.ndimage.maximum, size=_size(_SORT_COST), compiles=5)
 def maximum(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The greatest of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.extremes(values, True)
 
 
-@implements(scipy.ndimage.center_of_mass, cost=4 * _SUM_COST, compiles=7)
+@composed(scipy.ndimage.center_of_mass, size=_size(4 * _SUM_COST, 12), compiles=7)
 def center_of_mass(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """Each object's centre, as a tuple of numbers. Only those are downloaded."""
     values, groups = _grouped(input, labels, index)
@@ -192,7 +201,7 @@ def center_of_mass(input: ArrayLike, labels: ArrayLike = None, index: Any = None
     return tuple(centres) if centres.ndim == 1 else [tuple(each) for each in centres.T]
 
 
-@implements(scipy.ndimage.find_objects, cost=3, compiles=7)
+@composed(scipy.ndimage.find_objects, size=lambda input, *_, **__: Size(np.size(input), 3), compiles=7)
 def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...] | None]:
     """For each label from 1 on, the slices of the least box around it, or None."""
     labels = as_image(input, "iu")
@@ -201,14 +210,14 @@ def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...]
     if (count := as_integer(max_label)) < 1:
         count = max(index_ranges([labels._view])[0][1], 0)
     # Only the ends of a row's runs of one label can touch a box.
-    is_end = np.ones_like(labels, bool)
-    is_end[..., 1:-1] = (labels[..., 1:-1] != labels[..., :-2]) | (labels[..., 1:-1] != labels[..., 2:])
-    is_end &= (labels > 0) & (labels <= count)
-    slots, indices = labels[is_end], as_tensor(np.argwhere(is_end), INT32).T
-    starts = np.stack(
-        [_folded(np.minimum, np.int32(max(labels.shape)), count + 1, slots, each) for each in indices]
-    )
-    stops = np.stack([_folded(np.maximum, np.int32(0), count + 1, slots, each + 1) for each in indices])
-    starts, stops = np.stack((starts, stops))[..., 1:].tolist()
-    boxes = zip(*(map(slice, low, high) for low, high in zip(starts, stops, strict=True)), strict=True)
-    return [box if box[0].stop else None for box in boxes]
+    is_end, middle = (labels > 0) & (labels <= count), labels[..., 1:-1]
+    is_end[..., 1:-1] &= (middle != labels[..., :-2]) | (middle != labels[..., 2:])
+    indices = np.nonzero(is_end)
+    # A box's row has minus its starts and then its stops, so that one maximum finds them all.
+    sides = np.stack([*(-each for each in indices), *(each + 1 for each in indices)], 1, dtype=INT32)
+    table: Any = np.full_like(sides, -max(labels.shape), shape=(count + 1, 2 * labels.ndim))
+    np.maximum.at(table, labels[is_end], sides)
+    starts, stops = np.split(table[1:].download().T, 2)
+    pairs = zip((-starts).tolist(), stops.tolist(), strict=True)
+    boxes = zip(*(map(slice, low, high) for low, high in pairs), strict=True)
+    return [box if box[0].stop > 0 else None for box in boxes]

@@ -10,12 +10,11 @@ import numpy as np
 import scipy.ndimage
 
 from gputensor.autograd.rules import differentiable, is_tracked
-from gputensor.backends.primitives.boundary import MIRROR, REFLECT, WRAP
-from gputensor.backends.primitives.splines import Spline, interpolate, prefilter, taps, weights
+from gputensor.backends.primitives.boundary import MIRROR, REFLECT
+from gputensor.backends.primitives.splines import Prefilter, Spline, interpolate, prefilter, taps, weights
 from gputensor.core.dtypes import FLOAT64, INT64, DType
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import ADD
-from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import as_tensor, gather, home_of, own, positions
 from gputensor.engine import graph
 from gputensor.engine.aliases import Home, Shape
@@ -28,13 +27,7 @@ from gputensor.functions.manipulation.positional import along
 from gputensor.tensor.buffer import TensorBuffer
 
 # An element here costs about as much as this many of a plain formula's, which is what the router counts.
-WORK = 8
-# Fewer lines than this leave a device idle, so long ones are cut into stretches.
-_FEW_LINES = 256
-# A stretch's length, and how far it overlaps each neighbour. The filter forgets in that distance.
-_STRETCH, _OVERLAP = 2000, 80
-_LONG_LINE = 8 * _STRETCH
-_PAD_MODES: dict[int, Any] = {MIRROR: "reflect", REFLECT: "symmetric", WRAP: "wrap"}
+_WORK = 8
 # A gradient keeps indices and weights for this many points at a time.
 _CHUNK = 1 << 21
 # In a longer line, `_overwrites` changes nothing.
@@ -43,79 +36,51 @@ _SHORT_LINE = 32
 
 @functools.cache
 def _overwrites() -> bool:
-    """Whether the installed SciPy has the flaw that `prefilter` describes. It spoils even a constant."""
+    """Whether the installed SciPy has the flaw that `Prefilter` describes. It spoils even a constant."""
     return bool(abs(scipy.ndimage.spline_filter1d(np.ones(2), mode="reflect")[0] - 1) > 1e-9)
 
 
 @step
-def _filtered(samples: View, axes: tuple[int, ...], order: int, mode: int, home: Home) -> View:
-    with Work(samples, size=samples.size * WORK, home=home, dtype=FLOAT64) as work:
+def _filtered(samples: View, axes: tuple[int, ...], how: Prefilter, home: Home) -> View:
+    with Work(samples, size=samples.size * _WORK, home=home, dtype=FLOAT64) as work:
         result = work.empty(samples.shape, FLOAT64)
-        prefilter(work.backend, work.fused(samples), axes, order, mode, _overwrites(), result)
+        prefilter(work.backend, work.fused(samples), axes, how, result)
     return result
 
 
-def _in_stretches(samples: TensorBuffer, axis: int, order: int, mode: int, home: Home) -> TensorBuffer:
-    """The filter along one long axis. It may differ from that of whole lines in the last bit."""
-    lines = np.moveaxis(samples, axis, -1)
-    *others, length = lines.shape
-    count = ceil_div(length, _STRETCH)
-    widths = [(0, 0)] * len(others) + [(_OVERLAP, count * _STRETCH - length + _OVERLAP)]
-    padded = as_tensor(np.pad(lines, widths, _PAD_MODES[mode]))._view
-    *strides, stride = padded.layout.strides
-    stretches = padded.strided(
-        (*others, count, _STRETCH + 2 * _OVERLAP), (*strides, _STRETCH * stride, stride)
-    )
-    found = own(_filtered(stretches, (len(others) + 1,), order, MIRROR, home))
-    del padded, stretches
-    # One NaN or infinity has spoiled its stretch, and must spoil its whole line.
-    spoiled = np.sum(found[..., :1] * 0, -2, keepdims=True)
-    joined = (found[..., _OVERLAP:-_OVERLAP] + spoiled).reshape(*others, -1)[..., :length]
-    return as_tensor(np.moveaxis(joined, -1, axis))
-
-
 @differentiable("spline_filter")
-def _coefficients(
-    samples: TensorBuffer, axes: tuple[int, ...], order: int, mode: int, is_exact: bool, home: Home
-) -> TensorBuffer:
-    shape = samples.shape
-    long = [a for a in axes if not is_exact and shape[a] >= max(_LONG_LINE, samples.size // _FEW_LINES)]
-    for axis in long:
-        samples = _in_stretches(samples, axis, order, mode, home)
-    rest = tuple(axis for axis in axes if axis not in long)
-    return own(_filtered(samples._view, rest, order, mode, home)) if rest else samples
+def _coefficients(samples: TensorBuffer, axes: tuple[int, ...], how: Prefilter, home: Home) -> TensorBuffer:
+    return own(_filtered(samples._view, axes, how, home))
 
 
 @_coefficients.gradient("samples")
-def _(g: Any, axes: tuple[int, ...], order: int, mode: int, home: Home) -> Any:
+def _(g: Any, axes: tuple[int, ...], how: Prefilter, home: Home) -> Any:
     """The filter is its own transpose, once the two ends of a mirrored line are counted as halves."""
-    short = [a for a in axes if mode == REFLECT and g.shape[a] < _SHORT_LINE and _overwrites()]
+    short = [axis for axis in axes if how.mode == REFLECT and how.overwrites and g.shape[axis] < _SHORT_LINE]
     for axis in short:
-        matrix = scipy.ndimage.spline_filter1d(np.eye(g.shape[axis]), order, 0, mode="reflect")
+        matrix = scipy.ndimage.spline_filter1d(np.eye(g.shape[axis]), how.order, 0, mode="reflect")
         g = np.moveaxis(np.moveaxis(g, axis, -1) @ matrix, -1, axis)
     shares: Any = 1.0
-    for axis in axes if mode == MIRROR else ():
+    for axis in axes if how.mode == MIRROR else ():
         index = along(positions((g.shape[axis],), g), axis, g.ndim)
         shares = shares * np.where((index == 0) | (index == g.shape[axis] - 1), 0.5, 1.0)
-    return coefficients(g / shares, [a for a in axes if a not in short], order, mode, False, home) * shares
+    others = [axis for axis in axes if axis not in short]
+    return coefficients(g / shares, others, how.order, how.mode, False, home) * shares
 
 
 def coefficients(
     samples: TensorBuffer, axes: Sequence[int], order: int, mode: int, is_exact: bool, home: Home
 ) -> TensorBuffer:
-    """The float64 coefficients of the spline through real samples, along some axes.
-
-    `is_exact` asks for SciPy's very bits, as a result that will be rounded to integers needs.
-    """
+    """The float64 coefficients of the spline through real samples, along some axes. See `Prefilter`."""
     axes = tuple(axis for axis in axes if samples.shape[axis] > 1)
     if not (axes and samples.size):
         return samples.astype(FLOAT64)
-    return _coefficients(samples, axes, order, mode, is_exact, home)
+    return _coefficients(samples, axes, Prefilter(order, mode, is_exact, _overwrites()), home)
 
 
 @step
 def _gathered(table: View, points: list[View], spline: Spline, dtype: DType) -> View:
-    with Work(table, *points, size=points[0].size * WORK, dtype=FLOAT64) as work:
+    with Work(table, *points, size=points[0].size * _WORK, dtype=FLOAT64) as work:
         stored, result = work.computed(table), work.empty(points[0].shape, dtype)
         interpolate(work.backend, stored, [work.fused(each) for each in points], spline, result)
     return result
