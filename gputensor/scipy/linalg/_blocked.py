@@ -85,6 +85,13 @@ def _by_columns(solve: Callable[[Any], Any], a: Any, b: Any) -> Any:
     return solve(right)[..., 0] if b.ndim == 1 else solve(right)
 
 
+def _substituted(system: System, factor: Any, b: Any, pivots: Any, finite: list[Any]) -> Any:
+    """The arrays that must be `finite` are checked last, so that the device has work meanwhile."""
+    x = _by_columns(lambda b: substituted(system, factor, b, pivots), factor, b)
+    _require_finite(*finite)
+    return x
+
+
 def _lu(a: Any) -> list[Any]:
     pivots = (*a.shape[:-2], min(a.shape[-2:])), np.dtype(np.int32)
     return in_kernels("lu", [a._view], (a.shape, a.dtype), pivots, precision=a.dtype)
@@ -180,10 +187,8 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: Any, check_finite: bool, **_: Any)
     _require(trans in (0, 1, 2) and pivots.dtype.kind == "i" and pivots.shape == _square(packed).shape[:-1])
     if np.any((pivots < 0) | (pivots >= pivots.shape[-1])):
         raise ValueError(f"lu_solve: each pivot must be one of the {pivots.shape[-1]} rows, counted from 0")
-    if check_finite:
-        _require_finite(b)
     system, pivots = System(int(trans)), as_tensor(pivots, np.dtype(np.int32))
-    return _by_columns(lambda b: substituted(system, packed, b, pivots), packed, b)
+    return _substituted(system, packed, b, pivots, [b] if check_finite else [])
 
 
 def _cholesky(a: Any, lower: bool, check_finite: bool, **_: Any) -> Any:
@@ -201,20 +206,21 @@ def _cho_factor(a: Any, lower: bool, check_finite: bool, **_: Any) -> Any:
 
 def _cho_solve(c_and_lower: Any, b: Any, check_finite: bool, **_: Any) -> Any:
     c, flags = c_and_lower
-    c, b = _operands(c, b, finite=check_finite)
+    c, b = _operands(c, b)
     _require(np.ndim(flags) == 0 or np.all(flags) or not np.any(flags))
     system = System(0 if np.all(flags) else 2, twice=True)
-    return _by_columns(lambda b: substituted(system, c, b), _square(c), b)
+    return _substituted(system, _square(c), b, None, [c, b] if check_finite else [])
 
 
 def _solve_triangular(
     a: Any, b: Any, trans: Any, lower: bool, unit_diagonal: bool, check_finite: bool, **_: Any
 ) -> Any:
     _require(type(trans) in (int, str) and trans in _TRANSPOSES)
-    a, b = _operands(a, b, finite=check_finite)
-    _require(unit_diagonal or np.all(np.diagonal(a, 0, -2, -1)))
+    a, b = _operands(a, b)
     system = System(_TRANSPOSES[trans], bool(lower) == (not _TRANSPOSES[trans]), bool(unit_diagonal))
-    return _by_columns(lambda b: substituted(system, a, b), _square(a), b)
+    x = _substituted(system, _square(a), b, None, [a, b] if check_finite else [])
+    _require(unit_diagonal or np.all(np.diagonal(a, 0, -2, -1)))
+    return x
 
 
 def _tridiagonal_solution(bands: Any, b: Any) -> Any:

@@ -66,5 +66,7 @@ def solve_triangular(
     if x.rows and x.columns:
         kind = _IGNORED if unit else _DIVISORS if reciprocals is None else _RECIPROCALS
         diagonal = t._replace(columns=1, down=t.down + t.across) if reciprocals is None else reciprocals
-        block = min(block_side(backend.traits), max(power_above(x.rows), _LEAST_THREADS))
+        # One right-hand side is so little work that the launches take most of the time.
+        block = block_side(backend.traits) * (2 if x.columns == x.count == 1 else 1)
+        block = min(block, max(power_above(x.rows), _LEAST_THREADS))
         _by_halves(backend, t, diagonal, kind, x, lower, group_size(backend.traits, block))
