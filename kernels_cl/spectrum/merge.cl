@@ -47,8 +47,9 @@ OF_THREADS void sort_poles(PIECE_PARAMS, const __global PART *bands, const __glo
     INDICES(ORDER)[rank] = own;
 }
 
-// One work-item takes each piece.
-OF_THREADS void deflate(PIECE_PARAMS, const __global PART *bands, __global PART *lefts, const __global PART *rights, idx_t count) {
+// One work-item takes each piece. It neglects up to `deflation` times the roundoff.
+OF_THREADS void deflate(
+    PIECE_PARAMS, const __global PART *bands, __global PART *lefts, const __global PART *rights, idx_t deflation, idx_t count) {
     if (get_global_id(0) >= count) return;
     const Piece piece = PIECE(get_global_id(0));
     const int size = piece.size, cut = piece.middle - piece.start;
@@ -64,7 +65,7 @@ OF_THREADS void deflate(PIECE_PARAMS, const __global PART *bands, __global PART 
 #define SET_ASIDE(vector, pole) INDICES(SOURCES)[--deflated] = vector, REALS(VALUES)[deflated] = pole
 #if SINGULAR
     const PART unit = fmax(extreme, fmax(fabs(BAND[2 * cut]), fabs(BAND[2 * cut + 1])));
-    const PART inverse = 1 / fmax(unit, LEAST_NORMAL), shrink = inverse, strength = 1, growth = 1, tolerance = 8 * ROUNDOFF;
+    const PART inverse = 1 / fmax(unit, LEAST_NORMAL), shrink = inverse, strength = 1, growth = 1, tolerance = deflation * ROUNDOFF;
     SQUARE_OF(lefts)[cut * n + cut] = 1;
     held = cut, halves = 3, held_weight = weights[0] * shrink;
     if (piece.extra) {  // the halves' extra vectors give the piece its own, and one for the pole 0
@@ -78,7 +79,7 @@ OF_THREADS void deflate(PIECE_PARAMS, const __global PART *bands, __global PART 
     const PART strength = fabs(2 * BAND[2 * cut - 1]) * inverse, growth = sqrt(strength);
     PART heaviest = 0;
     _Pragma("unroll 8") EACH(i, 0, size) heaviest = fmax(heaviest, fabs(weights[i]));
-    const PART tolerance = 8 * ROUNDOFF * fmax(extreme * inverse, heaviest * shrink);
+    const PART tolerance = deflation * ROUNDOFF * fmax(extreme * inverse, heaviest * shrink);
 #endif
 
     // The loads for the next turn start before the stores of this one.

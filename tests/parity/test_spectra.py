@@ -8,6 +8,8 @@ from support import assert_equal, assert_same_as_numpy, kernels_run, make_device
 
 import gputensor as gt
 from gputensor.backends import lapack
+from gputensor.backends.primitives.spectrum import deflation_of
+from gputensor.functions.linalg import spectra
 from gputensor.scipy import linalg as ours
 
 IS_GPU = make_device("native").kind == "gpu"
@@ -125,11 +127,31 @@ def test_a_big_stack_is_backward_stable(n):
     check_svd(linalg, general[..., : n * 2 // 3, :])
 
 
+def as_columns(factors):
+    """The vectors of `eigh`, or those of `svd` one above the other, but for those that complete a basis."""
+    if len(factors) == 2:
+        return factors[1]
+    u, s, vh = factors
+    return np.concatenate([u[..., : s.shape[-1]], vh.mT[..., : s.shape[-1]]], -2)
+
+
 def assert_numpys(function, a, *args):
+    """The factors are NumPy's. A vector may have the other sign only if rounding can flip NumPy's too."""
+    found, want = in_kernels(function, a, *args), function(a, *args)
+    theirs = as_columns(want).conj()
+    signs = np.sign((as_columns(found) * theirs).sum(-2).real)
+    is_unexplained = signs < 0
+    for seed in range(200):
+        if is_unexplained.any():
+            nudged = function(a * (1 + 2e-16 * sample(a.shape, "f8", seed + 1)), *args)
+            is_unexplained &= (as_columns(nudged) * theirs).sum(-2).real > 0
+    assert not is_unexplained.any()
+    for vectors in [found[1]] if len(found) == 2 else [found[0], found[2].mT]:
+        vectors[..., : signs.shape[-1]] *= signs[..., None, :]
     tolerance = 1e-5 if a.dtype.char in "fF" else 1e-9
-    for mine, theirs in zip(in_kernels(function, a, *args), function(a, *args), strict=True):
+    for mine, numpys in zip(found, want, strict=True):
         assert mine.flags.c_contiguous
-        np.testing.assert_allclose(mine, theirs, tolerance, tolerance, strict=True)
+        np.testing.assert_allclose(mine, numpys, tolerance, tolerance, strict=True)
 
 
 @pytest.mark.parametrize("triangle", ["L", "U"])
@@ -155,6 +177,20 @@ def test_eigenvectors_have_numpys_signs(shape, dtype, triangle):
 def test_singular_vectors_have_numpys_signs(shape, dtype, is_full):
     """Some of these shapes lie on either side of where LAPACK starts with QR."""
     assert_numpys(linalg.svd, sample(shape, dtype), is_full)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [slow((9000, 70), "f4"), slow((2, 7, 4500), "c16")])
+def test_a_very_tall_or_wide_matrix(shape, dtype):
+    assert_numpys(linalg.svd, a := sample(shape, dtype), False)
+    np.testing.assert_allclose(in_kernels(linalg.svdvals, a), linalg.svdvals(a), 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("deflation", [8, 64])
+def test_either_of_lapacks_tolerances_is_recognised(deflation, monkeypatch):
+    """With our own kernels as the library."""
+    monkeypatch.setattr(spectra, "deflation_of", lambda *_: deflation)
+    assert deflation_of(lambda a: in_kernels(linalg.eigh, a), False) == deflation
+    assert deflation_of(lambda a: in_kernels(linalg.svd, a), True) == deflation
 
 
 def test_values_of_a_matrix_in_several_tiles_and_panels():

@@ -62,11 +62,18 @@ class Division:
     """
 
     def __init__(
-        self, backend: OpenCLBackend, bands: View, results: list[Matrices], status: View, wide: bool
+        self,
+        backend: OpenCLBackend,
+        bands: View,
+        results: list[Matrices],
+        status: View,
+        deflation: int,
+        wide: bool,
     ) -> None:
         self.backend, self.bands, self.status, self.wide = backend, bands, status, wide
         self.count, self.n, self.is_singular = bands.shape[0], bands.shape[1] // 2, len(results) == 2
         count, n, real = self.count, self.n, bands.dtype
+        self.deflation = deflation
         self.result_dtype: DType = results[0].dtype
         self.lists = (_REAL_LISTS, _INDEX_LISTS) if n > LEAF else (2, 1)
         self.reals = backend.empty((count, self.lists[0], n), real)
@@ -109,14 +116,14 @@ class Division:
 
     def _merge(self, table: tuple[View | int, ...], count: int, size: int, depth: int) -> None:
         old, new, bands = self.vectors[1 - depth % 2], self.vectors[depth % 2], self.bands
-        tile = _SMALL_TILE if self.n <= 128 else _TILE
+        tile = _SMALL_TILE if self.n <= 2 * _TILE else _TILE
 
         def kernel(name: str) -> Kernel:
             return self._kernel("merge", name, THREADS=_GROUP_SIZE, TILE=tile)
 
         chunks = ceil_div(size + self.is_singular, _GROUP_SIZE)
         self._launch_groups(kernel("sort_poles"), count * chunks, _GROUP_SIZE, *table, bands, old[0], chunks)
-        self._launch(kernel("deflate"), count, *table, bands, old[-1], old[0], count)
+        self._launch(kernel("deflate"), count, *table, bands, old[-1], old[0], self.deflation, count)
         for is_left, vectors in enumerate(old):
             rotate = kernel("rotate_deflated")
             self._launch_groups(rotate, count * chunks, _GROUP_SIZE, *table, vectors, is_left, chunks)

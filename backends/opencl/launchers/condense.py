@@ -29,6 +29,8 @@ _SIDE_STEP = 128
 # With its registers, a compute unit holds this many work-items of `condense.cl`.
 _RESIDENT = 512
 _GROUP_SIZE = 256
+# Up to this side, a tile takes less time to read than its work-group spends on the rest of a step.
+_BRIEF_SIDE = 160
 # The elements of a column that a work-item of `reflect_small.cl` holds.
 _OWN_ELEMENTS = 16
 
@@ -81,14 +83,19 @@ def _groups(is_hermitian: bool, rows: int, columns: int, side: int) -> tuple[int
 
 
 @lru_cache(_CACHE_SIZE)
-def _tile_side(room: int, is_hermitian: bool, rows: int, columns: int, longest: int) -> int:
-    """The side for which the work-groups take least time, if they run in waves of `room`."""
+def _tile_side(room: int, is_hermitian: bool, rows: int, columns: int, longest: int, brief: int) -> int:
+    """The side for which the work-groups take least time, if they run in waves of `room`.
 
-    def time(side: int) -> int:
+    Tiles of up to `brief` rows mostly wait, and end sooner with a compute unit each.
+    """
+
+    def time(side: int, room: int) -> int:
         tiles, keepers, _ = _groups(is_hermitian, rows, columns, side)
         return ceil_div(tiles + keepers, room) * side * (side + 2 * _TERMS)
 
-    return min(range(_TEAM, longest + 1, _TEAM), key=time)
+    sides = range(_TEAM, longest + 1, _TEAM)
+    side = min(sides, key=lambda side: time(side, ceil_div(room, 2)))
+    return side if side <= brief else min(sides, key=lambda side: time(side, room))
 
 
 def _longest_side(traits: Traits, dtype: DType, threads: int) -> int:
@@ -104,7 +111,10 @@ def _in_panels(backend: OpenCLBackend, condensed: Condensed) -> None:
     room = max(traits.compute_units * (_RESIDENT // threads) // count, 1)
     longest = _longest_side(traits, dtype, threads)
     origins = range(0, columns, _TERMS // 2)
-    sides = [_tile_side(room, is_hermitian, rows - at, columns - at, longest) for at in origins]
+    sides = [
+        _tile_side(room, is_hermitian, rows - at, columns - at, longest, min(_BRIEF_SIDE, longest - _TEAM))
+        for at in origins
+    ]
     kernel = backend.kernel(
         "spectrum/condense.cl",
         "condense",

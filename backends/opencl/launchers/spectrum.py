@@ -10,7 +10,7 @@ from gputensor.backends.opencl.launchers.blocked.matrices import LOWER, UPPER, c
 from gputensor.backends.opencl.launchers.condense import condense, reflect, room_for
 from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.primitives.spectrum import Method, spectrum
+from gputensor.backends.primitives.spectrum import Signs, spectrum
 from gputensor.engine.formula import NARROW_LIMIT, Formula
 from gputensor.engine.plan import run_formula
 from gputensor.engine.storage import View, flat_view
@@ -51,28 +51,26 @@ def _reversed(backend: OpenCLBackend, bands: View) -> View:
     return result
 
 
-def _hermitian(
-    backend: OpenCLBackend, a: Matrices, is_turned: bool, orients: bool, results: _Results
-) -> None:
+def _hermitian(backend: OpenCLBackend, a: Matrices, signs: Signs, results: _Results) -> None:
     condensed = condense(backend, a, True, results.wide)
     if not results.vectors:
         return bisect(backend, condensed.bands, False, results.values, results.wide)
-    bands = _reversed(backend, condensed.bands) if is_turned else condensed.bands
-    division = Division(backend, bands, results.vectors, results.status, results.wide)
+    bands = _reversed(backend, condensed.bands) if signs.is_turned else condensed.bands
+    division = Division(backend, bands, results.vectors, results.status, signs.deflation, results.wide)
     division.solve()
-    division.write_values(results.values, orients)
-    division.write_vectors(False, results.vectors[0], is_reversed=is_turned)
+    division.write_values(results.values, orients=signs.method == "syevr")
+    division.write_vectors(False, results.vectors[0], is_reversed=signs.is_turned)
     del division  # so that its memory can be used again
     reflect(backend, condensed, results.vectors[0])
 
 
-def _general(backend: OpenCLBackend, a: Matrices, is_turned: bool, results: _Results) -> None:
+def _general(backend: OpenCLBackend, a: Matrices, signs: Signs, results: _Results) -> None:
     condensed = condense(backend, a, False, results.wide)
     if not results.vectors:
         return bisect(backend, condensed.bands, True, results.values, results.wide)
     u, v = results.vectors
-    division = Division(backend, condensed.bands, [v, u], results.status, results.wide)
-    division.solve_transposed() if is_turned else division.solve()
+    division = Division(backend, condensed.bands, [v, u], results.status, signs.deflation, results.wide)
+    division.solve_transposed() if signs.is_turned else division.solve()
     division.write_values(results.values)
     division.write_vectors(True, u)
     division.write_vectors(False, v)
@@ -81,27 +79,28 @@ def _general(backend: OpenCLBackend, a: Matrices, is_turned: bool, results: _Res
     reflect(backend, condensed, v.part(0, a.columns, 0, a.columns), by_rows=True)
 
 
-def _tall(backend: OpenCLBackend, a: Matrices, is_turned: bool, results: _Results) -> None:
+def _tall(backend: OpenCLBackend, a: Matrices, signs: Signs, results: _Results) -> None:
     """By way of R. Given the wide matrix, LAPACK takes the adjoint of R, whose factors change places."""
     count, n = a.count, a.columns
     taus, square = scratch(backend, a.dtype, count, n, 1), room_for(backend, a.dtype, count, n, n)
     factorise_qr(backend, a, taus)
     r = a.part(0, n, 0, n)
-    copy(backend, square, *((r.H, LOWER) if is_turned else (r, UPPER)))
-    _general(backend, square, False, results._replace(vectors=results.vectors[:: -1 if is_turned else 1]))
+    copy(backend, square, *((r.H, LOWER) if signs.is_turned else (r, UPPER)))
+    vectors = results.vectors[::-1] if signs.is_turned else results.vectors
+    _general(backend, square, signs._replace(is_turned=False), results._replace(vectors=vectors))
     if results.vectors:
         multiply_by_q(backend, a, taus, results.vectors[0])
 
 
 @spectrum.opencl
 def _spectrum(
-    backend: OpenCLBackend, method: Method, is_turned: bool, a: Formula, results: Sequence[View], status: View
+    backend: OpenCLBackend, signs: Signs, a: Formula, results: Sequence[View], status: View
 ) -> None:
     (values, *vectors), count, (m, n) = results, math.prod(a.shape[:-2]), a.shape[-2:]
     wide = _MOST_SCRATCH * max(count * m * n, *(each.size for each in results)) >= NARROW_LIMIT
     targets = _Results(values, [_stack(each, count) for each in vectors], status, wide)
     matrices, (rows, columns) = _computed(backend, a, count), _QR_ASPECTS[a.dtype.kind]
-    if method != "gesdd":
-        _hermitian(backend, matrices, is_turned, method == "syevr", targets)
+    if signs.method != "gesdd":
+        _hermitian(backend, matrices, signs, targets)
     else:
-        (_tall if m > n and m >= n * rows // columns else _general)(backend, matrices, is_turned, targets)
+        (_tall if m > n and m >= n * rows // columns else _general)(backend, matrices, signs, targets)

@@ -5,14 +5,15 @@ Each function works in the precision `working`, and gives untracked results in t
 """
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from gputensor.autograd.algebra import adjoint
-from gputensor.backends.primitives.factorise import has_stack_kernel
-from gputensor.backends.primitives.spectrum import Method, spectrum
+from gputensor.backends.primitives.factorise import DECLINED, has_stack_kernel
+from gputensor.backends.primitives.spectrum import Method, Signs, deflation_of, spectrum
 from gputensor.core.dtypes import FLOAT64, DType, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, own
@@ -22,9 +23,10 @@ from gputensor.engine.recipes import repeatable
 from gputensor.engine.route import is_small, route
 from gputensor.engine.work import Work
 from gputensor.functions.linalg.factorising import has_blocks
+from gputensor.functions.linalg.qr import factors_in_blocks, rows_of_a_piece
 from gputensor.tensor.buffer import TensorBuffer
 
-_STATUS = np.dtype(np.int32)
+_FINE, _DECLINED = np.int32(0), np.int32(DECLINED)
 
 
 def has_kernels(a: TensorBuffer, working: DType) -> bool:
@@ -37,7 +39,7 @@ def has_kernels(a: TensorBuffer, working: DType) -> bool:
 
 @repeatable
 def _scaled(a: Any, working: DType, is_hermitian: bool) -> tuple[Any, Any, Any]:
-    """Each matrix divided by a power of two, that power, and whether the stack is finite.
+    """Each matrix divided by a power of two, that power, and a status that is 0 if they are all finite.
 
     A matrix's largest element is then near 1, so that no square leaves the range. One that is not finite
     becomes zeros, so that the kernels can start before anyone knows.
@@ -50,56 +52,72 @@ def _scaled(a: Any, working: DType, is_hermitian: bool) -> tuple[Any, Any, Any]:
     scales = np.ldexp(real.type(1), np.clip(np.frexp(largest)[1], -limit, limit))
     factors = 1 / scales
     scaled, *imaginary = (np.where(is_finite, part * factors, 0) for part in parts)
+    status = np.where(is_finite.all(), _FINE, _DECLINED).reshape(1)
     # Unlike a complex product or a sum, this keeps a real part of -0, which can decide a reflection's sign.
-    return scaled - imaginary[0] * complex(0, -1) if imaginary else scaled, scales[..., 0], is_finite.all()
+    return scaled - imaginary[0] * complex(0, -1) if imaginary else scaled, scales[..., 0], status
 
 
 @np.errstate(all="ignore")
 def _spectrum(
-    method: Method, is_turned: bool, a: TensorBuffer, working: DType, *shapes: Shape, adjoint_of: int = -1
+    signs: Signs, a: TensorBuffer, working: DType, *shapes: Shape, adjoint_of: int = -1
 ) -> list[Any]:
     """The values, and vectors with these last axes. Those at the place `adjoint_of` come as their adjoint."""
-    batch, (scaled, scales, is_finite) = a.shape[:-2], _scaled(a, working, method != "gesdd")
+    batch, (scaled, scales, status) = a.shape[:-2], _scaled(a, working, signs.method != "gesdd")
     by_columns = (*range(len(batch)), a.ndim - 1, a.ndim - 2)
-    with Work(scaled._view, size=max([a.size, *(math.prod(batch + each) for each in shapes)])) as work:
+    size = max([a.size, *(math.prod(batch + each) for each in shapes)])
+    with Work(scaled._view, status._view, size=size, writes=status._view) as work:
+        flag = work.target(status._view)
         results = [work.empty((*batch, a.shape[-1]), real_dtype(working))]
         for number, shape in enumerate(shapes):
             results.append(work.empty(batch + shape, working, by_columns if number == adjoint_of else None))
-        work.backend.upload(status := work.empty((1,), _STATUS), np.zeros(1, _STATUS))
-        spectrum(work.backend, method, is_turned, work.fused(scaled._view), results, status)
+        spectrum(work.backend, signs, work.fused(scaled._view), results, flag)
     values, vectors = own(results[0]), list[Any](map(own, results[1:]))
     found = [as_tensor(values * scales, real_dtype(a.dtype))]
     for number, each in enumerate(vectors):
         if number == adjoint_of:
             each = np.conjugate(each.mT, out=each.mT) if working.kind == "c" else each.mT
         found.append(as_tensor(each, a.dtype))
-    if not is_finite or (shapes and evaluate.read(status)[0]):
+    if evaluate.read(status._view)[0]:
         raise NoKernel
     return found
 
 
 def eigh(
-    a: TensorBuffer, working: DType, is_lower: bool, with_vectors: bool, method: Method = "syevd"
+    a: TensorBuffer,
+    working: DType,
+    is_lower: bool,
+    with_vectors: bool,
+    method: Method = "syevd",
+    like: Callable[..., Any] = np.linalg.eigh,
 ) -> list[Any]:
-    """The eigenvalues of each Hermitian matrix, and its eigenvectors."""
-    shapes = [a.shape[-2:]] if with_vectors else []
-    values, *vectors = _spectrum(
-        method, not is_lower, a if is_lower else a[..., ::-1, ::-1], working, *shapes
-    )
+    """The eigenvalues of each Hermitian matrix, and its eigenvectors.
+
+    Their signs are those of `method`, in the LAPACK whose divide and conquer is behind the function `like`.
+    """
+    shapes, signs = [a.shape[-2:]] * with_vectors, Signs(method, not is_lower, deflation_of(like, False))
+    values, *vectors = _spectrum(signs, a if is_lower else a[..., ::-1, ::-1], working, *shapes)
     return [values, *(each if is_lower else each[..., ::-1, :].copy() for each in vectors)]
 
 
 def svdvals(a: TensorBuffer, working: DType) -> list[Any]:
     """The singular values of each matrix."""
-    return _spectrum("gesdd", False, a.mT if a.shape[-2] < a.shape[-1] else a, working)
+    tall = a.mT if a.shape[-2] < a.shape[-1] else a
+    if rows_of_a_piece(tall.shape, working):
+        (tall,) = factors_in_blocks(tall, "r", working, working)
+    return [as_tensor(_spectrum(Signs("gesdd"), tall, working)[0], real_dtype(a.dtype))]
 
 
-def svd(a: TensorBuffer, working: DType, is_full: bool) -> list[Any]:
-    """U, the singular values, and the conjugate transpose of V, for each matrix."""
+def svd(
+    a: TensorBuffer, working: DType, is_full: bool, like: Callable[..., Any] = np.linalg.svd
+) -> list[Any]:
+    """U, the singular values, and the conjugate transpose of V, for each matrix, with the signs of `like`."""
     is_wide, (n, m) = a.shape[-2] < a.shape[-1], sorted(a.shape[-2:])
-    shapes = (m, m if is_full else n), (n, n)
-    if is_wide:
-        values, vh, u = _spectrum("gesdd", True, adjoint(a), working, *shapes, adjoint_of=0)
-    else:
-        values, u, vh = _spectrum("gesdd", False, a, working, *shapes, adjoint_of=1)
-    return [u, values, vh]
+    tall = adjoint(a) if is_wide else a
+    if not is_full and rows_of_a_piece(tall.shape, working):
+        q, r = factors_in_blocks(tall, "reduced", working, working)
+        u, values, vh = svd(adjoint(r) if is_wide else r, working, False, like)
+        u, vh = (u, vh @ adjoint(q)) if is_wide else (q @ u, vh)
+        return [as_tensor(u, a.dtype), as_tensor(values, real_dtype(a.dtype)), as_tensor(vh, a.dtype)]
+    signs, shapes = Signs("gesdd", is_wide, deflation_of(like, True)), ((m, m if is_full else n), (n, n))
+    values, first, second = _spectrum(signs, tall, working, *shapes, adjoint_of=0 if is_wide else 1)
+    return [second, values, first] if is_wide else [first, values, second]

@@ -5,9 +5,11 @@ those that it lacks, and for any that SciPy would refuse.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from gputensor.autograd.algebra import adjoint, hermitian_from_lower
 from gputensor.backends.primitives.spectrum import Method
@@ -23,6 +25,7 @@ from gputensor.tensor.buffer import TensorBuffer
 linalg: Any = _package
 # Whose signs each of SciPy's drivers has. Any that finds a subset has those of "evr".
 _SIGNS: dict[str, Method] = {"evr": "syevr", "evd": "syevd", "gvd": "syevd"}
+_DIVIDING_EIGH = partial(scipy.linalg.eigh, driver="evd")
 _WITH_SUBSETS = ("evr", "evx", "gvx")
 _WITHOUT_B, _WITH_B = ("ev", "evd", "evr", "evx"), ("gv", "gvd", "gvx")
 
@@ -78,7 +81,8 @@ def _eigh(
             )
         else:
             a = adjoint(root) @ a @ root
-    values, *vectors = spectra.eigh(a, a.dtype, bool(lower), not eigvals_only, _SIGNS.get(driver, "syevr"))
+    method = _SIGNS.get(driver, "syevr")
+    values, *vectors = spectra.eigh(a, a.dtype, bool(lower), not eigvals_only, method, _DIVIDING_EIGH)
     if has_subset:
         wanted = chosen(values)
         values, *vectors = (each[..., wanted].copy() for each in (values, *vectors))
@@ -95,9 +99,9 @@ def _svd(
     a = _matrices(a)
     if lapack_driver != "gesdd" and (compute_uv or lapack_driver != "gesvd"):
         raise NoKernel
-    return (
-        tuple(spectra.svd(a, a.dtype, bool(full_matrices))) if compute_uv else spectra.svdvals(a, a.dtype)[0]
-    )
+    if not compute_uv:
+        return spectra.svdvals(a, a.dtype)[0]
+    return tuple(spectra.svd(a, a.dtype, bool(full_matrices), scipy.linalg.svd))
 
 
 def _pinv(a: Any, atol: Any, rtol: Any, return_rank: bool, **_: Any) -> Any:
