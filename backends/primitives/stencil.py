@@ -93,7 +93,8 @@ def _extended_along(
     """The elements that the windows of `count` results, from `first` on, reach along an axis."""
     reach = np.arange(first, first + count + window.shape[axis] - 1) - window.before[axis]
     sources = extended(reach, values.shape[axis], window.mode)
-    values = values[(*[slice(None)] * axis, sources)].astype(cval.dtype, copy=False)
+    key: tuple[Any, ...] = (*[slice(None)] * axis, sources)
+    values = values[key].astype(cval.dtype, copy=False)
     if window.mode == CONSTANT:
         np.moveaxis(values, axis, 0)[sources < 0] = cval
     return values
