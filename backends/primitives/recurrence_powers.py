@@ -38,7 +38,7 @@ class _Matrix(NamedTuple):
 
 
 def _bit_length(entries: NDArray[np.object_]) -> int:
-    return max(map(int.bit_length, entries.flat))
+    return max(map(int.bit_length, entries.ravel().tolist()))
 
 
 def _integers(values: Any) -> NDArray[np.object_]:

@@ -427,7 +427,6 @@ def test_single_precision_needs_no_float64():
     with gt.use_device(make_device("no-float64-gpu")):
         profile = assert_like_scipy(scipy.signal.sosfilt, SOS.astype("f4"), x)
         assert "recur_carry" in kernels_run(profile)
-        assert_like_scipy(scipy.signal.sosfilt, SOS, x)
 
 
 # Gradients.

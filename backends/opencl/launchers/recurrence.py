@@ -1,5 +1,6 @@
 """Launches the kernels of `recurrence/`. `chunks.cl` has the method."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -37,10 +38,11 @@ _GPU_GROUP_SIZE = 64
 _GPU_RUNS = 384
 # A GPU unrolls a block of samples. It is cut down to this many updates of states, which compile quickly.
 _GPU_MAX_UNROLLED = 128
-# The shortest chunk, and the shortest line to cut up, that earn the further launches.
-_CPU_SHORTEST, _GPU_SHORTEST = (512, 1 << 15), (32, 1 << 10)
-# Nor do lines earn the powers of a matrix, with fewer samples than this for each of its entries.
-_CPU_SAMPLES_PER_ENTRY, _GPU_SAMPLES_PER_ENTRY = 2048, 16
+# With this many vectors of runs for each core, it matters little that some cores get one more.
+_CPU_ROUNDS = 6
+# The shortest chunk and the shortest line that earn the further launches, and the fewest samples for each
+# entry of the transition matrix that earn its powers.
+_CPU_LEAST, _GPU_LEAST = (512, 1 << 15, 2048), (32, 1 << 10, 16)
 
 
 class _Shape(NamedTuple):
@@ -68,9 +70,8 @@ def _shape(traits: Traits, cascade: Cascade, inner: int) -> _Shape:
     per_read = _READ_BYTES // cascade.dtype.itemsize
     if traits.gpu_shaped:
         span = 1 if inner > 1 else GPU_VECTOR_BYTES // cascade.dtype.itemsize
-        return _Shape(
-            inner > 1, 1, span, max(min(per_read, _GPU_MAX_UNROLLED // cascade.states) // span, 1) * span, 1
-        )
+        block = max(min(per_read, _GPU_MAX_UNROLLED // cascade.states) // span, 1) * span
+        return _Shape(inner > 1, 1, span, block, 1)
     if inner >= per_read:
         return _Shape(True, per_read, 1, _CPU_ROWS, _CPU_BUNDLE)
     width = min(per_read, _CPU_MAX_RUNS)
@@ -78,19 +79,14 @@ def _shape(traits: Traits, cascade: Cascade, inner: int) -> _Shape:
 
 
 def _wanted_chunks(traits: Traits, cascade: Cascade, shape: _Shape, lines: int, n: int) -> int:
+    chunk, line, per_entry = _GPU_LEAST if traits.gpu_shaped else _CPU_LEAST
+    lanes = traits.compute_units * shape.width
     if traits.gpu_shaped:
-        chunks, (chunk, line), per_entry = (
-            traits.compute_units * _GPU_RUNS // lines,
-            _GPU_SHORTEST,
-            _GPU_SAMPLES_PER_ENTRY,
-        )
-    else:
-        (chunk, line), per_entry = _CPU_SHORTEST, _CPU_SAMPLES_PER_ENTRY
-        if shape.across:  # where cores that shared the lines would each read short rows
-            chunks = traits.compute_units // ceil_div(lines, shape.width * shape.bundle)
-        else:  # as many as fill each core's vector a whole number of times
-            lanes = traits.compute_units * shape.width
-            chunks = 1 if lines >= 4 * lanes else lanes // np.gcd(lanes, lines).item()
+        chunks = lanes * _GPU_RUNS // lines
+    elif shape.across:  # where cores that shared the lines would each read short rows
+        chunks = traits.compute_units // ceil_div(lines, shape.width * shape.bundle)
+    else:  # as many as fill each core's vector a whole number of times, or else several times
+        chunks = min(lanes // math.gcd(lanes, lines), _CPU_ROUNDS * lanes // lines)
     is_short = n < line or lines * n < per_entry * cascade.states**2
     return 1 if is_short else max(min(chunks, n // chunk), 1)
 
@@ -146,21 +142,14 @@ def _program(
     groups = ((job.axis,), others) if shape.across else (others, (job.axis,))
     width = shape.width if shape.across else shape.span
     reader, writer = Reader(source.structure, groups, width), Writer([(dtype, target.layout)], groups, width)
-    own = {"SECTIONS": job.sections, "ORDER": job.order, "STATES": states, "IS_SOS": job.is_sos}
-    defines = (
-        {name.upper(): value for name, value in shape._asdict().items()}
-        | type_defines(dtype, shape.width)
-        | own
-    )
-    transposes = (
-        generic_parts("permute/lanes.cl", dtype, width) if shape.width > 1 and not shape.across else ()
-    )
+    defines = type_defines(dtype, shape.width) | {key.upper(): each for key, each in shape._asdict().items()}
+    defines |= {"SECTIONS": job.sections, "ORDER": job.order, "STATES": states, "IS_SOS": job.is_sos}
+    is_transposed = shape.width > 1 and not shape.across
+    transposes = generic_parts("permute/lanes.cl", dtype, width) if is_transposed else ()
     steps = define_lines(defines) + read("recurrence/step.cl")
     parts = (*type_parts(dtype, shape.width), *reader.parts, *writer.parts, *transposes, steps)
-    lines = target.layout.size // target.shape[job.axis]
-    wide = (
-        source.structure.wide or max(target.layout.size, lines * job.cut.chunks * states) >= NARROW_LIMIT // 2
-    )
+    all_states = target.size // target.shape[job.axis] * job.cut.chunks * states
+    wide = source.structure.wide or max(target.size, all_states) >= NARROW_LIMIT // 2
     kernels = [backend.kernel(f"recurrence/{file}.cl", name, parts, wide=wide, **defines) for name in names]
     return kernels, reader.args(source), writer.args(target)
 
@@ -178,28 +167,25 @@ def _launch(
 ) -> None:
     shape, cut, dtype, n = job.shape, job.cut, target.dtype, target.shape[job.axis]
     lines, backwards = target.layout.size // n, int(job.backwards)
-    group = min(_GPU_GROUP_SIZE, backend.traits.max_group_size)
+    # A CPU's work-items each have a long run, except in `carry.cl`.
+    busy_group = min(_GPU_GROUP_SIZE, backend.traits.max_group_size)
+    run_group = busy_group if backend.traits.gpu_shaped else 1
 
-    def launch(kernel: Kernel, items: int, *args: object, group: int = group) -> None:
+    def launch(kernel: Kernel, items: int, *args: object, group: int = run_group) -> None:
         backend.launch(kernel, ceil_div(items, group), group, *args)
 
     (kernel,), reads, writes = _program(backend, job, shape, source, target, "chunks", "recur_chunks")
-    given = (
-        coefficients.storage.mem,
-        *((None, 0) if initial is None else (initial.storage.mem, initial.offset)),
-    )
-    sizes = lines, n, cut.chunks, cut.length
+    first_states = (None, 0) if initial is None else (initial.storage.mem, initial.offset)
+    given, sizes = (coefficients.storage.mem, *first_states), (lines, n, cut.chunks, cut.length)
     # The vectors of a row are shared evenly, and among no fewer work-items than there are cores.
     vectors = ceil_div(lines, shape.width)
     bundles = max(ceil_div(vectors, shape.bundle), ceil_div(backend.traits.compute_units, cut.chunks))
     bundle = ceil_div(vectors, bundles)
-    items = (
-        ceil_div(vectors, bundle) * cut.chunks if shape.across else ceil_div(lines * cut.chunks, shape.width)
-    )
+    in_rows, in_runs = ceil_div(vectors, bundle) * cut.chunks, ceil_div(lines * cut.chunks, shape.width)
 
     def filter_chunks(starts: object, ends: object, first_bad: object, skipped: int) -> None:
         own = starts, ends, first_bad, *sizes, skipped, bundle, backwards
-        launch(kernel, items, *reads, *writes, *given, *own, group=group if backend.traits.gpu_shaped else 1)
+        launch(kernel, in_rows if shape.across else in_runs, *reads, *writes, *given, *own)
 
     if cut.chunks == 1:
         return filter_chunks(None, final.storage.mem, None, 0)
@@ -213,28 +199,14 @@ def _launch(
         count, element = lines * cut.chunks * states, type_defines(real_dtype(dtype))["S"]
         carry = backend.kernel("recurrence/carry.cl", "recur_carry", wide=count >= NARROW_LIMIT, S=element)
         for level in range(cut.levels):
-            launch(carry, count, starts, ends, matrices.storage.mem, level, states, cut.chunks, count)
+            own = matrices.storage.mem, level, states, cut.chunks, count
+            launch(carry, count, starts, ends, *own, group=busy_group)
             starts, ends = ends, starts
     filter_chunks(starts, ends, first_bad, 0)
-    single = _Shape(False, 1, 1, 1, 1)
-    (finish, fill), reads, writes = _program(
-        backend, job, single, source, target, "finish", "recur_finish", "recur_fill"
-    )
-    group = group if backend.traits.gpu_shaped else 1
-    launch(
-        finish,
-        lines,
-        *reads,
-        *writes,
-        *given,
-        ends,
-        final.storage.mem,
-        first_bad,
-        *sizes,
-        backwards,
-        group=group,
-    )
-    launch(fill, lines * (cut.chunks + 1), *writes, first_bad, *sizes, backwards, group=group)
+    single, names = _Shape(False, 1, 1, 1, 1), ("recur_finish", "recur_fill")
+    (finish, fill), reads, writes = _program(backend, job, single, source, target, "finish", *names)
+    launch(finish, lines, *reads, *writes, *given, ends, final.storage.mem, first_bad, *sizes, backwards)
+    launch(fill, lines * (cut.chunks + 1), *writes, first_bad, *sizes, backwards)
 
 
 @recur.opencl

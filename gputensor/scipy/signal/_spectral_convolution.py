@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 
     number: int
     start: int
-    count: int
+    results: int
     #: The length of the transforms.
     length: int
     #: The results that each block gives, or 0 if the axis is transformed whole.
@@ -68,7 +68,9 @@ def _in_blocks(x: Any, taps: Any, axes: list[_Axis]) -> tuple[Any, Any]:
         x = part(x, axis, max(first, 0), end)
     x = np.pad(x, widths) if any(map(any, widths)) else x
     for axis, _, _, length, hop in cut[::-1]:
-        x = np.moveaxis(part(sliding_window_view(x, length, axis), axis, None, None, hop), -1, axis + 1)
+        windows: Any = sliding_window_view(x, length, axis)
+        windows = part(windows, axis, None, None, hop)
+        x = np.moveaxis(windows, -1, axis + 1)
         taps = np.expand_dims(taps, axis)
     return x, taps
 
@@ -116,7 +118,7 @@ def convolved_by_fft(x: Any, taps: Any, wanted: dict[int, tuple[int, int]], spre
 def _convolved(x: Any, taps: Any, axes: list[_Axis], spreads_nan: bool) -> Any:
     shape = tuple(map(max, x.shape, taps.shape))
     for each in axes:
-        shape = replaced(shape, each.number, each.count)
+        shape = replaced(shape, each.number, each.results)
     shifts = itertools.accumulate(bool(each.hop) for each in axes)
     steps = [(each.number + shift, each.length) for each, shift in zip(axes, shifts, strict=True)]
     y, taps = _in_blocks(x, taps, axes)
