@@ -59,12 +59,7 @@ ROWS = [
     ),
     _row("oaconvolve by 257, float32", "signal.oaconvolve", lambda n: (normal(n), normal(257, skip=1))),
     _row("correlate, equal lengths", "signal.correlate", lambda n: (_line(n // 4), normal(n // 4, "f8", 9))),
-    _row(
-        "convolve by 7 x 7",
-        "signal.convolve",
-        lambda n: (normal((side(n),) * 2), normal((7, 7))),
-        mode="same",
-    ),
+    _row("convolve by 31", "signal.convolve", lambda n: (_line(n), _line(31)), mode="same"),
     _row("welch, 16 channels", "signal.welch", lambda n: (_channels(n, 16),), 1, nperseg=1024),
     _row(
         "coherence", "signal.coherence", lambda n: (_line(n // 4), normal(n // 4, "f8", 9)), 1, nperseg=2048
@@ -81,5 +76,5 @@ ROWS = [
     _row("dct, rows of 1,024", "fft.dct", lambda n: (_channels(n, n // 1024),)),
     _row("idctn of an image, float32", "fft.idctn", lambda n: (normal((side(n),) * 2),), norm="ortho"),
     _row("dctn of 8 x 8 blocks, float32", "fft.dctn", lambda n: (normal((n // 64, 8, 8)),), axes=(1, 2)),
-    _row("dst of type 1, rows of 511", "fft.dst", lambda n: (normal((n // 511, 511), "f8"), 1)),
+    _row("dst of type 3, rows of 500", "fft.dst", lambda n: (normal((n // 500, 500), "f8"), 3)),
 ]
