@@ -100,14 +100,22 @@ def _type_2(request: _Request, k: Any, real: DType) -> _Method:
 
 
 def _type_3(request: _Request, k: Any, real: DType) -> _Method:
-    """The second input of bin 0 is imaginary, so the inverse transform ignores it."""
+    """The inverse of a Hermitian spectrum is the Hartley transform of its real part less its imaginary part.
+
+    That takes half the gathers of an inverse FFT, which reads each bin twice.
+    """
     n, _, is_sine, scale, orthogonalize = request
-    bins = k[: n // 2 + 1]
-    weights = _turns(bins, 2 * n, real) * _root_2_at(bins == 0, orthogonalize, real) * scale
-    terms = (bins, weights), (np.minimum(n - bins, n - 1), weights * -1j)
-    inputs = [_Gather(n - 1 - places if is_sine else places, factors) for places, factors in terms]
-    output = _Gather(np.where(k % 2 == 0, k // 2, n - 1 - k // 2), _alternating(k, real) if is_sine else None)
-    return _Method(inputs, "irfft", n, output)
+    angles = k.astype(real) * (math.pi / (2 * n))
+    cosines, sines = np.cos(angles), np.sin(angles)
+    mirrored = np.minimum(n - k, n - 1)
+    inputs = [
+        _Gather(n - 1 - k if is_sine else None, (cosines - sines) * _root_2_at(k == 0, orthogonalize, real)),
+        _Gather(n - 1 - mirrored if is_sine else mirrored, (cosines + sines) * (k > 0)),
+    ]
+    bins = np.where(k % 2 == 0, k // 2, n - 1 - k // 2)
+    weights = (1 + 1j * _alternating(k, real)) * scale
+    weights = weights * _alternating(k, real) if is_sine else weights
+    return _Method(inputs, "rfft", n, _Gather(np.minimum(bins, n - bins), weights))
 
 
 def _type_4(request: _Request, k: Any, real: DType) -> _Method:
@@ -174,9 +182,8 @@ def _gathered(x: Any, axis: int, gather: _Gather) -> Any:
 @repeatable
 def _by_fft(x: Any, axis: int, method: _Method) -> Any:
     first, *others = (_gathered(x, axis, each) for each in method.inputs)
-    norm = "forward" if method.kind == "irfft" else None
-    y = _gathered(transform(method.kind, sum(others, first), method.length, axis, norm), axis, method.output)
-    return parts_of(y)[0] if y.dtype.kind == "c" else y
+    y = _gathered(transform(method.kind, sum(others, first), method.length, axis, None), axis, method.output)
+    return parts_of(y)[0]
 
 
 @lru_cache(64)
