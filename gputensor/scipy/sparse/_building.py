@@ -77,7 +77,8 @@ class Building(Matrix):
         if type(source) is not tuple:
             raise NoKernel
         if len(source) == 3 and self.format != "coo":
-            return self._from_compressed(*_vectors(source, dtype, copy, True), shape)
+            values, indices, pointers = _vectors(source, dtype, copy, gains_on_cpu=True)
+            return self._from_compressed(values, indices, pointers, shape)
         if len(source) != 2 or getattr(source[0], "ndim", 0) != 1:
             raise NoKernel
         if not isinstance(source[1], (tuple, list, TensorBuffer)) or len(source[1]) != 2:
