@@ -109,9 +109,8 @@ def evaluate(self: Any, x: ArrayLike) -> TensorBuffer:
     if kind == "spline":
         values: Any = evaluate_b_spline(self._spline, points).reshape(points.shape + self._y_extra_shape)
     elif isinstance(self.y, TensorBuffer):
-        values = _from_samples(
-            points, self._held_knots, beside(np.moveaxis(self.y, self.axis, 0), points), kind
-        )
+        y: Any = beside(self.y, points)
+        values = _from_samples(points, self._held_knots, np.moveaxis(y, self.axis, 0), kind)
     else:
         y = beside(self._y, points).reshape(len(self.x), *self._y_extra_shape)
         values = _from_samples(points, _knots(self, points), y, kind)
