@@ -1,6 +1,5 @@
 """The pool, its limit, and running out of memory."""
 
-import dataclasses
 import gc
 import itertools
 import resource
@@ -272,32 +271,3 @@ def test_the_largest_buffer_is_named_with_a_way_out(native):
     ):
         with pytest.raises(MemoryError, match=f"largest buffer on this device is {largest:,} bytes.*Dask"):
             make()
-
-
-@pytest.fixture
-def promising_little(native):
-    """A device like NVIDIA's, whose driver promises smaller buffers than we ask for."""
-    traits = dataclasses.replace(native._backend.traits, shares_host_memory=False)
-    device = drivers.start("modest", native.kind, native.context.devices[0], traits)
-    device._backend.pool._promised_bytes = 1 << 20
-    return device
-
-
-def test_a_buffer_beyond_the_drivers_promise_is_used_once_it_is_tested(promising_little):
-    values = np.arange(5 << 20, dtype=np.int32)
-    assert_equal(-gt.asarray(values, device=promising_little), -values)
-
-
-@pytest.mark.parametrize("fault", ["wraps around", "is refused"])
-def test_a_buffer_beyond_the_drivers_promise_that_fails_is_not_used(promising_little, monkeypatch, fault):
-    fill, copy = cl.enqueue_fill_buffer, cl.enqueue_copy
-    if fault == "wraps around":
-        monkeypatch.setattr(cl, "enqueue_fill_buffer", lambda *a: fill(*a[:3], a[3] % (1 << 24), a[4]))
-        monkeypatch.setattr(
-            cl, "enqueue_copy", lambda *a, src_offset: copy(*a, src_offset=src_offset % (1 << 24))
-        )
-    else:
-        create = cl.Buffer
-        monkeypatch.setattr(cl, "Buffer", lambda context, flags, size: create(context, flags, 0))
-    with pytest.raises(MemoryError, match="largest buffer on this device is 1,048,576 bytes"):
-        promising_little._backend.empty((5 << 20,), np.dtype(np.int32))

@@ -7,7 +7,6 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from gputensor.backends.base import drop_tables
@@ -19,28 +18,20 @@ from gputensor.engine.lock import lock
 
 # Idle buffers may add this many bytes, or as much again as the most that was ever in use.
 _MIN_IDLE_BYTES = 1 << 28
-# A buffer beyond the driver's promise is marked at this many even steps. Addresses that wrap around do so at
-# a power of two, so it is marked at each of those too.
-_MARKS = 16
-
-
-def _too_large(nbytes: int, largest: int) -> MemoryError:
-    return MemoryError(
-        f"cannot allocate {nbytes:,} bytes: the largest buffer on this device is {largest:,} bytes. Work in "
-        "chunks, for example with Dask."
-    )
 
 
 class Pool(pool.Pool):
     def __init__(self, context: Any, queue: Any, traits: Traits, finish: Callable[[], None]) -> None:
         super().__init__(traits.memory_bytes, traits.max_buffer_bytes)
         self._context, self._queue, self._traits, self._finish = context, queue, traits, finish
-        self._promised_bytes = queue.device.max_mem_alloc_size
 
     def check_size(self, nbytes: int) -> None:
         if nbytes > self.max_buffer_bytes:
             check_countable(nbytes)
-            raise _too_large(nbytes, self.max_buffer_bytes)
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes: the largest buffer on this device is "
+                f"{self.max_buffer_bytes:,} bytes. Work in chunks, for example with Dask."
+            )
         if nbytes > self.limit:
             raise self._exhausted(nbytes)
 
@@ -91,28 +82,10 @@ class Pool(pool.Pool):
             # Drivers put off allocating, and would report a failure at some later launch. Migrating
             # the buffer would do too, but crashes NVIDIA's driver while other threads use the queue.
             cl.enqueue_fill_buffer(self._queue, mem, b"\0", 0, 1)
-            is_sound = size <= self._promised_bytes or self._keeps_marks(mem, size)
         except (MemoryError, cl.MemoryError):
             return None
         except cl.Error as error:
             if "OUT_OF_" in str(error):  # OUT_OF_RESOURCES or OUT_OF_HOST_MEMORY
                 return None
-            if size <= self._promised_bytes:
-                raise translated(error, f"allocate {size:,} bytes") from error
-            is_sound = False
-        if not is_sound:
-            raise _too_large(size, self._promised_bytes)
+            raise translated(error, f"allocate {size:,} bytes") from error
         return mem
-
-    def _keeps_marks(self, mem: Any, size: int) -> bool:
-        """Whether different numbers, written all through a new buffer, read back as they were."""
-        last = size // 8 - 1
-        powers = (1 << bits for bits in range(20, last.bit_length()))
-        places = sorted({*(last * step // _MARKS for step in range(_MARKS + 1)), *powers})
-        for place in places:
-            cl.enqueue_fill_buffer(self._queue, mem, np.int64(~place), 8 * place, 8)
-        self._finish()
-        found = np.zeros((len(places), 1), np.int64)
-        for place, mark in zip(places, found, strict=True):
-            cl.enqueue_copy(self._queue, mark, mem, src_offset=8 * place)
-        return (~found).ravel().tolist() == places

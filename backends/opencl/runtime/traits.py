@@ -71,11 +71,11 @@ class Traits:
 
     @classmethod
     def of(cls, device: Any) -> "Traits":
-        cpu, nvidia = device_kind(device) == "cpu", "NVIDIA" in device.platform.name
+        cpu = device_kind(device) == "cpu"
         return cls(
             gpu_shaped=not cpu,
             shares_host_memory=cpu and _works_in_place(device),
-            nvidia=nvidia,
+            nvidia="NVIDIA" in device.platform.name,
             has_float64=bool(device.double_fp_config) and "cl_khr_fp64" in device.extensions,
             has_wide_atomics="cl_khr_int64_base_atomics" in device.extensions,
             exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
@@ -83,8 +83,7 @@ class Traits:
             max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
             local_bytes=device.local_mem_size,
             parameter_bytes=device.max_parameter_size,
-            # NVIDIA promises a quarter of its memory, but gives more. The pool tests each such buffer.
-            max_buffer_bytes=device.global_mem_size if nvidia else device.max_mem_alloc_size,
+            max_buffer_bytes=device.max_mem_alloc_size,
             memory_bytes=device.global_mem_size,
             vectorises_work_items=cpu and "Intel" in device.platform.name,
             compute_capability=_compute_capability(device),
