@@ -33,7 +33,7 @@ from gputensor.engine.plan import run_formula
 from gputensor.engine.storage import View
 
 # A tile's points and its usual width, on a GPU and on a CPU. Its taps stay in the first-level cache.
-_GPU_TILE, _CPU_TILE = (1024, 16), (4096, 128)
+_GPU_TILE, _CPU_TILE = (2048, 32), (4096, 128)
 # Two AVX2 registers of points.
 _CPU_LANES = 8
 # A shorter last axis, such as one of colours, makes a row together with those before it.
@@ -48,7 +48,7 @@ _CPU_NEAR_LINES, _CPU_APART_LINES = (8, 64, 2), (4, 1, 4)
 # Whole lines get groups of one warp, so that a few thousand of them reach every unit of a GPU.
 _GPU_LINE_GROUP, _GPU_STRETCH_GROUP = 32, 128
 # A stretch's least length, and how many of them keep a compute unit busy.
-_GPU_STRETCH, _CPU_STRETCH = (64, 1024), (4096, 16)
+_GPU_STRETCH, _CPU_STRETCH = (64, 512), (4096, 16)
 # Fewer stretches to a line would not repay the sums at their ends.
 _LEAST_STRETCHES = 4
 # A term that is this much smaller than the samples changes no bit of a sum of them.
