@@ -4,7 +4,8 @@ A launcher that only launches kernels does the same whenever its views, formulas
 
 1. Those make a key, with the views' offsets, and which of them share a buffer.
 2. During the second call with a key, the queue notes each launch. A buffer in it is one of the views', or
-   scratch that is back in the pool afterwards. Any other, a transfer or a wait means no plan.
+   scratch that is back in the pool afterwards. Any other, a transfer or a wait means no plan. Scratch buffers
+   that are never in use together become one.
 3. Later calls run that plan on their own buffers.
 """
 
@@ -50,19 +51,33 @@ cdef int describe(object value, list key, list views) except -1:
     return 0
 
 
+cdef Py_ssize_t take_place(list scratch, list free, Py_ssize_t nbytes) except -1:
+    """A place among a plan's scratch buffers: of those that are `free`, the nearest in size, or a new one."""
+    if not free:
+        free.append(len(scratch))
+        scratch.append(0)
+    place = min([(abs(scratch[each] - nbytes), each) for each in free])[1]
+    free.remove(place)
+    scratch[place] = max(scratch[place], nbytes)
+    return place
+
+
 cdef object plan_of(Backend backend, list launches, list views):
     """The plan that repeats these launches, or False."""
     cdef dict slots = {id(view.storage.mem): Slot.target_buffer(place) for place, view in enumerate(views)}
-    cdef list scratch = [], bound = []
-    for kernel, groups, group_size, values in launches:
+    cdef dict last_uses = {id(value): launch for launch in launches for value in launch[3]}, places = {}
+    cdef list scratch = [], free = [], bound = []
+    for launch in launches:
+        kernel, groups, group_size, values = launch
         for value in values:
             if id(value) not in slots and hasattr(value, "int_ptr"):
                 if not (nbytes := backend.pool.idle_size(value)):
                     return False
-                slots[id(value)] = Slot.scratch(len(scratch))
-                scratch.append(nbytes)
+                places[id(value)] = take_place(scratch, free, nbytes)
+                slots[id(value)] = Slot.scratch(places[id(value)])
         arguments = [value if value is None else slots.get(id(value), value) for value in values]
         bound.append(Launch(kernel, groups, group_size, *arguments))
+        free += [places.pop(each) for each in list(places) if last_uses[each] is launch]
     return Plan(backend, bound, scratch)
 
 

@@ -87,6 +87,7 @@ NAMES = ("callee", "methods", "target", "returned", "handed", "type", "class")
 cdef object observer = None
 cdef object PARTIAL = partial, SET_ATTRIBUTE = setattr
 cdef object METHOD_DESCRIPTOR = MethodDescriptorType, SLOT_DESCRIPTOR = WrapperDescriptorType
+cdef set SPARSE_TYPES = {f"{form}_{kind}" for form in ("coo", "csc", "csr") for kind in ("array", "matrix")}
 # The keywords by which Python's own functions take a function to call.
 cdef tuple CALLED = ("func", "target")
 
@@ -297,8 +298,10 @@ cdef object cross(object function, tuple args, dict kwargs):
 
 
 cdef object call_mirrored(object function, tuple args, dict kwargs):
-    """Call one of SciPy's functions, or ours in its place. A call with no array of ours only crosses."""
+    """Call one of SciPy's functions, or ours in its place if it has large operands."""
     cdef double work = 0
+    if args and type(args[0]).__name__ in SPARSE_TYPES:  # as for `eigsh`, which takes no array
+        work = args[0].shape[0] if type(args[0]).__module__.startswith("scipy.") else 0
     for value in (*args, *kwargs.values()) if kwargs else args:
         for each in value[:MAX_GLANCED] if type(value) is tuple or type(value) is list else (value,):
             if is_ours(each):

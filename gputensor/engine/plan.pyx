@@ -232,4 +232,6 @@ cpdef run_formula(Backend backend, Formula formula, list targets):
         if len(backend.plans) >= MAX_PLANS:
             backend.plans.clear()
         backend.plans[key] = plan
-    (<Plan?>plan).execute((formula,), targets)
+    if type(plan) is not Plan:  # a way around a kernel that this driver gets wrong
+        return plan(formula, targets)
+    (<Plan>plan).execute((formula,), targets)

@@ -129,3 +129,18 @@ def test_every_way_to_call_scipy_reaches_us_or_scipy_with_the_same_answer(script
     assert [line.split()[:2] for line in got] == [line.split()[:2] for line in want]
     on_device = {line.split()[0] for line in got if line.endswith("True")}
     assert on_device == {"keywords", "output", "map", "transform", "object", "method", "partial"}
+
+
+def test_a_solver_that_takes_only_a_sparse_matrix_comes_to_us(script):
+    want, got = script("""
+        from scipy import sparse
+        from scipy.sparse.linalg import eigsh
+
+        ours = sys.modules.get("gputensor")
+        if ours:
+            ours.config.min_device_size = 0
+        matrix = sparse.diags_array(2.0 ** np.linspace(-200, 3, 2000)).tocsr()
+        print(np.round(eigsh(matrix, 2)[0], 8))
+        print(ours and ours.default_device()._backend.commands.launches > 10)
+    """)
+    assert got == [want[0], "True"]
