@@ -1,24 +1,46 @@
-"""Times each row of `benchmarks/rows/` beside the peers: NumPy on a CPU; CuPy, PyTorch and JAX on a GPU."""
+"""Times each row of `benchmarks/rows/` beside the peers: NumPy or SciPy, and on a GPU its libraries."""
 
 import argparse
 import importlib
 import json
-import pkgutil
+import math
 import re
 import statistics
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gputensor as gt
-from benchmarks import rows
 from benchmarks.libraries import PEERS, Gputensor, Library, check, flatten
 from benchmarks.row import Row, normal
 
 
-def all_rows() -> list[tuple[str, Row]]:
-    names = [module.name for module in pkgutil.iter_modules(rows.__path__)]
-    return [(name, row) for name in names for row in importlib.import_module(f"{rows.__name__}.{name}").ROWS]
+class Part(NamedTuple):
+    """Families of rows that are measured together, with log2 of their sizes and their peers on a GPU."""
+
+    families: str
+    gpu_bits: int
+    cpu_bits: int
+    gpu_peers: tuple[str, ...] = ("cupy",)
+
+
+PARTS = {
+    "numpy": Part(
+        "fft formulas histograms indexing matmul permutations reductions scans sorts topk",
+        27,
+        23,
+        ("cupy", "torch", "jax"),
+    ),
+    "linalg": Part("linalg", 27, 23),
+    "scipy": Part("filters geometry signals sparse", 24, 22),
+}
+
+
+def rows_of(part: Part) -> list[tuple[str, Row]]:
+    families = part.families.split()
+    return [
+        (name, row) for name in families for row in importlib.import_module(f"benchmarks.rows.{name}").ROWS
+    ]
 
 
 def copy_rate(ours: Gputensor, size: int) -> float:
@@ -66,27 +88,31 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
             record["peers"][peer.name] = peer.seconds(call) * 1e3
             del call
             peer.release()
-    record["ratio"] = min(record["peers"].values(), default=float("nan")) / record["ms"]
+    if record["peers"]:
+        record["ratio"] = min(record["peers"].values()) / record["ms"]
     return record
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regular expression for 'family: row name'")
+    parser.add_argument("--part", choices=PARTS, default="numpy", help="which families of rows")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="the first that can run a row checks it")
-    parser.add_argument("--bits", type=int, help="log2 of the size: 27 on a GPU and 23 on a CPU by default")
+    parser.add_argument("--bits", type=int, help="log2 of the size, in place of the part's own")
     parser.add_argument("--profile", action="store_true", help="print the kernels of each row")
     parser.add_argument("--json", type=Path, help="write the measurements here")
     options = parser.parse_args()
-    device = gt.default_device()
-    size = 1 << (options.bits or (27 if device.kind == "gpu" else 23))
-    usual = ["cupy", "torch", "jax"] if device.kind == "gpu" else ["numpy"]
+    device, part = gt.default_device(), PARTS[options.part]
+    size = 1 << (options.bits or (part.gpu_bits if device.kind == "gpu" else part.cpu_bits))
+    usual = part.gpu_peers if device.kind == "gpu" else ["numpy"]
     ours, peers = Gputensor(), [PEERS[name]() for name in (usual if options.peers is None else options.peers)]
     rate = copy_rate(ours, size)
     print(f"{device.name}: {size:,} elements; a copy moves {rate / 1e9:,.0f} GB/s")
     versions = ", ".join(f"{each.name} {sys.modules[each.name].__version__}" for each in peers)
+    if options.part == "scipy":
+        versions += f", scipy {importlib.import_module('scipy').__version__}"
     records, failed = [], False
-    for family, row in all_rows():
+    for family, row in rows_of(part):
         label = f"{family}: {row.name}"
         if not re.search(options.only, label):
             continue
@@ -99,7 +125,7 @@ def main() -> None:
         times = " ".join(f"{name} {ms:.3f}" for name, ms in record["peers"].items())
         print(
             f"{label:<52} {record['ms']:8.3f} ms ({record['kernel_ms']:.3f}) "
-            f"{record['ratio']:5.2f}x {record['of_copy']:4.0%} of copy, "
+            f"{record.get('ratio', math.nan):5.2f}x {record['of_copy']:4.0%} of copy, "
             f"{record['peak_mb']:.0f} MB, first {record['first_ms']:.0f} ms | {times}",
             flush=True,
         )
@@ -116,8 +142,8 @@ def main() -> None:
                 "rows": records,
             }
             options.json.write_text(json.dumps(run, indent=1) + "\n")
-    if peers and records:
-        print(f"geometric mean {statistics.geometric_mean(each['ratio'] for each in records):.2f}x")
+    if ratios := [each["ratio"] for each in records if "ratio" in each]:
+        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
     raise SystemExit(failed)
 
 

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 #: The name of each file of measurements, and the module and arguments that make it.
 PARTS = {
     "kernels": ["kernels"],
+    "linalg": ["kernels", "--part", "linalg"],
+    "scipy": ["kernels", "--part", "scipy"],
     "whole_programs": ["whole_programs"],
     "everyday_programs": ["whole_programs", "--scale", "4"],
     "overhead": ["overhead"],
@@ -52,14 +54,19 @@ def _summary(name: str, rows: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
-    rows = run["rows"]
+def _peers(run: dict[str, Any]) -> list[str]:
+    return [name for name in _NAMES if any(name in row["peers"] for row in run["rows"])]
+
+
+def _kernels(run: dict[str, Any], names: dict[str, str] = _NAMES) -> list[str]:
+    rows, peers = run["rows"], _peers(run)
     families = dict.fromkeys(row["family"] for row in rows)
     summary = [_summary(name, [row for row in rows if row["family"] == name]) for name in families]
+    summary += [_summary("**all**", rows)] if len(families) > 1 else []
     details = (
         [
             f"{row['family']}: {row['name']}",
-            _times(row["ratio"]),
+            _times(row.get("ratio")),
             *map(_number, (row["ms"], *map(row["peers"].get, peers))),
             _number(row["kernel_ms"]),
             f"{row['of_copy']:.0%}",
@@ -71,7 +78,7 @@ def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
         "Row",
         "Speed-up",
         "Ours, ms",
-        *(_NAMES[each] for each in peers),
+        *(names[each] for each in peers),
         "In kernels",
         "Of a copy",
         "Peak MB",
@@ -79,7 +86,7 @@ def _kernels(run: dict[str, Any], peers: list[str]) -> list[str]:
     ]
     return [
         f"Rows have about {run['size']:,} elements. A plain copy moves {run['copy_gb_s']:,.0f} GB/s.",
-        _table(["Family", "Rows", "Geometric mean", "Worst", "Best"], [*summary, _summary("**all**", rows)]),
+        _table(["Family", "Rows", "Geometric mean", "Worst", "Best"], summary),
         _table(head, details),
     ]
 
@@ -189,11 +196,24 @@ def _plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
+def _kind(run: dict[str, Any]) -> str:
+    return "cpu" if _peers(run) == ["numpy"] else "gpu"
+
+
 def write(folder: Path) -> None:
+    """Rewrite each section whose measurements are in the folder."""
     found = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
+    for part, names in (("linalg", _NAMES), ("scipy", _NAMES | {"numpy": "SciPy"})):
+        if run := found.get(part):
+            sections = [f"Measured on {run['device']}, with {run['versions']}.", *_kernels(run, names)]
+            replace_section(f"{part} {_kind(run)}", "\n\n".join(sections))
+    if "kernels" in found:
+        _write_device(found)
+
+
+def _write_device(found: dict[str, Any]) -> None:
     kernels, programs, overhead = found["kernels"], found["whole_programs"], found["overhead"]
-    peers = [name for name in _NAMES if any(name in row["peers"] for row in kernels["rows"])]
-    kind, peer = ("cpu", "NumPy") if peers == ["numpy"] else ("gpu", "CuPy")
+    kind, peer = ("cpu", "NumPy") if _kind(kernels) == "cpu" else ("gpu", "CuPy")
     timed = [row for row in programs["rows"] + kernels["rows"] if "ratio" in row]
     _plot(timed, kernels["device"], DOCS / f"performance-{kind}.png")
     sections = [
@@ -203,7 +223,7 @@ def write(folder: Path) -> None:
         *_programs(programs, peer),
         *(_everyday(found["everyday_programs"]) if kind == "gpu" else ()),
         "### Kernels",
-        *_kernels(kernels, peers),
+        *_kernels(kernels),
         "### Overhead and transfers",
         _pairs(["The smallest array that is sent to the device", "Ours, µs", peer], overhead["device"]),
         *([_small(found["small"])] if kind == "cpu" else ()),

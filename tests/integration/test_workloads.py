@@ -1,5 +1,6 @@
 """Everyday programs, and the inputs on which other array libraries went wrong."""
 
+import pkgutil
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from cases import CASES
 from support import assert_equal, put
 
 import gputensor as gt
-from benchmarks import programs
+from benchmarks import kernels, programs, rows
 from benchmarks.libraries import check, flatten
 
 FACTORISATIONS = {"qr", "eigh"}
@@ -32,3 +33,8 @@ def test_program(native, program, min_device_size):
     check(got, want, program.rtol)
     assert set(profile.fallbacks) <= FACTORISATIONS
     assert profile.launches
+
+
+def test_every_family_of_benchmark_rows_is_in_one_part():
+    listed = " ".join(part.families for part in kernels.PARTS.values()).split()
+    assert sorted(listed) == [module.name for module in pkgutil.iter_modules(rows.__path__)]

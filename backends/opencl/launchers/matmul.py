@@ -17,6 +17,7 @@ from gputensor.backends.opencl.runtime.traits import GPU_VECTOR_BYTES
 from gputensor.backends.primitives.matmul import matmul
 from gputensor.core.dtypes import FLOAT16
 from gputensor.core.errors import DriverError
+from gputensor.engine.binding import planned
 from gputensor.engine.formula import Formula, Structure, is_wide
 from gputensor.engine.layout import Layout, reshaped
 from gputensor.engine.plan import Plan
@@ -146,6 +147,7 @@ def _is_aligned(view: View | None) -> bool:
 
 
 @matmul.opencl
+@planned
 def _matmul(
     backend: OpenCLBackend, a: Formula, b: Formula, out: View, batch_rank: int, inner_rank: int
 ) -> None:

@@ -9,7 +9,7 @@ import scipy.sparse
 import scipy.sparse.linalg as theirs
 
 from gputensor.autograd.algebra import conj
-from gputensor.core.device import DeviceLike, use_device
+from gputensor.core.device import DeviceLike, requested, resolve, use_device
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.fallback import fall_back
 from gputensor.dispatch.operands import as_tensor, device_of
@@ -54,7 +54,7 @@ def _of_sparse(matrix: Any, device: Any) -> Action:
         if isinstance(matrix, Bridged):
             return matrix
         usual = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
-        with use_device(device):
+        with use_device(resolve(requested(device))):
             return OURS[getattr(scipy.sparse, f"{usual.format}_array")](usual)
 
     rows, columns = functools.cache(lambda: ours()._in_rows()), functools.cache(lambda: ours().T._in_rows())
