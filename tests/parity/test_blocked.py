@@ -62,7 +62,7 @@ def test_single_precision_is_worked_out_in_double(monkeypatch):
     a = sample((3, N + 1, N + 1), "f4")
     assert_close("lu_leaf", linalg.inv, a[0])
     assert_close("householder_leaf", lambda a: linalg.qr(a, "complete"), a[0, :, :70])
-    monkeypatch.setattr(jobs, "_LEAST_HALVED_BYTES", 0)
+    monkeypatch.setattr(jobs, "_LARGE_BYTES", 0)
     assert_close("lu_leaf", lambda a: (linalg.inv(a), linalg.slogdet(a), linalg.inv(a[:2])), a)
 
 
@@ -186,6 +186,19 @@ def test_least_squares(dtype, is_wide):
 def test_least_squares_with_a_large_triangle():
     a, b = sample((N, 40), "f8"), sample(N, "f8", 1)
     assert_close("householder_leaf", lambda a, b: (linalg.lstsq(a, b), linalg.lstsq(a, b, 0.5)), a, b)
+
+
+def test_a_large_factorisation_takes_under_two_copies(gpu, monkeypatch):
+    if gpu._backend.traits.compute_units > N // 8:
+        pytest.skip("the partial sums that fill so many compute units would dwarf this matrix")
+    monkeypatch.setattr(jobs, "_LARGE_BYTES", 0)
+    a, pool = put(definite((N, N), "f8")), gpu._backend.pool
+    gt.synchronize(a + 0)
+    for function in (linalg.inv, linalg.cholesky, linalg.qr) * 3:
+        pool.peak_bytes = pool.used
+        found = function(a)
+        assert pool.peak_bytes - pool.used < 2 * a.nbytes
+        del found
 
 
 def test_a_determinant_can_be_replayed():

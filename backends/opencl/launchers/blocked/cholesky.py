@@ -1,7 +1,5 @@
 """Cholesky's method."""
 
-from typing import Any
-
 from gputensor.backends.opencl.launchers.blocked.matrices import (
     LOWER,
     arguments,
@@ -16,6 +14,7 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import FAILED
 from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div
+from gputensor.engine.storage import View
 
 # A warp for each of a compute unit's schedulers, so that no step waits for its turn.
 _THREADS = 128
@@ -26,7 +25,7 @@ _WIDEST_LEAF = 32
 _MANY_BLOCKS = 32
 
 
-def factorise_cholesky(backend: OpenCLBackend, a: Matrices, precision: DType, status: Any) -> Matrices:
+def factorise_cholesky(backend: OpenCLBackend, a: Matrices, precision: DType, status: View) -> Matrices:
     """New matrices whose lower triangles are the factors of those of `a`. `status` notes a failure."""
     traits, n = backend.traits, a.rows
     factor = working_copy(backend, a, precision, LOWER)
@@ -39,7 +38,7 @@ def factorise_cholesky(backend: OpenCLBackend, a: Matrices, precision: DType, st
         defines = {"THREADS": threads, "LEAF": leaf, "FAILED": FAILED}
         kernel = kernel_for(backend, "cholesky:cholesky_leaf", precision, is_wide(factor), **defines)
         sizes = n, panel, first, groups, int(corners)
-        backend.launch(kernel, a.count * groups, threads, *arguments(factor), status, *sizes)
+        backend.launch(kernel, a.count * groups, threads, *arguments(factor), status.storage.mem, *sizes)
 
     for left in range(0, n, panel):
         right = min(left + panel, n)

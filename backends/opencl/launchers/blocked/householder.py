@@ -6,8 +6,6 @@ reciprocals of the taus on its diagonal: Joffrain and others, "Accumulating Hous
 revisited" (2006). So T is never formed.
 """
 
-from typing import Any
-
 from gputensor.backends.opencl.launchers.blocked.matrices import (
     UNIT_LOWER,
     copy,
@@ -21,6 +19,7 @@ from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import DECLINED
 from gputensor.core.dtypes import real_dtype
+from gputensor.engine.storage import View
 
 # Each step adds up a sum for each column of a leaf. In a wider one that would cost more than a launch saves.
 _WIDEST_LEAF = 8
@@ -62,8 +61,8 @@ class _Blocks:
         update(backend, c, vectors, weights, -1, 1)
 
 
-def factorise_qr(backend: OpenCLBackend, a: Matrices, taus: Matrices, status: Any = None) -> None:
-    """Factorise `a`, which is in column order, in place. Any buffer `status` notes NaN or infinity."""
+def factorise_qr(backend: OpenCLBackend, a: Matrices, taus: Matrices, status: View | None = None) -> None:
+    """Factorise `a`, which is in column order, in place. Any `status` notes NaN or infinity."""
     (m, n), traits = a[4:6], backend.traits
     widest = _WIDEST_LEAF if traits.nvidia else min(_WIDEST_LEAF, _SHARED_SUM_BYTES // a.dtype.itemsize)
     defines = {"BITS": 8 * real_dtype(a.dtype).itemsize, "DECLINED": DECLINED}

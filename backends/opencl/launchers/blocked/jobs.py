@@ -19,8 +19,10 @@ from gputensor.engine import layout as layouts
 from gputensor.engine.binding import planned
 from gputensor.engine.storage import View
 
-# A stack whose working copy is larger than its operand, and than this, is taken half at a time.
-_LEAST_HALVED_BYTES = 1 << 24
+# Memory matters from a working copy of this size. Such a job is not made a plan, which would hold the partial
+# sums of all its products at once; its kernels are long enough to hide the Python. And such a stack is taken
+# half at a time if its working copy has more precision than it has.
+_LARGE_BYTES = 1 << 24
 
 
 def _stack(view: View, batch_rank: int) -> Matrices:
@@ -113,15 +115,13 @@ class _Jobs:
         householder.multiply_by_q(self.backend, packed, taus, turned, adjoint=True)
 
 
-@planned
-def factorise_in_blocks(
+def _factorise(
     backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType
 ) -> None:
-    """`factorise`, for matrices of any size."""
-    results, status = (results[:-1], results[-1].storage.mem) if job in CHECKED else (results, None)
+    results, status = (results[:-1], results[-1]) if job in CHECKED else (results, None)
     run = getattr(_Jobs(backend, precision, status), job)
     stacks = [_stack(view, len(operands[0].shape) - 2) for view in (*operands, *results)]
-    count, is_large = stacks[0].count, operands[0].size * precision.itemsize >= _LEAST_HALVED_BYTES
+    count, is_large = stacks[0].count, operands[0].size * precision.itemsize >= _LARGE_BYTES
     if count == 1 or precision == operands[0].dtype or not is_large:
         return run(*stacks)
     # The halves are alike, so that they share their scratch. They overlap if the count is odd.
@@ -130,8 +130,6 @@ def factorise_in_blocks(
         run(*(_some(each, first, half) for each in stacks))
 
 
-@substitute.opencl
-@planned
 def _substitute(
     backend: OpenCLBackend, system: System, factor: View, pivots: View | None, b: View, result: View
 ) -> None:
@@ -146,3 +144,22 @@ def _substitute(
     solve_triangular(backend, t, x, system.lower, system.unit)
     if system.twice:
         solve_triangular(backend, t.H, x, not system.lower)
+
+
+_planned_factorise, _planned_substitute = planned(_factorise), planned(_substitute)
+
+
+def factorise_in_blocks(
+    backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType
+) -> None:
+    """`factorise`, for matrices of any size."""
+    is_large = max(each.size for each in operands) * precision.itemsize >= _LARGE_BYTES
+    (_factorise if is_large else _planned_factorise)(backend, job, operands, results, precision)
+
+
+@substitute.opencl
+def _substitute_in_blocks(
+    backend: OpenCLBackend, system: System, factor: View, pivots: View | None, b: View, result: View
+) -> None:
+    is_large = result.size * result.dtype.itemsize >= _LARGE_BYTES
+    (_substitute if is_large else _planned_substitute)(backend, system, factor, pivots, b, result)

@@ -1,6 +1,6 @@
 """LU with partial pivoting, and the solutions, inverses and determinants that follow from it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import FAILED
 from gputensor.core.dtypes import DType, real_dtype
 from gputensor.core.rounding import ceil_div
+from gputensor.engine.storage import View
 
 # Each step updates a whole leaf in one compute unit. In a wider one that would cost more than a launch saves.
 _WIDEST_LEAF = 16
@@ -57,9 +58,9 @@ def _exchange(
 
 
 def factorise_lu(
-    backend: OpenCLBackend, a: Matrices, precision: DType, status: Any, pivots: Matrices | None = None
+    backend: OpenCLBackend, a: Matrices, precision: DType, status: View | None, pivots: Matrices | None = None
 ) -> Factors:
-    """Factorise a copy of `a`. A pivot of zero is noted in the buffer `status`, if there is one."""
+    """Factorise a copy of `a`. A pivot of zero is noted in `status`, if there is one."""
     lu, (m, n) = working_copy(backend, a, precision), a[4:6]
     pivots = pivots or scratch(backend, _PIVOT, a.count, min(m, n), 1)
     defines = {

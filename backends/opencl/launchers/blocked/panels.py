@@ -1,6 +1,6 @@
 """How LU and QR cut a matrix into panels, and a panel into the leaves that `leaf.cl` describes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gputensor.backends.opencl.launchers.blocked.matrices import (
@@ -14,6 +14,9 @@ from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.core.rounding import ceil_div, power_above, power_below
+from gputensor.engine.binding import planned
+from gputensor.engine.queue import Kernel
+from gputensor.engine.storage import View, flat_view
 
 # The fewest work-items in a leaf's group: a warp. Where units stand idle, more cost nothing and save kernels.
 _LEAST_THREADS, _LEAST_SPARE_THREADS, _SPARE_UNITS = 32, 256, 16
@@ -55,20 +58,37 @@ def panels(traits: Traits, a: Matrices, widest_leaf: int, most_threads: int) -> 
         left = right
 
 
+@planned
+def _launch_leaves(
+    backend: OpenCLBackend,
+    kernel: Kernel,
+    panel: Panel,
+    memories: Sequence[View | None],
+    sizes: Sequence[Any],
+) -> None:
+    """Most of a factorisation's launches are these. They need no scratch, so their plan costs no memory."""
+    (left, right, leaf, threads, _), (count, rows, of_a, of_found) = panel, sizes
+    a, found, status = (None if each is None else each.storage.mem for each in memories)
+    for first in range(left, right, leaf):
+        follows = int(first > left)
+        leaves = ceil_div(right - first, leaf) if follows else 1
+        steps = rows, first, follows, right, leaves
+        backend.launch(kernel, count * leaves, threads, a, *of_a, found, *of_found, status, *steps)
+
+
 def factorise_panel(
     backend: OpenCLBackend,
     name: str,
     panel: Panel,
     a: Matrices,
     found: Matrices,
-    status: Any,
+    status: View | None,
     **defines: object,
 ) -> None:
     """Launch a kernel for each leaf in turn. `found` takes its pivots, or the taus of its reflections."""
-    left, right, leaf, threads, rows = panel
-    kernel = kernel_for(backend, name, a.dtype, is_wide(a), LEAF=leaf, THREADS=threads, ROWS=rows, **defines)
-    fixed = *arguments(a), *arguments(found), status, a.rows
-    for first in range(left, right, leaf):
-        follows = int(first > left)
-        leaves = ceil_div(right - first, leaf) if follows else 1
-        backend.launch(kernel, a.count * leaves, threads, *fixed, first, follows, right, leaves)
+    defines |= {"LEAF": panel.leaf, "THREADS": panel.threads, "ROWS": panel.rows}
+    kernel = kernel_for(backend, name, a.dtype, is_wide(a), **defines)
+    memories = flat_view(a.storage), flat_view(found.storage), status
+    _launch_leaves(
+        backend, kernel, panel, memories, (a.count, a.rows, arguments(a)[1:], arguments(found)[1:])
+    )
