@@ -11,13 +11,24 @@ from gputensor.core.errors import FallbackError, FallbackWarning, NoGradient
 from gputensor.core.origins import caller_level
 from gputensor.engine import recording
 from gputensor.engine.hosted import arrays_in, run
-from gputensor.engine.storage import HOST_DEVICE
+from gputensor.engine.route import route
+from gputensor.engine.storage import HOST_DEVICE, View
 from gputensor.engine.tape import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
 
 # A fallback on fewer elements than this takes about a millisecond, which is not worth a warning.
 _WARNING_SIZE = 1 << 16
+# A threshold under this says that the user wants kernels, whatever they cost.
+_LEAST_FOR_CHOICE = 1024
 _warned: set[str] = set()
+
+
+def may_leave_cpu(views: list[View], work: int, home: Device | None = HOST_DEVICE) -> bool:
+    """Whether this work would run on the host, or on a CPU whose memory a library can use as it is."""
+    backend = route(views, work, home)
+    if backend.device.kind == "host":
+        return True
+    return backend.works_in_place and config.min_device_size >= _LEAST_FOR_CHOICE and not recording.current()
 
 
 def fall_back(

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.core.device import requested
 from gputensor.core.dtypes import FLOAT16, FLOAT32, is_supported
-from gputensor.dispatch.fallback import fall_back
+from gputensor.dispatch.fallback import fall_back, may_leave_cpu
 from gputensor.engine.marks import as_drop_in
 from gputensor.engine.route import is_small
 from gputensor.functions.creation.conversion import asarray
@@ -32,6 +33,11 @@ NAMES = tuple(_TRANSFORMS)
 _INVERSE_NORM = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _signature = cache(inspect.signature)
 _Transform = Callable[[Any], Any]
+
+
+def least_on_cpu(name: str) -> int:
+    """From this many bytes, a CPU's kernels beat SciPy. Our cosine transforms take more passes."""
+    return 1 << 21 if "fft" in name else 1 << 22
 
 
 def _integers(value: Any) -> list[int]:
@@ -105,6 +111,11 @@ def planned(name: str, x: Any, given: dict[str, Any]) -> _Transform | None:
     return lambda a: getattr(np.fft, f"{kind}n")(a, lengths, axes, norm)
 
 
+def in_c_order(result: Any) -> Any:
+    """SciPy's transforms give C order, whatever their input's. Compiled code and `view` may rely on that."""
+    return result.astype(result.dtype, order="C", copy=False)
+
+
 def _in_scipy(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Ask for SciPy's back end by name: after `set_global_backend`, declining would leave no other."""
     with sys.modules["scipy.fft"].set_backend("scipy", only=True):
@@ -119,13 +130,15 @@ def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if hasattr(x, "__dlpack_device__") and not (is_ours or isinstance(x, np.ndarray)):
         return NotImplemented
     is_large = type(x) is np.ndarray and is_supported(x.dtype) and not is_small(x.size)
+    if is_large and x.nbytes < least_on_cpu(name):
+        is_large = not may_leave_cpu([], x.size, requested())
     transform = planned(name, x, given) if name in _TRANSFORMS and (is_ours or is_large) else None
     if transform is None:
         in_scipy = partial(_in_scipy, method)
         return (
             fall_back(f"scipy.fft.{name}", in_scipy, args, kwargs) if is_ours else in_scipy(*args, **kwargs)
         )
-    result = transform(asarray(x, FLOAT32 if x.dtype == FLOAT16 else None))
+    result = in_c_order(transform(asarray(x, FLOAT32 if x.dtype == FLOAT16 else None)))
     if not isinstance(x, TensorBuffer):
         return result.download()
     return as_drop_in(result) if x._is_drop_in else result

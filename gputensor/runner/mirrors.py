@@ -28,6 +28,8 @@ _RATES = {
 }
 _PARTS = {f"scipy.{part}.": (ours, rate) for ours, parts in _RATES.items() for part, rate in parts.items()}
 _WORTH_LOADING = 2e8
+# An older SciPy has other arguments, dtypes and methods than the ones that we follow, so it keeps its calls.
+_OLDEST_SCIPY = (1, 17)
 
 _spent = Counter[str]()
 
@@ -40,7 +42,10 @@ def is_transform(kind: type) -> bool:
 @functools.cache
 def _part_of(module: str) -> tuple[str, int] | None:
     """For a function in this module, our module that may have it, and its rate."""
-    return next((part for start, part in _PARTS.items() if f"{module}.".startswith(start)), None)
+    part = next((part for start, part in _PARTS.items() if f"{module}.".startswith(start)), None)
+    if part is None or tuple(map(int, sys.modules["scipy"].__version__.split(".")[:2])) < _OLDEST_SCIPY:
+        return None
+    return part
 
 
 def _is_loaded(module: str, nanoseconds: float) -> bool:

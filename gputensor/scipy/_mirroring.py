@@ -3,7 +3,8 @@
 Each function keeps SciPy's signature and documentation. A call takes the first way that applies:
 
 1. It has none of our arrays: it is SciPy's own.
-2. The router leaves its work to the host: SciPy's function runs, over the arrays' own memory.
+2. The router leaves its work to the host, or a CPU's kernels would lose: SciPy's function runs, over the
+   arrays' own memory.
 3. Our implementation runs.
 4. There is none, or it raises `NoKernel`: SciPy's function runs, as a recorded fallback.
 """
@@ -21,11 +22,12 @@ import gputensor.functions.everything  # noqa: F401
 from gputensor.core.device import requested
 from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.core.gradient_mode import internal, setting
-from gputensor.dispatch.fallback import fall_back
+from gputensor.dispatch.fallback import fall_back, may_leave_cpu
 from gputensor.engine import hosted, thrift
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.marks import as_drop_in
 from gputensor.engine.route import is_small, runs_on_host
+from gputensor.engine.savings import MAY_HAVE_GPU
 from gputensor.engine.storage import HOST_DEVICE, View
 from gputensor.engine.tape import is_tracked
 from gputensor.tensor.buffer import TensorBuffer
@@ -54,6 +56,7 @@ class Implementation:
     function: Callable[..., Any]
     cost: Cost
     account: thrift.Account
+    least_on_cpu: int
 
     def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any], held: Any = ()) -> Any:
         """The result of a call, or why it is `Declined`. `held` are arrays within its other arguments."""
@@ -61,8 +64,10 @@ class Implementation:
         ours = [each for each in arrays if isinstance(each, TensorBuffer)]
         views = [each._view for each in ours]
         cost = self._cost_of(args, kwargs, max((each.size for each in arrays), default=0))
+        loses_on_cpu = max((each.nbytes for each in arrays), default=0) < self.least_on_cpu
+        saving = 0 if loses_on_cpu and not MAY_HAVE_GPU else cost * _SAVED_SHARE
         result = thrift.weighed(
-            self.account, cost * _SAVED_SHARE, views, self._run, views, cost, args, kwargs
+            self.account, saving, views, self._run, views, cost, loses_on_cpu, args, kwargs
         )
         return as_drop_in(result) if all(each._is_drop_in for each in ours) else result
 
@@ -74,11 +79,19 @@ class Implementation:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return largest  # the call itself will say what is wrong with its arguments
 
-    def _run(self, views: list[View], cost: float, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(
+        self,
+        views: list[View],
+        cost: float,
+        loses_on_cpu: bool,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
         if not any(map(is_tracked, views)):
             work = int(cost) // _NANOSECONDS_PER_ELEMENT
             is_at_hand = all(view.storage.backend is None for view in views)
-            if (is_at_hand and is_small(work)) or runs_on_host(
+            is_for_scipy = may_leave_cpu if loses_on_cpu else runs_on_host
+            if (is_at_hand and is_small(work)) or is_for_scipy(
                 views, work, HOST_DEVICE if views else requested()
             ):
                 return Declined.SMALL
@@ -87,6 +100,17 @@ class Implementation:
                 return self.function(*args, **kwargs)
         except (NoKernel, FloatingPointError, RuntimeWarning):  # SciPy's own steps may have no such error
             return Declined.NO_KERNEL
+        except TypeError:
+            if self._takes(args, kwargs):
+                raise
+            return Declined.NO_KERNEL  # the arguments are wrong, or this SciPy has some that we lack
+
+    def _takes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        try:
+            inspect.signature(self.function).bind(*args, **kwargs)
+        except TypeError:
+            return False
+        return True
 
 
 #: Keyed by SciPy's function, or by a method as its class has it.
@@ -95,13 +119,18 @@ _CLASSES: dict[type, Any] = {}
 
 
 def implements(
-    *keys: Any, cost: Cost = _NANOSECONDS_PER_ELEMENT, compiles: int = 2, by_shape: bool = False
+    *keys: Any,
+    cost: Cost = _NANOSECONDS_PER_ELEMENT,
+    compiles: int = 2,
+    by_shape: bool = False,
+    least_on_cpu: int = 0,
 ) -> Callable[[F], F]:
     """Register a function with SciPy's signature as the implementation of these functions or methods.
 
     `cost` is about the time that SciPy takes, in nanoseconds: a function of the same arguments, or a number
     for each element of the largest array. `compiles` is about how many kernels a first call builds, or,
-    if it is `by_shape`, the first call with each shape.
+    if it is `by_shape`, the first call with each shape. On a CPU, SciPy is faster while the largest array has
+    fewer bytes than `least_on_cpu`, and keeps those calls.
     For one of SciPy's classes, this registers the class that stands for it in our module.
     """
 
@@ -110,7 +139,8 @@ def implements(
             if isinstance(key, type):
                 _CLASSES[key] = function
             else:
-                IMPLEMENTATIONS[key] = Implementation(function, cost, thrift.Account(compiles, by_shape))
+                account = thrift.Account(compiles, by_shape)
+                IMPLEMENTATIONS[key] = Implementation(function, cost, account, least_on_cpu)
         return function
 
     return register

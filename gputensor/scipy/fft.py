@@ -9,10 +9,10 @@ import typing as _typing
 import numpy as _np
 import scipy.fft as _scipy
 
+from gputensor.core.config import config as _config
 from gputensor.core.dtypes import transform_dtype as _transform_dtype
 from gputensor.core.errors import NoKernel as _NoKernel
 from gputensor.dispatch.operands import as_tensor as _as_tensor
-from gputensor.engine.route import is_small as _is_small
 from gputensor.fft import __ua_domain__ as __ua_domain__
 from gputensor.namespace import scipy_fft as _back_end
 from gputensor.namespace.scipy_fft import __ua_function__ as __ua_function__
@@ -28,7 +28,7 @@ _ONE_LINE, _MANY_LINES = 12, 2
 def _cost(x: _typing.Any, *_: _typing.Any, **__: _typing.Any) -> float:
     """A small transform counts as its size, since we would only leave it to NumPy."""
     size = _np.size(x)
-    return size if _is_small(size) else size * (_ONE_LINE if _np.ndim(x) == 1 else _MANY_LINES)
+    return size if size < _config.min_device_size else size * (_ONE_LINE if _np.ndim(x) == 1 else _MANY_LINES)
 
 
 def _transform(name: str, /, *args: _typing.Any, **kwargs: _typing.Any) -> _typing.Any:
@@ -36,11 +36,12 @@ def _transform(name: str, /, *args: _typing.Any, **kwargs: _typing.Any) -> _typi
     x = _as_tensor(next(iter(given.values())))
     if (transform := _back_end.planned(name, x, given)) is None:
         raise _NoKernel
-    return transform(_as_tensor(x, _transform_dtype(x.dtype)))
+    return _back_end.in_c_order(transform(_as_tensor(x, _transform_dtype(x.dtype))))
 
 
 for _name in _back_end.NAMES:
-    _mirroring.implements(getattr(_scipy, _name), cost=_cost, compiles=6, by_shape=True)(
+    _least = _back_end.least_on_cpu(_name)
+    _mirroring.implements(getattr(_scipy, _name), cost=_cost, compiles=6, by_shape=True, least_on_cpu=_least)(
         _functools.partial(_transform, _name)
     )
 _mirroring.implements(_scipy.fftshift, cost=1)(_np.fft.fftshift)

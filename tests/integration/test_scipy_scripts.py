@@ -93,6 +93,34 @@ def test_a_loop_of_filters_earns_the_device_and_keeps_its_answer(script):
     assert got == [want[0], "True"]
 
 
+@pytest.mark.parametrize("call", ["signal.sosfiltfilt(sos, x)", "fft.rfft(x)"])
+def test_a_signal_is_credited_with_scipys_time_before_the_device_has_started(script, call):
+    want, got = script(f"""
+        from scipy import fft, signal
+
+        sos, x = signal.butter(8, 0.1, output="sos"), np.random.default_rng(0).random(1 << 20)
+        for _ in range(110):
+            y = {call}
+            found = sys.modules.get("gputensor.backends.discovery")
+            if is_used := bool(found and any(each.commands.launches for each in found.started())):
+                break
+            if "gputensor" not in sys.modules:
+                break
+        print(f"{{abs(y[1]):.9g}}", is_used)
+    """)
+    assert got == [want[0].replace("False", "True")]
+
+
+def test_an_older_scipy_keeps_its_calls(script):
+    want, got = script("""
+        import scipy.signal
+
+        scipy.__version__ = "1.13.1"
+        print(scipy.signal.lfilter([1], [1, 0.5], np.ones(5_000_000))[-1], "gputensor.scipy" in sys.modules)
+    """)
+    assert got == want
+
+
 def test_every_way_to_call_scipy_reaches_us_or_scipy_with_the_same_answer(script):
     want, got = script("""
         import functools
@@ -111,7 +139,7 @@ def test_every_way_to_call_scipy_reaches_us_or_scipy_with_the_same_answer(script
             "keywords": lambda: ndimage.uniform_filter1d(input=x, size=3),
             "output": lambda: (ndimage.uniform_filter1d(x, 3, output=output), output)[1],
             "map": lambda: next(map(ndimage.sobel, [x])),
-            "transform": lambda: fft.dct(x),
+            "transform": lambda: fft.dct(np.tile(x, (3, 1))),
             "object": lambda: spline(x),
             "method": lambda: line.__call__(x),
             "partial": lambda: smooth(x),

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from support import axes_of, kernels_run, make_device, put, sample, shapes, strided_arrays
 
 import gputensor as gt
+from gputensor.core.errors import NoKernel
 from gputensor.functions.fft import cosines
 from gputensor.scipy import fft, signal
-from gputensor.scipy._mirroring import IMPLEMENTATIONS
+from gputensor.scipy._mirroring import IMPLEMENTATIONS, mirrored
 from gputensor.scipy.signal import _spectra, _spectral_convolution
 
 DTYPES = st.sampled_from([np.dtype(each) for each in ("f4", "f8", "c8", "c16", "i2", "u1")])
@@ -279,6 +280,80 @@ def test_large_integers_are_convolved_exactly(host):
     assert_like_scipy(scipy.signal.convolve, sample(3000, "i8") << 21, sample(3000, "i8", 1) << 21)
 
 
+@pytest.mark.parametrize("dtype", ["i2", "i4"])
+@pytest.mark.parametrize("taps", [99, 3000])
+def test_integer_sums_that_overflow_are_scipys(host, dtype, taps):
+    gt.config.fallback, x = "allow", (30_000 * np.sin(np.arange(3600))).astype(dtype)
+    x, y = (x, x[:taps]) if taps > 100 else (x.reshape(60, 60), x[:taps].reshape(9, 11))
+    with np.errstate(invalid="ignore"):
+        want = scipy.signal.correlate(x, y)
+        with pytest.raises(NoKernel):
+            IMPLEMENTATIONS[scipy.signal.correlate].function(*put((x, y)))
+        np.testing.assert_array_equal(signal.correlate(*put((x, y))).download(), want)
+
+
+def test_a_nan_spoils_scipys_blocks_in_oaconvolve(native):
+    gt.config.fallback, x, taps = "allow", sample(9000, "f8"), sample(11, "f8")
+    x[777] = np.nan
+    got = signal.oaconvolve(gt.asarray(x), taps).download()
+    np.testing.assert_allclose(got, scipy.signal.oaconvolve(x, taps), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "options"),
+    [
+        *[(name, "i2", {}) for name in ("welch", "periodogram", "spectrogram", "stft")],
+        ("stft", "f4", {}),
+        ("welch", "f4", {"detrend": False}),
+    ],
+)
+def test_weak_bins_beside_a_loud_tone_have_scipys_digits(host, name, dtype, options):
+    x, function = (30_000 * np.sin(0.3 * np.arange(4096))).astype(dtype), getattr(scipy.signal, name)
+    options = options | {"window": ("kaiser", 14)}
+    want, got = function(x, **options)[-1], IMPLEMENTATIONS[function].function(put(x), **options)[-1]
+    assert got.dtype == want.dtype
+    np.testing.assert_allclose(got.download(), want, rtol=2e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*has no float64")  # which the frequencies are in
+def test_spectra_of_16_bits_need_no_float64():
+    with gt.use_device(make_device("no-float64-gpu")):
+        profile = assert_like_scipy(scipy.signal.welch, sample(2000, "i2"), nperseg=16)
+    assert any("fft" in name for name in kernels_run(profile))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_result_is_in_c_order_where_scipys_is(host, order, axis):
+    x = sample((40, 70), "f8").copy(order)
+    calls = [
+        (each, x) for each in (scipy.fft.rfft, scipy.fft.dct, scipy.signal.hilbert, scipy.signal.detrend)
+    ]
+    calls += [(scipy.signal.lfilter, B, A, x), (scipy.signal.sosfilt, SOS, x), (scipy.signal.resample, x, 9)]
+    for function, *args in [*calls, (scipy.signal.upfirdn, B, x)]:
+        got = IMPLEMENTATIONS[function].function(*put(args), axis=axis)
+        assert got.flags.c_contiguous or not function(*args, axis=axis).flags.c_contiguous, function
+
+
+def test_a_cpu_leaves_short_transforms_to_scipy(native):
+    gt.config.min_device_size, x = 1024, gt.asarray(sample((64, 1024), "f8"))
+    with gt.profile() as profile:
+        got = fft.dct(x).download()
+    assert bool(profile.launches) != native._backend.works_in_place
+    np.testing.assert_allclose(got, scipy.fft.dct(x.download()), atol=1e-11)
+
+
+def test_an_argument_that_only_scipy_has_makes_a_fallback(native, monkeypatch):
+    def newer(x, *, twice=False):
+        return x * (1 + twice)
+
+    monkeypatch.setitem(IMPLEMENTATIONS, newer, IMPLEMENTATIONS[scipy.signal.hilbert])
+    gt.config.fallback = "allow"
+    with gt.profile() as profile:
+        assert mirrored("newer", newer)(gt.ones(3), twice=True).tolist() == [2, 2, 2]
+    assert profile.fallbacks
+
+
 def test_an_average_in_batches(host, monkeypatch):
     monkeypatch.setattr(_spectra, "_LEAST_BATCH", 1)
     assert_like_scipy(
@@ -460,6 +535,7 @@ DIFFERENTIABLE = {
     "sosfiltfilt": (lambda c, x: signal.sosfiltfilt(_with_ones(c), x), sample((2, 5), "f8") / 4, X),
     "upfirdn": (lambda h, x: signal.upfirdn(h, x, 4, 6, mode="reflect"), sample(11, "c16"), Z),
     "resample_poly": (lambda x, h: signal.resample_poly(x, 3, 2, 1, h), X, sample(9, "f8")),
+    "down columns": (lambda x: (signal.resample_poly(x.T, 3, 2), signal.detrend(x.T, 0)), X),
     "decimate": (lambda x: signal.decimate(x, 2, 2), X),
     "resample": (lambda x, z: (signal.resample(x, 8, axis=1), signal.resample(z[:, 1:], 30, axis=1)), X, Z),
     "hilbert": (signal.hilbert, X),
@@ -490,6 +566,14 @@ def test_gradients_in_kernels(native, name):
     with gt.profile() as profile:
         assert_gradients(function, *coefficients)
     assert kernels_run(profile) & {"recur_chunks", "polyphase"}
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x, p: signal.welch(x, p, nperseg=8), lambda x, p: signal.savgol_filter(x, 5, 2, 1, p)]
+)
+def test_a_parameter_with_no_gradient_says_so(native, call):
+    with pytest.raises(gt.GradientError):
+        call(gt.asarray(X), gt.asarray(2.0, requires_grad=True))
 
 
 def test_second_derivatives(host):

@@ -10,6 +10,7 @@ import importlib
 import inspect
 import os
 import sys
+import threading
 from collections import Counter
 from contextlib import ExitStack
 
@@ -25,7 +26,7 @@ from gputensor.engine.hosted import arrays_in, replacing_arrays
 from gputensor.scipy._mirroring import IMPLEMENTATIONS, Declined
 
 _calls = Counter()
-_running = []
+_running = set()  # the threads that are within a call
 
 
 def _upload(array, uploaded):
@@ -63,9 +64,9 @@ def _attempt(theirs, args, kwargs):
 def _on_device(theirs):
     @functools.wraps(theirs)
     def function(*args, **kwargs):
-        if _running:  # our code or SciPy's is using one of SciPy's functions
+        if (thread := threading.get_ident()) in _running:  # our code or SciPy's is using one
             return theirs(*args, **kwargs)
-        _running.append(theirs)
+        _running.add(thread)
         try:
             _calls["ours"] += 1
             if type(result := _attempt(theirs, args, kwargs)) is not Declined:
@@ -74,7 +75,7 @@ def _on_device(theirs):
             _calls["fallbacks"] += result is Declined.NO_KERNEL
             return theirs(*args, **kwargs)
         finally:
-            _running.pop()
+            _running.remove(thread)
 
     if theirs in xp_capabilities_table:  # where tests look up the libraries that a function supports
         xp_capabilities_table[function] = xp_capabilities_table[theirs]

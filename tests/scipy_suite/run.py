@@ -37,6 +37,10 @@ FILES = {
     for folder, names in folders.items()
     for name in names.split()
 }
+#: The tests that are not run, each with its reason.
+LEFT_OUT = {
+    "fft/basic::TestFFT::test_identity_extensive": "It tries 511 lengths, and each compiles its own kernels.",
+}
 
 
 def run_file(file: str, options: argparse.Namespace, reports: Path, calls: Counter[str]) -> list[Outcome]:
@@ -51,6 +55,9 @@ def run_file(file: str, options: argparse.Namespace, reports: Path, calls: Count
     command += ["-p", "on_device", "-m", "not slow and not xslow", "-k", options.k, "--tb=short"]
     command += ["--disable-warnings", f"--junitxml={report}", "-o", "junit_family=legacy"]
     command += ["-p", "xdist", "-n", str(options.n)] if options.n else []
+    for test in LEFT_OUT:
+        if test.startswith(f"{file}::"):
+            command.append(f"--deselect={folder}/tests/test_{name}.py{test.removeprefix(file)}")
     log = report.with_suffix(".log")
     with log.open("w") as output:
         code = subprocess.call(command, cwd=reports, env=environment, stdout=output, stderr=subprocess.STDOUT)
@@ -87,6 +94,9 @@ def main() -> int:
             counts = f"{calls['ours']:,} calls ran, and {calls['fallbacks']:,} fell back"
             print(f"{file}: {rate(found)}; {counts}", flush=True)
             outcomes += found
+    for test, reason in LEFT_OUT.items():
+        if test.partition("::")[0] in files:
+            print(f"Left out: {test}. {reason}")
     return 0 if summarise(outcomes, expected, f"SciPy {scipy.__version__}") else 1
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import scipy.signal
 
 from gputensor.autograd.algebra import conj, untracked
-from gputensor.core.dtypes import INT64, transform_dtype
+from gputensor.core.dtypes import INT64, DType, transform_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
+from gputensor.engine import recording
 from gputensor.functions.manipulation.positional import part
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._stencils import beside, correlated
@@ -69,10 +70,14 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = 
     return _by_fft(in1, in2, mode, axes, spreads_nan=True)
 
 
-@implements(scipy.signal.oaconvolve, cost=bulk_cost(12), compiles=16)
+@implements(scipy.signal.oaconvolve, cost=bulk_cost(12), compiles=16, least_on_cpu=1 << 20)
 def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = None) -> Any:
     """Convolve two arrays by FFTs of blocks."""
-    return _by_fft(in1, in2, mode, axes, spreads_nan=False)
+    x, y = _operands(in1, in2, mode)
+    result = _by_fft(x, y, mode, axes, spreads_nan=False)
+    if not (recording.current() or _is_finite(x, y)):  # a NaN spoils its block, and SciPy has other blocks
+        raise NoKernel
+    return result
 
 
 def _directly(x: Any, y: Any, mode: Any, wanted: _Wanted) -> Any:
@@ -112,6 +117,14 @@ def _is_finite(*arrays: Any) -> bool:
     return all(each.dtype.kind not in "fc" or np.isfinite(untracked(each)).all() for each in arrays)
 
 
+def _as_integers(sums: Any, dtype: DType) -> Any:
+    """SciPy's cast wraps only what the processor can convert. Beyond that it warns, and gives rubbish."""
+    sums = np.round(sums)
+    if np.max(np.abs(sums)) >= 2.0 ** (63 if dtype.itemsize == 8 else 31):
+        raise NoKernel
+    return sums.astype(INT64).astype(dtype, copy=False)
+
+
 def _convolution_cost(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> float:
     small, large = sorted((np.size(in1), np.size(in2)))
     direct = (large - small + 1 if mode == "valid" else large) * small * (0.2 if np.ndim(in1) == 1 else 10)
@@ -125,7 +138,7 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
     x, y = _operands(in1, in2, mode)
     wanted, dtype = _wanted(x, y, mode, range(x.ndim)), np.result_type(x.dtype, y.dtype)
     if method == "auto":
-        is_short = min(x.size, y.size) <= _FEW_TAPS and dtype.char != "e"
+        is_short = min(x.size, y.size) <= _FEW_TAPS and (dtype.char in "fdFD" or dtype.itemsize == 8)
         is_direct = (
             _scipys_method(x, y, mode) == "direct" or (is_short and _is_finite(x, y)) or _is_too_large(x, y)
         )
@@ -136,7 +149,7 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
         raise NoKernel
     result = fftconvolve(x, y, mode)
     if dtype.kind in "iu":
-        return np.round(result).astype(INT64).astype(dtype, copy=False)
+        return _as_integers(result, dtype)
     if not np.isfinite(untracked(result)[(0,) * result.ndim]):
         message = "Use of fft convolution on input with NAN or inf results in NAN or inf output."
         warnings.warn(f"{message} Consider using method='direct' instead.", RuntimeWarning, stacklevel=2)

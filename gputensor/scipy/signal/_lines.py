@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
+from gputensor.core.config import config
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
 from gputensor.engine import graph
 from gputensor.engine.hosted import arrays_in, replacing_arrays
-from gputensor.engine.route import is_small
 from gputensor.scipy._stencils import beside
 from gputensor.scipy.ndimage._arguments import as_axis
 
@@ -32,7 +32,9 @@ def bulk_cost(rate: float | Callable[..., float]) -> Callable[..., float]:
 
     def cost(*args: Any, **kwargs: Any) -> float:
         size = max(each.size for each in arrays_in((args, kwargs)))
-        return size if is_small(size) else size * (rate(*args, **kwargs) if callable(rate) else rate)
+        if size < config.min_device_size:  # not `is_small`, which holds for all work until it has been earned
+            return size
+        return size * (rate(*args, **kwargs) if callable(rate) else rate)
 
     return cost
 
@@ -52,6 +54,11 @@ def lines_of(x: ArrayLike, axis: Any, *others: Any) -> tuple[Any, int]:
 def restored(lines: Any, axis: int) -> Any:
     """An array with its last axis moved back to `axis`."""
     return lines if axis == lines.ndim - 1 else np.moveaxis(lines, -1, axis)
+
+
+def in_c_order(lines: Any, axis: int) -> Any:
+    """`restored`, for a result that SciPy gives in C order. Compiled code and `view` may rely on that."""
+    return restored(lines, axis).astype(lines.dtype, order="C", copy=False)
 
 
 def packed(lines: Any) -> Any:
@@ -103,4 +110,6 @@ def designed(design: Callable[..., Any], length: int, *args: Any) -> NDArray[Any
     """`design(length, *args)`, such as a window, which often takes longer than the kernels that use it."""
     if length <= LONGEST_KEPT and is_key(args):
         return _remembered(design, (length, *args))
+    if is_tracked(*arrays_in(args)):
+        raise NoKernel
     return design(length, *replacing_arrays(args, on_host))  # type: ignore[no-any-return]

@@ -20,6 +20,7 @@ from gputensor.scipy.signal._lines import (
     Parameter,
     bulk_cost,
     extensions,
+    in_c_order,
     lines_of,
     on_host,
     parameter,
@@ -110,7 +111,8 @@ def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayL
         if any(own not in (1, n) for own, n in zip(zi.shape[:-1], lines.shape, strict=False)):
             raise NoKernel
     y, zf = _direct_form(b, a, _common_dtype(b, a, lines, zi))(lines, zi, needs_states=zi is not None)
-    return restored(y, axis) if zi is None else (restored(y, axis), restored(zf, axis))
+    y = in_c_order(y, axis)
+    return y if zi is None else (y, restored(zf, axis))
 
 
 @implements(scipy.signal.sosfilt, cost=lambda sos, x, *_, **__: np.size(x) * _sosfilt_rate(sos), compiles=5)
@@ -124,9 +126,10 @@ def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None) 
             raise NoKernel
         zi = np.moveaxis(zi, (0, axis + 1), (-2, -1)).reshape(*outer, -1)
     y, zf = _second_order(sos, _common_dtype(sos, lines, zi))(lines, zi, needs_states=zi is not None)
+    y = in_c_order(y, axis) if axis == len(outer) else restored(y, axis)
     if zi is None:
-        return restored(y, axis)
-    return restored(y, axis), np.moveaxis(zf.reshape(*outer, -1, 2), (-2, -1), (0, axis + 1))
+        return y
+    return y, np.moveaxis(zf.reshape(*outer, -1, 2), (-2, -1), (0, axis + 1))
 
 
 @lru_cache(128)

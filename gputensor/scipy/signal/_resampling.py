@@ -9,8 +9,7 @@ import scipy.signal
 from gputensor.core.dtypes import FLOAT32, FLOAT64, real_dtype, transform_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
-from gputensor.dispatch.operands import ArrayLike, as_tensor, own, positions
-from gputensor.engine import graph
+from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
 from gputensor.functions.math.elementwise import from_parts
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_integer
@@ -19,6 +18,7 @@ from gputensor.scipy.signal._lines import (
     Parameter,
     bulk_cost,
     designed,
+    in_c_order,
     lines_of,
     padded,
     parameter,
@@ -76,10 +76,6 @@ def _upfirdn(
     return resampled(x, taps.astype(dtype), up, down, first, count)
 
 
-def _in_c_order(lines: Any, axis: int) -> Any:
-    return lines if axis == lines.ndim - 1 else own(graph.copy(restored(lines, axis)._view, order=None))
-
-
 def _rates(up: Any, down: Any) -> tuple[int, int]:
     if up != int(up) or down != int(down) or min(up, down) < 1:
         raise NoKernel
@@ -103,7 +99,7 @@ def upfirdn(
     """Upsample, filter and downsample along an axis."""
     taps, (lines, axis), (up, down) = parameter(h), lines_of(x, axis, h), _rates(up, down)
     count = ((lines.shape[-1] - 1) * up + taps.size - 1) // down + 1
-    return _in_c_order(_upfirdn(taps, lines, up, down, 0, count, mode, cval), axis)
+    return in_c_order(_upfirdn(taps, lines, up, down, 0, count, mode, cval), axis)
 
 
 def _low_pass(length: int, cutoff: float, window: Any) -> Any:
@@ -146,7 +142,7 @@ def resample_poly(
         y += background
     else:
         y = _upfirdn(taps, lines, up, down, skipped, count, padtype, 0 if cval is None else cval)
-    return _in_c_order(y, axis)
+    return in_c_order(y, axis)
 
 
 def _chebyshev(order: int, q: int) -> Any:
@@ -182,7 +178,7 @@ def decimate(
         return restored((sosfiltfilt if zero_phase else sosfilt)(taps, lines)[..., ::q], axis)
     if zero_phase:
         return resample_poly(x, 1, q, axis, taps)
-    return _in_c_order(_upfirdn(taps, lines, 1, q, 0, ceil_div(lines.shape[-1], q), "constant", 0), axis)
+    return in_c_order(_upfirdn(taps, lines, 1, q, 0, ceil_div(lines.shape[-1], q), "constant", 0), axis)
 
 
 def _spectral_window(window: Any, n: int) -> Parameter:
@@ -231,6 +227,8 @@ def resample(
     (lines, axis), num = lines_of(x, axis, t, window), as_integer(num)
     if domain not in ("time", "freq") or num < 1 or (domain == "freq" and lines.dtype.kind not in "fc"):
         raise NoKernel
+    if hasattr(t, "iloc"):  # SciPy looks up its first two times by their labels
+        raise NoKernel
     lines, n = as_tensor(lines, transform_dtype(lines.dtype)), lines.shape[-1]
     weights = None if window is None else _spectral_window(window, n)
     if domain == "time" and lines.dtype.kind != "c":
@@ -238,10 +236,11 @@ def resample(
     else:
         spectrum = np.fft.fft(lines) if domain == "time" else lines
         y = _resample_spectrum(spectrum if weights is None else spectrum * weights, num)
+    y = in_c_order(y, axis) if axis == y.ndim - 1 else restored(y, axis)
     if t is None:
-        return restored(y, axis)
+        return y
     t = as_tensor(t)
-    return restored(y, axis), t[0] + (t[1] - t[0]) * (n / num) * positions((num,), y)
+    return y, t[0] + (t[1] - t[0]) * (n / num) * positions((num,), y)
 
 
 @implements(scipy.signal.hilbert, cost=bulk_cost(20), compiles=8, by_shape=True)
@@ -254,4 +253,4 @@ def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
     lines = padded(as_tensor(lines, transform_dtype(lines.dtype)), 0, n - lines.shape[-1])
     # The inverse ignores the bins that must vanish, which are then imaginary. A NaN spreads to both parts.
     quadrature: Any = np.fft.irfft(np.fft.rfft(lines) * -1j, n)
-    return restored(from_parts(lines + quadrature * 0, quadrature), axis)
+    return in_c_order(from_parts(lines + quadrature * 0, quadrature), axis)

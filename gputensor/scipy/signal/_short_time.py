@@ -46,7 +46,9 @@ def spectrogram(
         length_of(window, nperseg if nperseg is None else as_integer(nperseg)),
     )
     noverlap = length // 8 if noverlap is None else noverlap
-    plan = Segments.of([lines], fs, window, length, noverlap, nfft, detrend, return_onesided, scaling)
+    plan = Segments.of(
+        [lines], fs, window, length, noverlap, nfft, detrend, return_onesided, scaling, is_averaged=False
+    )
     modes: dict[str, Callable[[Any], Any]] = {
         "psd": lambda spectra: plan.folded(power_of(spectra)),
         "complex": lambda spectra: spectra,
@@ -56,7 +58,7 @@ def spectrogram(
     }
     if mode not in list(modes):
         raise NoKernel
-    values = modes[mode](plan.spectra(plan.cut(lines)))
+    values = plan.rounded(modes[mode](plan.spectra(plan.cut(lines))))
     return plan.frequencies(values), plan.times(values), _frequencies_at(values, axis)
 
 
@@ -80,12 +82,13 @@ def stft(
     if scaling not in ("psd", "spectrum") or boundary not in ("even", "odd", "constant", "zeros", None):
         raise NoKernel
     scaling = scaling.replace("psd", "density")
-    plan = Segments.of([lines], fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling)
+    options = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling
+    plan = Segments.of([lines], *options, is_averaged=False, is_padded=bool(padded))
     edge = 0 if boundary is None else plan.length // 2
     if boundary == "odd" and lines.dtype.kind == "b":
         raise NoKernel
     filler = -(lines.shape[-1] + 2 * edge - plan.length) % plan.hop % plan.length if padded else 0
-    spectra = plan.spectra(plan.cut(_with_ends(lines, boundary, edge, filler)))
+    spectra = plan.rounded(plan.spectra(plan.cut(_with_ends(lines, boundary, edge, filler))))
     times = plan.times(spectra) - (0 if boundary is None else plan.length / 2 / plan.fs)
     return plan.frequencies(spectra), times, _frequencies_at(spectra, axis)
 
@@ -119,7 +122,7 @@ def _overlap_weights(window: NDArray[Any], hop: int, count: int) -> tuple[NDArra
     return weights, min(count, depth) - 1
 
 
-@implements(scipy.signal.istft, cost=bulk_cost(20), compiles=10)
+@implements(scipy.signal.istft, cost=bulk_cost(20), compiles=10, least_on_cpu=1 << 20)
 def istft(
     Zxx: ArrayLike,
     fs: float = 1.0,

@@ -13,7 +13,7 @@ from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import as_integer
 from gputensor.scipy.ndimage._linear import convolve1d
-from gputensor.scipy.signal._lines import designed, lines_of, on_host, restored
+from gputensor.scipy.signal._lines import designed, in_c_order, lines_of, on_host, restored
 
 
 def without_trend(lines: Any, kind: Any) -> Any:
@@ -50,8 +50,9 @@ def detrend(
     pieces = [without_trend(values[..., start:stop], type) for start, stop in itertools.pairwise(ends)]
     result = np.concatenate(pieces, -1) if len(pieces) > 1 else pieces[0]
     if overwrite_data and values is lines and lines.flags.writeable and as_tensor(data) is data:
-        lines[...], result = result, lines
-    return restored(result, axis)
+        lines[...] = result
+        return restored(lines, axis)
+    return restored(result, axis) if axis else in_c_order(result, axis)
 
 
 def _edge_fit(length: int, order: int, deriv: int, delta: float) -> Any:

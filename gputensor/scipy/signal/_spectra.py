@@ -14,7 +14,7 @@ from gputensor.scipy.ndimage._arguments import as_axis, as_integer
 from gputensor.scipy.signal._lines import bulk_cost, lines_of, padded, restored
 from gputensor.scipy.signal._segments import Segments, power_of
 
-# Segments go in batches, whose spectra have at most 1.5 times the input's samples, or this many.
+# Segments go in batches, whose spectra take at most 1.5 times the input's memory, or have this many samples.
 _LEAST_BATCH = 1 << 21
 
 
@@ -27,7 +27,8 @@ def _median_bias(count: int) -> float:
 def _batches(plan: Segments, signals: list[Any], is_whole: bool) -> Iterator[list[Any]]:
     segments = [plan.cut(each) for each in signals]
     count, samples = segments[0].shape[-2], sum(each.size for each in segments) // plan.length * plan.nfft
-    most = max(*(3 * each.size // 2 for each in signals), _LEAST_BATCH)
+    sample_bytes = plan.working.itemsize * (1 if plan.is_onesided else 2)
+    most = max(*(3 * each.nbytes // (2 * sample_bytes) for each in signals), _LEAST_BATCH)
     step = count if is_whole else ceil_div(count, ceil_div(samples, most))
     for start in range(0, count, step):
         yield [each[..., start : start + step, :] for each in segments]
@@ -93,7 +94,7 @@ def welch(
     onesided = return_onesided and lines.dtype.kind != "c"
     plan = Segments.of([lines], fs, window, nperseg, noverlap, nfft, detrend, onesided, scaling)
     (power,) = _averages(plan, [lines], lambda spectra: [power_of(spectra)], average)
-    return plan.frequencies(power), restored(power, axis)
+    return plan.frequencies(power), restored(plan.rounded(power), axis)
 
 
 @implements(scipy.signal.periodogram, cost=bulk_cost(16), compiles=6, by_shape=True)
@@ -137,7 +138,7 @@ def csd(
     onesided = return_onesided and signals[0].dtype.kind != "c"
     plan = Segments.of(signals, fs, window, nperseg, noverlap, nfft, detrend, onesided, scaling)
     (cross,) = _averages(plan, signals, lambda first, second: [np.conj(first) * second], average)
-    return plan.frequencies(cross), restored(cross, axis)
+    return plan.frequencies(cross), restored(plan.rounded(cross), axis)
 
 
 @implements(
@@ -166,4 +167,4 @@ def coherence(
     cross, own_x, own_y = _averages(
         plan, signals, lambda a, b: [np.conj(a) * b, power_of(a), power_of(b)], "mean"
     )
-    return plan.frequencies(cross), restored(np.square(np.abs(cross)) / own_x / own_y, axis)
+    return plan.frequencies(cross), restored(plan.rounded(np.square(np.abs(cross)) / own_x / own_y), axis)
