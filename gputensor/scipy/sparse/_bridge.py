@@ -18,13 +18,12 @@ import numpy as np
 import scipy.sparse
 
 from gputensor.autograd.rules import is_tracked
-from gputensor.core.config import config
 from gputensor.core.device import Device
 from gputensor.core.dtypes import SUPPORTED
 from gputensor.core.errors import NoGradient, NoKernel
-from gputensor.dispatch.fallback import fall_back
+from gputensor.dispatch.fallback import fall_back, may_leave_cpu
 from gputensor.dispatch.operands import device_of
-from gputensor.engine import hosted, recording
+from gputensor.engine import hosted
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.marks import as_drop_in
 from gputensor.engine.route import is_small, route
@@ -33,8 +32,6 @@ from gputensor.functions.creation.conversion import array
 from gputensor.scipy._mirroring import IMPLEMENTATIONS, Declined, mirror
 from gputensor.tensor.buffer import TensorBuffer
 
-# A threshold under this says that the user wants kernels, whatever they cost.
-_LEAST_FOR_SCIPY = 1024
 # The attributes that hold an array, or for `coords` a tuple of them.
 _ARRAYS = frozenset(("data", "indices", "indptr", "coords"))
 # Matrices lie no deeper than this in a call's arguments, as in `block_array([[a, b], [c, d]])`.
@@ -101,10 +98,7 @@ def twin(kind: type, state: dict[str, Any]) -> Any:
 
 def is_scipy_nearer(arrays: Iterable[TensorBuffer], work: int = 0, home: Device | None = HOST_DEVICE) -> bool:
     """Whether work on these arrays would run on the host, or on a CPU whose memory SciPy can use as it is."""
-    backend = route([each._view for each in arrays], work, home)
-    if backend.device.kind == "host":
-        return True
-    return backend.works_in_place and config.min_device_size >= _LEAST_FOR_SCIPY and not recording.current()
+    return may_leave_cpu([each._view for each in arrays], work, home)
 
 
 def require_kernels(
