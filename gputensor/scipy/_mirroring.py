@@ -49,6 +49,10 @@ class Declined(Enum):
     NO_KERNEL = "no kernel takes these arguments"
 
 
+class FasterInSciPy(Exception):
+    """An implementation has found, before it wrote anything, that its kernels would lose on this CPU."""
+
+
 @dataclass(frozen=True)
 class Implementation:
     """Our way to make the calls of one of SciPy's functions. `implements` describes the fields."""
@@ -98,6 +102,8 @@ class Implementation:
         try:
             with setting(internal, True):  # so that `config.requires_grad` does not track our temporaries
                 return self.function(*args, **kwargs)
+        except FasterInSciPy:
+            return Declined.NO_KERNEL if any(map(is_tracked, views)) else Declined.SMALL
         except (NoKernel, FloatingPointError, RuntimeWarning):  # SciPy's own steps may have no such error
             return Declined.NO_KERNEL
         except TypeError:

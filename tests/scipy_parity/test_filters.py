@@ -38,8 +38,9 @@ def tolerance_for(name, dtype):
 @pytest.mark.parametrize("family", FAMILIES)
 @settings(max_examples=15 * settings().max_examples)
 @given(st.data())
-def test_arguments_mean_what_they_do_in_scipy(host, family, data):
+def test_arguments_mean_what_they_do_in_scipy(host, monkeypatch, family, data):
     """On the host, which compiles nothing. The router would leave that to SciPy, so this goes round it."""
+    monkeypatch.setattr("gputensor.scipy.ndimage._binary.may_leave_cpu", lambda *_: False)
     kinds = ["?", "u1", "i2", "u4", "i8", "f4", "f8", *["c8"] * (family == "linear")]
     x = data.draw(strided_arrays(st.sampled_from(kinds), shapes(1, 4, 1, 6)))
     x = np.where(x > data.draw(st.sampled_from([0, 1, 90])), x, x.dtype.type(0)) if family == "binary" else x
@@ -143,6 +144,8 @@ def test_extremes_pass_over_nan_and_ranks_sort_it_last(cl_device):
         ("laplace", ()),
         ("gaussian_gradient_magnitude", (1,)),
         ("white_tophat", (3,)),
+        ("grey_closing", (3,)),
+        ("morphological_laplace", (3,)),
         ("binary_dilation", ()),
     ],
 )
@@ -214,6 +217,27 @@ def test_many_steps_of_a_cross_take_a_few_passes(native, iterations):
         assert 0 < profile.launches < 25
 
 
+def test_a_cpu_leaves_many_passes_to_scipy(native):
+    if not native._backend.works_in_place:
+        pytest.skip("SciPy would need a download")
+    gt.config.min_device_size = 1 << 16
+    mask, seed = sample((400, 400), "f4") > -0.8, np.zeros((400, 400), bool)
+    seed[200, 200] = True
+    assert assert_same("binary_dilation", seed, None, 3, mask)
+    assert assert_same("binary_propagation", seed, None, mask)
+    assert assert_same("binary_dilation", seed, None, 60, mask, brute_force=True)
+    assert not assert_same("binary_dilation", seed, None, 60, mask)
+    assert not assert_same("binary_closing", seed, DISC, 60)
+    assert not assert_same("binary_propagation", seed, np.tri(3), mask)
+
+
+@pytest.mark.parametrize("value", [0.5, 256, 1.0, 255])
+def test_later_steps_see_a_mask_as_int8(native, value):
+    gt.config.fallback = "allow"
+    for iterations in (1, 3, -1):
+        assert_same("binary_dilation", np.eye(20, dtype=bool), None, iterations, np.full((20, 20), value))
+
+
 def test_a_maze_is_flooded_in_a_few_passes(native):
     mask = np.ones((101, 101), bool)
     mask[1::4, :-1] = mask[3::4, 1:] = False
@@ -232,16 +256,19 @@ def test_a_maze_is_flooded_in_a_few_passes(native):
         ("gaussian_gradient_magnitude", (1,), 2),
         ("median_filter", (3,), 0),
         ("grey_opening", (9,), 2),
+        ("morphological_gradient", (9,), 2),
     ],
 )
 def test_memory_beyond_the_result(native, name, args, copies):
+    """The second call is the one that a recipe is traced from."""
     x, pool = put(sample((64, 128, 256), "f4")), gt.memory_pool()
-    gt.synchronize(x)
-    before = pool.used
-    pool.reset_peak()
-    gt.synchronize(getattr(ndimage, name)(x, *args))
-    scratch = native._backend.traits.compute_units * (512 << 10)
-    assert pool.peak - before <= (1 + copies) * x.nbytes + min(scratch, x.nbytes)
+    scratch = min(native._backend.traits.compute_units * (512 << 10), x.nbytes)
+    for output in (None, None, None, *[x * 2] * 3):
+        gt.synchronize(x if output is None else output)
+        before = pool.used
+        pool.reset_peak()
+        gt.synchronize(getattr(ndimage, name)(x, *args, output=output))
+        assert pool.peak - before <= min(1 + copies, 3 if output is None else 2) * x.nbytes + scratch
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Binary morphology. An erosion is the minimum of bools over a window, and a dilation their maximum.
 
 To repeat one until nothing changes would take a pass for each step of the longest path. So whole connected
-components are flooded at once.
+components are flooded at once. After its first pass SciPy visits only the elements that change, so on a CPU
+it keeps the calls that would still take many passes.
 """
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +16,10 @@ from numpy.typing import NDArray
 from gputensor.backends.primitives.stencil import MAXIMUM, MINIMUM, Window
 from gputensor.core.dtypes import BOOL
 from gputensor.core.errors import NoKernel
+from gputensor.dispatch.fallback import may_leave_cpu
 from gputensor.dispatch.operands import ArrayLike, as_tensor, lacks_float64
-from gputensor.scipy._constants import repeatable_filter
-from gputensor.scipy._mirroring import implements
+from gputensor.scipy._constants import in_passes, repeatable_filter
+from gputensor.scipy._mirroring import FasterInSciPy, implements
 from gputensor.scipy._stencils import beside, extremes
 from gputensor.scipy.ndimage._arguments import (
     Output,
@@ -36,9 +39,13 @@ from gputensor.tensor.buffer import TensorBuffer
 # Asking whether anything has changed waits for the device, so it is done after this many passes.
 _PASSES_PER_CHECK = 32
 # From this many steps of a cross on, its distances are found faster than the steps are taken.
-_MANY_STEPS, _RADIX = 32, 4
+_MANY_STEPS, _RADIX = 16, 4
 # About how many nanoseconds SciPy takes for an element: in one pass, and to go on until nothing changes.
 _PASS_COST, _FLOOD_COST = 10, 40
+# About how many nanoseconds a pass of ours takes on a CPU: to start, and for each element.
+_OUR_START_COST, _OUR_PASS_COST = 40_000, 0.3
+# SciPy's nanoseconds for an element when few change, and the passes that a cross's distances are worth.
+_LEAST_COST, _CROSS_PASSES = 6, 12
 
 
 class _Step(NamedTuple):
@@ -88,6 +95,11 @@ class _Step(NamedTuple):
                 unit *= _RADIX
         return as_tensor(distances < far if spreads else distances == far)
 
+    def has_centre(self) -> bool:
+        """Whether the window has the result's own place, so that no step undoes an earlier one."""
+        shape, before, _, footprint = self.window
+        return footprint is None or bool(footprint[np.ravel_multi_index(before, shape)])
+
     def is_cross(self) -> bool:
         """Whether the window has the result's own place, and the two next to it along each of its axes."""
         shape, before, *_ = self.window
@@ -131,39 +143,70 @@ def _flooded(x: Any, mask: TensorBuffer | None, fold: int, neighbours: NDArray[A
     return x | reached if fold == MAXIMUM else x & ~reached
 
 
-def _repeated(step: _Step, x: TensorBuffer, iterations: Any, mask: TensorBuffer | None) -> TensorBuffer:
+def _leave_if_slower(passes: float, x: TensorBuffer, mask: TensorBuffer | None) -> None:
+    """Give the call to SciPy if so many passes on a CPU may take longer than all its steps."""
+    theirs, views = _LEAST_COST * x.size, [each._view for each in (x, mask) if each is not None]
+    if passes * (_OUR_START_COST + _OUR_PASS_COST * x.size) > theirs and may_leave_cpu(views, theirs):
+        raise FasterInSciPy
+
+
+def _repeated(
+    step: _Step, x: TensorBuffer, iterations: Any, mask: TensorBuffer | None, brute_force: bool
+) -> TensorBuffer:
     """`x` after so many steps, or for under 1 until nothing changes. Only the places of the mask change."""
     iterations, start = as_integer(iterations), x
     if not x.size or (step.window.footprint is None and mask is None):
         return step.of_box(x, iterations if iterations > 0 else x.size)
     if iterations >= _MANY_STEPS and mask is None and step.is_cross() and not lacks_float64(x):
+        if not brute_force:
+            _leave_if_slower(_CROSS_PASSES, x, mask)
         return step.of_cross(x, iterations)
-    neighbours = step.neighbours() if iterations < 1 else None
-    floods = neighbours is not None and neighbours[(1,) * x.ndim] and neighbours.sum() > 1
+    only_spreads = iterations != 1 and step.has_centre()
+    near = step.neighbours() if iterations < 1 and only_spreads else None
+    floods_once = near is not None and near.sum() == step.window.taps()
+    if only_spreads and not (floods_once or brute_force):
+        _leave_if_slower(iterations if iterations > 0 else math.inf, x, mask)
     for done in itertools.count(1):
         earlier, x = x, step.once(x) if mask is None else as_tensor(np.where(mask, step.once(x), start))
         if done == iterations or (done % _PASSES_PER_CHECK == 0 and not np.any(x != earlier)):
             break
-        if neighbours is not None and floods and done % _PASSES_PER_CHECK == 1:
-            x = _flooded(x, mask, step.fold, neighbours)
-            if neighbours.sum() == step.window.taps():
+        if near is not None and near.sum() > 1 and done % _PASSES_PER_CHECK == 1:
+            x = _flooded(x, mask, step.fold, near)
+            if floods_once:
                 break
     return x
 
 
-def _operands(input: ArrayLike, mask: ArrayLike, output: Output, *others: Any) -> tuple[TensorBuffer, Any]:
-    """The input and the mask as bools."""
-    x = as_image(beside(input, mask, output, *others))
-    mask = None if mask is None else as_tensor(as_image(beside(mask, x)), BOOL)
-    if not x.ndim or (mask is not None and mask.shape != x.shape):
+def _as_mask(given: ArrayLike, x: TensorBuffer, iterations: Any) -> TensorBuffer | None:
+    """A mask as bools. SciPy casts it to int8 after one step, so one with 0.5 or 256 is left to SciPy."""
+    if given is None:
+        return None
+    mask: Any = as_image(beside(given, x))
+    if mask.shape != x.shape:
+        raise NoKernel
+    if as_integer(iterations) != 1 and mask.dtype.itemsize > 1:
+        is_kept = (abs(mask) >= 1) & (abs(mask) < 256) if mask.dtype.kind == "f" else mask % 256 != 0
+        if np.any((mask != 0) & ~is_kept):
+            raise NoKernel
+    return as_tensor(mask, BOOL)
+
+
+def _as_bools(input: ArrayLike, output: Output, *others: Any) -> TensorBuffer:
+    x = as_image(beside(input, output, *others))
+    if not x.ndim:
         raise NoKernel
     if is_array(output):
         output_dtype(output, BOOL, x.shape)
-    return as_tensor(x, BOOL), mask
+    return as_tensor(x, BOOL)
 
 
 def _finish(result: TensorBuffer, output: Output) -> Any:
     return deliver(result if result.flags.c_contiguous else result.copy(), output)
+
+
+def _passes(input: Any, structure: Any = None, iterations: Any = 1, *_: Any, **__: Any) -> float:
+    """The `count` for `in_passes`. Repeated steps may take any number."""
+    return 1 if as_integer(iterations) == 1 else math.inf
 
 
 def _cost(input: Any, structure: Any = None, iterations: int = 1, *_: Any, **__: Any) -> float:
@@ -171,7 +214,7 @@ def _cost(input: Any, structure: Any = None, iterations: int = 1, *_: Any, **__:
 
 
 @implements(scipy.ndimage.binary_erosion, cost=_cost)
-@repeatable_filter
+@in_passes(_passes)
 def binary_erosion(
     input: ArrayLike,
     structure: ArrayLike = None,
@@ -185,13 +228,14 @@ def binary_erosion(
     axes: Any = None,
 ) -> Any:
     """Where the whole structure lies on nonzero elements."""
-    x, mask = _operands(input, mask, output, structure)
+    x = _as_bools(input, output, mask, structure)
+    mask = _as_mask(mask, x, iterations)
     step = _step(MINIMUM, x, structure, origin, border_value, axes, False)
-    return _finish(_repeated(step, x, iterations, mask), output)
+    return _finish(_repeated(step, x, iterations, mask, brute_force), output)
 
 
 @implements(scipy.ndimage.binary_dilation, cost=_cost)
-@repeatable_filter
+@in_passes(_passes)
 def binary_dilation(
     input: ArrayLike,
     structure: ArrayLike = None,
@@ -205,9 +249,10 @@ def binary_dilation(
     axes: Any = None,
 ) -> Any:
     """What the structure covers, laid on each nonzero element."""
-    x, mask = _operands(input, mask, output, structure)
+    x = _as_bools(input, output, mask, structure)
+    mask = _as_mask(mask, x, iterations)
     step = _step(MAXIMUM, x, structure, origin, border_value, axes, True)
-    return _finish(_repeated(step, x, iterations, mask), output)
+    return _finish(_repeated(step, x, iterations, mask, brute_force), output)
 
 
 def _in_turn(*folds: int) -> Any:
@@ -224,13 +269,14 @@ def _in_turn(*folds: int) -> Any:
         axes: Any = None,
     ) -> Any:
         """An erosion and a dilation, one after the other."""
-        x, mask = _operands(input, mask, output, structure)
+        x = _as_bools(input, output, mask, structure)
+        mask = _as_mask(mask, x, iterations)
         for fold in folds:
             step = _step(fold, x, structure, origin, border_value, axes, fold == MAXIMUM)
-            x = _repeated(step, x, iterations, mask)
+            x = _repeated(step, x, iterations, mask, brute_force)
         return _finish(x, output)
 
-    return repeatable_filter(function)
+    return in_passes(_passes)(function)
 
 
 def _twice(*args: Any, **kwargs: Any) -> float:
@@ -254,7 +300,7 @@ def binary_hit_or_miss(
     axes: Any = None,
 ) -> Any:
     """Where the first structure lies on nonzero elements, and the second on zeros."""
-    x, _ = _operands(input, None, output, structure1, structure2)
+    x = _as_bools(input, output, structure1, structure2)
     if structure1 is None:
         structure1 = scipy.ndimage.generate_binary_structure(len(as_axes(axes, x.ndim)), 1)
     structure2 = ~on_host(structure1, bool) if structure2 is None else structure2
@@ -284,7 +330,7 @@ def binary_fill_holes(
     input: ArrayLike, structure: ArrayLike = None, output: Output = None, origin: Any = 0, *, axes: Any = None
 ) -> Any:
     """The input, with the background that no path joins to the border."""
-    x, _ = _operands(input, None, output, structure)
+    x = _as_bools(input, output, structure)
     step = _step(MAXIMUM, x, structure, origin, 1, axes, True)
-    result = _finish(~_repeated(step, np.zeros_like(x, order="C"), -1, ~x), output)  # type: ignore[arg-type]
+    result = _finish(~_repeated(step, np.zeros_like(x, order="C"), -1, ~x, False), output)  # type: ignore[arg-type]
     return None if is_array(output) else result

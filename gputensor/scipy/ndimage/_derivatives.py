@@ -10,8 +10,8 @@ from gputensor.autograd.algebra import flat_at_zero
 from gputensor.core.dtypes import DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
-from gputensor.engine.recipes import repeatable
 from gputensor.scipy import ndimage
+from gputensor.scipy._constants import in_passes, per_axis
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, as_axis, deliver, for_each_axis
 from gputensor.scipy.ndimage._linear import (
@@ -22,7 +22,7 @@ from gputensor.scipy.ndimage._linear import (
     gaussian_passes,
     image_and_dtype,
 )
-from gputensor.scipy.ndimage._windows import axis_count, copied, line_window, overwrite_input
+from gputensor.scipy.ndimage._windows import axis_count, copied, line_window, overwrite_input, parked
 from gputensor.tensor.buffer import TensorBuffer
 
 _DIFFERENCE, _SECOND_DIFFERENCE = np.array([-1.0, 0, 1]), np.array([1.0, -2, 1])
@@ -39,7 +39,7 @@ def _edge_passes(kind: str, ndim: int, axis: Any, mode: Any) -> list[Pass]:
 
 
 @implements(scipy.ndimage.sobel, cost=2 * PASS_COST)
-@repeatable
+@in_passes(per_axis(1))
 def sobel(
     input: ArrayLike, axis: int = -1, output: Output = None, mode: Any = "reflect", cval: Any = 0.0
 ) -> Any:
@@ -49,7 +49,7 @@ def sobel(
 
 
 @implements(scipy.ndimage.prewitt, cost=2 * PASS_COST)
-@repeatable
+@in_passes(per_axis(1))
 def prewitt(
     input: ArrayLike, axis: int = -1, output: Output = None, mode: Any = "reflect", cval: Any = 0.0
 ) -> Any:
@@ -77,7 +77,7 @@ def _over_axes(
     def term(derivative: Any) -> Any:
         return derivative * derivative if is_magnitude else derivative
 
-    kept = filtered(x, first, cval, dtype)
+    kept = parked(filtered(x, first, cval, dtype), x, output)
     total = term(kept)
     for number, passes in enumerate(others):
         if number:  # or the sum would keep every derivative alive
@@ -89,7 +89,7 @@ def _over_axes(
 
 
 @implements(scipy.ndimage.laplace, cost=2 * PASS_COST)
-@repeatable
+@in_passes(per_axis(1))
 def laplace(
     input: ArrayLike, output: Output = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
 ) -> Any:
@@ -117,7 +117,7 @@ def _gaussian_cost(input: Any, sigma: Any, *_: Any, axes: Any = None, **__: Any)
 
 
 @implements(scipy.ndimage.gaussian_laplace, cost=_gaussian_cost)
-@repeatable
+@in_passes(per_axis(2))
 def gaussian_laplace(
     input: ArrayLike,
     sigma: Any,
@@ -138,7 +138,7 @@ def gaussian_laplace(
 
 
 @implements(scipy.ndimage.gaussian_gradient_magnitude, cost=_gaussian_cost)
-@repeatable
+@in_passes(per_axis(2))
 def gaussian_gradient_magnitude(
     input: ArrayLike,
     sigma: Any,

@@ -10,11 +10,11 @@ from gputensor.backends.primitives.stencil import MAXIMUM, MINIMUM
 from gputensor.core.dtypes import BOOL, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
-from gputensor.scipy._constants import repeatable_filter
+from gputensor.scipy._constants import in_passes, per_axis
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, deliver, for_each_axis, is_array
 from gputensor.scipy.ndimage._ranks import extreme_cost, extreme_filter, image_and_dtype
-from gputensor.scipy.ndimage._windows import mirrored_origin, on_host, overwrite_input
+from gputensor.scipy.ndimage._windows import mirrored_origin, on_host, overwrite_input, parked
 from gputensor.tensor.buffer import TensorBuffer
 
 
@@ -40,6 +40,12 @@ class _Element(NamedTuple):
         return extreme_filter(
             MAXIMUM, x, dtype, *self._replace(footprint=footprint, structure=structure, origin=origin)
         )
+
+    def opening(self, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
+        return self.dilate(parked(self.erode(x, x.dtype), x, output), dtype)
+
+    def closing(self, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
+        return self.erode(parked(self.dilate(x, x.dtype), x, output), dtype)
 
 
 #: Takes the element, the input, the dtype of `output`, and `output`.
@@ -73,7 +79,7 @@ def _operation(theirs: Callable[..., Any], filters: int) -> Callable[[_Body], Ca
             element = _Element(size, flags, heights, mode, cval, origin, as_axes(axes, x.ndim))
             return deliver(body(element, x, dtype, output), output)
 
-        return implements(theirs, cost=cost, compiles=1 + filters)(repeatable_filter(function))
+        return implements(theirs, cost=cost, compiles=1 + filters)(in_passes(per_axis(filters))(function))
 
     return register
 
@@ -97,26 +103,26 @@ def grey_dilation(element: _Element, x: TensorBuffer, dtype: DType, output: Outp
 
 @_operation(scipy.ndimage.grey_opening, 2)
 def grey_opening(element: _Element, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
-    return element.dilate(element.erode(x, x.dtype), dtype)
+    return element.opening(x, dtype, output)
 
 
 @_operation(scipy.ndimage.grey_closing, 2)
 def grey_closing(element: _Element, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
-    return element.erode(element.dilate(x, x.dtype), dtype)
+    return element.closing(x, dtype, output)
 
 
 @_operation(scipy.ndimage.morphological_gradient, 2)
 def morphological_gradient(element: _Element, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
     dtype = dtype if is_array(output) else x.dtype  # SciPy ignores a dtype here
     _check_difference(x, dtype)
-    return as_tensor(element.dilate(x, x.dtype) - element.erode(x, dtype), dtype)
+    return as_tensor(parked(element.dilate(x, x.dtype), x, output) - element.erode(x, dtype), dtype)
 
 
 @_operation(scipy.ndimage.morphological_laplace, 2)
 def morphological_laplace(element: _Element, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
     dtype = dtype if is_array(output) else x.dtype
     _check_difference(x, dtype)
-    total = as_tensor(element.dilate(x, x.dtype) + element.erode(x, dtype), dtype)
+    total = as_tensor(parked(element.dilate(x, x.dtype), x, output) + element.erode(x, dtype), dtype)
     for _ in range(2):
         overwrite_input(total, x, output)
         total = as_tensor(total - x, dtype)
@@ -134,9 +140,9 @@ def _tophat(
 
 @_operation(scipy.ndimage.white_tophat, 2)
 def white_tophat(element: _Element, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
-    return _tophat(lambda: element.dilate(element.erode(x, x.dtype), dtype), x, dtype, output, True)
+    return _tophat(lambda: element.opening(x, dtype, output), x, dtype, output, True)
 
 
 @_operation(scipy.ndimage.black_tophat, 2)
 def black_tophat(element: _Element, x: TensorBuffer, dtype: DType, output: Output) -> TensorBuffer:
-    return _tophat(lambda: element.erode(element.dilate(x, x.dtype), dtype), x, dtype, output, False)
+    return _tophat(lambda: element.closing(x, dtype, output), x, dtype, output, False)

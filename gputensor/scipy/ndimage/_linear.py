@@ -20,7 +20,7 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
-from gputensor.scipy._constants import Weights, as_weights, repeatable_filter
+from gputensor.scipy._constants import Weights, as_weights, in_passes, per_axis, repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._stencils import beside, by_parts, packed, sums
 from gputensor.scipy.ndimage._arguments import (
@@ -56,6 +56,8 @@ _CACHED_KERNELS = 256
 _EXACT_IN_SINGLE = 1 << 24
 # About how many nanoseconds SciPy takes for an element in one pass, and more for each weight.
 PASS_COST, _LINE_WEIGHT_COST, _WEIGHT_COST = 6, 0.4, 0.8
+# A running sum along a line fills no vector, so on a CPU it gains nothing on less than this.
+_LEAST_LINE_MEAN_BYTES = 1 << 20
 
 
 def _line_order(weights: Weights, dtype: DType) -> int:
@@ -293,7 +295,7 @@ def gaussian_filter1d(
 
 
 @implements(scipy.ndimage.gaussian_filter, cost=gaussian_cost)
-@repeatable
+@in_passes(per_axis(1))
 def gaussian_filter(
     input: ArrayLike,
     sigma: Any,
@@ -319,7 +321,7 @@ def box_windows(ndim: int, axes: Any, size: Any, origin: Any, mode: Any) -> list
     return [line_window(ndim, axis, int(size), *rest) for axis, size, *rest in each if as_number(size) > 1]
 
 
-@implements(scipy.ndimage.uniform_filter1d, cost=PASS_COST)
+@implements(scipy.ndimage.uniform_filter1d, cost=PASS_COST, least_on_cpu=_LEAST_LINE_MEAN_BYTES)
 @repeatable
 def uniform_filter1d(
     input: ArrayLike,
@@ -337,7 +339,7 @@ def uniform_filter1d(
 
 
 @implements(scipy.ndimage.uniform_filter, cost=2 * PASS_COST)
-@repeatable
+@in_passes(per_axis(1))
 def uniform_filter(
     input: ArrayLike,
     size: Any = 3,

@@ -98,6 +98,14 @@ def overwrite_input(result: TensorBuffer, x: TensorBuffer, output: Output) -> No
         deliver(result, output)
 
 
+def parked(early: TensorBuffer, x: TensorBuffer, output: Output) -> TensorBuffer:
+    """An early result, moved to `output` to save its memory if that can hold it and is not the input's."""
+    fits = isinstance(output, TensorBuffer) and (output.dtype, output.device) == (early.dtype, early.device)
+    if not fits or early.requires_grad or np.may_share_memory(x, output):
+        return early
+    return deliver(early, output)  # type: ignore[no-any-return]
+
+
 def places_in(ndim: int, size: Any, *footprints: Any) -> int:
     """How many places a window has, for a call's cost."""
     for footprint in footprints:
