@@ -173,9 +173,12 @@ def test_a_matrix_by_its_transpose_is_symmetric(native, dtype, shape):
 
 
 @on_hopper
-def test_with_no_room_for_planes_the_plain_kernel_runs(native):
-    values = whole((2, 2048, 2048), "f4")
-    a, b = map(gt.asarray, values)
+@pytest.mark.parametrize("earlier_calls", [0, 3])
+def test_with_no_room_for_planes_the_plain_kernel_runs(native, earlier_calls):
+    values = whole((2, 2048, 2048 + 8 * earlier_calls), "f4")
+    a, b = gt.asarray(values[0]), gt.asarray(values[1]).T
+    for _ in range(earlier_calls):  # which make a plan
+        gt.synchronize(a @ b)
     pool = gt.memory_pool()
     before, pool.limit = pool.limit, pool.used + 2 * a.nbytes
     try:
@@ -183,5 +186,5 @@ def test_with_no_room_for_planes_the_plain_kernel_runs(native):
             got = a @ b
     finally:
         pool.limit = before
-    assert_equal(got, values[0] @ values[1])
+    assert_equal(got, values[0] @ values[1].T)
     assert kernels_run(profile) == {"matmul_tiled"}

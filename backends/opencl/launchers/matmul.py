@@ -26,8 +26,8 @@ from gputensor.engine.storage import View
 _CACHE_SIZE = 4096
 # NVIDIA's first compute capability that copies to local memory without registers, and the one with wgmma.
 _AMPERE, _HOPPER = 80, 90
-# The back ends whose drivers have refused a kernel for the latter.
-_refused: set[OpenCLBackend] = set()
+# The back ends whose drivers have refused a kernel for one of those, and for which.
+_refused: set[tuple[OpenCLBackend, int]] = set()
 
 #: A plan, or something else that is called as one is: with formulas, and a list of the one target.
 Runner = Callable[..., None]
@@ -36,13 +36,22 @@ Runner = Callable[..., None]
 def _on_tensor_cores(product: Product) -> bool:
     """Plan a product for one of the kernels that only NVIDIA's GPUs have, if one suits it."""
     kind, capability = product.dtype.char, product.traits.compute_capability if product.traits.nvidia else 0
-    if capability == _HOPPER and kind in "efFdD" and product.backend not in _refused:
-        try:
-            return halves(product, True) if kind == "e" else (singles if kind in "fF" else doubles)(product)
-        except (DriverError, NotImplementedError):
-            _refused.add(product.backend)
-            product.start_afresh()
-    return capability >= _AMPERE and kind == "e" and halves(product, False)
+
+    def attempt(generation: int, plan: Callable[[], bool]) -> bool:
+        if (product.backend, generation) not in _refused:
+            try:
+                return plan()
+            except (DriverError, NotImplementedError):
+                _refused.add((product.backend, generation))
+                product.start_afresh()
+        return False
+
+    if kind == "e":
+        if capability == _HOPPER and attempt(_HOPPER, lambda: halves(product, True)):
+            return True
+        return capability >= _AMPERE and attempt(_AMPERE, lambda: halves(product, False))
+    wider = singles if kind in "fF" else doubles
+    return capability == _HOPPER and kind in "fFdD" and attempt(_HOPPER, lambda: wider(product))
 
 
 def _finished(product: Product) -> Plan:
@@ -58,13 +67,29 @@ def _or_without_copies(product: Product) -> Runner:
     def run(*operands: Formula | list[View]) -> None:
         try:
             return plan(*operands)
-        except MemoryError:
+        except MemoryError:  # a plan takes all of its scratch first, so not even an update has begun
             product.start_afresh()
         kernels.tiled(product)
         _finished(product)(*operands)
 
-    # An update cannot be started again, since it may have begun.
-    return run if product.scratch and not product.change else plan
+    return run if product.scratch else plan
+
+
+def planned_if_there_is_room(launcher: Runner) -> Runner:
+    """`planned`, for a launcher of products that writes only new results.
+
+    Its plan repeats any copies for the tensor cores. Only the launcher itself can do without those.
+    """
+    by_plan = planned(launcher)
+
+    def run(*arguments: object) -> None:
+        try:
+            return by_plan(*arguments)
+        except MemoryError:
+            pass  # the launcher runs outside this block, whose traceback holds the scratch that was taken
+        launcher(*arguments)
+
+    return run
 
 
 def by_kernels(product: Product) -> Runner:
@@ -147,7 +172,7 @@ def _is_aligned(view: View | None) -> bool:
 
 
 @matmul.opencl
-@planned
+@planned_if_there_is_room
 def _matmul(
     backend: OpenCLBackend, a: Formula, b: Formula, out: View, batch_rank: int, inner_rank: int
 ) -> None:

@@ -13,13 +13,11 @@ from gputensor.engine.hosted import replacing_arrays
 from gputensor.functions.linalg.factorising import in_lapack
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.linalg._blocked import in_blocks
-from gputensor.scipy.linalg._costs import cost_of
+from gputensor.scipy.linalg._costs import compiles_of, cost_of
 from gputensor.scipy.linalg._gradients import RULES
 from gputensor.scipy.linalg._kernels import in_kernels
 from gputensor.scipy.linalg._spectra import in_spectral_kernels
 
-# A factorisation has a few kernels of its own, and those of its products and its checks.
-_COMPILES = 8
 _signature_of = cache(inspect.signature)
 
 
@@ -41,6 +39,6 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 for _name in RULES:
-    implements(getattr(scipy.linalg, _name), cost=partial(cost_of, _name), compiles=_COMPILES)(
+    implements(getattr(scipy.linalg, _name), cost=partial(cost_of, _name), compiles=compiles_of(_name))(
         partial(_call, _name)
     )

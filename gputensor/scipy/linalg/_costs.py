@@ -18,6 +18,15 @@ _WEIGHTS = {"inv": 3, "qr": 6, "expm": 20} | dict.fromkeys(
 _SUBSTITUTING = ("cho_solve", "lu_solve", "solve_banded", "solve_triangular")
 # A CPU has no kernel for these.
 _ONLY_IN_BLOCKS = ("cho_factor", "lstsq", "lu_factor", "lu_solve", "solve_banded")
+# The kernels of a call that factorises no large matrix, with those of its products and its checks.
+_FEW_COMPILES = 8
+
+
+def compiles_of(name: str) -> int:
+    """About how many kernels a first call builds. A factorisation has as many as one of NumPy's."""
+    if name == "norm" or name in _SUBSTITUTING:
+        return _FEW_COMPILES
+    return savings.COMPILES.get("solve", _FEW_COMPILES)
 
 
 def cost_of(name: str, /, *args: Any, **kwargs: Any) -> float:

@@ -9,6 +9,7 @@ from gputensor.backends.opencl.launchers.blocked.cholesky import factorise_chole
 from gputensor.backends.opencl.launchers.blocked.matrices import LOWER, UPPER, copy, scratch
 from gputensor.backends.opencl.launchers.blocked.triangular import solve_triangular
 from gputensor.backends.opencl.launchers.blocked.tridiagonal import solve_tridiagonal
+from gputensor.backends.opencl.launchers.matmul import planned_if_there_is_room
 from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import CHECKED, Job
@@ -16,12 +17,11 @@ from gputensor.backends.primitives.substitute import System, substitute
 from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div
 from gputensor.engine import layout as layouts
-from gputensor.engine.binding import planned
 from gputensor.engine.storage import View
 
-# Memory matters from a working copy of this size. Such a job is not made a plan, which would hold the partial
-# sums of all its products at once; its kernels are long enough to hide the Python. And such a stack is taken
-# half at a time if its working copy has more precision than it has.
+# Memory matters from a working copy of this size. Such a job is not made a plan, which would hold a buffer
+# for each size of partial sums that recurs; its kernels are long enough to hide the Python. And such a stack
+# is taken half at a time if its working copy has more precision than it has.
 _LARGE_BYTES = 1 << 24
 
 
@@ -146,7 +146,7 @@ def _substitute(
         solve_triangular(backend, t.H, x, not system.lower)
 
 
-_planned_factorise, _planned_substitute = planned(_factorise), planned(_substitute)
+_planned_factorise, _planned_substitute = map(planned_if_there_is_room, (_factorise, _substitute))
 
 
 def factorise_in_blocks(
