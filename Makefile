@@ -15,7 +15,7 @@ COPY_SOURCES = mkdir -p $(1) && find $(1) -mindepth 1 -maxdepth 1 ! -name build 
 	tar -c --exclude '*.so' --exclude __pycache__ Makefile *.md *.in *.py *.toml *.yml \
 		gputensor backends kernels_cl tests docs benchmarks examples | tar -x -C $(1)
 
-.PHONY: demo engine test test-sanitized lint docs soak sweep reference test-pocl test-oclgrind test-variants test-floors test-large test-load test-thorough docstring-examples numpy-suite scipy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
+.PHONY: demo engine test test-sanitized lint docs soak sweep reference test-pocl test-oclgrind test-rusticl wheel test-variants test-floors test-large test-load test-thorough docstring-examples numpy-suite scipy-suite conformance function-list benchmark benchmark-dask benchmark-training clean
 
 $(VENV)/.examples: EXTRAS := cpu,examples
 $(READY): EXTRAS := cpu,examples,test
@@ -79,6 +79,10 @@ test-pocl: engine
 test-oclgrind: engine
 	CI=1 KERNEL_TEST_BITS="32 64" $(ON_DRIVER) oclgrind $(PARALLEL) tests/kernels $(ARGS)
 
+# The self-check on Mesa's rusticl, which has no float64. RUSTICL_ENABLE picks a GPU's driver instead of llvmpipe.
+test-rusticl: engine
+	CI=1 $(ON_DRIVER) rusticl --check
+
 # The oldest releases that pyproject.toml allows, around a plain install. First those of [cpu] and [dask], on
 # Intel's driver. Then the older pyopencl that will do for a system's driver, on PoCL. PYTHON must be 3.11 or 3.12.
 # Those runs have an engine built against the newest NumPy. Last, the oldest tools that may build it do so.
@@ -101,6 +105,22 @@ test-floors:
 	$(FLOORS)/bin/pip install --quiet --no-compile $$($(PYTHON) tests/floors.py --build)
 	$(FLOORS)/bin/pip install --quiet --no-compile --no-build-isolation --no-deps ./$(FLOORS)/source
 	CI=1 $(FLOORS)/bin/python tests/on_driver.py pocl tests/unit/test_tensor_buffer.py $(ARGS)
+
+# A manylinux wheel for this Python, in dist/. It is then installed and used with no compiler on the path.
+WHEEL := $(abspath build/wheel)
+WITH_WHEEL := PATH=$(WHEEL)/user/bin python -P
+wheel:
+	rm -rf $(WHEEL)/plain $(WHEEL)/repaired $(WHEEL)/user
+	$(PYTHON) -m venv $(WHEEL)/tools
+	$(WHEEL)/tools/bin/pip install --quiet --no-compile auditwheel patchelf
+	$(call COPY_SOURCES,$(WHEEL)/source)
+	rm -rf $(WHEEL)/source/build/lib.*
+	$(WHEEL)/tools/bin/pip wheel --quiet --no-deps --wheel-dir $(WHEEL)/plain $(WHEEL)/source
+	PATH="$(WHEEL)/tools/bin:$$PATH" auditwheel repair --wheel-dir $(WHEEL)/repaired $(WHEEL)/plain/*.whl
+	$(PYTHON) -m venv $(WHEEL)/user
+	$(WITH_WHEEL) -m pip install --quiet --no-compile --only-binary :all: "$$(ls $(WHEEL)/repaired/*.whl)[cpu,examples]"
+	cd $(WHEEL) && GPUTENSOR_DEVICE=opencl $(WITH_WHEEL) $(CURDIR)/examples/find_patch.py
+	mkdir -p dist && cp $(WHEEL)/repaired/*.whl dist
 
 # Every ufunc over special and random values, with a table of the worst errors. ARGS="f4 c8" picks dtypes.
 sweep: engine

@@ -81,12 +81,17 @@ class Primitive(Generic[P, R]):
 
     It decorates the NumPy implementation, which is both the contract and what the host runs. A launcher
     in `backends/opencl/launchers/` registers the kernels with `@primitive.opencl`.
+
+    A driver may refuse a kernel as it is built, and the launcher is then called again in another shape. So
+    one that updates memory in place gets all its kernels before the launch that does so.
     """
 
     launcher: Callable[Concatenate[Any, P], R]
 
     def __init__(self, reference: Callable[Concatenate[Backend, P], R]) -> None:
         self.reference = reference
+        #: The primitives of one module pass or fail a self-check together, so they may share a format.
+        self.family = reference.__module__.rpartition(".")[2]
         self.__doc__ = reference.__doc__
 
     def opencl(self, launcher: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:

@@ -1,5 +1,6 @@
 """Working a formula out in NumPy."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,16 @@ from gputensor.backends import host
 from gputensor.engine import formula as kinds
 from gputensor.engine.formula import Formula, step_arguments
 from gputensor.engine.storage import View
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A primitive's arguments or result, with each view and formula changed."""
+    if isinstance(value, (View, Formula)):
+        return change(value)
+    if not isinstance(value, (list, tuple)):
+        return value
+    items = [mapped(item, change) for item in value]
+    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
 
 
 def _load(leaf: View) -> Any:

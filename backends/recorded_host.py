@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from gputensor.backends import interpreter
 from gputensor.backends.base import P, Primitive, R
 from gputensor.backends.host import HOST, HostBackend
+from gputensor.backends.interpreter import mapped
 from gputensor.core.device import Device
 from gputensor.engine import recording
 from gputensor.engine.formula import Formula
@@ -42,19 +43,9 @@ class _Block:
         self.mem, self.nbytes = np.empty(nbytes, np.uint8), nbytes
 
 
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A primitive's arguments or result, with each view and formula changed."""
-    if isinstance(value, (View, Formula)):
-        return change(value)
-    if not isinstance(value, (list, tuple)):
-        return value
-    items = [_mapped(item, change) for item in value]
-    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-
-
 def _views_in(value: Any) -> Iterator[View]:
     found: list[View] = []
-    _mapped(value, found.append)
+    mapped(value, found.append)
     return iter(found)
 
 
@@ -78,8 +69,8 @@ def _worked_out(value: Any) -> Any:
 
 
 def _by_reference(primitive: Primitive[..., Any], *args: Any, **kwargs: Any) -> Any:
-    named = {name: _mapped(value, _worked_out) for name, value in kwargs.items()}
-    return primitive.reference(HOST, *_mapped(args, _worked_out), **named)
+    named = {name: mapped(value, _worked_out) for name, value in kwargs.items()}
+    return primitive.reference(HOST, *mapped(args, _worked_out), **named)
 
 
 def _run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], earlier: Any = None) -> Any:
@@ -139,13 +130,13 @@ class RecordedHost(HostBackend):
 
     def _record(self, function: Callable[..., Any], _: object, *args: Any, **kwargs: Any) -> Any:
         with recording.acting_for(None):
-            args = _mapped(args, _of_memory)
-            kwargs = {name: _mapped(value, _of_memory) for name, value in kwargs.items()}
+            args = mapped(args, _of_memory)
+            kwargs = {name: mapped(value, _of_memory) for name, value in kwargs.items()}
             result = _run(function, args, kwargs)
-            step = partial(_run, function, args, kwargs, _mapped(result, _of_memory))
+            step = partial(_run, function, args, kwargs, mapped(result, _of_memory))
         if active := recording.current():
             active.steps.append(step)
-        return _mapped(result, self._adopted)
+        return mapped(result, self._adopted)
 
     def _adopted(self, view: View) -> View:
         """A view that a reference made, as one of this back end's."""

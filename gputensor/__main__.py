@@ -1,4 +1,4 @@
-"""`python -m gputensor`: run a program with `gputensor.numpy` in place of NumPy, or list the devices."""
+"""`python -m gputensor`: run a program with `gputensor.numpy` in place of NumPy, or look at the devices."""
 
 import argparse
 import gc
@@ -16,7 +16,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m gputensor",
         usage="%(prog)s [options] (script.py | -m module | -c command) [arguments ...]\n"
-        "       %(prog)s --info",
+        "       %(prog)s --info | --check",
         description="Run an unedited NumPy program on an OpenCL device. The program, and every module that "
         "is not installed, gets gputensor.numpy when it imports numpy. Installed libraries keep the real "
         "NumPy, and see only real ndarrays.",
@@ -24,6 +24,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--info", action="store_true", help="list the devices, why any is unusable, and how to get a driver"
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="check every kernel against NumPy on the default device"
     )
     parser.add_argument(
         "--profile", action="store_true", help="print which lines cost time, transfers and fallbacks"
@@ -59,6 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print_info()
         return 0
+    if options.check:
+        from gputensor.runner.info import print_check
+
+        return 0 if print_check() else 1
     try:
         include, exclude = as_choices(options.include), as_choices(options.exclude)
     except ValueError as error:
@@ -93,4 +100,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 if __name__ == "__main__":
     gc.freeze()  # or every full collection, and the exit, would walk through all that we have imported
-    main()
+    if status := main():
+        sys.exit(status)

@@ -10,6 +10,9 @@ from support import VARIANTS, make_device
 
 import gputensor as gt
 
+# On a driver that is new to us, the tests are the check, and NumPy must not stand in for a kernel that fails.
+os.environ.setdefault("GPUTENSOR_SELF_CHECK", "never")
+
 # Each new example may compile a kernel, so CI draws few, and always the same ones.
 _COMMON = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
 settings.register_profile("quick", max_examples=10, derandomize=True, **_COMMON)

@@ -1,5 +1,6 @@
 """Runs pytest on another OpenCL driver than the default: python tests/on_driver.py pocl tests/kernels
 
+With --check in place of pytest's arguments, it runs the self-check there.
 Where that driver is missing it says how to get it, and tests nothing. That is a failure if CI is set.
 """
 
@@ -10,10 +11,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-PLATFORMS = {"pocl": "Portable Computing Language", "oclgrind": "Oclgrind"}
+PLATFORMS = {"pocl": "Portable Computing Language", "oclgrind": "Oclgrind", "rusticl": "rusticl"}
 ADVICE = {
     "pocl": "Install it with `apt install pocl-opencl-icd`, `dnf install pocl` or `brew install pocl`.",
     "oclgrind": "Install it with `apt install oclgrind`, or from https://github.com/jrprice/Oclgrind.",
+    "rusticl": "Install it with `apt install mesa-opencl-icd`, on Debian 13 or later.",
 }
 # What `oclgrind --check-api --data-races` sets. Its limit on errors is for the whole process.
 OCLGRIND = {
@@ -54,6 +56,8 @@ def with_oclgrind(environment):
 def main(driver, *arguments):
     environment = with_oclgrind(dict(os.environ)) if driver == "oclgrind" else dict(os.environ)
     environment.pop("GPUTENSOR_DEVICE", None)
+    if driver == "rusticl":
+        environment.setdefault("RUSTICL_ENABLE", "llvmpipe")
     search = subprocess.run(
         [sys.executable, "-P", "-c", _FIND, PLATFORMS[driver]],
         env=environment,
@@ -68,7 +72,8 @@ def main(driver, *arguments):
         return 1 if os.environ.get("CI") else 0
     environment = {"KERNEL_TEST_BITS": "32", **environment, "GPUTENSOR_DEVICE": device}
     # What a worker's driver prints between tests is not captured by pytest.
-    command = [sys.executable, "-m", "pytest", *arguments]
+    program = ("-P", "-m", "gputensor") if arguments == ("--check",) else ("-m", "pytest")
+    command = [sys.executable, *program, *arguments]
     run = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
     if report := without_chatter(run.stderr):
         print(report, file=sys.stderr)

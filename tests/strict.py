@@ -4,6 +4,9 @@ import math
 
 import pyopencl as cl
 
+from gputensor.backends.opencl.runtime.programs import group_sizes
+from gputensor.backends.opencl.runtime.traits import PORTABLE_GROUP_SIZE
+
 _LANES = ("", "2", "3", "4", "8", "16")
 _MISSING = [f"{prefix}double{lanes}" for prefix in ("", "as_", "convert_") for lanes in _LANES]
 _MISSING += ["M_PI", "M_LN2", "DBL_MAX", "DBL_MIN", "DBL_EPSILON"]
@@ -34,6 +37,9 @@ def enforce_limits(backend):
         )
         parameters = sum(len(each) if type(each) is bytes else 8 for each in args)
         assert items <= traits.max_group_size, f"{kernel.label} has groups of {items}"
+        if traits.gpu_shaped and not traits.nvidia and items > PORTABLE_GROUP_SIZE:
+            required, _ = group_sizes(kernel, backend.queue.device)
+            assert required == items, f"{kernel.label} has groups of {items}, but does not require that size"
         assert local <= local_bytes, f"{kernel.label} takes {local} bytes of local memory"
         assert parameters <= traits.parameter_bytes, f"{kernel.label} takes {parameters} bytes of arguments"
 

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 import gputensor as gt
 from gputensor.backends.opencl.runtime import drivers
+from gputensor.checks.table import put as put
+from gputensor.checks.table import sample as sample
 from gputensor.core.dtypes import DTYPES
 from gputensor.engine.hosted import arrays_in
 
@@ -63,23 +65,6 @@ def make_device(variant):
 
         enforce_limits(device._backend)
     return device
-
-
-def put(array, device=None):
-    """An ndarray on a device with the very same strides, gaps and all. Anything else passes through."""
-    if isinstance(array, (list, tuple)):
-        return type(array)(put(item, device) for item in array)
-    if not isinstance(array, np.ndarray):
-        return array
-    if array.size == 0 or array.flags.c_contiguous:
-        return gt.asarray(array, device=device)
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    reaches = [(n - 1) * stride for n, stride in zip(array.shape, strides, strict=True)]
-    first = -sum(reach for reach in reaches if reach < 0)
-    memory = np.full(sum(map(abs, reaches)) + 1, 77).astype(array.dtype)
-    np.ndarray(array.shape, array.dtype, memory, first * array.itemsize, array.strides)[...] = array
-    whole = gt.asarray(memory, device=device)
-    return whole._derive(whole._view.strided(array.shape, strides, first))
 
 
 def assert_equal(got, want, rtol=0.0, atol=0.0):
@@ -146,17 +131,6 @@ def _compare(function, args, device, rtol, atol):
 def kernels_run(profile):
     """The names of the kernels that a profile saw."""
     return set(profile._calls)
-
-
-def sample(shape, dtype=np.float32, seed=0):
-    """Reproducible values of a moderate size, of both signs where the dtype has them."""
-    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype.kind == "b":
-        return np.asarray(rng.random(shape) < 0.5)
-    if dtype.kind in "iu":
-        return np.asarray(rng.integers(0 if dtype.kind == "u" else -100, 100, shape), dtype)
-    values = rng.standard_normal(shape) + (1j * rng.standard_normal(shape) if dtype.kind == "c" else 0)
-    return np.asarray(values, dtype)
 
 
 def dtypes(kinds="biufc"):

@@ -1,4 +1,4 @@
-"""`python -m gputensor --info`: the devices, why any is unusable, and how to get a driver."""
+"""`python -m gputensor --info` and `--check`: the devices, what any needs, and whether its kernels work."""
 
 import textwrap
 import warnings
@@ -37,8 +37,28 @@ def _describe_default() -> str:
     return f"{device} ({device.name})"
 
 
+def _print_versions(*others: str) -> None:
+    print(", ".join(map(_version, ("gputensor", "numpy", "pyopencl", *others))))
+
+
+def print_check() -> bool:
+    """Run the self-check on the default device. Returns whether it has passed."""
+    _print_versions("scipy")
+    try:
+        device = default_device()
+    except DeviceError as error:
+        print(error)
+        return False
+    if device.kind == "host":
+        print("The default device is the host, which has no kernels to check. --info says why.")
+        return False
+    from gputensor.checks.report import print_report
+
+    return print_report(device._backend)
+
+
 def print_info() -> None:
-    print(", ".join(map(_version, ("gputensor", "numpy", "pyopencl"))))
+    _print_versions()
     print("\nDevices, best first:")
     for line in _describe_devices():
         print(line, flush=True)  # if a driver crashes in its probe, the last line names it

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-from kernel_cases.products import numpys_schur, schur
 from support import assert_equal, kernels_run, make_device, put, sample
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers import matmul as launcher
 from gputensor.backends.opencl.launchers import matmul_plan
 from gputensor.backends.opencl.runtime import drivers
+from gputensor.checks.cases.products import numpys_schur, schur
 
 _TRAITS = make_device("native")._backend.traits
 _CAPABILITY = _TRAITS.compute_capability if _TRAITS.nvidia else 0

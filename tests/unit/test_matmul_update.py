@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from kernel_cases.products import numpys_schur, schur
 from support import make_device, put, sample
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
+from gputensor.checks.cases.products import numpys_schur, schur
 from gputensor.engine.work import Work
 
 

@@ -1,5 +1,6 @@
 """Putting OpenCL C together from files and defines, and naming the types of values in it."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
@@ -44,6 +45,16 @@ def assemble(device: Mapping[str, object], parts: Parts, defines: Mapping[str, o
     return "\n".join(
         [*first, define_lines(device), read("common.cl"), *others, define_lines(defines), read(file)]
     )
+
+
+def with_volatile_members(source: str) -> str:
+    """The same program, for a compiler that would otherwise lose the assignment of a whole struct."""
+
+    def marked(struct: re.Match[str]) -> str:
+        members = re.sub(r"//.*", "", struct[1])
+        return "typedef struct {" + re.sub(r"(^|;)(\s*)(?=\w)", r"\1\2volatile ", members) + "}"
+
+    return re.sub(r"typedef struct \{([^{}]*)\}", marked, source)
 
 
 def element_type(dtype: DType) -> str:

@@ -27,6 +27,7 @@ def _adam(
     run, group_size = (1, min(GROUP_SIZE, traits.max_group_size)) if traits.gpu_shaped else (CPU_RUN, 1)
     most = min(backend.argument_bytes // _ARGUMENT_BYTES, _MOST_PARAMETERS)
     count = ceil_div(len(updates), ceil_div(len(updates), most))
+    launches: list[tuple[Any, ...]] = []
     for first in range(0, len(updates), count):
         batch, groups = updates[first : first + count], 0
         arguments: list[Any] = []
@@ -45,4 +46,6 @@ def _adam(
             RUN=run,
         )
         arguments += (*(table.storage.mem for table in tables), *settings.constants(dtype))
-        backend.launch(kernel, groups, group_size, *arguments)
+        launches.append((kernel, groups, group_size, *arguments))
+    for launch in launches:
+        backend.launch(*launch)

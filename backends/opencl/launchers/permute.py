@@ -15,6 +15,7 @@ from gputensor.backends.opencl.codegen.source import generic_parts, type_name
 from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
+from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div, power_above, power_below
 from gputensor.engine.aliases import Shape
 from gputensor.engine.formula import LOAD, SCALAR, Structure
@@ -157,9 +158,11 @@ def _argument_bytes(structure: Structure, more_views: int, wide: bool) -> int:
     return (len(structure.layouts) + more_views) * (8 + index * (1 + rank)) + 9 * index * (rank + 1) + scalars
 
 
-def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Plan | None:
-    """The tiled launch, or None where the plain map is as fast."""
-    traits, shape, layouts, target = backend.traits, structure.shape, structure.layouts, targets[0][1]
+def crossing_of(
+    traits: Traits, structure: Structure, targets: Targets, wide: bool
+) -> tuple[_Axes, list[tuple[int, DType, int]], _Tiling] | None:
+    """The axes, each load that crosses them and the tiling, or None where the plain map is as fast."""
+    shape, layouts, target = structure.shape, structure.layouts, targets[0][1]
     if target.size < _MIN_SIZE:
         return None
     if target.order is None and all(each.order is None and each.strides[-1] == 1 for each in layouts):
@@ -176,9 +179,16 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     crossing = sorted([load for load in loads if _crosses(layouts[load[2]], axes)][:_MAX_CROSSING])
     itemsizes = [dtype.itemsize for _, dtype, _ in loads]
     tiling = crossing and _tiling(traits, shape, axes, itemsizes, len(crossing) == len(loads))
-    if not tiling:
+    if not tiling or _argument_bytes(structure, len(crossing) + len(targets), wide) > traits.parameter_bytes:
         return None
+    return axes, crossing, tiling
 
+
+def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: bool) -> Plan | None:
+    """The tiled launch, if there is one."""
+    if (found := crossing_of(backend.traits, structure, targets, wide)) is None:
+        return None
+    (axes, crossing, tiling), shape, layouts = found, structure.shape, structure.layouts
     leaves = [leaf for _, _, leaf in crossing]
     across = structure.replace(
         steps=tuple((LOAD, dtype, k) for k, (_, dtype, _) in enumerate(crossing)),
@@ -192,8 +202,6 @@ def plan(backend: OpenCLBackend, structure: Structure, targets: Targets, wide: b
     width = tiling.width
     cross, reader = Reader(across, read, width, "CROSS"), Reader(along, written, width)
     writer = Writer(targets, written, width)
-    if _argument_bytes(structure, len(leaves) + len(targets), wide) > traits.parameter_bytes:
-        return None
 
     parts = cross.parts + reader.parts + writer.parts
     batches, rows, columns = (_length(shape, each) for each in axes[:3])

@@ -13,7 +13,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from gputensor.backends.base import Backend, P, Primitive, R
-from gputensor.backends.opencl.codegen.source import Parts, assemble
+from gputensor.backends.opencl.codegen.source import Parts, assemble, with_volatile_members
 from gputensor.backends.opencl.launchers import reduce_plan
 from gputensor.backends.opencl.runtime import replay
 from gputensor.backends.opencl.runtime.commands import Commands, translated
@@ -26,7 +26,7 @@ from gputensor.core import profiling
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DType
 from gputensor.engine import forks, recording, thrift  # noqa: F401 (importing `forks` is what it takes)
-from gputensor.engine.formula import Structure
+from gputensor.engine.formula import Formula, Structure
 from gputensor.engine.layout import Layout
 from gputensor.engine.lock import without_lock
 from gputensor.engine.plan import Plan
@@ -47,12 +47,17 @@ _FAST_FLOAT64_CAPABILITIES = (60, 70, 80, 90, 100)
 # Stands for the storage in a view that a recording keeps, which must not keep the storage alive.
 _NOWHERE = host_storage(np.empty(0), None)
 
+#: Launches, or a function that takes a formula and its targets as they do.
+FormulaPlan = Plan | Callable[[Formula, list[View]], None]
+
 
 class OpenCLBackend(Backend):
     pool: Pool
     commands: Commands
     #: Set by `launchers/formulas.py`, which sits above this module.
-    planner: Callable[..., Plan]
+    planner: Callable[..., FormulaPlan]
+    #: A `guard.Guard`, on a driver that we have not tested.
+    guard: Any = None
 
     def __init__(self, id: str, kind: str, handle: Any, traits: Traits, queue: Any = None) -> None:
         self.device = Device(id, handle.name.strip(), kind, self)
@@ -79,12 +84,16 @@ class OpenCLBackend(Backend):
         if not traits.has_float64:  # some compilers refuse a literal such as 0.5 in a user's code
             options.append("-cl-single-precision-constant")
         self._programs = Programs(self.context, handle, options)
-        self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, traits))
-        self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         # Kernels still running at exit would use memory that Python is freeing.
         atexit.register(self._close)
         #: What a forked child has no more use for, but must not release.
         self.abandoned_memory: list[Any] = []
+        self._start_caches()
+
+    def _start_caches(self) -> None:
+        """Make what depends on the traits. A forked child must not use it."""
+        self._reduce_plan = lru_cache(_MAX_KERNELS)(partial(reduce_plan.plan, self.traits))
+        self._kernels = lru_cache(_MAX_KERNELS)(self._build)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._abandon)
 
@@ -146,7 +155,7 @@ class OpenCLBackend(Backend):
 
     def implementation(self, primitive: Primitive[P, R]) -> Callable[Concatenate[Any, P], R]:
         self.check_process()
-        return primitive.launcher
+        return primitive.launcher if self.guard is None else partial(self.guard.run, primitive)
 
     def fuses_rows(self, rows: int, length: int, interleaved: int, dtype: DType) -> bool:
         return self._reduce_plan(rows, length, interleaved, dtype).fusable
@@ -177,12 +186,16 @@ class OpenCLBackend(Backend):
         device = {"WIDE": wide, "GPU_SHAPED": self.traits.gpu_shaped, "NVIDIA": self.traits.nvidia}
         try:
             with profiling.preparing():
-                program = self._programs.get(assemble(device, parts, dict(defines), file))
-                return new_kernel(program, name, wide)
+                source = assemble(device, parts, dict(defines), file)
+                if self.traits.loses_struct_copies:
+                    source = with_volatile_members(source)
+                return new_kernel(self._programs.get(source), name, wide)
         except cl.Error as error:
             raise translated(error, f"build the kernel {name} for {self.device}") from error
 
-    def plan(self, structure: Structure, targets: tuple[tuple[DType, Layout], ...], wide: bool) -> Plan:
+    def plan(
+        self, structure: Structure, targets: tuple[tuple[DType, Layout], ...], wide: bool
+    ) -> FormulaPlan:
         """The launches that write a formula of this structure to views of these dtypes and layouts."""
         return self.planner(self, structure, targets, wide)
 

@@ -16,6 +16,7 @@ from gputensor.backends.opencl import launchers, setting_variable
 from gputensor.backends.opencl.runtime import pocl_cache
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.compiler_settings import without_added_options
+from gputensor.backends.opencl.runtime.guard import guard_for
 from gputensor.backends.opencl.runtime.traits import Traits, device_kind
 from gputensor.core.device import Device
 from gputensor.core.sizes import as_bytes
@@ -115,4 +116,5 @@ def start(id: str, kind: str, handle: Any, traits: Traits | None = None, queue: 
     except Exception as error:
         return f"it failed to run a probe kernel ({' '.join(str(error.__cause__ or error).split())[:300]})"
     backend.pool.set_limit(limit)
+    backend.guard = guard_for(backend)
     return backend.device if result[0] == 42 else "it gave a wrong answer in a probe kernel"

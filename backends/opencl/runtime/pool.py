@@ -10,6 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from gputensor.backends.base import drop_tables
+from gputensor.backends.opencl.runtime import verdicts
 from gputensor.backends.opencl.runtime.commands import translated
 from gputensor.backends.opencl.runtime.traits import Traits, page_aligned
 from gputensor.core.sizes import check_countable
@@ -24,6 +25,8 @@ class Pool(pool.Pool):
     def __init__(self, context: Any, queue: Any, traits: Traits, finish: Callable[[], None]) -> None:
         super().__init__(traits.memory_bytes, traits.max_buffer_bytes)
         self._context, self._queue, self._traits, self._finish = context, queue, traits, finish
+        #: The largest buffer that the driver promises, or that has been seen to work.
+        self.trusted_bytes: int = queue.device.max_mem_alloc_size
 
     def check_size(self, nbytes: int) -> None:
         if nbytes > self.max_buffer_bytes:
@@ -49,6 +52,8 @@ class Pool(pool.Pool):
 
     def create(self, size: int, nbytes: int, zeroed: bool) -> Any:
         """A new buffer of `size` bytes, for a request of `nbytes`. Only a CPU's can be `zeroed`."""
+        if size > self.trusted_bytes:
+            self._check_beyond_promise(size, nbytes)
         if self.idle > max(_MIN_IDLE_BYTES, self.most_used):
             self.release()
         if (mem := self._create(size, zeroed)) is not None:
@@ -63,6 +68,22 @@ class Pool(pool.Pool):
         if (mem := self._create(size, zeroed)) is None:
             raise self._exhausted(nbytes)
         return mem
+
+    def _check_beyond_promise(self, size: int, nbytes: int) -> None:
+        """Have a child process try a buffer of this size. A fault in one would ruin the queue that met it."""
+        if self.used + size > self.limit:
+            gc.collect()
+            if self.used + size > self.limit:
+                raise self._exhausted(nbytes)
+        self.release()
+        outcome, detail = verdicts.verdict_on(self._queue.device, self._traits, f"{verdicts.BUFFER}{size}")
+        if outcome != verdicts.PASSED:
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes: this device's buffers are known to work up to "
+                f"{self.trusted_bytes:,} bytes, and in a trial of a larger one {detail}. Work in chunks, for "
+                "example with Dask."
+            )
+        self.trusted_bytes = size
 
     def _exhausted(self, nbytes: int) -> MemoryError:
         return MemoryError(

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import linecache
+import math
 import os
 import warnings
 from collections import OrderedDict
@@ -38,6 +39,12 @@ def new_kernel(program: Any, name: str, wide: bool) -> Kernel:
     handle = cl.Kernel(program, name)
     _forget_generated_source()
     return Kernel(program, handle, name, wide)
+
+
+def group_sizes(kernel: Kernel, device: Any) -> tuple[int, int]:
+    """The work-items that a kernel requires in a group, or 0, and the most that its driver allows it."""
+    ask, about = kernel.handle.get_work_group_info, cl.kernel_work_group_info
+    return math.prod(ask(about.COMPILE_WORK_GROUP_SIZE, device)), ask(about.WORK_GROUP_SIZE, device)
 
 
 class Programs:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 #: The widest load that a GPU thread can issue.
 GPU_VECTOR_BYTES = 16
 PAGE = 4096
+#: Every kernel has a shape with groups no larger. One that is launched in larger groups requires their size.
+PORTABLE_GROUP_SIZE = 256
 
 
 def page_aligned(nbytes: int, zeroed: bool = False) -> NDArray[np.uint8]:
@@ -68,14 +70,18 @@ class Traits:
     compute_capability: int = 0
     #: Whether a CPU's compiler turns neighbouring work-items into vectors, calls to `exp` and all.
     vectorises_work_items: bool = False
+    #: Whether the compiler may lose the assignment of a whole struct, unless its members are volatile.
+    loses_struct_copies: bool = False
 
     @classmethod
     def of(cls, device: Any) -> "Traits":
-        cpu = device_kind(device) == "cpu"
+        nvidia, rusticl = "NVIDIA" in device.platform.name, "rusticl" in device.platform.name
+        # On a CPU, rusticl imitates a GPU, and takes minutes to compile a kernel of wide vectors.
+        cpu = device_kind(device) == "cpu" and not rusticl
         return cls(
             gpu_shaped=not cpu,
             shares_host_memory=cpu and _works_in_place(device),
-            nvidia="NVIDIA" in device.platform.name,
+            nvidia=nvidia,
             has_float64=bool(device.double_fp_config) and "cl_khr_fp64" in device.extensions,
             has_wide_atomics="cl_khr_int64_base_atomics" in device.extensions,
             exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
@@ -83,8 +89,10 @@ class Traits:
             max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
             local_bytes=device.local_mem_size,
             parameter_bytes=device.max_parameter_size,
-            max_buffer_bytes=device.max_mem_alloc_size,
+            # NVIDIA promises a quarter of its memory, but gives more. The pool has that checked first.
+            max_buffer_bytes=device.global_mem_size if nvidia else device.max_mem_alloc_size,
             memory_bytes=device.global_mem_size,
             vectorises_work_items=cpu and "Intel" in device.platform.name,
             compute_capability=_compute_capability(device),
+            loses_struct_copies=rusticl,
         )

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gputensor.backends.opencl.codegen.functions import UserCall
 from gputensor.backends.opencl.codegen.source import Prelude, element_type
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.opencl.runtime.programs import new_kernel
+from gputensor.backends.opencl.runtime.programs import group_sizes, new_kernel
 from gputensor.core import profiling
 from gputensor.core.dtypes import DTYPES, FLOAT32, DType
 from gputensor.core.errors import CompileError
@@ -115,7 +115,8 @@ class Expression:
         backend, stacked = self._backend, np.array(np.broadcast_arrays(*operands), self._operand)
         values = np.empty(stacked.shape[1:], self._result)
         source, target = backend.constant(stacked), backend.empty((values.size,), self._result)
-        size = min(_GROUP_SIZE, backend.traits.max_group_size)
+        _, allowed = group_sizes(self._kernel, backend.queue.device)
+        size = min(_GROUP_SIZE, backend.traits.max_group_size, allowed)
         backend.launch(
             self._kernel, -(-values.size // size), size, source.storage.mem, target.storage.mem, values.size
         )

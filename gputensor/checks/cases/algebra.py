@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 import gputensor as gt
+from gputensor.checks.table import case, hosted, of, whole
 from gputensor.nn import aft
-from kernel_cases.table import case, hosted, of, whole
 
 # Products and factorisations.
 

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 from scipy.spatial import distance as theirs
 
+from gputensor.checks.table import below, case, of, whole
 from gputensor.scipy import sparse
 from gputensor.scipy.spatial import distance
-from kernel_cases.table import below, case, of, whole
 
 # Short rows, a row that spans three of a GPU's tiles, a tile of empty rows, and a long row at the end.
 _LENGTHS = np.concatenate([below(7, 40), [2100], below(40, 30), np.zeros(1100, int), [3, 90]])

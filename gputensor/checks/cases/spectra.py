@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 
-from kernel_cases.table import case, of
+from gputensor.checks.table import case, of
 
 #: The kernels of `kernels_cl/spectrum/`. A CPU leaves their work to LAPACK.
 KERNELS = [

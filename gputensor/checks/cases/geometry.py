@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gputensor.checks.table import case, of
 from gputensor.scipy import ndimage
-from kernel_cases.table import case, of
 
 
 def sparse(share, *shape):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gputensor.checks.table import below, case, of
 from gputensor.scipy import ndimage, signal
-from kernel_cases.table import below, case, of
 
 DISC = np.hypot(*np.ogrid[-3:4, -3:4]) <= 3
 

@@ -5,8 +5,8 @@ from unittest import mock
 import numpy as np
 
 from gputensor.backends.opencl.launchers import twister
+from gputensor.checks.table import case
 from gputensor.functions.random import numpy_draws
-from kernel_cases.table import case
 
 
 def stream(name, owner, method, *args, both):

@@ -6,9 +6,9 @@ from gputensor.backends.opencl.launchers.matmul import by_kernels
 from gputensor.backends.opencl.launchers.matmul_operands import Operand
 from gputensor.backends.opencl.launchers.matmul_product import Product
 from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
+from gputensor.checks.table import case, whole
 from gputensor.dispatch.operands import own
 from gputensor.engine.work import Work
-from kernel_cases.table import case, whole
 
 
 def schur(matrix, split, alpha=-1, beta=1, lower=False, hermitian=False):

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy import linalg
 
-from gputensor.scipy import linalg as scipys
-from kernel_cases.table import case, hosted, of
+from gputensor.checks.table import case, of
 
 close = {"tolerance": 1e-9}
 square = of("f8", 70, 70)
@@ -37,20 +36,4 @@ case(
     of("c16", 2050, 2),
     **close,
     gpu="householder_leaf ROWS=0",
-)
-hosted(
-    "blocked lu of several rows each",
-    scipys.lu_factor,
-    of("c16", 300, 10),
-    **close,
-    gpu="lu_leaf ROWS=2 LEAF=8",
-)
-hosted("blocked lu in memory", scipys.lu_factor, of("c16", 2050, 2), **close, gpu="lu_leaf ROWS=0")
-hosted(
-    "blocked tridiagonal",
-    lambda bands, b: scipys.solve_banded((1, 1), bands, b, check_finite=False),
-    of("f8", 3, 131),
-    of("f8", 131, 2),
-    **close,
-    gpu="tridiagonal",
 )

@@ -3,8 +3,8 @@
 import numpy as np
 
 import gputensor as gt
+from gputensor.checks.table import below, case, hosted, of, whole
 from gputensor.dispatch.operands import own
-from kernel_cases.table import below, case, hosted, of, whole
 
 # Elementwise formulas, and users' expressions.
 

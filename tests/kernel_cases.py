@@ -1,24 +1,9 @@
-"""Small, awkward calls that launch every kernel, with each define that moves a barrier or an index.
+"""Every case, and the kernels that only some shapes have."""
 
-A case names what it must launch in each shape of `watched.py`, as "[file:]name [DEFINE=value ...]", with
-commas between kernels. A new program costs about a second on PoCL, so each case has a define of its own.
-"""
+from gputensor.checks import table
+from gputensor.checks.cases import spectra
 
-from kernel_cases import (  # noqa: F401
-    algebra,
-    blocked,
-    filters,
-    folds,
-    geometry,
-    moves,
-    products,
-    signals,
-    sparse,
-    spectra,
-    streams,
-)
-from kernel_cases.table import CASES  # noqa: F401
-
+CASES = [*table.load(with_scipy=False), *table.load(with_scipy=True)]
 CPU_ONLY = [
     "add_tables",
     "fft_lanes",

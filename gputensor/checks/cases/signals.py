@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.signal
 
+from gputensor.checks.table import case, of
 from gputensor.scipy import signal
-from kernel_cases.table import case, of
 
 SOS = scipy.signal.butter(3, 0.004, output="sos")
 IN_CHUNKS = "recur_carry, recur_finish, recur_fill"

@@ -3,8 +3,8 @@
 import numpy as np
 
 import gputensor as gt
+from gputensor.checks.table import case, of, whole
 from gputensor.engine import siblings
-from kernel_cases.table import case, of, whole
 
 # Reductions.
 
