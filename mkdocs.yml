@@ -15,6 +15,7 @@ validation:
 nav:
   - index.md
   - Using it: [guide.md, drop-in.md, products.md, linear-algebra.md, cupy.md, faults.md]
+  - SciPy: [scipy.md, scipy-filters.md, scipy-geometry.md, scipy-signal.md, scipy-sparse.md]
   - Training: [gradients.md, nn.md, attention.md, replay.md]
-  - With other libraries: [array-api.md, scipy-filters.md, scipy-geometry.md, scipy-sparse.md, scipy-signal.md, libraries.md, dask.md, interop.md]
+  - With other libraries: [array-api.md, libraries.md, dask.md, interop.md]
   - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, architecture.md, drivers.md]
