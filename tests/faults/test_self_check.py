@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from injection import run_script
+from injection import long, run_script
 from support import VARIANTS, assert_equal, kernels_run, sample
 
 import gputensor as gt
@@ -212,6 +212,16 @@ def test_numpy_can_stand_in_for_every_family(surveyed):
     faults = {case.name: worker.fault_in(case, device) for case in cases}
     assert not {name: fault for name, fault in faults.items() if fault and "_DirectLaunch" not in fault}
     assert len(faults) > 100 and device._backend.commands.launches == launches
+
+
+@pytest.mark.parametrize(
+    "family", [each if each == "components" else long(each) for each in guard.families()]
+)
+@np.errstate(all="ignore")
+def test_each_family_passes_while_numpy_stands_in_for_the_others(surveyed, family):
+    _, device = surveyed
+    trial = worker.trial_device(device.queue.device, device._backend.traits, family)
+    assert not [fault for case in worker.cases_of(family, device) if (fault := worker.fault_in(case, trial))]
 
 
 def test_work_that_the_host_stands_in_for_is_not_recorded(surveyed):

@@ -103,7 +103,9 @@ def _components(
     backend: OpenCLBackend, mask: Formula, structure: NDArray[Any], labels: View, total: View
 ) -> None:
     neighbours = _neighbours(backend, labels.shape, structure.tobytes())
-    words, roots = pack(backend, mask).parts[0], backend.empty((ceil_div(labels.size, 32),), INT32)
+    # These kernels read the launcher's own format, which NumPy would not give if it stood in for `pack`.
+    words = pack.launcher(backend, mask).parts[0]
+    roots = backend.empty((ceil_div(labels.size, 32),), INT32)
     image = [words.storage.mem, labels.storage.mem, neighbours.table.storage.mem, *neighbours.sizes]
     if backend.traits.gpu_shaped:
         _on_gpu(backend, image, roots, total)
