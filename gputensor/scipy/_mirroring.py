@@ -53,6 +53,18 @@ class FasterInSciPy(Exception):
     """An implementation has found, before it wrote anything, that its kernels would lose on this CPU."""
 
 
+class _CallbackError(Exception):
+    """Carries an error from a user's function past the handler that would start the call again in SciPy."""
+
+
+def call_back(callback: Callable[..., Any], *args: Any) -> None:
+    """Call a user's function from an implementation."""
+    try:
+        callback(*args)
+    except (FloatingPointError, RuntimeWarning) as error:
+        raise _CallbackError(error) from None
+
+
 @dataclass(frozen=True)
 class Implementation:
     """Our way to make the calls of one of SciPy's functions. `implements` describes the fields."""
@@ -104,6 +116,8 @@ class Implementation:
                 return self.function(*args, **kwargs)
         except FasterInSciPy:
             return Declined.NO_KERNEL if any(map(is_tracked, views)) else Declined.SMALL
+        except _CallbackError as carrier:
+            raise carrier.args[0] from carrier.args[0].__cause__
         except (NoKernel, FloatingPointError, RuntimeWarning):  # SciPy's own steps may have no such error
             return Declined.NO_KERNEL
         except TypeError:

@@ -172,3 +172,26 @@ def test_a_solver_that_takes_only_a_sparse_matrix_comes_to_us(script):
         print(ours and ours.default_device()._backend.commands.launches > 10)
     """)
     assert got == [want[0], "True"]
+
+
+def test_solvers_take_a_scripts_operators_preconditioners_and_callbacks(script):
+    want, got = script("""
+        from scipy import sparse
+        from scipy.sparse.linalg import LinearOperator, cg, lsqr
+
+        ours = sys.modules.get("gputensor")
+        if ours:
+            ours.config.min_device_size = 0
+        matrix = sparse.diags([-1.0, 2.5, -1.0], [-1, 0, 1], shape=(500, 500))
+        b, diagonal, residuals = np.linspace(0, 1, 500), matrix.diagonal(), []
+        jacobi = LinearOperator(matrix.shape, lambda x: x / diagonal)
+        x, info = cg(matrix, b, M=jacobi, callback=lambda x: residuals.append(abs(b - matrix @ x).max()))
+        print(f"{x.sum():.9g} {residuals[3]:.9g}", info, len(residuals), type(x) is np.ndarray)
+        if ours:
+            with ours.profile() as profile:
+                x = lsqr(matrix, b, iter_lim=5)[0]
+        else:
+            x = lsqr(matrix, b, iter_lim=5)[0]
+        print(f"{x.sum():.9g}", not ours or any("sparse" in name for name in profile._calls))
+    """)
+    assert got == want

@@ -14,6 +14,7 @@ from support import assert_equal, kernels_run, make_device, put, sample, strided
 
 import gputensor as gt
 from gputensor.scipy import sparse
+from gputensor.scipy.sparse import _indices
 
 CLASSES = [f"{format}_{kind}" for format in ("csr", "csc", "coo") for kind in ("array", "matrix")]
 PRODUCTS = {"sparse_rows", "sparse_stream", "sparse_teams"}
@@ -245,13 +246,40 @@ def test_they_pickle_and_copy(native, name):
     assert_same(ours, theirs)
 
 
+def test_a_pickle_has_a_public_class_and_only_scipys_attributes(native):
+    ours, theirs = both("csc_array", (6, 5), 12)
+    ours.T @ gt.ones(6)
+    assert b"sparse._" not in pickle.dumps(ours)
+    assert vars(pickle.loads(pickle.dumps(ours))).keys() <= vars(theirs).keys()
+
+
+@pytest.mark.parametrize("most_searched", [0, 1000])
+@pytest.mark.parametrize("width", [17, 1 << 16, (1 << 16) + 1])
+def test_converting_and_adding_read_back_only_the_sums_size(native, monkeypatch, width, most_searched):
+    monkeypatch.setattr(_indices, "_MOST_SEARCHED", most_searched)
+    values, (rows, columns) = triples((31, width), 150)
+    columns[::7] = width - 1
+    a0, (b, b0) = (
+        scipy.sparse.csr_array((values, (rows, columns))),
+        both("csc_array", (31, width), 90, seed=1),
+    )
+    a = sparse.csr_array(a0)
+    assert_same(a + b, a0 + b0)
+    with gt.profile() as profile:
+        converted, total = a.tocsc(), a + b
+    assert profile.bytes_to_host <= 5
+    a.data[:] = 0
+    for got, want in ((converted, a0.tocsc()), (total, a0 + b0)):
+        assert_equal([got.data, got.indices, got.indptr], [want.data, want.indices, want.indptr], 1e-14)
+
+
 def test_a_product_can_be_replayed(cl_device):
     (ours, theirs), x, y = both("csr_array", (40, 40), 3000), gt.zeros(40), gt.zeros(40)
     with gt.CommandBuffer() as commands:
-        y[...] = ours @ x
+        y[...] = ours @ x + x @ ours
     x[...] = values = sample(40, "f8")
     commands.run()
-    assert_same(y, theirs @ values)
+    assert_same(y, theirs @ values + values @ theirs)
 
 
 @pytest.mark.variant
@@ -291,3 +319,11 @@ def test_second_derivatives_of_a_product(native):
         return sparse.csr_array((values, indices, pointers), (4, 5)) @ x
 
     assert_second_derivatives(product, theirs.data, sample(5, "f8"), theirs.indices, theirs.indptr)
+
+
+def test_a_sum_with_a_dtype_keeps_to_the_installed_scipy_and_to_that_precision(native):
+    gt.config.fallback = "allow"
+    ours, theirs = both("csr_array", (9, 9), 60, "f4")
+    assert_same(ours.sum(1, int), theirs.sum(1, int))
+    assert_same(ours.mean(0, int), theirs.mean(0, int))
+    assert_same(ours.sum(1, float), ours.download().astype(float).sum(1))

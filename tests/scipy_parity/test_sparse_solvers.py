@@ -1,5 +1,7 @@
 """`LinearOperator` and the iterative solvers against SciPy's."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,7 +9,9 @@ import scipy.sparse.linalg as theirs
 from support import assert_equal, kernels_run, put, sample
 
 import gputensor as gt
+from gputensor.engine import savings, thrift
 from gputensor.scipy import sparse
+from gputensor.scipy._mirroring import IMPLEMENTATIONS
 from gputensor.scipy.sparse import linalg
 
 SOLVERS = ["cg", "bicgstab", "gmres"]
@@ -179,3 +183,39 @@ def test_operators_compose_and_keep_to_our_arrays(host):
         np.testing.assert_allclose(function(got, x), function(want, x), 1e-12, 1e-12)
     with pytest.raises(ValueError, match="dimension mismatch"):
         got @ gt.ones(5)
+
+
+def test_operators_pickle_by_public_names(host):
+    matrix, x = hermitian("f8"), sample(63, "f8")
+    composed = 2 * linalg.aslinearoperator(sparse.csr_array(matrix)).T
+    pickled = pickle.dumps(composed + linalg.LinearOperator(matrix.shape, np.negative, dtype=float))
+    assert b"_operators" not in pickled
+    assert_equal(pickle.loads(pickled) @ put(x), 2 * matrix.T @ x - x, 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("error", [FloatingPointError, RuntimeWarning])
+@pytest.mark.parametrize(("name", "options"), [("cg", {}), ("gmres", {"callback_type": "pr_norm"})])
+def test_a_callbacks_error_does_not_start_the_solve_again(native, name, options, error):
+    gt.config.fallback = "allow"
+    calls = []
+
+    def callback(value):
+        calls.append(value)
+        raise error("diverged")
+
+    with pytest.raises(error, match="diverged"):
+        getattr(linalg, name)(hermitian("f8"), put(sample(63, "f8")), callback=callback, **options)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("may_have_gpu", [False, True])
+def test_thrift_credits_no_solve_that_scipy_will_keep(monkeypatch, may_have_gpu):
+    monkeypatch.setattr(thrift, "is_in_force", lambda: True)
+    monkeypatch.setattr(savings, "MAY_HAVE_GPU", may_have_gpu)
+    gt.config.min_device_size = 1 << 16
+    cg, eigsh = (IMPLEMENTATIONS[each].cost for each in (theirs.cg, theirs.eigsh))
+    medium, large = scipy.sparse.eye_array(100_000), scipy.sparse.eye_array(200_000)
+    opaque, b = theirs.LinearOperator(large.shape, np.negative, dtype=float), np.ones(200_000)
+    assert cg(large, b) > cg(large, b, b) > 0 < eigsh(large)
+    assert [each > 0 for each in (cg(medium, b), cg(opaque, b), cg(large, b, M=opaque))] == [may_have_gpu] * 3
+    assert eigsh(large, sigma=0) == eigsh(large, 3, rng=0) == 0

@@ -75,12 +75,15 @@ class Bridged:
         arrays = {name: _uploaded(state[name], state.values()) for name in _ARRAYS & state.keys()}
         object.__setattr__(self, "__dict__", state | arrays)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the attributes that SciPy's class has, so that a pickle holds none of our own."""
+        return {name: value for name, value in vars(self).items() if name != "_products_made"}
+
     __setstate__ = _take_over
 
     def download(self) -> Any:
         """A copy of it as SciPy's own class, in host memory."""
-        state = {name: value for name, value in vars(self).items() if name != "_products_made"}
-        return twin(self._theirs, hosted.replacing_arrays(state, _copied_out))
+        return twin(self._theirs, hosted.replacing_arrays(self.__getstate__(), _copied_out))
 
     get = download
 

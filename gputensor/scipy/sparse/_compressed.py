@@ -74,6 +74,10 @@ class Compressed(Building):
         rows = canonical(self._compressed())
         return *self._swap((expanded(rows.pointers, rows.values.size), rows.indices)), rows.values
 
+    def _canonical_in(self, format: str) -> Rows:
+        rows = canonical(self._compressed())
+        return rows if format == self.format else transposed(rows, keeps=False)
+
     def _getnnz(self, axis: Any = None) -> Any:
         if axis is not None:
             return self._in_scipy("_getnnz", (axis,))
@@ -82,9 +86,8 @@ class Compressed(Building):
 
     def _in_other_format(self) -> Any:
         self._prepare()
-        pointers, indices, values, width = transposed(self._compressed(), keeps=False)
         kind = self._sibling("csc" if self.format == "csr" else "csr")
-        matrix = kind._of(Rows(copied(pointers), copied(indices), values.copy(), width))
+        matrix = kind._of(transposed(self._compressed(), keeps=False))
         matrix.has_sorted_indices = True
         return matrix
 

@@ -56,18 +56,23 @@ class Coordinates(Building):
         rows, columns = self._coordinates()
         return summed(rows, columns, self.data, self._shape)
 
+    def _canonical_in(self, format: str) -> Rows:
+        matrix = self if format == "csr" else self._transposed()
+        rows, columns = matrix._coordinates()
+        return summed_rows(rows, columns, self.data, matrix.shape)
+
     def tocoo(self, copy: bool = False) -> Any:
         return self.copy() if copy else self
 
     @or_in_scipy
     def tocsr(self, copy: bool = False) -> Any:
         self._prepare()
-        return self._sibling("csr")._of(summed_rows(*self.coords, self.data, self._shape), is_canonical=True)
+        return self._sibling("csr")._of(self._canonical_in("csr"), is_canonical=True)
 
     @or_in_scipy
     def tocsc(self, copy: bool = False) -> Any:
         self._prepare()
-        return self._transposed().tocsr()._transposed()
+        return self._sibling("csc")._of(self._canonical_in("csc"), is_canonical=True)
 
     @or_in_scipy
     def sum_duplicates(self) -> None:

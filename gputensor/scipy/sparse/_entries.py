@@ -6,7 +6,7 @@ import numpy as np
 
 from gputensor.autograd.algebra import untracked
 from gputensor.core.dtypes import BOOL
-from gputensor.dispatch.operands import as_tensor
+from gputensor.dispatch.operands import as_tensor, positions
 from gputensor.scipy.sparse._indices import (
     Rows,
     compressed,
@@ -86,7 +86,8 @@ def without_zeros(matrix: Rows) -> Rows:
 def added(a: Rows, b: Rows) -> Rows:
     """The sum of two matrices of one dtype, whose rows are sorted and have no duplicates. Neither is empty.
 
-    A value of `b` goes after those of `a` that sort before it, and its own that `a` has no place for.
+    A value of `b` goes after those of `a` that sort before it, and its own that `a` has no place for. Each
+    entry of the sum then looks up its one or two terms, so nothing is scattered.
     """
     dtype = index_dtype(a.values.size + b.values.size, a.indices.dtype, b.indices.dtype)
     a_keys, b_keys = keys_of(a), keys_of(b)
@@ -94,10 +95,12 @@ def added(a: Rows, b: Rows) -> Rows:
     is_new = picked(a_keys, np.minimum(found, a_keys.size - 1)) != b_keys
     new_before = totals_before(is_new, dtype)
     places, count = found + new_before[:-1], a.values.size + int(new_before[-1])
-    is_from_a = ~zeros((count,), BOOL, a.values)
-    is_from_a[places] = ~is_new
-    indices, values = zeros((count,), dtype, a.values), zeros((count,), a.values.dtype, a.values)
-    indices[is_from_a], values[is_from_a] = a.indices, a.values
-    indices[places], values[places] = b.indices, picked(values, places) + b.values
+    entries = positions((count,), a.values)
+    b_so_far = np.searchsorted(places, entries, "right")
+    in_a, in_b = np.maximum(entries - picked(new_before, b_so_far), 0), np.maximum(b_so_far - 1, 0)
+    has_b = picked(places, in_b) == entries
+    has_a, zero = ~(has_b & picked(is_new, in_b)), a.values.dtype.type(0)
+    indices = as_tensor(np.where(has_b, picked(b.indices, in_b), picked(a.indices, in_a)), dtype)
+    values = np.where(has_a, picked(a.values, in_a), zero) + np.where(has_b, picked(b.values, in_b), zero)
     pointers = as_tensor(a.pointers, dtype) + picked(new_before, b.pointers)
     return without_zeros(Rows(pointers, indices, values, a.width))

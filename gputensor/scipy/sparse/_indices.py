@@ -17,10 +17,13 @@ from gputensor.engine import graph, recording
 from gputensor.engine.route import least_large_size
 from gputensor.engine.work import Work
 from gputensor.functions.indexing.bounds import ranges_of
+from gputensor.functions.statistics.histograms import counted
 from gputensor.scipy.sparse._bridge import is_scipy_nearer
 from gputensor.tensor.buffer import TensorBuffer
 
 INT32 = np.dtype(np.int32)
+# Up to this many values, a GPU's time goes in launches. A search takes fewer of those than counting does.
+_MOST_SEARCHED = 1 << 22
 
 
 class Rows(NamedTuple):
@@ -130,13 +133,25 @@ def check_coordinates(coordinates: tuple[Any, ...], shape: tuple[int, ...], *, m
         (_lasting_notes if moves else notes_of)(coordinates[axis])["range"] = int(low), int(high)
 
 
+def _rows_at(pointers: Any, places: Any) -> Any:
+    """The row of the value at each place: how many rows start after the first, and not after that place."""
+    return as_tensor(
+        np.searchsorted(pointers[1:-1], as_tensor(places, pointers.dtype), "right"), pointers.dtype
+    )
+
+
+def _are_searched(index: Any, count: int) -> bool:
+    """Whether to search, and not to count. Counting needs checked indices, which a recording lacks."""
+    return bool(recording.current()) or (count <= _MOST_SEARCHED and not is_scipy_nearer([index], count))
+
+
 def expanded(pointers: Any, count: int) -> Any:
-    """The row of each of `count` values. It is kept for later calls, so do not write to it."""
+    """The row of each of `count` values, for checked pointers. It is kept, so do not write to it."""
     if (rows := notes_of(pointers).get(f"rows of {count}")) is None:
-        if recording.current():
-            rows = np.searchsorted(pointers[1:-1], positions((count,), pointers), "right")
-        else:  # a value's row is the number of rows that start after the first, and not after that value
-            rows = np.cumsum(np.bincount(pointers[1:-1], minlength=count + 1)[:count], dtype=pointers.dtype)
+        if _are_searched(pointers, count):
+            rows = _rows_at(pointers, positions((count,), pointers))
+        else:
+            rows = np.cumsum(counted(pointers[1:-1], count + 1)[:count], dtype=pointers.dtype)
         _lasting_notes(pointers)[f"rows of {count}"] = _computed(rows)
     return rows
 
@@ -148,7 +163,8 @@ def totals_before(counts: Any, dtype: DType) -> Any:
 
 def compressed(rows: Any, height: int, dtype: DType) -> Any:
     """The pointers for sorted row numbers."""
-    return as_tensor(np.searchsorted(rows, as_tensor(positions((height + 1,), rows), rows.dtype)), dtype)
+    numbers = as_tensor(positions((height + 1,), rows), index_dtype(height, rows.dtype))
+    return as_tensor(np.searchsorted(rows, numbers), dtype)
 
 
 def diagonal_runs(matrix: Rows, k: int) -> tuple[Any, Any]:
@@ -203,13 +219,15 @@ def _regroup(rows: Any, columns: Any, is_compressed: bool, shape: tuple[int, int
     if is_scipy_nearer((rows, columns)):
         return _regroup_in_scipy(rows, columns, is_compressed, shape)
     dtype = index_dtype(max(rows.size, *shape), rows.dtype, columns.dtype)
-    order = as_tensor(np.argsort(rows, kind="stable"), dtype)
-    columns = expanded(columns, rows.size) if is_compressed else columns
-    return [
-        totals_before(np.bincount(rows, minlength=shape[0]), dtype),
-        as_tensor(picked(columns, order), dtype),
-        order,
-    ]
+    # A sort takes a pass for each byte of its keys.
+    order = np.argsort(as_tensor(rows, np.uint16) if shape[0] <= 1 << 16 else rows, kind="stable")
+    if _are_searched(rows, rows.size):
+        pointers = compressed(picked(rows, order), shape[0], dtype)
+        indices = _rows_at(columns, order) if is_compressed else picked(columns, order)
+    else:
+        pointers = totals_before(counted(rows, shape[0]), dtype)
+        indices = picked(expanded(columns, rows.size) if is_compressed else columns, order)
+    return [pointers, as_tensor(indices, dtype), order]
 
 
 def _known_regrouping(rows: Any, columns: Any, shape: tuple[int, int]) -> _Regrouping | None:
@@ -232,10 +250,10 @@ def _computed(array: Any) -> Any:
 def regrouped(
     rows: Any, columns: Any, values: Any, shape: tuple[int, int], *, is_compressed: bool, keeps: bool = True
 ) -> Rows:
-    """Values in compressed rows, each of which has them in their present order. Do not write to the result.
+    """Values in compressed rows, each of which has them in their present order.
 
     `rows` has each value's row. `columns` has its column, or if `is_compressed` where each column starts.
-    If it `keeps` the result, a later call takes no time.
+    If it `keeps` the result, a later call takes no time, and nothing may write to it. Otherwise it is new.
     """
     if (known := _known_regrouping(rows, columns, shape)) is None:
         pointers, indices, order = _regroup(rows, columns, is_compressed, shape)
@@ -243,12 +261,14 @@ def regrouped(
             return Rows(pointers, indices, picked(values, order), shape[1])
         check_rows(_computed(pointers), _computed(indices), shape[1])  # which finds the longest row
         identity = _lasting_notes(columns).setdefault("identity", object())
-        known = _Regrouping(pointers, indices, _computed(order), (identity, shape))
+        known = _Regrouping(pointers, indices, _computed(as_tensor(order, pointers.dtype)), (identity, shape))
         _lasting_notes(rows)["regrouping"] = known
+    if not keeps:
+        return Rows(copied(known.pointers), copied(known.indices), picked(values, known.order), shape[1])
     order, ordered = notes_of(values).get("regrouped", (None, None))
     if order is not known.order or is_tracked(values):
         ordered = picked(values, known.order)
-        if keeps and not is_tracked(values):
+        if not is_tracked(values):
             _lasting_notes(values)["regrouped"] = known.order, _computed(ordered)
     return Rows(known.pointers, known.indices, ordered, shape[1])
 

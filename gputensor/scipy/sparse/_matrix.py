@@ -29,7 +29,7 @@ from gputensor.scipy.sparse._bridge import (
     require_kernels,
     twin,
 )
-from gputensor.scipy.sparse._entries import added, canonical
+from gputensor.scipy.sparse._entries import added
 from gputensor.scipy.sparse._indices import Rows, at_places, copied, diagonal_runs, flat_keys, picked, zeros
 from gputensor.scipy.sparse._products import product, run_sums
 from gputensor.tensor.buffer import TensorBuffer
@@ -255,7 +255,7 @@ class Matrix(Bridged):
         dtype, format = np.promote_types(self.dtype, other.dtype), "csc" if self.format == "csc" else "csr"
         if not (self.data.size and other.data.size) or (dtype.kind == "b" and combine is not operator.add):
             raise NoKernel
-        a, b = (canonical(each.asformat(format)._compressed()) for each in (self, other))
+        a, b = self._canonical_in(format), other._canonical_in(format)
         addend = as_tensor(b.values, dtype)
         a = a._replace(values=as_tensor(a.values, dtype))
         b = b._replace(values=addend if combine is operator.add else -addend)
@@ -275,22 +275,27 @@ class Matrix(Bridged):
             raise NoKernel
         return self._combined(other, lambda mine, theirs: theirs - mine)
 
+    def _require_usual_sum(self, axis: Any, dtype: Any, out: Any) -> None:
+        """Only some versions of SciPy cast before adding, which shows in a dtype of a lower kind."""
+        if out is not None or not (axis is None or (type(axis) is int and -2 <= axis < 2)):
+            raise NoKernel
+        is_plain = dtype is None or (
+            np.dtype(dtype) in SUPPORTED and np.can_cast(self.dtype, dtype, "same_kind")
+        )
+        if not (is_plain and self._is_regular()):
+            raise NoKernel
+
     @or_in_scipy
     def sum(self, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        if (
-            out is not None
-            or not (axis is None or (type(axis) is int and -2 <= axis < 2))
-            or not self._is_regular()
-        ):
-            raise NoKernel
+        self._require_usual_sum(axis, dtype, out)
         if axis is None:
             self._prepare(gains_on_cpu=True)
             if not is_tracked(self.data):  # as in SciPy, where it matters to integers that wrap
                 self.sum_duplicates()
             return np.sum(self.data, dtype=dtype)
         matrix, wide = self if axis % 2 else self.T, np.zeros(0, self.dtype).sum().dtype
-        if dtype is not None and np.dtype(dtype) not in SUPPORTED:
-            raise NoKernel
+        if dtype is not None and np.dtype(dtype).kind in "fc":
+            wide = np.promote_types(wide, dtype)
         if matrix.format == "csr":
             matrix._prepare(work=self.data.size + matrix.shape[0], gains_on_cpu=True)
             sums = run_sums(matrix.indptr, as_tensor(self.data, wide))
@@ -305,11 +310,8 @@ class Matrix(Bridged):
 
     @or_in_scipy
     def mean(self, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        if (
-            out is not None
-            or not (axis is None or (type(axis) is int and -2 <= axis < 2))
-            or 0 in self._shape
-        ):
+        self._require_usual_sum(axis, dtype, out)
+        if 0 in self._shape or (dtype is not None and np.dtype(dtype).kind not in "fc"):
             raise NoKernel
         self._prepare(gains_on_cpu=True)
         matrix = self if self.dtype.kind in "fc" else self.astype(FLOAT64)

@@ -12,6 +12,7 @@ from gputensor.backends.primitives.pairwise import METRICS, measured, pairwise
 from gputensor.core.dtypes import FLOAT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, gather, own, positions
+from gputensor.engine import thrift
 from gputensor.engine.route import least_large_size, runs_on_host
 from gputensor.engine.work import Work
 from gputensor.scipy._mirroring import Declined, implements
@@ -69,8 +70,12 @@ def _directions(points: Any) -> Any:
         return points / np.sqrt(np.sum(points * points, 1, keepdims=True))
 
 
+def _name_of(metric: Any) -> str | None:
+    return _NAMES.get(metric.lower()) if isinstance(metric, str) else None
+
+
 def _measure(metric: Any, points: list[Any], options: dict[str, Any]) -> _Measure:
-    name, depth = _NAMES.get(metric.lower()) if isinstance(metric, str) else None, points[0].shape[1]
+    name, depth = _name_of(metric), points[0].shape[1]
     allowed = {"minkowski": {"p", "w"}, "seuclidean": {"V"}, "cosine": (), "correlation": ()}.get(
         name or "", {"w"}
     )
@@ -145,17 +150,20 @@ def _delivered(metric: Any, given: list[Any], out: Any, options: dict[str, Any])
     return out
 
 
-def _cost(pairs: float, points: Any) -> float:
+def _cost(pairs: float, points: Any, metric: Any) -> float:
+    """A metric that has no kernel counts for nothing under thrift, so that it starts no driver."""
+    if thrift.is_in_force() and _name_of(metric) is None:
+        return 0
     return float(pairs * (_PAIR + _TERM * np.shape(points)[1]))
 
 
-@implements(theirs.cdist, cost=lambda XA, XB, *_, **__: _cost(len(XA) * len(XB), XA))
+@implements(theirs.cdist, cost=lambda XA, XB, metric="euclidean", **_: _cost(len(XA) * len(XB), XA, metric))
 def cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, out: Any = None, **kwargs: Any) -> Any:
     """The distance from each row of `XA` to each row of `XB`."""
     return _delivered(metric, [XA, XB], out, kwargs)
 
 
-@implements(theirs.pdist, cost=lambda X, *_, **__: _cost(len(X) ** 2 / 2, X))
+@implements(theirs.pdist, cost=lambda X, metric="euclidean", **_: _cost(len(X) ** 2 / 2, X, metric))
 def pdist(X: Any, metric: Any = "euclidean", *, out: Any = None, **kwargs: Any) -> Any:
     """The distance from each row of `X` to each later one."""
     return _delivered(metric, [X], out, kwargs)

@@ -4,6 +4,7 @@ In exact arithmetic that is ARPACK's implicitly restarted method. The test for c
 vectors kept at a restart and the order of the results are ARPACK's (Lehoucq, Sorensen and Yang, 1998).
 """
 
+import inspect
 import math
 import operator
 from typing import Any
@@ -14,6 +15,7 @@ import scipy.sparse.linalg as theirs
 
 from gputensor.core.dtypes import FLOAT64, real_dtype
 from gputensor.core.errors import NoKernel
+from gputensor.engine import thrift
 from gputensor.scipy._mirroring import Declined, implements
 from gputensor.scipy.sparse.linalg._operators import Function, shape_and_dtype
 from gputensor.scipy.sparse.linalg._steps import (
@@ -26,6 +28,7 @@ from gputensor.scipy.sparse.linalg._steps import (
     read,
 )
 
+_PARAMETERS = tuple(inspect.signature(theirs.eigsh).parameters)
 _LEAST_BASIS = 20
 # A vector that is still shrinking after this many passes of Gram-Schmidt is rounding error.
 _MOST_PASSES = 3
@@ -116,8 +119,22 @@ def _count_to_keep(wanted: int, converged: int, length: int) -> int:
     return count if count > 1 else length // 2 if length >= 6 else min(2, length - 1)
 
 
-def _cost(A: Any, k: Any = 6, *_: Any, **__: Any) -> float:
-    return cost_of(A, max(2 * k + 1, _LEAST_BASIS), 1, None)
+def _needs_arpacks_steps(A: Any, v0: Any, return_eigenvectors: Any, rng: Any) -> bool:
+    """Whether only those give a script what it is used to: signs that its start fixes, or a complex order."""
+    return bool(
+        np.dtype(A.dtype).kind == "c" or (return_eigenvectors and (v0 is not None or rng is not None))
+    )
+
+
+def _cost(*args: Any, **kwargs: Any) -> float:
+    given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+    A, v0, rng = map(given.get, ("A", "v0", "rng"))
+    if thrift.is_in_force() and (
+        any(given.get(name) is not None for name in ("M", "sigma"))
+        or _needs_arpacks_steps(A, v0, given.get("return_eigenvectors", True), rng)
+    ):
+        return 0
+    return cost_of(A, max(2 * given.get("k", 6) + 1, _LEAST_BASIS), 1, None)
 
 
 @implements(theirs.eigsh, cost=_cost, compiles=10)
@@ -154,9 +171,8 @@ def eigsh(
     if which not in ("LM", "SM", "LA", "SA", "BE") or (which == "BE" and (is_complex or k == 1)):
         raise NoKernel
     setting = Setting([A], [v0], dtype if dtype.char in "fdFD" else FLOAT64)
-    # A script that fixes the start gets the same signs on every run, which only ARPACK's own steps give.
-    has_fixed_signs = return_eigenvectors and (v0 is not None or rng is not None)
-    if setting.is_for_scipy() or (setting.is_for_numpy_program() and (has_fixed_signs or is_complex)):
+    keeps_arpack = setting.is_for_numpy_program() and _needs_arpacks_steps(A, v0, return_eigenvectors, rng)
+    if keeps_arpack or setting.is_for_scipy():
         return Declined.SMALL
     random = np.random.default_rng(0 if rng is None else rng)
     start = setting.vector(random.uniform(-1.0, 1.0, size) if v0 is None else v0)

@@ -190,6 +190,10 @@ class _OfFunctions(LinearOperator):
         self.args, self._needing_ndarrays = (), set[str]()
         self._init_dtype()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        matvec, rmatvec, matmat, rmatmat = self._functions.values()
+        return LinearOperator, (self.shape, matvec, rmatvec, matmat, self.dtype, rmatmat)
+
     def _call(self, name: str, x: Any) -> Any:
         """Compiled code, such as SuperLU's `solve`, may refuse our arrays. It then gets ndarrays."""
         if (function := self._functions[name]) is None:
@@ -226,6 +230,9 @@ class _Composite(LinearOperator):
         super().__init__(operator.dtype, operator.shape)
         self.args = (operator,)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return aslinearoperator, self.args
+
     def _apply(self, direction: str, x: Any) -> Any:
         if isinstance(x, TensorBuffer):
             return getattr(action_of(self, device_of(x)), direction)(x)
@@ -245,12 +252,15 @@ class _Composite(LinearOperator):
 
 
 def aslinearoperator(A: Any) -> Any:
-    """`A` as a `LinearOperator`: one of ours for our arrays and matrices, and otherwise SciPy's."""
+    """`A` as a `LinearOperator`: one of ours if it is made of anything of ours, and otherwise SciPy's."""
     if isinstance(A, TensorBuffer) and A.ndim > 2:
         raise ValueError("array must have ndim <= 2")
     if isinstance(A, (TensorBuffer, Bridged)):
         return _Composite(np.atleast_2d(A) if isinstance(A, TensorBuffer) else A)
-    return theirs.aslinearoperator(A)
+    has_ours = type(A) in _COMPOSITES and any(
+        isinstance(each, (TensorBuffer, Bridged, LinearOperator)) for each in leaves_of(A)
+    )
+    return _Composite(A) if has_ours else theirs.aslinearoperator(A)
 
 
 aslinearoperator.__module__ = LinearOperator.__module__

@@ -13,11 +13,12 @@ from gputensor.core.device import BEST, Device, requested
 from gputensor.core.dtypes import FLOAT16, SUPPORTED, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, home_of, own
-from gputensor.engine import graph, hosted
+from gputensor.engine import graph, hosted, savings, thrift
 from gputensor.engine.marks import as_drop_in
-from gputensor.engine.route import is_small, least_large_size, route
+from gputensor.engine.route import least_large_size, route
 from gputensor.functions.creation.conversion import array
 from gputensor.functions.linalg.contraction import contract
+from gputensor.scipy._mirroring import call_back
 from gputensor.scipy.sparse._bridge import Bridged, is_scipy_nearer
 from gputensor.scipy.sparse.linalg._operators import Action, LinearOperator, action_of, leaves_of
 from gputensor.tensor.buffer import TensorBuffer
@@ -38,9 +39,26 @@ def _terms(leaf: Any) -> int:
     return int(leaf.size if is_matrix else max(leaf.shape))
 
 
-def cost_of(operator: Any, passes: float, products: int, limit: Any) -> float:
-    """SciPy's time for `limit` iterations or None, each with so many passes over vectors and products."""
-    terms = sum(map(_terms, leaves_of(operator)))
+def _leaves_of_all(operators: list[Any]) -> list[Any]:
+    return [leaf for each in operators if each is not None for leaf in leaves_of(each)]
+
+
+def _gains_on_cpu(leaves: list[Any]) -> bool:
+    """Not if an iteration is too brief, or is mostly BLAS or Python."""
+    has_kernels = all(scipy.sparse.issparse(each) or isinstance(each, LinearOperator) for each in leaves)
+    length, terms = max(leaves[0].shape), sum(map(_terms, leaves))
+    return has_kernels and max(length // _CPU_ELEMENTS, terms // _CPU_TERMS) >= config.min_device_size
+
+
+def cost_of(operator: Any, passes: float, products: int, limit: Any, preconditioner: Any = None) -> float:
+    """SciPy's time for `limit` iterations or None, each with so many passes over vectors and products.
+
+    A solve that SciPy will keep counts for nothing under thrift, so that it starts no driver.
+    """
+    leaves = _leaves_of_all([operator, preconditioner])
+    if thrift.is_in_force() and not (savings.MAY_HAVE_GPU or _gains_on_cpu(leaves)):
+        return 0
+    terms = sum(map(_terms, leaves))
     iteration = terms * products * _TERM + max(operator.shape) * passes * _ELEMENT
     return (
         0 if iteration < _LEAST_ITERATION else iteration * min(limit or _USUAL_ITERATIONS, _USUAL_ITERATIONS)
@@ -51,7 +69,7 @@ class Setting:
     """Where one call of a solver works."""
 
     def __init__(self, operators: list[Any], vectors: list[Any], dtype: DType) -> None:
-        self._leaves = [leaf for each in operators if each is not None for leaf in leaves_of(each)]
+        self._leaves = _leaves_of_all(operators)
         held = [vars(each) if isinstance(each, Bridged) else each for each in self._leaves]
         self._arrays = [each for each in hosted.arrays_in([held, vectors]) if isinstance(each, TensorBuffer)]
         dtypes = {dtype, *(np.dtype(getattr(each, "dtype", None)) for each in self._leaves)}
@@ -59,18 +77,14 @@ class Setting:
             raise NoKernel
         self.home: Device | None = home_of(*self._arrays) if self._arrays else requested()
         self.dtype = dtype
+        self._is_drop_in = all(each._is_drop_in for each in self._arrays)
 
     def is_for_scipy(self) -> bool:
-        """Whether the work is for the host, or on a CPU is too brief, or is mostly BLAS or Python."""
+        """Whether the work is for the host, or for a CPU on which it would not gain."""
         views, work = [each._view for each in self._arrays], least_large_size()
         if route(views, work, self.home, self.dtype).device.kind == "host":
             return True
-        has_kernels = all(
-            scipy.sparse.issparse(each) or isinstance(each, LinearOperator) for each in self._leaves
-        )
-        length, terms = max(self._leaves[0].shape), sum(map(_terms, self._leaves))
-        is_brief = is_small(max(length // _CPU_ELEMENTS, terms // _CPU_TERMS))
-        return (is_brief or not has_kernels) and is_scipy_nearer(self._arrays, work, self.home)
+        return not _gains_on_cpu(self._leaves) and is_scipy_nearer(self._arrays, work, self.home)
 
     def action(self, operator: Any) -> Action:
         return action_of(operator, self.home or BEST)
@@ -89,12 +103,12 @@ class Setting:
 
     def is_for_numpy_program(self) -> bool:
         """Whether the caller was written for NumPy, and has not asked for kernels at every size."""
-        return config.min_device_size > 0 and all(each._is_drop_in for each in self._arrays)
+        return config.min_device_size > 0 and self._is_drop_in
 
     def told(self, callback: Callable[[Any], Any], x: Any) -> None:
         """Show a callback the iterate, which has the drop-in's mark if the operands have."""
         shown = own(x._view)
-        callback(as_drop_in(shown) if all(each._is_drop_in for each in self._arrays) else shown)
+        call_back(callback, as_drop_in(shown) if self._is_drop_in else shown)
 
 
 def inner(a: Any, b: Any) -> Any:

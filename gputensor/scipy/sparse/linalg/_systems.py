@@ -14,7 +14,7 @@ import scipy.sparse.linalg as theirs
 from gputensor.core.dtypes import FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor
-from gputensor.scipy._mirroring import Declined, implements
+from gputensor.scipy._mirroring import Declined, call_back, implements
 from gputensor.scipy.sparse.linalg._operators import shape_and_dtype
 from gputensor.scipy.sparse.linalg._steps import (
     Setting,
@@ -30,6 +30,8 @@ from gputensor.scipy.sparse.linalg._steps import (
 Callback = Callable[[Any], Any] | None
 
 _USUAL_RESTART = 20
+# A solve that is given a start is most often one step of a simulation, and soon over.
+_ITERATIONS_FROM_A_GUESS = 20
 # A vector's squared length follows from the overlaps, with no second wait, if this share of it is left.
 _LEAST_REMAINDER = 2.0**-8
 # What `info` says when a method breaks down: the two residuals are orthogonal, or a step has no length.
@@ -76,8 +78,15 @@ class _System(Setting):
         return True
 
 
+def _likely_limit(limit: Any, x0: Any) -> Any:
+    return limit if x0 is None else min(limit or _ITERATIONS_FROM_A_GUESS, _ITERATIONS_FROM_A_GUESS)
+
+
 def _cost(passes: int, products: int) -> Callable[..., float]:
-    return lambda A, *_, maxiter=None, **__: cost_of(A, passes, products, maxiter)
+    def cost(A: Any, b: Any, x0: Any = None, *, maxiter: Any = None, M: Any = None, **_: Any) -> float:
+        return cost_of(A, passes, products, _likely_limit(maxiter, x0), M)
+
+    return cost
 
 
 @implements(theirs.cg, cost=_cost(9, 1), compiles=8)
@@ -237,9 +246,11 @@ class _Arnoldi:
         )
 
 
-def _gmres_cost(A: Any, *_: Any, restart: Any = None, maxiter: Any = None, **__: Any) -> float:
+def _gmres_cost(
+    A: Any, b: Any, x0: Any = None, *, restart: Any = None, maxiter: Any = None, M: Any = None, **__: Any
+) -> float:
     length = restart or _USUAL_RESTART
-    return cost_of(A, 6 + 2 * length, 1, maxiter and maxiter * length)
+    return cost_of(A, 6 + 2 * length, 1, _likely_limit(maxiter and maxiter * length, x0), M)
 
 
 @implements(theirs.gmres, cost=_gmres_cost, compiles=10)
@@ -279,7 +290,7 @@ def gmres(
             estimate, is_complete = space.extend()
             steps += 1
             if callback is not None and callback_type != "x":
-                callback(estimate / b_norm)
+                call_back(callback, estimate / b_norm)
             if estimate <= inner_goal or is_complete:
                 break
         x += space.correction()
