@@ -28,6 +28,8 @@ class Size(NamedTuple):
     rate: float
     #: The elements of the tables in host memory that each call of ours must copy.
     copied: int = 0
+    #: As for `implements`.
+    least_on_cpu: int = 0
 
     @property
     def cost(self) -> float:
@@ -54,7 +56,12 @@ def composed(*keys: Any, size: Callable[..., Size], compiles: int) -> Callable[[
         def chosen(*args: Any, **kwargs: Any) -> Any:
             return Declined.SMALL if is_for_scipy(args, kwargs) else function(*args, **kwargs)
 
-        implements(*keys, cost=lambda *args, **kwargs: size(*args, **kwargs).cost, compiles=compiles)(chosen)
+        implements(
+            *keys,
+            cost=lambda *args, **kwargs: size(*args, **kwargs).cost,
+            compiles=compiles,
+            least_on_cpu=lambda *args, **kwargs: size(*args, **kwargs).least_on_cpu,
+        )(chosen)
         return function
 
     return register

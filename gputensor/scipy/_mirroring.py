@@ -65,6 +65,15 @@ def call_back(callback: Callable[..., Any], *args: Any) -> None:
         raise _CallbackError(error) from None
 
 
+def _estimate(
+    function: Callable[..., float], args: tuple[Any, ...], kwargs: dict[str, Any], default: float
+) -> float:
+    try:
+        return min(float(function(*args, **kwargs)), 1e18)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return default  # the call itself will say what is wrong with its arguments
+
+
 @dataclass(frozen=True)
 class Implementation:
     """Our way to make the calls of one of SciPy's functions. `implements` describes the fields."""
@@ -72,7 +81,7 @@ class Implementation:
     function: Callable[..., Any]
     cost: Cost
     account: thrift.Account
-    least_on_cpu: int
+    least_on_cpu: Cost
 
     def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any], held: Any = ()) -> Any:
         """The result of a call, or why it is `Declined`. `held` are arrays within its other arguments."""
@@ -80,7 +89,9 @@ class Implementation:
         ours = [each for each in arrays if isinstance(each, TensorBuffer)]
         views = [each._view for each in ours]
         cost = self._cost_of(args, kwargs, max((each.size for each in arrays), default=0))
-        loses_on_cpu = max((each.nbytes for each in arrays), default=0) < self.least_on_cpu
+        least = self.least_on_cpu
+        least = _estimate(least, args, kwargs, 0) if callable(least) else least
+        loses_on_cpu = max((each.nbytes for each in arrays), default=0) < least
         saving = 0 if loses_on_cpu and not MAY_HAVE_GPU else cost * _SAVED_SHARE
         result = thrift.weighed(
             self.account, saving, views, self._run, views, cost, loses_on_cpu, args, kwargs
@@ -88,12 +99,7 @@ class Implementation:
         return as_drop_in(result) if all(each._is_drop_in for each in ours) else result
 
     def _cost_of(self, args: tuple[Any, ...], kwargs: dict[str, Any], largest: int) -> float:
-        if not callable(self.cost):
-            return self.cost * largest
-        try:
-            return min(float(self.cost(*args, **kwargs)), 1e18)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            return largest  # the call itself will say what is wrong with its arguments
+        return _estimate(self.cost, args, kwargs, largest) if callable(self.cost) else self.cost * largest
 
     def _run(
         self,
@@ -143,14 +149,14 @@ def implements(
     cost: Cost = _NANOSECONDS_PER_ELEMENT,
     compiles: int = 2,
     by_shape: bool = False,
-    least_on_cpu: int = 0,
+    least_on_cpu: Cost = 0,
 ) -> Callable[[F], F]:
     """Register a function with SciPy's signature as the implementation of these functions or methods.
 
     `cost` is about the time that SciPy takes, in nanoseconds: a function of the same arguments, or a number
     for each element of the largest array. `compiles` is about how many kernels a first call builds, or,
     if it is `by_shape`, the first call with each shape. On a CPU, SciPy is faster while the largest array has
-    fewer bytes than `least_on_cpu`, and keeps those calls.
+    fewer bytes than `least_on_cpu`, and keeps those calls. That too may be a function of the arguments.
     For one of SciPy's classes, this registers the class that stands for it in our module.
     """
 

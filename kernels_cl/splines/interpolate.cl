@@ -111,7 +111,8 @@ INLINE T values_at(
     double outside
 ) {
     T weights[RANK][TAPS], middles[RANK];
-    T_MASK is_kept = (T)0 == 0, is_near_edge = 0;
+    T_MASK is_kept = (T)0 == 0;
+    bool is_near_edge = false;
     T_INDEX origin = 0, places[RANK][TAPS];
     UNROLL for (int axis = 0; axis < FIXED; axis++) origin += AS_INDEX(point[axis]) * strides[axis];
     point += FIXED, lengths += FIXED, strides += FIXED;
@@ -133,10 +134,10 @@ INLINE T values_at(
         const double length = lengths[axis];
         T middle = middles[axis] > -TAPS ? middles[axis] : -TAPS;
         middle = !is_kept ? ORDER / 2 : middle < length + TAPS ? middle : length + TAPS;
-        is_near_edge |= middle < ORDER / 2 || middle >= length - TAPS / 2;
+        is_near_edge |= ANY(middle < ORDER / 2 || middle >= length - TAPS / 2);
         UNROLL for (int k = 0; k < TAPS; k++) places[axis][k] = AS_INDEX(middle) + (k - ORDER / 2);
     }
-    if (ANY(is_near_edge)) {
+    if (is_near_edge) {
         UNROLL for (int axis = 0; axis < RANK; axis++) {
             UNROLL for (int k = 0; k < TAPS; k++) {
                 Indices each = {places[axis][k]};

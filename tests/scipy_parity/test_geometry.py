@@ -62,14 +62,14 @@ def test_transforms(native, image, options, kind):
         resamples("affine_transform", image, matrix, 0.5, **options)
 
 
-@pytest.mark.parametrize("order", [1, 4, 5, *variants(0, 2, 3)])
+@pytest.mark.parametrize("order", [1, 5, *variants(0, 2, 3, 4)])
 def test_every_mode_far_outside_and_halfway(native, order):
     points = np.concatenate([sample((2, 200), "f8") * 40, sample((2, 200), "i8") / 2, [[np.nan], [1]]], 1)
     for mode in MODES:
         resamples("map_coordinates", sample((3, 70), "f8"), points, order=order, mode=mode, cval=-2)
 
 
-@pytest.mark.parametrize("mode", ["mirror", "nearest", "grid-wrap"])
+@pytest.mark.parametrize("mode", ["mirror", *variants("nearest", "grid-wrap")])
 def test_integers_that_lie_halfway_round_as_in_scipy(cl_device, mode):
     steps = np.kron(mask(0.5, 4, 5), np.full((40, 30), 255, np.uint8))
     resamples("shift", steps, 0.5, mode=mode)
@@ -218,6 +218,13 @@ def test_extremes_sort_nan_last(cl_device):
     same("maximum", values, labels, [1, 2, 3, 4], kernel="")
 
 
+@pytest.mark.parametrize("name", ["sum_labels", "mean", "minimum", "maximum"])
+def test_one_label_ignores_the_others(host, name):
+    labels = np.array([1, 2, 2, 1])
+    for values in np.array([-3, np.nan, np.inf, -5], "f4"), np.array([3, 0, 255, 5], "u1"), labels == 2:
+        same(name, values, labels, 1)
+
+
 def test_counting_objects_does_not_download_the_image(cl_device):
     image = scipy.ndimage.gaussian_filter(sample((300, 400), "f8"), 12)
     labels, count = scipy.ndimage.label(image > 0.02)
@@ -242,6 +249,7 @@ def test_gradients_of_measurements(host):
     labels = sample((4, 5), "u1") % 3
     for function in ndimage.sum_labels, ndimage.mean, ndimage.standard_deviation, ndimage.center_of_mass:
         assert_gradients(function, sample((4, 5), "f8") + 3, labels, [2, 1])
+        assert_gradients(function, sample((4, 5), "f8") + 3, labels, 2)
 
 
 @pytest.mark.parametrize("shape", [(37, 101), *variants((1,), (90,), (80, 1), (9, 11, 70))])

@@ -104,6 +104,62 @@ def test_changes_to_an_interpolator_are_seen(native):
         assert_equal(spline(put(x + turn / 9)), spline(x + turn / 9), 1e-12)
 
 
+CHANGES = {
+    "x": lambda curve, place: np.multiply(curve.x, 2, out=curve.x),
+    "an element of y": lambda curve, place: curve.y.__setitem__(3, 7),
+    "y to an ndarray": lambda curve, place: setattr(curve, "y", EVEN**2),
+    "y to ours": lambda curve, place: setattr(curve, "y", place(EVEN**2)),
+    "fill_value": lambda curve, place: setattr(curve, "fill_value", 5),
+    "to extrapolate": lambda curve, place: setattr(curve, "fill_value", "extrapolate"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(("kind", "fill"), [("linear", -7), ("previous", "extrapolate")])
+def test_changes_to_an_interp1d_are_seen(native, kind, fill, change):
+    def results(module, place_samples, place):
+        y, x = place_samples(sample(9, "f8")), place(points_among(EVEN))
+        curve = module.interp1d(EVEN, y, kind, copy=False, bounds_error=False, fill_value=fill)
+        before = [*(curve(x) for _ in range(3)), np.ravel(curve.fill_value)]
+        y[...] = 0
+        CHANGES[change](curve, place)
+        return [np.array(each) for each in (*before, curve(x))]
+
+    gt.config.fallback = "allow" if change == "to extrapolate" else gt.config.fallback
+    for place_samples in np.copy, put:
+        np.testing.assert_equal(
+            results(interpolate, place_samples, put), results(scipy.interpolate, np.copy, np.copy)
+        )
+
+
+def test_changes_to_a_grid_are_seen(native):
+    def results(module, place):
+        values, x = place(sample((9, 9), "f8")), place(sample((5, 2), "f8"))
+        grid = module.RegularGridInterpolator((EVEN.copy(), EVEN.copy()), values, "linear", False)
+        before = [grid(x) for _ in range(3)]
+        values[4] = 5
+        grid.grid[0][:] *= 2
+        return [*before, grid(x)]
+
+    assert_equal(results(interpolate, put), results(scipy.interpolate, np.copy), 1e-12, 1e-12)
+
+
+def test_the_nearest_integers_on_a_falling_grid(native):
+    gt.config.fallback = "allow"
+    grid, values, x = (EVEN[::-1], EVEN), sample((9, 9), "i2"), np.array([[0.3, -0.6]])
+    want = scipy.interpolate.interpn(grid, values, x, "nearest")
+    assert_equal(interpolate.interpn(grid, put(values), put(x), "nearest"), want)
+    assert_equal(interpolate.RegularGridInterpolator(grid, put(values), "nearest")(put(x)), want)
+
+
+def test_a_grid_takes_many_points_in_chunks(host, monkeypatch):
+    monkeypatch.setattr(interpolate._grids, "_CHUNK_TAPS", 100)
+    grid, values = (EVEN,) * 3, sample((9, 9, 9, 2), "f8")
+    for x in sample((2, 11, 3), "f8"), (EVEN[:2, None], EVEN / 2, 0.3):
+        want = scipy.interpolate.interpn(grid, values, x, bounds_error=False)
+        assert_equal(interpolate.interpn(grid, put(values), x, bounds_error=False), want, 1e-12, 1e-12)
+
+
 def test_values_stay_on_the_device(cl_device):
     values = put(sample((9, 9), "f8"))
     with gt.profile() as profile:
@@ -123,7 +179,7 @@ def test_interpolators_are_scipys_and_can_be_pickled(native):
     assert_equal(interpolate.CubicSpline(EVEN, EVEN).derivative()(put(EVEN)), np.ones(9), 1e-12)
 
 
-@pytest.mark.parametrize("x", [0.3, [0.3, 0.4]])
+@pytest.mark.parametrize("x", [0.3, pytest.param([0.3, 0.4], marks=pytest.mark.variant)])
 def test_the_drop_ins_arrays(native, x):
     """Their steps give NumPy's scalars, and their results have their mark."""
 
@@ -158,6 +214,12 @@ def test_gradients(host):
     for method in "linear", "nearest":
         options = method, False, None
         assert_gradients(lambda x, y: interpolate.interpn((knots, [1, 0]), y, x.T, *options), x, y)  # noqa: B023
+
+
+def test_a_line_has_its_slope_at_both_ends(host):
+    x = gt.asarray([-1.0, 0, 1], requires_grad=True)
+    interpolate.interp1d(EVEN, 3 * EVEN)(x).sum().backward()
+    assert_equal(x.grad, np.full(3, 3.0))
 
 
 @pytest.mark.parametrize("ends", ["not-a-knot", "natural", "clamped", "periodic"])

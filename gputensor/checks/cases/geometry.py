@@ -15,7 +15,6 @@ case(
     lambda x: ndimage.rotate(x, 25, mode="reflect"),
     of("u1", 19, 23, 3),
     both="prefilter, interpolate ORDER=3 FIXED=1 MASKS=0",
-    unoptimised="cpu",
 )
 case(
     "spline past the edges",
@@ -23,7 +22,6 @@ case(
     of("f4", 5, 6, 7),
     of("f4", 3, 131) * 4 + 2,
     both="interpolate ORDER=1 RANK=3 MASKS=1",
-    unoptimised="cpu",
 )
 case(
     "spline with two poles",

@@ -1,5 +1,6 @@
 """`interp1d`."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
 from gputensor.core.dtypes import FLOAT64
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import ArrayLike, as_tensor
+from gputensor.dispatch.operands import ArrayLike, as_tensor, first_tensor
 from gputensor.engine.recipes import repeatable
 from gputensor.functions.math.interpolation import on_segments
 from gputensor.scipy._composed import Size, composed
@@ -17,6 +18,7 @@ from gputensor.scipy._mirroring import implements, mirrored
 from gputensor.scipy.interpolate._fitting import TrackedSpline
 from gputensor.scipy.interpolate._pieces import evaluate_b_spline
 from gputensor.scipy.interpolate._tables import (
+    HeldKnots,
     Knots,
     Table,
     as_real,
@@ -31,26 +33,51 @@ from gputensor.tensor.buffer import TensorBuffer
 _Theirs = scipy.interpolate.interp1d
 # SciPy's nanoseconds for one value where the points are in order, by way of `np.interp` and otherwise.
 _QUICK_COST, _COST = 6, 25
+# On a CPU, `np.interp` is faster for points in order that have fewer bytes than this.
+_LEAST_QUICK = 3 << 19
 #: The kinds that need nothing but the samples.
 _LOCAL_KINDS = ("linear", "nearest", "nearest-up", "previous", "next")
 #: A linear curve that SciPy hands to `np.interp`, which has rules of its own for infinities.
 _AS_NUMPY = "np.interp"
 
 
-def _knots(self: Any, like: TensorBuffer) -> Knots:
-    """What the points are looked for among."""
+def _searched(self: Any) -> tuple[Any, int]:
+    """What the points are looked for among, and how many of those are skipped at each end."""
     if self._kind == "linear":
-        return knots_of(self.x, like)
-    return knots_of(self.x_bds if self._kind.startswith("nearest") else self._x_shift, like, 0)
+        return self.x, 1
+    return self.x_bds if self._kind.startswith("nearest") else self._x_shift, 0
+
+
+def _samples(self: Any, like: TensorBuffer) -> TensorBuffer:
+    """The samples that SciPy would read, along the first axis. Only `np.interp` sees a new `y`."""
+    if self._call is _Theirs._call_linear_np:
+        y: Any = self.y
+        if self._extrapolate or getattr(y, "dtype", None) != FLOAT64 or y.shape != self.x.shape:
+            raise NoKernel
+        return beside(y, like)
+    if len(self._y) != len(self.x):
+        raise NoKernel
+    if (held := getattr(self, "_held", None)) is not None:
+        y = beside(held, like)
+        return as_tensor(np.moveaxis(y, self.axis, 0))
+    return beside(self._y, like).reshape(len(self.x), *self._y_extra_shape)
+
+
+def _as_numpy(x: Any, knots: Knots, y: Any) -> Any:
+    places: Any = as_tensor(knots.tensor, FLOAT64)
+    is_last, end = x == float(knots.last), y[-1:]
+    if is_tracked(x):  # the curve ends at the last knot, so its slope there is the last segment's
+        width = np.diff(places[-2:])
+        slope = np.diff(y[-2:]) / np.where(width > 0, width, np.inf)
+        end = end + np.where(is_last, x - places[-1:], 0) * np.where(np.isfinite(slope), slope, 0)
+    return np.where(is_last, end, on_segments(x, places, y, knots.count_before(x)))
 
 
 @repeatable
 def _from_samples(x: Any, knots: Knots, y: TensorBuffer, kind: str) -> Any:
     """The values, before any filling. The samples run along the first axis of `y`."""
     if kind == _AS_NUMPY:
-        point = as_tensor(x, FLOAT64)
-        inside = on_segments(point, as_tensor(knots.tensor, FLOAT64), y, knots.count_before(point))
-        return np.where(point == float(knots.last), y[-1:], inside)
+        return _as_numpy(as_tensor(x, FLOAT64), knots, y)
     index = knots.count_before(x, "right" if kind in ("nearest-up", "next") else "left")
     if kind in ("previous", "next"):
         index = np.clip(index - (kind == "previous"), 0, len(y) - 1)
@@ -79,7 +106,7 @@ def _filled(self: Any, x: Any, values: Any) -> Any:
         return values
     extra = values.shape[x.ndim :]
     fills = [(below, self._fill_value_below), (above, self._fill_value_above)]
-    if isinstance(self.y, TensorBuffer) and self._repeats_an_end:
+    if getattr(self, "_repeats_an_end", False):
         del fills[self._kind == "previous"]
     for is_outside, fill in fills:
         if not np.can_cast(fill.dtype, values.dtype, "same_kind"):
@@ -91,8 +118,8 @@ def _filled(self: Any, x: Any, values: Any) -> Any:
 
 
 def _size(self: Any, x: Any) -> Size:
-    rate = _QUICK_COST if self._call is _Theirs._call_linear_np else _COST
-    return Size(np.size(x) * self.y.size // len(self.x), rate, self.x.size + self.y.size)
+    rate, least = (_QUICK_COST, _LEAST_QUICK) if self._call is _Theirs._call_linear_np else (_COST, 0)
+    return Size(np.size(x) * self.y.size // len(self.x), rate, self.x.size + self.y.size, least)
 
 
 @composed(_Theirs.__call__, size=_size, compiles=3)
@@ -101,19 +128,17 @@ def evaluate(self: Any, x: ArrayLike) -> TensorBuffer:
     # The Krogh and barycentric interpolators share this method, and a subclass may have a way of its own.
     if type(self)._evaluate is not _Theirs._evaluate or self._call is _Theirs._call_nan_spline:
         raise NoKernel
-    points, ndim = as_real(x, self.y)
-    if self.x.dtype.kind not in "iuf" or len(self.x) < 2:
+    points, ndim = as_real(x, first_tensor([getattr(self, "_held", None), self.y]))
+    if type(self.x) is not np.ndarray or self.x.dtype.kind not in "iuf" or len(self.x) < 2:
         raise NoKernel
     points = points if points.dtype.kind == "f" else as_tensor(points, FLOAT64)
     kind = _AS_NUMPY if self._call is _Theirs._call_linear_np else self._kind
     if kind == "spline":
         values: Any = evaluate_b_spline(self._spline, points).reshape(points.shape + self._y_extra_shape)
-    elif isinstance(self.y, TensorBuffer):
-        y: Any = beside(self.y, points)
-        values = _from_samples(points, self._held_knots, np.moveaxis(y, self.axis, 0), kind)
     else:
-        y = beside(self._y, points).reshape(len(self.x), *self._y_extra_shape)
-        values = _from_samples(points, _knots(self, points), y, kind)
+        (searched, skipped), held = _searched(self), getattr(self, "_held_knots", None)
+        knots = held.of(searched) if held else knots_of(searched, points, skipped)
+        values = _from_samples(points, knots, _samples(self, points), kind)
     return placed(values if self._extrapolate else _filled(self, points, values), ndim, self.axis)
 
 
@@ -126,6 +151,9 @@ class interp1d(_Theirs):  # type: ignore[misc, valid-type]
 
     __module__ = __package__
     _spline: Any
+    _held: TensorBuffer | None = None
+    #: Whether one side takes the nearest held sample. SciPy has put the blank's in that side's fill value.
+    _repeats_an_end = False
 
     def __init__(
         self,
@@ -149,22 +177,49 @@ class interp1d(_Theirs):  # type: ignore[misc, valid-type]
         super().__init__(
             x if order is None else x[order], blank, kind, axis, False, bounds_error, fill_value, True
         )
-        self.y = (y if order is None else np.take(y, order, axis)).astype(dtype, copy=bool(copy))
+        y = (
+            y.astype(dtype, copy=bool(copy) or not assume_sorted)
+            if order is None
+            else np.take(y, order, axis)
+        )
+        y = y.astype(dtype, copy=False)
+        self.y: Any = y
+        self._held = y
         if kind in _LOCAL_KINDS:
-            self._held_knots = _knots(self, y)
+            searched, skipped = _searched(self)
+            self._held_knots = HeldKnots(searched, y, skipped)
         else:
             self._spline = TrackedSpline(
-                self.x, np.moveaxis(self.y, self.axis, 0), self._spline.k, 0, "not-a-knot", True
+                self.x, np.moveaxis(y, self.axis, 0), self._spline.k, 0, "not-a-knot", True
             )
-        #: Whether one side takes the nearest sample. SciPy has put the blank's in that side's fill value.
         self._repeats_an_end = isinstance(fill_value, str) and kind in ("previous", "next")
 
+    @property
+    def fill_value(self) -> Any:
+        if self._held is None or not self._repeats_an_end:
+            return super().fill_value
+        if self._kind == "previous":
+            return np.nan, np.take(self._held, -1, self.axis)
+        return np.take(self._held, 0, self.axis), np.nan
+
+    @fill_value.setter
+    def fill_value(self, value: Any) -> None:
+        _Theirs.fill_value.fset(self, value)
+        self._repeats_an_end = False
+
     def __call__(self, x: ArrayLike) -> Any:
-        if not isinstance(self.y, TensorBuffer):
+        if self._held is None:
             return _call(self, x)
         try:
-            return call_holding(self.y, evaluate, self, x)
+            return call_holding(self._held, evaluate, self, x)
         except NoKernel:
-            fill = "extrapolate" if self._repeats_an_end else self.fill_value
-            options = self._kind, self.axis, False, self.bounds_error, fill, True
-            return _call(_Theirs(self.x, np.asarray(self.y), *options), x)
+            return _call(self._downloaded(), x)
+
+    def _downloaded(self) -> Any:
+        """A copy that holds nothing, for SciPy's own methods."""
+        theirs, samples = copy.copy(self), np.asarray(self._held)
+        theirs._held = None
+        theirs.y, theirs._y = samples if self.y is self._held else self.y, self._reshape_yi(samples)
+        if self._repeats_an_end:
+            theirs.fill_value = self.fill_value
+        return theirs

@@ -1,9 +1,10 @@
 """Interpolation on a rectilinear grid: `RegularGridInterpolator` and `interpn`."""
 
+import contextlib
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from gputensor.scipy._composed import Size, composed
 from gputensor.scipy._mirroring import implements, mirrored
 from gputensor.scipy.interpolate._pieces import basis, spline_knots
 from gputensor.scipy.interpolate._tables import (
+    HeldKnots,
     Knots,
     Table,
     as_points,
@@ -35,6 +37,10 @@ _Theirs = scipy.interpolate.RegularGridInterpolator
 _LOCAL_METHODS = ("linear", "nearest")
 # SciPy's nanoseconds for one coordinate of one point.
 _COST = 40
+# A point's *taps* are the values that it reads. With more than this many, its formula takes several kernels.
+_MOST_FUSED_TAPS = 4
+# Those kernels store up to ten bytes for each tap, so they take this many at a time.
+_CHUNK_TAPS = 1 << 25
 
 
 def _coordinates(xi: Any, rank: int, like: TensorBuffer) -> tuple[list[TensorBuffer], int]:
@@ -90,6 +96,25 @@ def _interpolated(
     return result
 
 
+def _in_chunks(function: Callable[[Sequence[Any]], Any], points: Sequence[Any], most: int) -> Any:
+    """`function(points)`, for about `most` points at a time. The points' axes come first in its result."""
+    shape = np.broadcast_shapes(*(each.shape for each in points))
+    if (count := math.prod(shape)) <= most:
+        return function(points)
+    axis, result = shape.index(max(shape)), None
+    points, step = (
+        [each[(None,) * (len(shape) - each.ndim)] for each in points],
+        shape[axis] * most // count or 1,
+    )
+    for start in range(0, shape[axis], step):
+        key = (*[slice(None)] * axis, slice(start, start + step))
+        part = function([each[key] if each.shape[axis] > 1 else each for each in points])
+        if result is None:
+            result = np.empty_like(part, order="C", shape=shape + part.shape[len(shape) :])
+        result[key] = part
+    return result
+
+
 @repeatable
 def _are_all_inside(points: Sequence[Any], grid: Sequence[Knots]) -> Any:
     return np.all(_is_inside(points, grid), keepdims=True)
@@ -124,7 +149,10 @@ def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -
     if np.ndim(fill) > values.ndim - len(grid):
         raise NoKernel
     if method in _LOCAL_METHODS and nu is None:
-        knots = getattr(self, "_held_knots", None) or [knots_of(axis, like) for axis in grid]
+        if held := getattr(self, "_held_knots", None):
+            knots = list(map(HeldKnots.of, held, grid))
+        else:
+            knots = [knots_of(axis, like) for axis in grid]
     else:
         nu = [0] * len(grid) if nu is None else nu
         if method != self.method or (spline := self._spline) is None or np.shape(nu) != (len(grid),):
@@ -133,9 +161,12 @@ def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -
     if self.bounds_error and not _are_all_inside(points, knots):
         axis = next(axis for axis in range(len(grid)) if not _are_all_inside([points[axis]], [knots[axis]]))
         raise ValueError(f"One of the requested xi is out of bounds in dimension {axis}")
-    return placed(
-        _interpolated(points, knots, beside(values, like), method, nu, fill, not self.bounds_error), ndim
-    )
+    values, options = beside(values, like), (method, nu, fill, not self.bounds_error)
+    taps = 1 if method == "nearest" else math.prod(max(each.skipped, 2) for each in knots)
+    if taps <= _MOST_FUSED_TAPS or is_tracked(values, *points):
+        return placed(_interpolated(points, knots, values, *options), ndim)
+    most = _CHUNK_TAPS // (taps * math.prod(values.shape[len(grid) :]) or 1)
+    return placed(_in_chunks(lambda some: _interpolated(some, knots, values, *options), points, most), ndim)
 
 
 _call = mirrored("scipy.interpolate.RegularGridInterpolator.__call__", _Theirs.__call__)
@@ -164,18 +195,19 @@ class RegularGridInterpolator(_Theirs):  # type: ignore[misc, valid-type]
             for each in points
         ]
         options = method, bounds_error, fill_value
-        if not (
-            type(self) is RegularGridInterpolator and is_worth_holding(values) and method in _LOCAL_METHODS
-        ):
+        if type(self) is RegularGridInterpolator and is_worth_holding(values) and method in _LOCAL_METHODS:
+            super().__init__(points, _blank(values), *options, solver=solver, solver_args=solver_args)
+            with contextlib.suppress(NoKernel):
+                self._hold(values)
+        if self._held is None:
             values = np.asarray(values) if isinstance(values, TensorBuffer) else values
             super().__init__(points, values, *options, solver=solver, solver_args=solver_args)
-        else:
-            super().__init__(points, _blank(values), *options, solver=solver, solver_args=solver_args)
-            self._hold(values)
 
     def _hold(self, values: TensorBuffer) -> None:
+        if self._descending_dimensions and self.method == "nearest" and values.dtype.kind not in "fc":
+            raise NoKernel  # only here does SciPy return integers
         self._held = as_tensor(np.flip(as_tensor(values, self._values.dtype), self._descending_dimensions))
-        self._held_knots = [knots_of(axis, values) for axis in self.grid]
+        self._held_knots = [HeldKnots(axis, values) for axis in self.grid]
 
     @property
     def values(self) -> Any:

@@ -158,6 +158,20 @@ def knots_of(values: NDArray[Any], like: TensorBuffer, skipped: int = 1) -> Knot
     return _made_once(_knots, np.asarray(values), like, skipped)
 
 
+class HeldKnots:
+    """Knots that stay on a device however many they are, for as long as their values are the same."""
+
+    def __init__(self, values: NDArray[Any], like: TensorBuffer, skipped: int = 1) -> None:
+        self._latest = values.copy(), knots_of(values, like, skipped)
+
+    def of(self, values: NDArray[Any]) -> Knots:
+        before, knots = self._latest
+        if values.dtype != before.dtype or not np.array_equal(values, before):
+            knots = knots_of(values, knots.tensor, knots.skipped)
+            self._latest = values.copy(), knots
+        return knots
+
+
 class Table:
     """Values whose first axes are indexed. The others, its *extra* ones, come last in what is read.
 

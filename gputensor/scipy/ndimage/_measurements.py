@@ -1,5 +1,6 @@
 """Statistics of an image's labelled objects. Each is a scatter into a table with a slot for each label."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import scipy.ndimage
 
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
-from gputensor.core.dtypes import FLOAT64, INT32, INT64, UINT64
+from gputensor.core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import UFUNCS
@@ -24,6 +25,10 @@ from gputensor.tensor.buffer import TensorBuffer
 
 # SciPy's nanoseconds for an element, to sum by label and to sort.
 _SUM_COST, _SORT_COST = 8, 40
+# On a CPU, SciPy is faster below these bytes: to sum by label, to find boxes, and to take all as one group.
+_LEAST_TO_SUM, _LEAST_FOR_BOXES, _LEAST_FOR_ALL = 1 << 20, 4 << 20, 16 << 20
+# For one label it reads only that label's values, which a CPU's kernels never beat.
+_LEAST_FOR_ONE_LABEL = sys.maxsize
 
 
 def _folded(
@@ -37,29 +42,43 @@ def _folded(
     return table
 
 
+def _last(dtype: DType, largest: bool) -> Any:
+    """The real value that comes last, where the largest or the least comes first."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if largest else np.iinfo(dtype).max
+    return not largest if dtype.kind == "b" else -np.inf if largest else np.inf
+
+
 class _Whole:
     """One group of elements: those of a mask, or all of them."""
 
     def __init__(self, mask: Any) -> None:
         self._mask = mask
 
-    def members(self, values: Any) -> Any:
-        return values if self._mask is None else values[self._mask]
+    def _members(self, values: Any, other: Any = 0) -> Any:
+        """The values, with `other` for those outside the group. That fuses, as picking them out would not."""
+        return values if self._mask is None else np.where(self._mask, values, values.dtype.type(other))
+
+    def _count(self, values: Any) -> Any:
+        return np.float64(values.size) if self._mask is None else np.sum(self._mask, dtype=FLOAT64)
 
     def sums(self, values: Any) -> Any:
-        return np.sum(self.members(values))
+        return np.sum(self._members(values))
 
     def means(self, values: Any) -> Any:
-        members = self.members(values)
-        return np.sum(members) / np.float64(members.size)
+        return self.sums(values) / self._count(values)
 
     def variances(self, values: Any) -> Any:
-        members = self.members(values)
-        deviations = members - members.mean()
-        return np.sum(deviations * np.conj(deviations)) / np.float64(members.size)
+        values = values if self._mask is None else values[self._mask]
+        deviations = values - values.mean()
+        return np.sum(deviations * np.conj(deviations)) / np.float64(values.size)
 
     def extremes(self, values: Any, largest: bool) -> Any:
-        return (np.max if largest else np.min)(self.members(values))
+        if self._mask is not None and (values.dtype.kind == "c" or not np.any(self._mask)):
+            raise NoKernel
+        if self._mask is not None:
+            values = self._members(values, _last(values.dtype, largest))
+        return (np.max if largest else np.min)(values)
 
 
 class _Objects:
@@ -107,14 +126,10 @@ class _Objects:
         """SciPy sorts, so a NaN counts as the largest value. A label that does not occur gets 0."""
         if values.dtype.kind == "c" or is_tracked(values):
             raise NoKernel
-        ufunc: np.ufunc
-        if values.dtype.kind == "f":
-            ufunc, start = (np.maximum, -np.inf) if largest else (np.fmin, np.nan)
-        elif values.dtype.kind == "b":
-            ufunc, start = (np.maximum, False) if largest else (np.minimum, True)
-        else:
-            limits = np.iinfo(values.dtype)
-            ufunc, start = (np.maximum, limits.min) if largest else (np.minimum, limits.max)
+        ufunc: np.ufunc = np.maximum if largest else np.minimum
+        start = _last(values.dtype, largest)
+        if values.dtype.kind == "f" and not largest:
+            ufunc, start = np.fmin, np.nan
         table = _folded(ufunc, values.dtype.type(start), self._size, self._slots, values)
         occurs = self._picked(counted(self._slots, self._size)) > 0
         return np.where(occurs, self._picked(table), values.dtype.type(0))
@@ -138,37 +153,40 @@ def _grouped(input: ArrayLike, labels: ArrayLike, index: Any) -> tuple[TensorBuf
     return values, _Objects(labels, index)
 
 
-def _size(rate: float, rate_for_one: float = 1) -> Callable[..., Size]:
+def _size(rate: float, least_on_cpu: int = 0, rate_for_one: float = 1) -> Callable[..., Size]:
     """From SciPy's nanoseconds for an element, where there are several groups and where there is one."""
 
     def size(input: Any, labels: Any = None, index: Any = None) -> Size:
-        return Size(np.size(input), rate_for_one if labels is None or _is_one_group(index) else rate)
+        if labels is None or _is_one_group(index):
+            least = _LEAST_FOR_ALL if labels is None or index is None else _LEAST_FOR_ONE_LABEL
+            return Size(np.size(input), rate_for_one, least_on_cpu=least)
+        return Size(np.size(input), rate, least_on_cpu=least_on_cpu)
 
     return size
 
 
-@composed(scipy.ndimage.sum_labels, scipy.ndimage.sum, size=_size(_SUM_COST), compiles=4)
+@composed(scipy.ndimage.sum_labels, scipy.ndimage.sum, size=_size(_SUM_COST, _LEAST_TO_SUM), compiles=4)
 def sum_labels(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The sum of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.sums(values)
 
 
-@composed(scipy.ndimage.mean, size=_size(_SUM_COST), compiles=5)
+@composed(scipy.ndimage.mean, size=_size(_SUM_COST, _LEAST_TO_SUM), compiles=5)
 def mean(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The mean of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.means(values)
 
 
-@composed(scipy.ndimage.variance, size=_size(2 * _SUM_COST), compiles=7)
+@composed(scipy.ndimage.variance, size=_size(2 * _SUM_COST, _LEAST_TO_SUM), compiles=7)
 def variance(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The variance of each object's values."""
     values, groups = _grouped(input, labels, index)
     return groups.variances(values)
 
 
-@composed(scipy.ndimage.standard_deviation, size=_size(2 * _SUM_COST), compiles=7)
+@composed(scipy.ndimage.standard_deviation, size=_size(2 * _SUM_COST, _LEAST_TO_SUM), compiles=7)
 def standard_deviation(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """The standard deviation of each object's values."""
     return np.sqrt(variance(input, labels, index))
@@ -188,7 +206,7 @@ def maximum(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> An
     return groups.extremes(values, True)
 
 
-@composed(scipy.ndimage.center_of_mass, size=_size(4 * _SUM_COST, 12), compiles=7)
+@composed(scipy.ndimage.center_of_mass, size=_size(4 * _SUM_COST, rate_for_one=12), compiles=7)
 def center_of_mass(input: ArrayLike, labels: ArrayLike = None, index: Any = None) -> Any:
     """Each object's centre, as a tuple of numbers. Only those are downloaded."""
     values, groups = _grouped(input, labels, index)
@@ -201,7 +219,11 @@ def center_of_mass(input: ArrayLike, labels: ArrayLike = None, index: Any = None
     return tuple(centres) if centres.ndim == 1 else [tuple(each) for each in centres.T]
 
 
-@composed(scipy.ndimage.find_objects, size=lambda input, *_, **__: Size(np.size(input), 3), compiles=7)
+@composed(
+    scipy.ndimage.find_objects,
+    size=lambda input, *_, **__: Size(np.size(input), 3, least_on_cpu=_LEAST_FOR_BOXES),
+    compiles=7,
+)
 def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...] | None]:
     """For each label from 1 on, the slices of the least box around it, or None."""
     labels = as_image(input, "iu")
