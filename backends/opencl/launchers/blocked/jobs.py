@@ -146,7 +146,8 @@ def _substitute(
         solve_triangular(backend, t.H, x, not system.lower)
 
 
-_planned_factorise, _planned_substitute = map(planned_if_there_is_room, (_factorise, _substitute))
+_planned_factorise = planned_if_there_is_room(_factorise)
+_planned_substitute = planned_if_there_is_room(_substitute)
 
 
 def factorise_in_blocks(
