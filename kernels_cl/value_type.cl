@@ -92,11 +92,16 @@ INLINE T F(fold)(T v, int k) { return v; }
 
 // A GPU issues one wide access only for a pointer known to be aligned. Testing that here, and not when
 // the kernel is chosen, keeps offsets out of the kernel's structure.
-#define LOAD_RUN(n, p) \
-    (GPU_SHAPED && (size_t)(p) % (n * sizeof(S)) == 0 ? *(__global const CAT(S, n) *)(p) : CAT(vload, n)(0, (__global const S *)(p)))
+#if IS_HALF
+#define MOVED ushort
+#else
+#define MOVED S
+#endif
+#define IS_ALIGNED(n, p) (GPU_SHAPED && (size_t)(p) % (n * sizeof(MOVED)) == 0)
+#define LOAD_RUN(n, p) (IS_ALIGNED(n, p) ? *(__global const CAT(MOVED, n) *)(p) : CAT(vload, n)(0, (__global const MOVED *)(p)))
 #define STORE_RUN(n, p, v) \
-    if (GPU_SHAPED && (size_t)(p) % (n * sizeof(S)) == 0) *(__global CAT(S, n) *)(p) = v; \
-    else CAT(vstore, n)(v, 0, (__global S *)(p))
+    if (IS_ALIGNED(n, p)) *(__global CAT(MOVED, n) *)(p) = v; \
+    else CAT(vstore, n)(v, 0, (__global MOVED *)(p))
 #if WIDTH == 2
 #define TWICE 4
 #elif WIDTH == 4
@@ -149,8 +154,11 @@ INLINE T F(fold)(T v, int k) { return COMPLEX(FOLD(v.x), FOLD(v.y)); }
 #else
 
 #if IS_HALF
-INLINE T F(load)(__global const half *p) { return F(from_bits)(VECTOR(vload)(0, (__global const ushort *)p)); }
-INLINE void F(store)(__global half *p, T v) { VECTOR(vstore)(F(to_bits)(v), 0, (__global ushort *)p); }
+INLINE T F(load)(__global const half *p) { return F(from_bits)(LOAD_RUN(WIDTH, p)); }
+INLINE void F(store)(__global half *p, T v) {
+    VECTOR(ushort) bits = F(to_bits)(v);
+    STORE_RUN(WIDTH, p, bits);
+}
 #else
 INLINE T F(load)(__global const S *p) { return LOADED(LOAD_RUN(WIDTH, p)); }
 INLINE void F(store)(__global S *p, T v) { STORE_RUN(WIDTH, p, v); }
@@ -184,6 +192,8 @@ INLINE void F(scatter)(__global STORED *p, T_INDEX at, T v, idx_t count) {
     EACH_LANE(l) if (l < count) F1(store)(p + addresses[l], lanes[l]);
 }
 
+#undef MOVED
+#undef IS_ALIGNED
 #undef LOAD_RUN
 #undef STORE_RUN
 #undef TWICE
