@@ -85,3 +85,10 @@ def native():
 def host():
     """The host as the default device. It runs the same gradient rules as any other, and compiles nothing."""
     yield from _using("host")
+
+
+@pytest.fixture
+def processor():
+    """The best device that is no GPU, as the default. For tests of what a CPU leaves to NumPy and LAPACK."""
+    with gt.use_device(next(each for each in gt.devices() if each.kind != "gpu")) as chosen:
+        yield chosen

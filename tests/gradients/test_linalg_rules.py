@@ -114,13 +114,13 @@ def every_factorisation(a):
 
 @pytest.mark.parametrize("variant", ["native", "gpu-shaped"])
 def test_beyond_the_size_of_kernels(variant):
-    """LAPACK runs in place on a CPU, and as a fallback on a GPU. The rules are small work, for the host."""
+    """LAPACK runs in place on a CPU, and a GPU works in blocks. The rules are small work, for the host."""
     a = sample((66, 66), "f8") / 9 + 3 * np.eye(66)
     gt.config.fallback, gt.config.min_device_size = "allow", a.size
     with gt.use_device(make_device(variant)) as device, gt.profile() as profile:
         assert_gradients(lambda a: (linalg.inv(a), linalg.slogdet(a), linalg.eigvalsh(a), linalg.qr(a)), a)
-    assert {"inv", "eigh"} <= set(profile.fallbacks) or "factorise_lapack" in kernels_run(profile)
-    assert device._backend.works_in_place != bool(profile.fallbacks)
+    assert ("factorise_lapack" if device._backend.works_in_place else "lu_leaf") in kernels_run(profile)
+    assert not profile.fallbacks
 
 
 def test_every_factorisation_of_a_large_matrix(host):

@@ -42,7 +42,7 @@ def run(*arguments, cwd):
 @pytest.mark.parametrize(
     ("example", "kernels"),
     [
-        ("count_galaxies", {"stencil", "rank_filter", "join_seams", "walk_envelopes"}),
+        ("count_galaxies", {"stencil", "rank_filter", "pack"}),
         ("find_spikes", {"recur_chunks", "pack"}),
     ],
 )

@@ -237,7 +237,7 @@ def test_least_squares_of_a_large_matrix(native, dtype, tolerance):
 
 
 @pytest.mark.parametrize("name", savings.FACTORISATIONS)
-def test_one_middling_matrix_goes_straight_to_numpy(native, name):
+def test_one_middling_matrix_goes_straight_to_numpy(processor, name):
     gt.config.fallback, gt.config.min_device_size = "allow", 1 << 14
     function, a = getattr(linalg, name), sample((130, 130), "f8") + 50 * np.eye(130)
     operands = [a, a] if name in ("solve", "lstsq") else [a]
@@ -284,7 +284,7 @@ def two_threads():
         lambda a: linalg.inv(np.where(np.arange(600)[:, None, None] == 555, 0, a[..., :20])),
     ],
 )
-def test_shared_stacks_have_numpys_bits(native, two_threads, call):
+def test_shared_stacks_have_numpys_bits(processor, two_threads, call):
     gt.config.fallback, gt.config.min_device_size, before = "allow", 1 << 14, blas.thread_count()
     assert_same_as_numpy(call, sample((2, 600, 20, 36), "c8"))
     assert blas.thread_count() == before

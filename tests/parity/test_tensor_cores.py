@@ -8,7 +8,6 @@ import pytest
 from support import assert_equal, kernels_run, make_device, put, sample
 
 import gputensor as gt
-from gputensor.backends.opencl.launchers import matmul as launcher
 from gputensor.backends.opencl.launchers import matmul_plan
 from gputensor.backends.opencl.runtime import drivers
 from gputensor.checks.cases.products import numpys_schur, schur
@@ -129,11 +128,11 @@ def both_ways(a, b, monkeypatch):
     with gt.profile() as profile:
         split = (gt.asarray(a) @ gt.asarray(b)).download()
     assert "matmul_tensor" in kernels_run(profile)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, gt.profile() as profile:
         patch.setattr(matmul_plan, "_LARGE_WORK", 1 << 62)
-        launcher._runner.cache_clear()
-        plain = (gt.asarray(a) @ gt.asarray(b)).download()
-    launcher._runner.cache_clear()
+        # With one more row it has another shape, and so a plan of its own.
+        plain = (gt.asarray(np.vstack([a, a[:1]])) @ gt.asarray(b)).download()[:-1]
+    assert "matmul_tensor" not in kernels_run(profile)
     return split, plain
 
 

@@ -52,7 +52,7 @@ def _scaled(a: Any, working: DType, is_hermitian: bool) -> tuple[Any, Any, Any]:
     scales = np.ldexp(real.type(1), np.clip(np.frexp(largest)[1], -limit, limit))
     factors = 1 / scales
     scaled, *imaginary = (np.where(is_finite, part * factors, 0) for part in parts)
-    status = np.where(is_finite.all(), _FINE, _DECLINED).reshape(1)
+    status = np.where(is_finite.all(keepdims=True), _FINE, _DECLINED).reshape(1)
     # Unlike a complex product or a sum, this keeps a real part of -0, which can decide a reflection's sign.
     return scaled - imaginary[0] * complex(0, -1) if imaginary else scaled, scales[..., 0], status
 

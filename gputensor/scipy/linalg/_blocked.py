@@ -6,10 +6,12 @@ those that it lacks, and for any that SciPy might refuse or warn of, so that the
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import compress
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 from numpy.linalg import LinAlgError
 
 from gputensor.autograd.algebra import adjoint, hermitian_from_lower
@@ -27,6 +29,7 @@ from gputensor.functions.linalg.factorising import has_blocks, in_kernels
 from gputensor.functions.linalg.qr import packed_qr, qr_factors
 from gputensor.functions.linalg.substituting import substituted
 from gputensor.scipy.linalg._gradients import as_assumed
+from gputensor.scipy.linalg._kernels import is_automatic
 from gputensor.tensor.buffer import TensorBuffer
 
 # SciPy warns from a condition number of 1 / eps. Its estimate of that may be a few times ours.
@@ -196,12 +199,19 @@ def _cholesky(a: Any, lower: bool, check_finite: bool, **_: Any) -> Any:
     return _lower_factor(a) if lower else _lower_factor(a.mT).mT
 
 
+@cache
+def _clears_other_triangle() -> bool:
+    """Whether the installed SciPy's `cho_factor` leaves zeros there, as 1.18 does."""
+    return not scipy.linalg.cho_factor(np.eye(2) + 1)[0][1, 0]
+
+
 def _cho_factor(a: Any, lower: bool, check_finite: bool, **_: Any) -> Any:
-    """The other triangle keeps the operand's values, and a stack has a flag for each matrix."""
+    """A stack has a flag for each matrix."""
     factor = _cholesky(a, lower, check_finite)
     is_set = np.tri(factor.shape[-1], dtype=bool, like=factor)
     flags = lower if factor.ndim == 2 else np.full(factor.shape[:-2], lower, like=factor)
-    return np.where(is_set if lower else is_set.T, factor, as_tensor(a, factor.dtype)), flags
+    other = 0 if _clears_other_triangle() else as_tensor(a, factor.dtype)
+    return np.where(is_set if lower else is_set.T, factor, other), flags
 
 
 def _cho_solve(c_and_lower: Any, b: Any, check_finite: bool, **_: Any) -> Any:
@@ -248,7 +258,7 @@ def _solve_banded(l_and_u: Any, ab: Any, b: Any, check_finite: bool, **_: Any) -
 
 
 def _qr(a: Any, lwork: Any, mode: Any, pivoting: bool, check_finite: bool, **_: Any) -> Any:
-    _require(mode in ("full", "qr", "economic", "r", "raw") and lwork in (None, -1) and not pivoting)
+    _require(mode in ("full", "qr", "economic", "r", "raw") and is_automatic(lwork) and not pivoting)
     (a,) = _operands(a, finite=check_finite)
     if mode not in ("r", "raw"):
         return tuple(qr_factors(a, "reduced" if mode == "economic" else "complete", a.dtype))

@@ -101,8 +101,13 @@ def _cholesky(a: Any, lower: bool, **_: Any) -> Any:
     return np.linalg.cholesky(a, upper=not lower) if _is_stack(a) else None
 
 
+def is_automatic(lwork: Any) -> bool:
+    """Whether `qr` chooses its own workspace. From SciPy 1.18 on, the default is a bare object."""
+    return lwork is None or type(lwork) is object or lwork == -1
+
+
 def _qr(a: Any, lwork: Any, mode: str, pivoting: bool, **_: Any) -> Any:
-    is_usual = mode in ("full", "economic") and lwork is None and not pivoting
+    is_usual = mode in ("full", "economic") and is_automatic(lwork) and not pivoting
     return tuple(np.linalg.qr(a)) if is_usual and _is_stack(a) else None
 
 
