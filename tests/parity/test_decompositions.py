@@ -137,9 +137,7 @@ def test_qr_of_other_shapes(cl_device, shape, mode):
     assert "qr" in kernels_run(assert_same_as_numpy(lambda a: linalg.qr(a, mode), a, rtol=1e-12, atol=1e-12))
 
 
-def test_a_few_matrices_get_lapacks_own_bits(native):
-    if not native._backend.works_in_place:
-        pytest.skip("a GPU has kernels for a few matrices too, which test_spectra.py tests")
+def test_a_few_matrices_get_lapacks_own_bits(processor):
     for function in (linalg.qr, linalg.eigh, linalg.svd):
         assert function.__name__ not in kernels_run(assert_same_as_numpy(function, sample((9, 3, 3), "f8")))
 
@@ -201,14 +199,12 @@ SIDE = lapack.LEAST_SIDE + 45
 
 
 def on_a_large_matrix(function, a, tolerance):
-    if not gt.default_device()._backend.works_in_place:
-        pytest.skip("LAPACK works in place only on a CPU")
     profile = assert_same_as_numpy(function, a, rtol=tolerance, atol=tolerance)
     assert "factorise_lapack" in kernels_run(profile)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("f8", 1e-11), ("c16", 1e-11)])
-def test_large_matrices_in_place(native, dtype, tolerance):
+def test_large_matrices_in_place(processor, dtype, tolerance):
     a = sample((SIDE, SIDE + 30), dtype)
     square = a[:, :SIDE] + np.diag(np.full(SIDE, 120, dtype))  # definite in either triangle
     on_a_large_matrix(lambda a: (linalg.inv(a), linalg.inv(a.T), linalg.solve(a, a[0])), square, tolerance)
@@ -217,7 +213,7 @@ def test_large_matrices_in_place(native, dtype, tolerance):
     on_a_large_matrix(lambda a: linalg.qr(a.mT, "complete"), np.stack([a, a[::-1]]), tolerance)
 
 
-def test_large_matrices_that_fail_or_are_hard(native):
+def test_large_matrices_that_fail_or_are_hard(processor):
     a = sample((SIDE, SIDE), "f8")
     a[200] = 0
     for function in (linalg.inv, linalg.cholesky):

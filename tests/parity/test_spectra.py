@@ -302,6 +302,7 @@ def test_scipys_svd_and_pinv():
         lambda module, a: module.eigh(a, subset_by_value=(1, 1)),
         lambda module, a: module.svd(a * np.nan),
         lambda module, a: module.svd(a, compute_uv=False, lapack_driver="other"),
+        lambda module, a: module.svd(np.tile(a[:, :1], (800, 1))),  # whose U has over 2**31 elements
         lambda module, a: module.pinv(a, atol=-1),
     ],
 )
@@ -321,11 +322,10 @@ def test_single_precision_needs_no_float64(variant):
         check_svd(ours, sample((45, 60), "f4"))
 
 
-@pytest.mark.skipif(IS_GPU, reason="it is a CPU's way")
 @pytest.mark.parametrize(("dtype", "is_full"), [("f8", True), ("c16", False), ("f4", False)])
-def test_a_cpu_calls_lapack_without_numpys_copies(dtype, is_full, monkeypatch):
+def test_a_cpu_calls_lapack_without_numpys_copies(processor, dtype, is_full, monkeypatch):
     a, calls, original = sample((30, 39), dtype), [], lapack.svd
     monkeypatch.setattr(lapack, "LEAST_SIDE", 30)
     monkeypatch.setattr(lapack, "svd", lambda *args: calls.append(original(*args)))
-    assert_equal(linalg.svd(put(a, make_device("native")), is_full), linalg.svd(a, is_full))
+    assert_equal(linalg.svd(put(a, processor), is_full), linalg.svd(a, is_full))
     assert calls or not lapack.is_available()

@@ -71,9 +71,7 @@ def test_any_rank_or_scale_is_backward_stable(native, name):
         lambda a: np.linalg.lstsq(a[:10], a[:10]),
     ],
 )
-def test_lapack_takes_the_rest_whole(native, call):
-    if not native._backend.works_in_place:
-        pytest.skip("a GPU has other kernels for these")
+def test_lapack_takes_the_rest_whole(processor, call):
     assert not assert_same_as_numpy(call, conditioned(1)).fallbacks
 
 

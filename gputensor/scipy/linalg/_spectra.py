@@ -28,6 +28,8 @@ _SIGNS: dict[str, Method] = {"evr": "syevr", "evd": "syevd", "gvd": "syevd"}
 _DIVIDING_EIGH = partial(scipy.linalg.eigh, driver="evd")
 _WITH_SUBSETS = ("evr", "evx", "gvx")
 _WITHOUT_B, _WITH_B = ("ev", "evd", "evr", "evx"), ("gv", "gvd", "gvx")
+# SciPy refuses a full factor that LAPACK's 32-bit integers cannot index.
+_MOST_ELEMENTS = 2**31 - 1
 
 
 def _matrices(a: Any) -> TensorBuffer:
@@ -101,6 +103,8 @@ def _svd(
         raise NoKernel
     if not compute_uv:
         return spectra.svdvals(a, a.dtype)[0]
+    if full_matrices and max(a.shape[-2:]) ** 2 > _MOST_ELEMENTS:
+        raise NoKernel
     return tuple(spectra.svd(a, a.dtype, bool(full_matrices), scipy.linalg.svd))
 
 
