@@ -76,18 +76,24 @@ def measure(row: Row, size: int, ours: Gputensor, peers: list[Library], rate: fl
         "profile": str(profile),
     }
     del call, arguments
-    for peer in peers:
-        if body := row.special.get(peer.name, row.body):
-            call = peer.bind(body, peer.placed(inputs))
-            result = peer.once(call)[1]
-            if peer.name != row.inexact and set(record["peers"]) <= {row.inexact}:
-                both = got, [peer.fetch(each) for each in flatten(result)]
-                check(*([*map(abs, each)] if row.has_free_signs else each for each in both), row.rtol)
-                del both
-            del result
-            record["peers"][peer.name] = peer.seconds(call) * 1e3
-            del call
-            peer.release()
+
+    def check_against(peer: Library, result: Any) -> None:
+        both = got, [peer.fetch(each) for each in flatten(result)]
+        check(*([*map(abs, each)] if row.has_free_signs else each for each in both), row.rtol)
+
+    able = [peer for peer in peers if row.special.get(peer.name, row.body)]
+    judge = next((peer for peer in able if peer.name != row.inexact), None)
+    if peers and judge is None:
+        check_against(host := Library(), host.bind(row.special.get(host.name) or row.body, [*inputs])())
+    for peer in able:
+        call = peer.bind(row.special.get(peer.name, row.body), peer.placed(inputs))
+        result = peer.once(call)[1]
+        if peer is judge:
+            check_against(peer, result)
+        del result
+        record["peers"][peer.name] = peer.seconds(call) * 1e3
+        del call
+        peer.release()
     if record["peers"]:
         record["ratio"] = min(record["peers"].values()) / record["ms"]
     return record

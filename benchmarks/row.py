@@ -26,7 +26,8 @@ class Row:
     special: dict[str, Body | None] = field(default_factory=dict)
     #: Bounds max|got - want| / max|want| for each result.
     rtol: float = 1e-5
-    #: A peer that is timed, but whose own result is too inexact to check ours against.
+    #: A peer that is timed, but whose own result is too inexact to check ours against. If no other
+    #: peer can run the row, NumPy or SciPy checks it.
     inexact: str | None = None
     #: Whether libraries may give its vectors other signs, so that only magnitudes are checked.
     has_free_signs: bool = False

@@ -40,8 +40,8 @@ def _row(name: str, image: Maker, *args: Any, module: str = "ndimage", **named: 
         return getattr(getattr(scipy_of(xp), module), function)(x, *given, **named)
 
     # CuPy sums in float32, so some of its bytes truncate the other way.
-    rtol = 0.05 if "uint8" in name and function.startswith(("gaussian", "uniform")) else 1e-4
-    return Row(name, lambda n: (image(n), *arrays), body, ONLY_CUPY, rtol)
+    inexact = "cupy" if "uint8" in name and function.startswith(("gaussian", "uniform")) else None
+    return Row(name, lambda n: (image(n), *arrays), body, ONLY_CUPY, 1e-4, inexact)
 
 
 ROWS = [

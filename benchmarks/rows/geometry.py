@@ -74,9 +74,16 @@ def _on_grid(xp: Any, values: Any, points: Any) -> Any:
 
 ROWS = [
     _ndimage("spline_filter", _image, lambda nd, x: nd.spline_filter(x)),
-    _ndimage("map_coordinates, linear", _warp, lambda nd, x, at: nd.map_coordinates(x, at, order=1)),
-    _ndimage("map_coordinates, cubic", _warp, lambda nd, x, at: nd.map_coordinates(x, at, mode="mirror")),
-    # CuPy finds these points in float32, which moves some across an edge.
+    # CuPy finds the points of these four in float32, which moves some across an edge.
+    _ndimage(
+        "map_coordinates, linear", _warp, lambda nd, x, at: nd.map_coordinates(x, at, order=1), inexact="cupy"
+    ),
+    _ndimage(
+        "map_coordinates, cubic",
+        _warp,
+        lambda nd, x, at: nd.map_coordinates(x, at, mode="mirror"),
+        inexact="cupy",
+    ),
     _ndimage("rotate, linear", _image, lambda nd, x: nd.rotate(x, 31, order=1), inexact="cupy"),
     _ndimage("rotate, cubic, RGB uint8", _colours, lambda nd, x: nd.rotate(x, 31), 0, "cupy"),
     _ndimage(

@@ -47,6 +47,8 @@ def _row(function: str, name: str, dtype: str, shape_for: Callable[[int], tuple[
         _BODIES[function],
         ONLY_CUPY,
         rtol=1e-3 if dtype in ("float32", "complex64") else 1e-7,
+        # CuPy works in float32, which mixes the vectors of singular values that lie close.
+        inexact="cupy" if (function, dtype) == ("svd", "float32") else None,
         has_free_signs=function in ("qr", "eigh", "svd"),
     )
 

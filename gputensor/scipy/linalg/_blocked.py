@@ -200,17 +200,19 @@ def _cholesky(a: Any, lower: bool, check_finite: bool, **_: Any) -> Any:
 
 
 @cache
-def _clears_other_triangle() -> bool:
-    """Whether the installed SciPy's `cho_factor` leaves zeros there, as 1.18 does."""
-    return not scipy.linalg.cho_factor(np.eye(2) + 1)[0][1, 0]
+def _habits_of_cho_factor() -> tuple[bool, bool]:
+    """Whether the installed SciPy's clears the other triangle, and makes its flag an array, as in 1.18."""
+    factor, flag = scipy.linalg.cho_factor(np.eye(2) + 1)
+    return not factor[1, 0], isinstance(flag, np.ndarray)
 
 
 def _cho_factor(a: Any, lower: bool, check_finite: bool, **_: Any) -> Any:
     """A stack has a flag for each matrix."""
     factor = _cholesky(a, lower, check_finite)
     is_set = np.tri(factor.shape[-1], dtype=bool, like=factor)
-    flags = lower if factor.ndim == 2 else np.full(factor.shape[:-2], lower, like=factor)
-    other = 0 if _clears_other_triangle() else as_tensor(a, factor.dtype)
+    clears, is_array = _habits_of_cho_factor()
+    flags = np.full(factor.shape[:-2], lower, like=factor) if is_array or factor.ndim > 2 else lower
+    other = 0 if clears else as_tensor(a, factor.dtype)
     return np.where(is_set if lower else is_set.T, factor, other), flags
 
 
