@@ -39,6 +39,7 @@ FILES = {
 }
 #: The tests that are not run, each with its reason.
 LEFT_OUT = {
+    "ndimage/datatypes::test_map_coordinates_dts": "It tries every pair of dtypes, and each compiles anew.",
     "fft/basic::TestFFT::test_identity_extensive": "It tries 511 lengths, and each compiles its own kernels.",
 }
 
