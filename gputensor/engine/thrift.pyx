@@ -11,7 +11,7 @@ operation is credited with the time that a kernel would save on it, as `savings`
    so a program that the device does not suit soon stops trying it.
 3. On a CPU, where changing sides is cheap, a function that has kernels of its own runs on the host until it
    has earned their compiling. Arithmetic, of which each formula is a kernel, must earn many compiles.
-   On a GPU, where changing sides means transfers, that holds only for a function with many kernels to compile.
+   On a GPU, where changing sides means transfers, that holds only for a function with many kernels.
    A transform compiles for each shape, so each shape must earn them.
 
 This is the ski-rental rule: rent until that has cost as much as buying. It counts the work of the main
