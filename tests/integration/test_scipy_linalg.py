@@ -144,7 +144,8 @@ def test_single_precision_needs_no_float64_of_the_device(monkeypatch):
 
 
 def test_the_length_of_a_huge_or_tiny_vector(native):
-    gt.config.fallback = "allow"  # near the ends of the range, SciPy does the scaling
+    if native.kind == "gpu":  # near the ends of the range SciPy does the scaling, which there takes a copy
+        gt.config.fallback = "allow"
     for size in (1e-200, 1, 1e200):
         x = np.array([3, 4.0]) * size
         assert float(linalg.norm(put(x))) == pytest.approx(5 * size, abs=0)

@@ -7,8 +7,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from support import make_device
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# A GPU has other kernels for labels and distances than a CPU.
+LABELLING = {"join_words"} if make_device("native").kind == "gpu" else {"join_seams", "walk_envelopes"}
 
 # The default device poses as a GPU, whose downloads are counted.
 WATCHING = """
@@ -42,7 +45,7 @@ def run(*arguments, cwd):
 @pytest.mark.parametrize(
     ("example", "kernels"),
     [
-        ("count_galaxies", {"stencil", "rank_filter", "pack"}),
+        ("count_galaxies", {"stencil", "rank_filter", *LABELLING}),
         ("find_spikes", {"recur_chunks", "pack"}),
     ],
 )

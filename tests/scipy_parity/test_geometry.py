@@ -232,7 +232,9 @@ def test_counting_objects_does_not_download_the_image(cl_device):
         ours, _ = ndimage.label(put(image) > 0.02)
         centres = ndimage.center_of_mass(put(image), ours, range(1, count + 1))
         assert ndimage.find_objects(ours) == scipy.ndimage.find_objects(labels)
-    assert profile.bytes_to_host < image.nbytes / 100  # a GPU sends a few numbers for each compute unit
+    # A real GPU also sends two partial extremes for each of its many compute units.
+    extremes = 16 * cl_device._backend.traits.compute_units if cl_device.kind == "gpu" else 0
+    assert profile.bytes_to_host < 2000 + extremes
     assert {type(each) for each in centres} == {tuple}
     np.testing.assert_allclose(centres, scipy.ndimage.center_of_mass(image, labels, range(1, count + 1)))
 
