@@ -40,10 +40,8 @@ from gputensor.runner.owners import Owner
 from gputensor.tensor.buffer import TensorBuffer
 
 AS_CALLEE, INSTANCES_AS_CALLEES, CODE_AS_CALLEE, AS_RECEIVER, AS_ARGUMENT = range(5)
-DIRECT, CROSSING, LIFTING, UFUNC, CALLS_FIRST, CALLS_SECOND, WRAPPING, FIELDS, ASK, DISPATCHING, FOLDING = (
-    range(11)
-)
-MIRRORED = FOLDING + 1
+DIRECT, CROSSING, LIFTING, UFUNC, CALLS_FIRST, CALLS_SECOND = range(6)
+WRAPPING, FIELDS, ASK, DISPATCHING, FOLDING, MIRRORED = range(6, 12)
 
 # Python's own callables that call their arguments, or put them on an object.
 _CALLING_TYPES = (type, map, filter, itertools.starmap, functools.partial)

@@ -23,6 +23,7 @@ from support import make_device, put
 import gputensor as gt
 from gputensor.core.dtypes import DTYPES
 from gputensor.engine.hosted import arrays_in, replacing_arrays
+from gputensor.runner.mirrors import is_transform
 from gputensor.scipy._mirroring import IMPLEMENTATIONS, Declined
 
 _calls = Counter()
@@ -97,7 +98,7 @@ def pytest_configure(config):
     packages = [each for each in inside if "__path__" in vars(each)]  # some tests import from a private one
     for holder in {sys.modules[f"scipy.{name}"], *packages, *classes}:
         for key, value in list(vars(holder).items()):
-            if (inspect.isroutine(value) or type(value).__module__ == "uarray") and value in IMPLEMENTATIONS:
+            if (inspect.isroutine(value) or is_transform(type(value))) and value in IMPLEMENTATIONS:
                 setattr(holder, key, _on_device(value))
 
 

@@ -10,7 +10,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from gputensor.backends.opencl.runtime.commands import Commands
-from gputensor.backends.opencl.runtime.traits import Traits
+from gputensor.backends.opencl.runtime.traits import PAGE, Traits
 from gputensor.core.rounding import ceil_div
 from gputensor.core.threads import run_together
 
@@ -26,7 +26,6 @@ _STAGED_BYTES = 1 << 23
 # One core copies at 5 to 10 GB/s and the bus takes 50, so several lanes each fill their own chunk.
 _CHUNK_BYTES = 1 << 22
 _LANES = 8
-_PAGE_BYTES = 4096
 
 
 def _pinned(queue: Any, size: int) -> Bytes:
@@ -53,7 +52,7 @@ class _Ring:
             marker = cl.enqueue_marker(self._queue)
             self._half, self._other, self._other_is_free, self._used = self._other, self._half, marker, 0
         snapshot = self._half[self._used : self._used + data.size]
-        self._used += ceil_div(data.size, _PAGE_BYTES) * _PAGE_BYTES
+        self._used += ceil_div(data.size, PAGE) * PAGE
         snapshot[:] = data
         self._commands.write(mem, start, snapshot, is_snapshot=True)
 
