@@ -8,11 +8,11 @@ import functools
 import importlib
 import sys
 from collections import Counter
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from gputensor.core import profiling
-from gputensor.engine import hooks
+from gputensor.engine import hooks, hosted
 from gputensor.engine.thrift import is_in_force
 
 #: For each of our modules, the parts of SciPy that it has functions from, and the nanoseconds that such a
@@ -32,6 +32,7 @@ _WORTH_LOADING = 2e8
 _OLDEST_SCIPY = (1, 17)
 
 _spent = Counter[str]()
+_loaded: set[str] = set()
 
 
 def is_transform(kind: type) -> bool:
@@ -50,13 +51,22 @@ def _part_of(module: str) -> tuple[str, int] | None:
 
 def _is_loaded(module: str, nanoseconds: float) -> bool:
     """Load our module if that is due, now that a call may take this long."""
+    if module in _loaded:
+        return True
     name = f"gputensor.scipy.{module}"
     if name not in sys.modules:
         _spent[module] += int(nanoseconds)
         if is_in_force() and _spent[module] < _WORTH_LOADING:
             return False
     importlib.import_module(name)  # which waits if another thread is loading it
+    _loaded.add(module)
     return True
+
+
+@functools.cache
+def _mirroring() -> ModuleType:
+    """The module that lists our implementations. It is slow to load, and an `import` is slow to repeat."""
+    return importlib.import_module("gputensor.scipy._mirroring")
 
 
 def _mirrored(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], elements: float) -> Any:
@@ -69,13 +79,12 @@ def _mirrored(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], elem
     part = _part_of(str(getattr(function, "__module__", "")))
     if part is None or not _is_loaded(part[0], part[1] * elements):
         return NotImplemented
-    from gputensor.scipy._mirroring import IMPLEMENTATIONS, Declined
-
-    if (ours := IMPLEMENTATIONS.get(function)) is None:
+    if (ours := _mirroring().IMPLEMENTATIONS.get(function)) is None:
         return NotImplemented
-    if (result := ours.attempt(args, kwargs)) is Declined.NO_KERNEL:
+    result, declined = ours.attempt(args, kwargs, hosted.arrays_in((args, kwargs))), _mirroring().Declined
+    if result is declined.NO_KERNEL:
         profiling.count_fallback(f"scipy.{part[0]}.{function.__qualname__}")
-    return NotImplemented if type(result) is Declined else result
+    return NotImplemented if type(result) is declined else result
 
 
 hooks.mirrored = _mirrored

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from gputensor.engine import hosted
 from gputensor.engine.route import is_small
 from gputensor.engine.tape import any_tracked
-from gputensor.scipy._mirroring import Declined, F, implements
+from gputensor.scipy._mirroring import BAD_ARGUMENTS, Declined, F, implements
 from gputensor.tensor.buffer import TensorBuffer
 
 # Our nanoseconds to copy and check an element of a table.
@@ -42,7 +42,7 @@ def composed(*keys: Any, size: Callable[..., Size], compiles: int) -> Callable[[
     def is_for_scipy(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         try:
             work = size(*args, **kwargs)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        except BAD_ARGUMENTS:
             return False  # the call itself will say what is wrong with its arguments
         is_mostly_copying = not work.cost and work.copied > _SMALL_TABLE
         if not (is_mostly_copying or is_small(work.elements)):

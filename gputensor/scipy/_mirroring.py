@@ -6,13 +6,14 @@ Each function keeps SciPy's signature and documentation. A call takes the first 
 2. The router leaves its work to the host, or a CPU's kernels would lose: SciPy's function runs, over the
    arrays' own memory.
 3. Our implementation runs.
-4. There is none, or it raises `NoKernel`: SciPy's function runs, as a recorded fallback.
+4. There is none, or it raises `NoKernel`, or the call meets one of SciPy's quirks (`_quirks.py`): SciPy's
+   function runs, as a recorded fallback.
 """
 
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import ModuleType
@@ -23,13 +24,14 @@ from gputensor.core.device import requested
 from gputensor.core.errors import NoGradient, NoKernel
 from gputensor.core.gradient_mode import internal, setting
 from gputensor.dispatch.fallback import fall_back, may_leave_cpu
-from gputensor.engine import hosted, thrift
+from gputensor.engine import hosted, recording, thrift
 from gputensor.engine.calls import is_left_to_numpy
 from gputensor.engine.marks import as_drop_in
 from gputensor.engine.route import is_small, runs_on_host
 from gputensor.engine.savings import MAY_HAVE_GPU
 from gputensor.engine.storage import HOST_DEVICE, View
 from gputensor.engine.tape import is_tracked
+from gputensor.scipy._quirks import Quirk
 from gputensor.tensor.buffer import TensorBuffer
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -40,6 +42,10 @@ Cost = float | Callable[..., float]
 _NANOSECONDS_PER_ELEMENT = 4
 # The share of SciPy's time that thrift takes a kernel to save.
 _SAVED_SHARE = 0.7
+#: What a function that only looks at a call's arguments may raise if they are wrong.
+BAD_ARGUMENTS = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
+
+_signature_of = functools.cache(inspect.signature)
 
 
 class Declined(Enum):
@@ -70,7 +76,7 @@ def _estimate(
 ) -> float:
     try:
         return min(float(function(*args, **kwargs)), 1e18)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+    except BAD_ARGUMENTS:
         return default  # the call itself will say what is wrong with its arguments
 
 
@@ -82,10 +88,10 @@ class Implementation:
     cost: Cost
     account: thrift.Account
     least_on_cpu: Cost
+    quirks: Sequence[Quirk]
 
-    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any], held: Any = ()) -> Any:
-        """The result of a call, or why it is `Declined`. `held` are arrays within its other arguments."""
-        arrays = hosted.arrays_in((args, kwargs, held))
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any], arrays: list[Any]) -> Any:
+        """The result of a call, or why it is `Declined`. `arrays` are all those within its arguments."""
         ours = [each for each in arrays if isinstance(each, TensorBuffer)]
         views = [each._view for each in ours]
         cost = self._cost_of(args, kwargs, max((each.size for each in arrays), default=0))
@@ -93,10 +99,11 @@ class Implementation:
         least = _estimate(least, args, kwargs, 0) if callable(least) else least
         loses_on_cpu = max((each.nbytes for each in arrays), default=0) < least
         saving = 0 if loses_on_cpu and not MAY_HAVE_GPU else cost * _SAVED_SHARE
+        is_drop_in = all(each._is_drop_in for each in ours)
         result = thrift.weighed(
-            self.account, saving, views, self._run, views, cost, loses_on_cpu, args, kwargs
+            self.account, saving, views, self._run, views, cost, loses_on_cpu, is_drop_in, args, kwargs
         )
-        return as_drop_in(result) if all(each._is_drop_in for each in ours) else result
+        return as_drop_in(result) if is_drop_in else result
 
     def _cost_of(self, args: tuple[Any, ...], kwargs: dict[str, Any], largest: int) -> float:
         return _estimate(self.cost, args, kwargs, largest) if callable(self.cost) else self.cost * largest
@@ -106,6 +113,7 @@ class Implementation:
         views: list[View],
         cost: float,
         loses_on_cpu: bool,
+        is_drop_in: bool,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
@@ -117,6 +125,8 @@ class Implementation:
                 views, work, HOST_DEVICE if views else requested()
             ):
                 return Declined.SMALL
+            if is_drop_in and self.quirks and not recording.current() and self._meets_quirk(args, kwargs):
+                return Declined.NO_KERNEL
         try:
             with setting(internal, True):  # so that `config.requires_grad` does not track our temporaries
                 return self.function(*args, **kwargs)
@@ -131,9 +141,17 @@ class Implementation:
                 raise
             return Declined.NO_KERNEL  # the arguments are wrong, or this SciPy has some that we lack
 
+    def _meets_quirk(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        try:
+            given = _signature_of(self.function).bind(*args, **kwargs).arguments
+            with setting(internal, True):
+                return any(quirk(given) for quirk in self.quirks)
+        except (NoKernel, *BAD_ARGUMENTS):
+            return True  # SciPy will say what is wrong with them
+
     def _takes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         try:
-            inspect.signature(self.function).bind(*args, **kwargs)
+            _signature_of(self.function).bind(*args, **kwargs)
         except TypeError:
             return False
         return True
@@ -150,6 +168,7 @@ def implements(
     compiles: int = 2,
     by_shape: bool = False,
     least_on_cpu: Cost = 0,
+    quirks: Sequence[Quirk] = (),
 ) -> Callable[[F], F]:
     """Register a function with SciPy's signature as the implementation of these functions or methods.
 
@@ -157,6 +176,7 @@ def implements(
     for each element of the largest array. `compiles` is about how many kernels a first call builds, or,
     if it is `by_shape`, the first call with each shape. On a CPU, SciPy is faster while the largest array has
     fewer bytes than `least_on_cpu`, and keeps those calls. That too may be a function of the arguments.
+    `quirks` find the calls that SciPy must make for a drop-in program to get the answer that it is used to.
     For one of SciPy's classes, this registers the class that stands for it in our module.
     """
 
@@ -166,7 +186,7 @@ def implements(
                 _CLASSES[key] = function
             else:
                 account = thrift.Account(compiles, by_shape)
-                IMPLEMENTATIONS[key] = Implementation(function, cost, account, least_on_cpu)
+                IMPLEMENTATIONS[key] = Implementation(function, cost, account, least_on_cpu, quirks)
         return function
 
     return register
@@ -177,13 +197,13 @@ def mirrored(name: str, theirs: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(theirs)
     def function(*args: Any, **kwargs: Any) -> Any:
-        arrays = [each for each in hosted.arrays_in((args, kwargs)) if isinstance(each, TensorBuffer)]
-        if not arrays:
+        arrays = hosted.arrays_in((args, kwargs))
+        if not (tensors := [each for each in arrays if isinstance(each, TensorBuffer)]):
             return theirs(*args, **kwargs)
         try:
             if (ours := IMPLEMENTATIONS.get(theirs)) is None:
                 result = Declined.SMALL if is_left_to_numpy(args, kwargs) else Declined.NO_KERNEL
-            elif type(result := ours.attempt(args, kwargs)) is not Declined:
+            elif type(result := ours.attempt(args, kwargs, arrays)) is not Declined:
                 return result
             if result is Declined.SMALL:
                 result = hosted.run(theirs, args, kwargs)
@@ -192,7 +212,7 @@ def mirrored(name: str, theirs: Callable[..., Any]) -> Callable[..., Any]:
         except NoGradient as lost:
             lost.call = name
             raise
-        return as_drop_in(result) if all(each._is_drop_in for each in arrays) else result
+        return as_drop_in(result) if all(each._is_drop_in for each in tensors) else result
 
     return function
 

@@ -162,6 +162,20 @@ def test_every_way_to_call_scipy_reaches_us_or_scipy_with_the_same_answer(script
     assert on_device == {"keywords", "output", "map", "transform", "object", "method", "partial"}
 
 
+def test_an_image_with_nans_is_filtered_as_scipy_does_it(script):
+    want, got = script("""
+        from scipy import ndimage
+
+        if ours := sys.modules.get("gputensor"):
+            ours.config.min_device_size = 0
+        image = np.random.default_rng(0).random((60, 70))
+        image[image < 0.2] = np.nan
+        print(ndimage.median_filter(image, 3).tolist())
+        print(not ours or "gputensor.scipy.ndimage" in sys.modules)
+    """)
+    assert got == want
+
+
 def test_a_solver_that_takes_only_a_sparse_matrix_comes_to_us(script):
     want, got = script("""
         from scipy import sparse

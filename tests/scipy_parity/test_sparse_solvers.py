@@ -10,6 +10,7 @@ from support import assert_equal, kernels_run, put, sample
 
 import gputensor as gt
 from gputensor.engine import savings, thrift
+from gputensor.engine.marks import as_drop_in
 from gputensor.scipy import sparse
 from gputensor.scipy._mirroring import IMPLEMENTATIONS
 from gputensor.scipy.sparse import linalg
@@ -208,6 +209,23 @@ def test_a_callbacks_error_does_not_start_the_solve_again(native, name, options,
     assert len(calls) == 1
 
 
+@pytest.mark.parametrize("name", SOLVERS)
+def test_a_drop_in_programs_solver_sees_what_its_callback_does_to_the_matrix(native, monkeypatch, name):
+    monkeypatch.setattr("gputensor.scipy.sparse.linalg._steps._LEAST_ITERATION", 0)
+    gt.config.min_device_size = 1
+
+    def solved(module, b):
+        matrix = hermitian("f8").tocsr()
+
+        def callback(_):
+            matrix.data *= 1.5
+
+        options = {"callback_type": "x", "restart": 2} if name == "gmres" else {}
+        return getattr(module, name)(matrix, b, maxiter=3, callback=callback, **options)[0]
+
+    assert_equal(solved(linalg, as_drop_in(put(sample(63, "f8")))), solved(theirs, sample(63, "f8")))
+
+
 @pytest.mark.parametrize("may_have_gpu", [False, True])
 def test_thrift_credits_no_solve_that_scipy_will_keep(monkeypatch, may_have_gpu):
     monkeypatch.setattr(thrift, "is_in_force", lambda: True)
@@ -218,4 +236,5 @@ def test_thrift_credits_no_solve_that_scipy_will_keep(monkeypatch, may_have_gpu)
     opaque, b = theirs.LinearOperator(large.shape, np.negative, dtype=float), np.ones(200_000)
     assert cg(large, b) > cg(large, b, b) > 0 < eigsh(large)
     assert [each > 0 for each in (cg(medium, b), cg(opaque, b), cg(large, b, M=opaque))] == [may_have_gpu] * 3
+    assert cg(large, b, callback=print) == 0
     assert eigsh(large, sigma=0) == eigsh(large, 3, rng=0) == 0

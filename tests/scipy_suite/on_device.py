@@ -54,7 +54,7 @@ def _attempt(theirs, args, kwargs):
     has_sparse = any(map(issparse, args))
     if not (has_sparse or any(isinstance(each, gt.TensorBuffer) for each in arrays_in(given))):
         return Declined.SMALL
-    result = IMPLEMENTATIONS[theirs].attempt(*given)
+    result = IMPLEMENTATIONS[theirs].attempt(*given, arrays_in(given))
     if type(result) is not Declined:
         for array, ours in uploaded.values():
             if array.flags.writeable and (values := ours.download()).tobytes() != array.tobytes():

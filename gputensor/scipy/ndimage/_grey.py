@@ -13,7 +13,7 @@ from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.scipy._constants import in_passes, per_axis
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, deliver, for_each_axis, is_array
-from gputensor.scipy.ndimage._ranks import extreme_cost, extreme_filter, image_and_dtype
+from gputensor.scipy.ndimage._ranks import EXTREME_QUIRKS, extreme_cost, extreme_filter, image_and_dtype
 from gputensor.scipy.ndimage._windows import mirrored_origin, on_host, overwrite_input, parked
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -79,7 +79,8 @@ def _operation(theirs: Callable[..., Any], filters: int) -> Callable[[_Body], Ca
             element = _Element(size, flags, heights, mode, cval, origin, as_axes(axes, x.ndim))
             return deliver(body(element, x, dtype, output), output)
 
-        return implements(theirs, cost=cost, compiles=1 + filters)(in_passes(per_axis(filters))(function))
+        repeated = in_passes(per_axis(filters))(function)
+        return implements(theirs, cost=cost, compiles=1 + filters, quirks=EXTREME_QUIRKS)(repeated)
 
     return register
 

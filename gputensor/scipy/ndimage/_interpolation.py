@@ -27,6 +27,7 @@ from gputensor.engine.trace import warn
 from gputensor.functions.manipulation.positional import coordinate
 from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import Arguments, is_not_finite
 from gputensor.scipy.ndimage._arguments import (
     Output,
     as_axes,
@@ -58,6 +59,8 @@ _MARGIN = 12
 _MOST_AXES = 12
 # SciPy's nanoseconds for an element of a prefilter's pass, for a point, and for one of a point's taps.
 _FILTER_COST, _POINT_COST, _TAP_COST = 10, 15, 4
+# SciPy casts coordinates to 64-bit integers. From about here on they fold inexactly, and then overflow.
+_FARTHEST = 2.0**52
 
 
 def _cost(input: Any, points: float, order: int, rank: int | None = None) -> float:
@@ -171,7 +174,7 @@ def _filtered(image: TensorBuffer, axes: Sequence[int], order: int, output: Outp
     return deliver(image.astype(dtype, order="C") if order < 2 else _by_parts(image, dtype, values), output)
 
 
-@implements(scipy.ndimage.spline_filter1d, cost=_FILTER_COST)
+@implements(scipy.ndimage.spline_filter1d, cost=_FILTER_COST, quirks=[is_not_finite])
 @repeatable
 def spline_filter1d(
     input: ArrayLike, order: int = 3, axis: int = -1, output: Output = np.float64, mode: str = "mirror"
@@ -181,7 +184,9 @@ def spline_filter1d(
     return _filtered(image, [as_axis(axis, image.ndim)], order, output, mode)
 
 
-@implements(scipy.ndimage.spline_filter, cost=lambda input, *_, **__: _cost(input, 0, 3))
+@implements(
+    scipy.ndimage.spline_filter, cost=lambda input, *_, **__: _cost(input, 0, 3), quirks=[is_not_finite]
+)
 @repeatable
 def spline_filter(input: ArrayLike, order: int = 3, output: Output = np.float64, mode: str = "mirror") -> Any:
     """The coefficients of the spline through the samples."""
@@ -198,7 +203,17 @@ def _mapping_cost(
     return _cost(input, math.prod(shape), order)
 
 
-@implements(scipy.ndimage.map_coordinates, cost=_mapping_cost, compiles=3)
+def _has_far_points(given: Arguments) -> bool:
+    """A quirk: an infinite or huge coordinate, which overflows in SciPy unless the mode is `constant`."""
+    if given.get("mode", "constant") == "constant":
+        return False
+    points = given["coordinates"]
+    is_listed = isinstance(points, (list, tuple)) and all(map(is_array, points))
+    arrays = map(as_image, points if is_listed else [points])
+    return any(each.itemsize > 2 and np.any(abs(each) >= _FARTHEST) for each in arrays)
+
+
+@implements(scipy.ndimage.map_coordinates, cost=_mapping_cost, compiles=3, quirks=[_has_far_points])
 @repeatable
 def map_coordinates(
     input: ArrayLike,
@@ -228,6 +243,14 @@ def _combined(indices: Sequence[TensorBuffer], factors: Any, offset: Any) -> Any
     return offset
 
 
+def _moves_far(given: Arguments) -> bool:
+    """A quirk: coordinates that overflow in SciPy, from a transform that is huge or not finite."""
+    parts = {name: _numbers(given[name]) for name in ("matrix", "offset", "shift") if name in given}
+    if "matrix" in parts and parts["matrix"].ndim == 1 and not parts["matrix"].all():
+        return True  # the offset is divided by it
+    return not all((abs(each) < _FARTHEST).all() for each in parts.values())
+
+
 def _affine_cost(
     input: Any,
     matrix: Any,
@@ -241,7 +264,7 @@ def _affine_cost(
     return _cost(input, math.prod(np.shape(input) if output_shape is None else output_shape), order)
 
 
-@implements(scipy.ndimage.affine_transform, cost=_affine_cost, compiles=3)
+@implements(scipy.ndimage.affine_transform, cost=_affine_cost, compiles=3, quirks=[_moves_far])
 @repeatable_filter
 def affine_transform(
     input: ArrayLike,
@@ -282,7 +305,7 @@ def _shift_cost(input: Any, shift: Any, output: Any = None, order: int = 3, *_: 
     return _cost(input, np.size(input), order)
 
 
-@implements(scipy.ndimage.shift, cost=_shift_cost, compiles=3)
+@implements(scipy.ndimage.shift, cost=_shift_cost, compiles=3, quirks=[_moves_far])
 @repeatable
 def shift(
     input: ArrayLike,

@@ -22,6 +22,7 @@ from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
 from gputensor.scipy._constants import Weights, as_weights, in_passes, per_axis, repeatable_filter
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import is_not_finite
 from gputensor.scipy._stencils import beside, by_parts, packed, sums
 from gputensor.scipy.ndimage._arguments import (
     Output,
@@ -40,6 +41,7 @@ from gputensor.scipy.ndimage._windows import (
     line_window,
     mirrored_origin,
     on_all_axes,
+    reaches_far,
     stored_as,
     window_of,
 )
@@ -198,7 +200,7 @@ def _cost(input: Any, weights: Any, *_: Any, **__: Any) -> float:
     return np.size(input) * (PASS_COST / 2 + _WEIGHT_COST * np.size(weights))
 
 
-@implements(scipy.ndimage.correlate, cost=_cost)
+@implements(scipy.ndimage.correlate, cost=_cost, quirks=[reaches_far])
 @repeatable_filter
 def correlate(
     input: ArrayLike,
@@ -214,7 +216,7 @@ def correlate(
     return _correlate(input, weights, output, mode, cval, origin, axes, False)
 
 
-@implements(scipy.ndimage.convolve, cost=_cost)
+@implements(scipy.ndimage.convolve, cost=_cost, quirks=[reaches_far])
 @repeatable_filter
 def convolve(
     input: ArrayLike,
@@ -321,7 +323,12 @@ def box_windows(ndim: int, axes: Any, size: Any, origin: Any, mode: Any) -> list
     return [line_window(ndim, axis, int(size), *rest) for axis, size, *rest in each if as_number(size) > 1]
 
 
-@implements(scipy.ndimage.uniform_filter1d, cost=PASS_COST, least_on_cpu=_LEAST_LINE_MEAN_BYTES)
+@implements(
+    scipy.ndimage.uniform_filter1d,
+    cost=PASS_COST,
+    least_on_cpu=_LEAST_LINE_MEAN_BYTES,
+    quirks=[is_not_finite],
+)
 @repeatable
 def uniform_filter1d(
     input: ArrayLike,
@@ -338,7 +345,7 @@ def uniform_filter1d(
     return deliver(filtered(x, [(window, None)], cval, dtype), output)
 
 
-@implements(scipy.ndimage.uniform_filter, cost=2 * PASS_COST)
+@implements(scipy.ndimage.uniform_filter, cost=2 * PASS_COST, quirks=[is_not_finite])
 @in_passes(per_axis(1))
 def uniform_filter(
     input: ArrayLike,

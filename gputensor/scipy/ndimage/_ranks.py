@@ -1,6 +1,7 @@
 """Minimum, maximum, median, percentile and rank filters.
 
 SciPy leaves the result open where a window has a NaN. Here extremes pass over it, and ranks sort it last.
+A drop-in program gets SciPy's own answer: see `_quirks.py`.
 """
 
 import math
@@ -18,6 +19,7 @@ from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
 from gputensor.scipy._constants import in_passes, per_axis, repeatable_filter
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import Arguments, has_nan
 from gputensor.scipy._stencils import beside, extremes, ranked
 from gputensor.scipy.ndimage._arguments import (
     Output,
@@ -39,6 +41,7 @@ from gputensor.scipy.ndimage._windows import (
     on_all_axes,
     on_host,
     places_in,
+    reaches_far,
     stored_as,
     window_of,
 )
@@ -124,6 +127,16 @@ def image_and_dtype(input: ArrayLike, output: Output, *others: Any) -> tuple[Ten
     return x, output_dtype(output, x.dtype, x.shape)
 
 
+def _footprint_reaches_far(given: Arguments) -> bool:
+    """`reaches_far`, unless the window is a flat box. SciPy filters that line by line, and correctly."""
+    footprint = given.get("footprint")
+    is_box = given.get("structure") is None and (footprint is None or on_host(footprint, bool).all())
+    return not is_box and reaches_far(given)
+
+
+EXTREME_QUIRKS = _footprint_reaches_far, has_nan
+
+
 def extreme_cost(
     input: Any, size: Any = None, footprint: Any = None, *_: Any, axes: Any = None, **__: Any
 ) -> float:
@@ -170,10 +183,10 @@ def _extreme_filters(fold: int) -> tuple[Callable[..., Any], Callable[..., Any]]
 
 minimum_filter1d, minimum_filter = _extreme_filters(MINIMUM)
 maximum_filter1d, maximum_filter = _extreme_filters(MAXIMUM)
-implements(scipy.ndimage.minimum_filter1d, cost=_LINE_COST)(minimum_filter1d)
-implements(scipy.ndimage.maximum_filter1d, cost=_LINE_COST)(maximum_filter1d)
-implements(scipy.ndimage.minimum_filter, cost=extreme_cost)(minimum_filter)
-implements(scipy.ndimage.maximum_filter, cost=extreme_cost)(maximum_filter)
+implements(scipy.ndimage.minimum_filter1d, cost=_LINE_COST, quirks=[has_nan])(minimum_filter1d)
+implements(scipy.ndimage.maximum_filter1d, cost=_LINE_COST, quirks=[has_nan])(maximum_filter1d)
+implements(scipy.ndimage.minimum_filter, cost=extreme_cost, quirks=EXTREME_QUIRKS)(minimum_filter)
+implements(scipy.ndimage.maximum_filter, cost=extreme_cost, quirks=EXTREME_QUIRKS)(maximum_filter)
 
 
 def _rank_filter(
@@ -234,7 +247,7 @@ def _rank_cost(input: Any, *args: Any, **kwargs: Any) -> float:
     return median_cost(input, *args[1:], **kwargs)
 
 
-@implements(scipy.ndimage.rank_filter, cost=_rank_cost)
+@implements(scipy.ndimage.rank_filter, cost=_rank_cost, quirks=[reaches_far, has_nan])
 @repeatable_filter
 def rank_filter(
     input: ArrayLike,
@@ -252,7 +265,7 @@ def rank_filter(
     return _rank_filter(lambda _: as_integer(rank), input, size, footprint, output, mode, cval, origin, axes)
 
 
-@implements(scipy.ndimage.median_filter, cost=median_cost)
+@implements(scipy.ndimage.median_filter, cost=median_cost, quirks=[reaches_far, has_nan])
 @repeatable_filter
 def median_filter(
     input: ArrayLike,
@@ -269,7 +282,7 @@ def median_filter(
     return _rank_filter(lambda taps: taps // 2, input, size, footprint, output, mode, cval, origin, axes)
 
 
-@implements(scipy.ndimage.percentile_filter, cost=_rank_cost)
+@implements(scipy.ndimage.percentile_filter, cost=_rank_cost, quirks=[reaches_far, has_nan])
 @repeatable_filter
 def percentile_filter(
     input: ArrayLike,

@@ -12,10 +12,21 @@ from gputensor.core.dtypes import BOOL, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.aliases import Shape
-from gputensor.scipy.ndimage._arguments import Output, as_integer, deliver, for_each_axis, is_array, mode_of
+from gputensor.scipy._quirks import Arguments, first_array
+from gputensor.scipy.ndimage._arguments import (
+    Output,
+    as_axes,
+    as_integer,
+    deliver,
+    for_each_axis,
+    is_array,
+    mode_of,
+)
 from gputensor.tensor.buffer import TensorBuffer
 
 UINT8 = np.dtype(np.uint8)
+# SciPy 1.17 reflects an image wrongly from this many of its lengths past an end.
+_FAR_LENGTHS = 4
 
 
 def as_number(value: Any, is_complex: bool = False) -> Any:
@@ -73,6 +84,22 @@ def window_of(shape: Shape, origins: list[Any], mode: Any, footprint: NDArray[An
     """A window over all axes. `footprint` is of bools, and may lack axes of length 1."""
     flags = None if footprint is None or footprint.all() else (footprint != 0).tobytes()
     return Window(shape, tuple(map(_before, shape, origins)), mode_of(mode), flags)
+
+
+def reaches_far(given: Arguments) -> bool:
+    """A quirk: whether a window overhangs the image by so much that SciPy reads the wrong elements."""
+    shape = first_array(given).shape
+    axes = as_axes(given.get("axes"), len(shape))
+    arrays = [given[name] for name in ("weights", "footprint", "structure") if given.get(name) is not None]
+    sizes = np.shape(arrays[0]) if arrays else for_each_axis(given.get("size"), len(axes))
+    if len(shape) == 1:  # whose ranks have a method of their own, which goes wrong sooner
+        return bool(sizes[0] > shape[0])
+    if given.get("mode") in ("constant", "nearest", "mirror", "wrap"):
+        return False
+    shift = max(map(abs, for_each_axis(given.get("origin", 0), len(axes))), default=0)
+    # An array's axes go to the image's in increasing order, and sizes may go in the order given.
+    pairs = (pair for order in (axes, sorted(axes)) for pair in zip(order, sizes, strict=True))
+    return any(shape[axis] > 1 and size // 2 + shift >= _FAR_LENGTHS * shape[axis] for axis, size in pairs)
 
 
 def stored_as(dtype: DType) -> DType:

@@ -14,6 +14,7 @@ from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine import recording
 from gputensor.functions.manipulation.positional import part
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import is_complex_and_not_finite, is_finite
 from gputensor.scipy._stencils import beside, correlated
 from gputensor.scipy.ndimage._arguments import as_axes
 from gputensor.scipy.signal._lines import bulk_cost
@@ -75,7 +76,7 @@ def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = N
     """Convolve two arrays by FFTs of blocks."""
     x, y = _operands(in1, in2, mode)
     result = _by_fft(x, y, mode, axes, spreads_nan=False)
-    if not (recording.current() or _is_finite(x, y)):  # a NaN spoils its block, and SciPy has other blocks
+    if not (recording.current() or is_finite(x, y)):  # a NaN spoils its block, and SciPy has other blocks
         raise NoKernel
     return result
 
@@ -113,10 +114,6 @@ def _is_too_large(x: Any, y: Any) -> bool:
     return math.prod(map(int, largest)) * min(x.size, y.size) > _LARGEST_EXACT  # type: ignore[no-any-return]
 
 
-def _is_finite(*arrays: Any) -> bool:
-    return all(each.dtype.kind not in "fc" or np.isfinite(untracked(each)).all() for each in arrays)
-
-
 def _as_integers(sums: Any, dtype: DType) -> Any:
     """SciPy's cast wraps only what the processor can convert. Beyond that it warns, and gives rubbish."""
     sums = np.round(sums)
@@ -132,7 +129,12 @@ def _convolution_cost(in1: Any, in2: Any, mode: Any = "full", method: Any = "aut
     return {"direct": direct, "fft": spectral}.get(method, min(direct, spectral))
 
 
-@implements(scipy.signal.convolve, cost=_convolution_cost, compiles=8)
+@implements(
+    scipy.signal.convolve,
+    cost=_convolution_cost,
+    compiles=8,
+    quirks=[is_complex_and_not_finite("in1", "in2")],
+)
 def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Any:
     """Convolve two arrays, directly or by FFTs."""
     x, y = _operands(in1, in2, mode)
@@ -140,7 +142,7 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
     if method == "auto":
         is_short = min(x.size, y.size) <= _FEW_TAPS and (dtype.char in "fdFD" or dtype.itemsize == 8)
         is_direct = (
-            _scipys_method(x, y, mode) == "direct" or (is_short and _is_finite(x, y)) or _is_too_large(x, y)
+            _scipys_method(x, y, mode) == "direct" or (is_short and is_finite(x, y)) or _is_too_large(x, y)
         )
         method = "direct" if is_direct else "fft"
     if method == "direct":
@@ -156,7 +158,12 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
     return result.astype(dtype, copy=False)
 
 
-@implements(scipy.signal.correlate, cost=_convolution_cost, compiles=8)
+@implements(
+    scipy.signal.correlate,
+    cost=_convolution_cost,
+    compiles=8,
+    quirks=[is_complex_and_not_finite("in1", "in2")],
+)
 def correlate(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Any:
     """The cross-correlation of two arrays."""
     x, y = _operands(in1, in2, mode)

@@ -15,10 +15,11 @@ from gputensor.engine.aliases import Shape
 from gputensor.engine.recipes import repeatable
 from gputensor.scipy._constants import as_weights, repeatable_filter
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import Arguments, first_array, has_nan, is_complex_and_not_finite, is_not_finite
 from gputensor.scipy._stencils import beside, correlated
 from gputensor.scipy.ndimage._arguments import as_image, as_integer, for_each_axis
 from gputensor.scipy.ndimage._ranks import median_cost, median_filter, rank_filter
-from gputensor.scipy.ndimage._windows import as_number
+from gputensor.scipy.ndimage._windows import as_number, reaches_far
 from gputensor.tensor.buffer import TensorBuffer
 
 _BOUNDARIES = {
@@ -63,7 +64,7 @@ def _product_cost(in1: Any, in2: Any, *_: Any, **__: Any) -> float:
     return _PRODUCT_COST * np.size(in1) * np.size(in2)
 
 
-@implements(scipy.signal.convolve2d, cost=_product_cost)
+@implements(scipy.signal.convolve2d, cost=_product_cost, quirks=[is_complex_and_not_finite("in1", "in2")])
 @repeatable_filter
 def convolve2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
@@ -72,7 +73,7 @@ def convolve2d(
     return _slide(in1, in2, mode, boundary, fillvalue, True)
 
 
-@implements(scipy.signal.correlate2d, cost=_product_cost)
+@implements(scipy.signal.correlate2d, cost=_product_cost, quirks=[is_complex_and_not_finite("in1", "in2")])
 @repeatable_filter
 def correlate2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
@@ -93,11 +94,16 @@ def _check_odd(shape: Shape) -> None:
         raise NoKernel
 
 
+def _overhangs(given: Arguments) -> bool:
+    """A quirk: `reaches_far`, for the arguments of `order_filter`."""
+    return reaches_far({"input": given["a"], "footprint": given["domain"], "mode": "constant"})
+
+
 def _median_cost(volume: Any = None, kernel_size: Any = None, input: Any = None) -> float:
     return median_cost(input if volume is None else volume, 3 if kernel_size is None else kernel_size)
 
 
-@implements(scipy.signal.medfilt, cost=_median_cost)
+@implements(scipy.signal.medfilt, cost=_median_cost, quirks=[has_nan])
 @repeatable
 def medfilt(volume: ArrayLike, kernel_size: Any = None) -> Any:
     """The median of each box, with zeros outside the array."""
@@ -108,7 +114,7 @@ def medfilt(volume: ArrayLike, kernel_size: Any = None) -> Any:
     return median_filter(x, sizes, mode="constant")
 
 
-@implements(scipy.signal.medfilt2d, cost=_median_cost)
+@implements(scipy.signal.medfilt2d, cost=_median_cost, quirks=[has_nan])
 @repeatable
 def medfilt2d(input: ArrayLike, kernel_size: Any = 3) -> Any:
     """The same for a matrix."""
@@ -119,7 +125,11 @@ def medfilt2d(input: ArrayLike, kernel_size: Any = 3) -> Any:
     return median_filter(x, sizes, mode="constant")
 
 
-@implements(scipy.signal.order_filter, cost=lambda a, domain, rank: median_cost(a, None, domain))
+@implements(
+    scipy.signal.order_filter,
+    cost=lambda a, domain, rank: median_cost(a, None, domain),
+    quirks=[has_nan, _overhangs],
+)
 def order_filter(a: ArrayLike, domain: ArrayLike, rank: int) -> Any:
     """The element of this rank among the neighbours that `domain` picks, with zeros outside the array."""
     _check_odd(as_tensor(domain).shape)
@@ -133,7 +143,18 @@ def _local_mean(x: Any, sizes: Shape) -> Any:
     return x / math.prod(sizes)
 
 
-@implements(scipy.signal.wiener, cost=_WIENER_COST, compiles=5)
+def _may_lack_noise(given: Arguments) -> bool:
+    """A quirk: unless the noise is positive, a flat window divides by 0, or in SciPy by its FFT's rounding.
+
+    The noise that is estimated from integers is negative if their squares wrap around.
+    """
+    if (noise := given.get("noise")) is not None:
+        return not np.all(np.greater(noise, 0))
+    x = first_array(given)
+    return x.dtype.kind in "iu" and bool(np.any(np.abs(x) > math.isqrt(np.iinfo(x.dtype).max)))
+
+
+@implements(scipy.signal.wiener, cost=_WIENER_COST, compiles=5, quirks=[is_not_finite, _may_lack_noise])
 def wiener(im: ArrayLike, mysize: Any = None, noise: Any = None) -> Any:
     """Each element drawn towards its local mean, the more so where the local variance is near the noise."""
     x: Any = as_image(beside(im, mysize, noise), "iuf")

@@ -13,6 +13,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import is_complex_and_not_finite
 from gputensor.scipy.ndimage._arguments import as_integer
 from gputensor.scipy.signal._cascades import filtered, final_states
 from gputensor.scipy.signal._fir import convolved
@@ -99,7 +100,12 @@ def _sosfilt_rate(sos: Any) -> float:
     return 4 + np.size(sos) / 6
 
 
-@implements(scipy.signal.lfilter, cost=lambda b, a, x, *_, **__: np.size(x) * _lfilter_rate(b, a), compiles=5)
+@implements(
+    scipy.signal.lfilter,
+    cost=lambda b, a, x, *_, **__: np.size(x) * _lfilter_rate(b, a),
+    compiles=5,
+    quirks=[is_complex_and_not_finite("b", "x")],
+)
 def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None) -> Any:
     """Filter along an axis with a ratio of polynomials."""
     (b, a), (lines, axis) = _polynomials(b, a), lines_of(x, axis, b, a, zi)

@@ -13,6 +13,7 @@ from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
 from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import is_not_finite
 from gputensor.scipy.ndimage._arguments import as_axis, as_integer
 from gputensor.scipy.signal._lines import bulk_cost, extensions, lines_of, padded, restored
 from gputensor.scipy.signal._segments import Segments, length_of, power_of, sampling_rate, window_values
@@ -26,7 +27,7 @@ def _frequencies_at(spectra: Any, axis: int) -> Any:
     return np.moveaxis(spectra, -1, axis)
 
 
-@implements(scipy.signal.spectrogram, cost=bulk_cost(10), compiles=9)
+@implements(scipy.signal.spectrogram, cost=bulk_cost(10), compiles=9, quirks=[is_not_finite])
 def spectrogram(
     x: ArrayLike,
     fs: float = 1.0,
@@ -62,7 +63,7 @@ def spectrogram(
     return plan.frequencies(values), plan.times(values), _frequencies_at(values, axis)
 
 
-@implements(scipy.signal.stft, cost=bulk_cost(20), compiles=9)
+@implements(scipy.signal.stft, cost=bulk_cost(20), compiles=9, quirks=[is_not_finite])
 def stft(
     x: ArrayLike,
     fs: float = 1.0,
@@ -122,7 +123,7 @@ def _overlap_weights(window: NDArray[Any], hop: int, count: int) -> tuple[NDArra
     return weights, min(count, depth) - 1
 
 
-@implements(scipy.signal.istft, cost=bulk_cost(20), compiles=10, least_on_cpu=1 << 20)
+@implements(scipy.signal.istft, cost=bulk_cost(20), compiles=10, least_on_cpu=1 << 20, quirks=[is_not_finite])
 def istft(
     Zxx: ArrayLike,
     fs: float = 1.0,

@@ -11,6 +11,7 @@ from gputensor.core.dtypes import FLOAT64, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor, positions
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import Arguments, first_array, is_finite
 from gputensor.scipy.ndimage._arguments import as_integer
 from gputensor.scipy.ndimage._linear import convolve1d
 from gputensor.scipy.signal._lines import designed, in_c_order, lines_of, on_host, restored
@@ -62,8 +63,18 @@ def _edge_fit(length: int, order: int, deriv: int, delta: float) -> Any:
     return np.stack([np.linalg.pinv(legendre.legvander(places, order)), legendre.legval(places, derivatives)])
 
 
+def _cannot_fit_ends(given: Arguments) -> bool:
+    """A quirk: SciPy's least squares raises an error for a NaN or an infinity in the window at either end."""
+    if given.get("mode", "interp") != "interp":
+        return False
+    (lines, _), length = lines_of(first_array(given), given.get("axis", -1)), given["window_length"]
+    return not is_finite(np.concatenate([lines[..., :length], lines[..., -length:]], -1))
+
+
 @implements(
-    scipy.signal.savgol_filter, cost=lambda x, window_length, *_, **__: np.size(x) * (4 + window_length / 3)
+    scipy.signal.savgol_filter,
+    cost=lambda x, window_length, *_, **__: np.size(x) * (4 + window_length / 3),
+    quirks=[_cannot_fit_ends],
 )
 def savgol_filter(
     x: ArrayLike,

@@ -8,8 +8,9 @@ import scipy.signal
 
 from gputensor.core.errors import NoKernel
 from gputensor.core.rounding import ceil_div
-from gputensor.dispatch.operands import ArrayLike
+from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.scipy._mirroring import implements
+from gputensor.scipy._quirks import Arguments, is_finite
 from gputensor.scipy.ndimage._arguments import as_axis, as_integer
 from gputensor.scipy.signal._lines import bulk_cost, lines_of, padded, restored
 from gputensor.scipy.signal._segments import Segments, power_of
@@ -70,12 +71,18 @@ def _pair(x: ArrayLike, y: ArrayLike, axis: Any) -> tuple[list[Any], int]:
     return [padded(each, 0, n - each.shape[-1]) for each in signals], as_axis(axis, max(map(len, outer)) + 1)
 
 
+def _may_keep_infinity(given: Arguments) -> bool:
+    """A quirk: an FFT's own steps decide where an infinity becomes NaN. Taking out a trend makes all NaN."""
+    signals = [as_tensor(given[name]) for name in ("x", "y") if name in given]
+    return not given.get("detrend", "constant") and not is_finite(*signals)
+
+
 def _welch_cost(x: Any, *_: Any, **__: Any) -> float:
     """SciPy takes its segments one by one in Python, which is most of the time for a single line."""
     return float(np.size(x) * (100 if np.ndim(x) == 1 else 30))
 
 
-@implements(scipy.signal.welch, cost=_welch_cost, compiles=9)
+@implements(scipy.signal.welch, cost=_welch_cost, compiles=9, quirks=[_may_keep_infinity])
 def welch(
     x: ArrayLike,
     fs: float = 1.0,
@@ -97,7 +104,9 @@ def welch(
     return plan.frequencies(power), restored(plan.rounded(power), axis)
 
 
-@implements(scipy.signal.periodogram, cost=bulk_cost(16), compiles=6, by_shape=True)
+@implements(
+    scipy.signal.periodogram, cost=bulk_cost(16), compiles=6, by_shape=True, quirks=[_may_keep_infinity]
+)
 def periodogram(
     x: ArrayLike,
     fs: float = 1.0,
@@ -116,7 +125,12 @@ def periodogram(
     return frequencies, restored(power, axis)
 
 
-@implements(scipy.signal.csd, cost=lambda *args, **kwargs: 2 * _welch_cost(*args, **kwargs), compiles=9)
+@implements(
+    scipy.signal.csd,
+    cost=lambda *args, **kwargs: 2 * _welch_cost(*args, **kwargs),
+    compiles=9,
+    quirks=[_may_keep_infinity],
+)
 def csd(
     x: ArrayLike,
     y: ArrayLike,

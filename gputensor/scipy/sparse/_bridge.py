@@ -200,7 +200,8 @@ def _taking_matrices(
         result = Declined.NO_KERNEL
         if theirs in IMPLEMENTATIONS:
             held = hosted.arrays_in([vars(each) for each in ours])
-            if type(result := IMPLEMENTATIONS[theirs].attempt(args, kwargs, held)) is not Declined:
+            arrays = hosted.arrays_in((args, kwargs)) + held
+            if type(result := IMPLEMENTATIONS[theirs].attempt(args, kwargs, arrays)) is not Declined:
                 return result
         return in_scipy(name, theirs, args, kwargs, is_fallback=result is Declined.NO_KERNEL)
 

@@ -50,13 +50,23 @@ def _gains_on_cpu(leaves: list[Any]) -> bool:
     return has_kernels and max(length // _CPU_ELEMENTS, terms // _CPU_TERMS) >= config.min_device_size
 
 
-def cost_of(operator: Any, passes: float, products: int, limit: Any, preconditioner: Any = None) -> float:
+def _is_uploaded(leaves: list[Any]) -> bool:
+    """Whether a solver works on its own copy of one of these."""
+    theirs = [each for each in leaves if not isinstance(each, Bridged)]
+    return any(isinstance(each, np.ndarray) or scipy.sparse.issparse(each) for each in theirs)
+
+
+def cost_of(
+    operator: Any, passes: float, products: int, limit: Any, preconditioner: Any = None, callback: Any = None
+) -> float:
     """SciPy's time for `limit` iterations or None, each with so many passes over vectors and products.
 
     A solve that SciPy will keep counts for nothing under thrift, so that it starts no driver.
     """
     leaves = _leaves_of_all([operator, preconditioner])
     if thrift.is_in_force() and not (savings.MAY_HAVE_GPU or _gains_on_cpu(leaves)):
+        return 0
+    if thrift.is_in_force() and callback is not None and _is_uploaded(leaves):  # see `may_miss_changes`
         return 0
     terms = sum(map(_terms, leaves))
     iteration = terms * products * _TERM + max(operator.shape) * passes * _ELEMENT
@@ -104,6 +114,10 @@ class Setting:
     def is_for_numpy_program(self) -> bool:
         """Whether the caller was written for NumPy, and has not asked for kernels at every size."""
         return config.min_device_size > 0 and self._is_drop_in
+
+    def may_miss_changes(self, callback: Any) -> bool:
+        """Whether an unedited program's callback could change a matrix of which we would use a copy."""
+        return callback is not None and self.is_for_numpy_program() and _is_uploaded(self._leaves)
 
     def told(self, callback: Callable[[Any], Any], x: Any) -> None:
         """Show a callback the iterate, which has the drop-in's mark if the operands have."""

@@ -83,8 +83,17 @@ def _likely_limit(limit: Any, x0: Any) -> Any:
 
 
 def _cost(passes: int, products: int) -> Callable[..., float]:
-    def cost(A: Any, b: Any, x0: Any = None, *, maxiter: Any = None, M: Any = None, **_: Any) -> float:
-        return cost_of(A, passes, products, _likely_limit(maxiter, x0), M)
+    def cost(
+        A: Any,
+        b: Any,
+        x0: Any = None,
+        *,
+        maxiter: Any = None,
+        M: Any = None,
+        callback: Callback = None,
+        **_: Any,
+    ) -> float:
+        return cost_of(A, passes, products, _likely_limit(maxiter, x0), M, callback)
 
     return cost
 
@@ -103,7 +112,7 @@ def cg(
 ) -> Any:
     """Conjugate gradients. An iteration waits once, for the norm of the residual."""
     system = _System(A, b, x0, M, atol, maxiter)
-    if system.is_for_scipy():
+    if system.may_miss_changes(callback) or system.is_for_scipy():
         return Declined.SMALL
     if not system.begin(rtol, atol):
         return system.b, 0
@@ -139,7 +148,7 @@ def bicgstab(
 ) -> Any:
     """Van der Vorst's stabilised biconjugate gradients. An iteration waits twice, once for each product."""
     system = _System(A, b, x0, M, atol, maxiter)
-    if system.is_for_scipy():
+    if system.may_miss_changes(callback) or system.is_for_scipy():
         return Declined.SMALL
     if not system.begin(rtol, atol):
         return system.b, 0
@@ -247,10 +256,18 @@ class _Arnoldi:
 
 
 def _gmres_cost(
-    A: Any, b: Any, x0: Any = None, *, restart: Any = None, maxiter: Any = None, M: Any = None, **__: Any
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    restart: Any = None,
+    maxiter: Any = None,
+    M: Any = None,
+    callback: Callback = None,
+    **__: Any,
 ) -> float:
     length = restart or _USUAL_RESTART
-    return cost_of(A, 6 + 2 * length, 1, _likely_limit(maxiter and maxiter * length, x0), M)
+    return cost_of(A, 6 + 2 * length, 1, _likely_limit(maxiter and maxiter * length, x0), M, callback)
 
 
 @implements(theirs.gmres, cost=_gmres_cost, compiles=10)
@@ -273,7 +290,7 @@ def gmres(
     # A callback of no stated type is deprecated, and SciPy says so.
     if callback_type not in ("x", "pr_norm", "legacy", None if callback is None else "x") or length < 1:
         raise NoKernel
-    if system.is_for_scipy():
+    if system.may_miss_changes(callback) or system.is_for_scipy():
         return Declined.SMALL
     if not system.begin(rtol, atol):
         return system.b, 0
