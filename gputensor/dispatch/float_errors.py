@@ -3,7 +3,8 @@
 A kernel sets no flags. So where `np.errstate` or a warnings filter would make an error raise, call or log:
 
 1. The call runs on the device as usual, and its result is searched for the marks that errors leave, such as
-   a NaN, an infinity or a subnormal number. That waits for the device.
+   a NaN, an infinity or a subnormal number. Where a step within it could fail and leave no mark, its operands
+   are searched for huge or tiny values too. That waits for the device.
 2. If there is one, NumPy's own function runs on copies of the operands. It does whatever the settings say,
    with its own words, and its result is dropped.
 
@@ -65,6 +66,12 @@ _LOW_DEGREE = _names("""
     nanmean nanstd nansum nanvar norm outer std sum tensordot trace var vdot vecdot vecmat
 """)
 _DIVIDING = _names("divmod floor_divide fmod reciprocal remainder")
+# These may work out an integer result in floats, and cast it back.
+_THROUGH_FLOATS = _names("around divide pad round")
+# These subtract one integer from another as scalars, which report an overflow.
+_INTERPOLATING = _names("nanpercentile nanquantile percentile quantile")
+# These multiply by a small tolerance on the way to a bool.
+_TOLERATING = _names("allclose isclose")
 # These warn of a slice with nothing in it, whatever `np.errstate` says.
 _COUNTING = _names("mean var std nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar")
 # Between NumPy's scalars these operators report an overflow of integers, which their ufuncs do not.
@@ -100,17 +107,27 @@ def _has_small(array: Any, limit: Any) -> bool:
     return any(np.any((abs(part) < limit) & (part != 0)) for part in _parts(array))
 
 
+def _has_large(array: Any, limit: Any) -> bool:
+    """Whether some value is further from zero than a limit."""
+    return any(np.any((part > limit) | (part < -limit)) for part in _parts(array))
+
+
+def _least_factor(array: Any) -> Any:
+    """A product of a few values that are no smaller than this cannot underflow."""
+    return np.finfo(array.dtype).tiny ** 0.25
+
+
 def _cast_may_fail(source: Any, dtype: Any, underflow: bool) -> bool:
     if dtype.kind not in "iufc" or np.can_cast(source.dtype, dtype):
         return False
     if dtype.kind in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        return source.dtype.kind in "fc" and not np.all((source.real >= low) & (source.real < high))
+        # The comparisons are strict, since float16 holds these bounds as infinities.
+        low, high = np.iinfo(dtype).min - 1, np.iinfo(dtype).max
+        return source.dtype.kind in "fc" and not np.all((source.real > float(low)) & (source.real < high))
     limits = np.finfo(dtype)
     if source.dtype.kind in "iu":  # only float16 is too small for some integers
         return limits.bits == 16 and bool(np.any((source > int(limits.max)) | (source < int(limits.min))))
-    is_huge = any(np.any((part > limits.max) | (part < limits.min)) for part in _parts(source))
-    return is_huge or (underflow and _has_small(source, limits.smallest_normal))
+    return _has_large(source, limits.max) or (underflow and _has_small(source, limits.smallest_normal))
 
 
 def _ufunc_may_have_failed(inputs: tuple[Any, ...], result: Any, underflow: bool) -> bool:
@@ -121,6 +138,8 @@ def _ufunc_may_have_failed(inputs: tuple[Any, ...], result: Any, underflow: bool
     if underflow:
         is_tiny = abs(result) <= np.finfo(result.dtype).smallest_normal
         marks = marks | functools.reduce(operator.and_, [np.not_equal(x, 0) for x in inputs], is_tiny)
+        if len(inputs) == 1 and _inexact([*arrays_in(inputs)]):  # as in the series for the cosine
+            marks = marks | ((abs(inputs[0]) < _least_factor(inputs[0])) & (inputs[0] != 0))
     return bool(np.any(marks))
 
 
@@ -132,21 +151,32 @@ def _may_have_failed(name: str, numpy: Any, args: Any, kwargs: Any, results: lis
         return any(_cast_may_fail(each, to.dtype, underflow) for each in sources for to in results[:1])
     is_elementwise = isinstance(numpy, np.ufunc) and numpy.signature is None
     floats = _inexact(operands)
+    if is_elementwise and ("signature" in kwargs or kwargs.get("casting") == "unsafe"):
+        return True  # a cast of an operand, or of the result, may have failed
+    dtype = kwargs.get("dtype") if is_elementwise else None
+    if dtype is not None and any(_cast_may_fail(each, np.dtype(dtype), underflow) for each in operands):
+        return True
+    signed = [each for each in operands if each.dtype.kind == "i"] if name in _INTERPOLATING else []
+    if any(_has_large(each, np.iinfo(each.dtype).max // 2) for each in signed):
+        return True
     if name not in _INDEXING and any(each.dtype.kind in "iu" for each in results):
-        if floats or (first in _DIVIDING and not is_elementwise):
+        if floats or first in _THROUGH_FLOATS or (first in _DIVIDING and not is_elementwise):
             return True
         if first in _DIVIDING:
             return bool(np.any(np.equal(args[-1], 0) | np.equal(args[-1], -1)))
-    if errors and floats and (name in _UNMARKED or first in _UNMARKED):
+    if errors and (floats or _inexact(results)) and (name in _UNMARKED or first in _UNMARKED):
         return True
     is_complex = any(each.dtype.kind == "c" for each in floats)
     if is_elementwise and not is_complex:
         return any(_ufunc_may_have_failed(args, each, underflow) for each in _inexact(results))
-    if underflow and _inexact(results):
-        if name not in _LOW_DEGREE or any(_has_small(x, np.finfo(x.dtype).tiny ** 0.25) for x in floats):
+    if underflow and (_inexact(results) or name in _TOLERATING):
+        if name not in _LOW_DEGREE | _TOLERATING or any(_has_small(x, _least_factor(x)) for x in floats):
             return True
         if any(_has_small(each, np.finfo(each.dtype).tiny) for each in _inexact(results)):
             return True
+    # With huge operands, NumPy's order of arithmetic may overflow where ours does not.
+    if name not in _INDEXING and any(_has_large(x, np.finfo(x.dtype).max ** 0.5) for x in floats):
+        return True
     # Complex arithmetic may meet an infinity or a NaN on its way to a finite result, or to a bool.
     return not all(np.all(np.isfinite(x)) for x in _inexact(results) + (floats if is_complex else []))
 
@@ -159,6 +189,8 @@ def _run_in_numpy(function: Callable[..., Any], args: Any, kwargs: Any) -> None:
     """Call a function on copies, as if from the user's line, which a warning names and a filter may test."""
     with no_grad():
         args, kwargs = replacing_arrays((args, kwargs), in_numpy)
+    if getattr(function, "__objclass__", None) is np.ndarray and isinstance(args[0], np.generic):
+        args = (np.asarray(args[0]), *args[1:])  # an ndarray's methods refuse a scalar
     frame = sys._getframe()
     while frame.f_back and is_ours(frame.f_globals):
         frame = frame.f_back

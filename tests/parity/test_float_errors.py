@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from interpreter import interpreter
 from support import assert_equal, put
 
 import gputensor as gt
@@ -43,6 +44,8 @@ CALLS = {
     "NaN to integer": (lambda x: x.astype(int), np.array([1.0, NAN])),
     "a good cast": (lambda x: x.astype(int), np.array([1.5, -2])),
     "narrowing": (lambda x: x.astype(np.float32), np.array([1.0, 1e300])),
+    "narrowing a scalar": (lambda x: x[1].astype(np.float32), np.array([1.0, 1e300])),
+    "an infinite scalar": (lambda x: x[1].astype(np.float32), np.array([1.0, INF])),
     "integer to half": (lambda x: x.astype(np.float16), np.array([1, 100_000])),
     "conversion": (lambda x: np.array(x, np.float32, like=x), np.array([1.0, 1e300])),
     "assignment": (lambda y, x: assign(y, slice(None), x), np.float32([1, 2]), np.array([1.0, 1e300])),
@@ -106,6 +109,32 @@ def test_errors_are_numpys(native, name, threshold):
         assert_equal(got, want, rtol=1e-12)
         if not mode.startswith("filter"):  # which stops NumPy before some writes, and after others
             assert_equal(ours, theirs)
+
+
+# These errors leave no mark on the result. Some results are undefined, so only the reports are compared.
+UNMARKED = {
+    "half's infinity to integer": (lambda x: x.astype(np.int32), np.float16([1, -INF])),
+    "a narrow signature": (lambda x: np.less(x, x, signature="ee->?"), np.array([1.0, 1e300])),
+    "a narrow dtype": (lambda x: np.add(x, x * NAN, dtype=np.float32), np.array([1.0, 1e300])),
+    "integers through floats": (lambda x: np.divide.at(x, [0], 0), np.array([1, 2])),
+    "rounding integers": (lambda x: np.round(x, -2), np.uint64([1, 2**64 - 1])),
+    "a percentile of integers": (lambda x: np.percentile(x, 30), np.int8([-128, 127])),
+    "logaddexp of integers": (lambda x: np.logaddexp(x, x[::-1]), np.array([0, 1000])),
+    "a huge difference": (lambda x: np.isclose(x, -x), np.array([1.0, 1e308])),
+    "a tiny tolerance": (lambda x: np.allclose(x, x), np.array([1.0, 1e-308])),
+    "a tiny angle": (np.cos, np.float32([1, 1e-30])),
+    "a sum that recovers": (np.sum, np.array([1e308, 1e308, -1e308])),
+}
+
+
+@pytest.mark.parametrize("name", UNMARKED)
+def test_errors_that_leave_no_mark(name):
+    function, operand = UNMARKED[name]
+    with heard("call") as expected:
+        function(operand.copy())
+    with heard("call") as reports:
+        function(put(operand, interpreter()))
+    assert reports == expected
 
 
 SPECIAL = [0, 1, -1, 2.5, -2.5, 1e-300, 1e300, -1e300, INF, -INF, NAN]
