@@ -1,13 +1,19 @@
 // A GPU's scan along rows, a tile at a time in local memory. It follows state.cl.
 //
-// Each work-item scans ITEMS neighbours, and the team of work-items that share a row scan their totals
-// (Hillis and Steele, "Data parallel algorithms", 1986). A tile holds several short rows, or a piece of a
-// long one. A group walks a span of tiles, and learns what precedes that in one of three ways, by CARRY:
+// Each work-item scans ITEMS neighbours. The team of work-items that share a row then join their runs in a
+// tree (Sklansky, "Conditional-sum addition logic", 1960, with FAN branches). A tile holds several short rows,
+// or a piece of a long one. A group walks a span of tiles, and learns what precedes that in one of three ways,
+// by CARRY:
 //   NONE       nothing does.
 //   TOTALS     reduce-then-scan: scan_tile_totals, then scan_carries, then scan_tiles.
 //   LOOK_BACK  it waits for earlier groups, as in Merrill and Garland, "Single-pass parallel prefix scan
 //              with decoupled look-back" (2016). Here they publish the nodes of a fixed tree, so timing
 //              cannot change a rounding. Only NVIDIA is known to keep earlier groups running.
+//
+// On every level, the totals of the earlier siblings are combined in order, and the result is put before each
+// element separately. So a run starts from exactly the rounded value at which the one before it ended. As in
+// NumPy, a running sum of non-negative floats then never dips, and stays level at a zero. Adding the levels'
+// carries to each other first would be cheaper, but would lose that.
 //
 // GROUP  work-items in a group.
 // ITEMS  elements for each of them. It is odd, so that they use different banks of local memory.
@@ -20,6 +26,12 @@
 #define TILE (GROUP * ITEMS)
 #define SLOT(i) ((i) + (SKEWED ? (i) >> 5 : 0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+// Each level costs every element an operation, and with this many branches two levels join 256 work-items.
+#define FAN 16
+
+INLINE void put_before(State earlier, State *prefixes) {
+    UNROLL for (int k = 0; k < ITEMS; k++) prefixes[k] = combine(earlier, prefixes[k]);
+}
 
 #if CARRY == LOOK_BACK
 
@@ -57,35 +69,35 @@ INLINE State shuffle_down(State state, int distance) {
     return value.state;
 }
 
-// The total of the tiles before `tile`. Node k of level l covers 32^l tiles; warp l combines the earlier
-// siblings of this tile's ancestor on level l, and the last tile under a node publishes it.
-INLINE State look_back(Nodes nodes, idx_t tile, idx_t tiles, State total, __local State *levels) {
+// Puts the tiles before `tile` before its prefixes. Node k of level l covers 32^l tiles; warp l combines the
+// earlier siblings of this tile's ancestor on level l, and the last tile under a node publishes it.
+INLINE void look_back(Nodes nodes, idx_t tile, idx_t tiles, State total, __local State *levels, State *prefixes) {
     int level = get_local_id(0) / 32, lane = get_local_id(0) % 32;
     idx_t ancestor = tile, start = 0;
     for (idx_t l = 0, count = tiles; l < level; l++) start += count, count /= 32, ancestor /= 32;
     int siblings = ancestor % 32;
     if (get_local_id(0) == 0) publish(nodes, tile, total);
     if (siblings) {
-        State sum = await(nodes, start + ancestor - siblings + min(lane, siblings - 1));
-        UNROLL for (int distance = 1; distance < 32; distance *= 2) {
-            State later = shuffle_down(sum, distance);
-            if (lane + distance < siblings) sum = combine(sum, later);
+        State node = await(nodes, start + ancestor - siblings + min(lane, siblings - 1)), sum = node;
+        // Only the sum of lane 0 is used.
+        UNROLL for (int distance = 1; distance < 31; distance++) {
+            State later = shuffle_down(node, distance);
+            if (distance < siblings) sum = combine(sum, later);
         }
         if (lane == 0) levels[level] = sum;
         // Published before the barrier, or each of these nodes would wait for the one before.
         if (get_local_id(0) == 0 && siblings == 31) publish(nodes, tiles + tile / 32, combine(sum, total));
     }
     SYNC();
-    State before = total;
-    bool any = false, last = get_local_id(0) == 0;
+    bool last = get_local_id(0) == 0;
     start = 0;
     for (idx_t l = 0, count = tiles; tile; l++, tile /= 32, count /= 32) {
-        if (tile % 32) before = any ? combine(levels[l], before) : levels[l], any = true;
+        if (tile % 32) total = combine(levels[l], total);
         start += count;
         last &= tile % 32 == 31;
-        if (last && l) publish(nodes, start + tile / 32, combine(before, total));
+        if (last && l) publish(nodes, start + tile / 32, total);
+        if (tile % 32) put_before(levels[l], prefixes);
     }
-    return before;
 }
 
 #endif
@@ -104,7 +116,8 @@ INLINE void scan_span(TILE_PARAMS, __local IN_T1 *tile, __local State *sums, con
     idx_t first = row * length + part * span;
     idx_t end = first + (teams > 1 ? min((idx_t)teams, rows - row) * length : min(span, length - part * span));
 
-    State carry;
+    // The total of the earlier spans, and that of this span's tiles so far.
+    State carry, running;
     bool carried = CARRY == TOTALS && store && part;
     if (carried) carry = totals[row * spans + part - 1];
     for (idx_t at = first; at < end; at += TILE) {
@@ -119,38 +132,39 @@ INLINE void scan_span(TILE_PARAMS, __local IN_T1 *tile, __local State *sums, con
         int from = own_count > 0 ? own : 0;
         prefixes[0] = lift(tile[SLOT(from)]);
         UNROLL for (int k = 1; k < ITEMS; k++) prefixes[k] = combine(prefixes[k - 1], lift(tile[SLOT(from + k)]));
-        State sum = prefixes[ITEMS - 1];
+        // The two halves of `sums` take turns, so that one barrier a level is enough.
         int side = 0;
-        sums[id] = sum;
-        SYNC();
-        for (int distance = 1; distance < team; distance *= 4) {
-            __local State *earlier = sums + side + id;
-            UNROLL for (int k = 1; k < 4; k++) if (rank >= k * distance) sum = combine(earlier[-k * distance], sum);
-            side = GROUP - side;
-            sums[side + id] = sum;
+        for (int step = 1; step < team; step *= FAN, side = GROUP - side) {
+            sums[side + id] = prefixes[ITEMS - 1];
             SYNC();
+            int siblings = rank / step % FAN;
+            if (siblings) {
+                __local State *ends = sums + side + id - rank % (step * FAN) + step - 1;
+                State earlier = ends[0];
+                for (int k = 1; k < siblings; k++) earlier = combine(earlier, ends[k * step]);
+                put_before(earlier, prefixes);
+            }
         }
-        State total = sums[side + GROUP - 1];
+        if (id == GROUP - 1) sums[side] = prefixes[ITEMS - 1];
+        SYNC();
+        State total = sums[side];
 #if CARRY == LOOK_BACK
         idx_t row_nodes = spans + spans / 16;
-        carry = look_back((Nodes)totals + row * row_nodes * WORDS, part, spans, total, sums + GROUP - side);
-        carried = part;
+        look_back((Nodes)totals + row * row_nodes * WORDS, part, spans, total, sums + GROUP - side, prefixes);
+#else
+        if (at > first) put_before(running, prefixes);
+        if (carried) put_before(carry, prefixes);
+        running = at > first ? combine(running, total) : total;
 #endif
         if (store) {
-            State before = rank ? sums[side + id - 1] : carry;
-            if (rank && carried) before = combine(carry, before);
-            UNROLL for (int k = 0; k < ITEMS; k++)
-                if (k < own_count)
-                    tile[SLOT(own + k)] = lower(rank || carried ? combine(before, prefixes[k]) : prefixes[k]);
+            UNROLL for (int k = 0; k < ITEMS; k++) if (k < own_count) tile[SLOT(own + k)] = lower(prefixes[k]);
             SYNC();
             UNROLL for (int k = 0; k < ITEMS; k++)
                 if (k * GROUP + id < count) OUT_WRITE(tile[SLOT(k * GROUP + id)], at + k * GROUP + id);
         }
-        carry = carried ? combine(carry, total) : total;
-        carried = true;
         if (CARRY == LOOK_BACK) break;
     }
-    if (!store && id == 0) totals[row * spans + part] = carry;
+    if (!store && id == 0) totals[row * spans + part] = running;
 }
 
 #define SCAN_KERNEL(name, store) \

@@ -51,6 +51,25 @@ def test_a_long_float_sum_is_accurate_and_repeatable(cl_device):
     assert all(np.array_equal(first, np.cumsum(x)) for _ in range(3))
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2_000_003,), 0), ((70, 20_001), 1), ((90, 150), 1), ((20_000, 33), 0)], ids=str
+)
+def test_a_distribution_never_dips_and_is_level_at_zeros(cl_device, shape, axis):
+    rng = np.random.default_rng(0)
+    weights = (rng.random(shape) ** 40 * (rng.random(shape) < 0.5)).astype(np.float32)
+    with gt.profile() as profile:
+        steps = np.diff(np.cumsum(gt.asarray(weights), axis).download(), axis=axis, prepend=0)
+    assert kernels_run(profile) & {"scan_walk", "scan_tiles"}
+    assert (steps >= 0).all() and not steps[weights == 0].any()
+
+
+def test_a_product_of_probabilities_never_rises(cl_device):
+    rng = np.random.default_rng(0)
+    chances = (1 - rng.random(100_003) ** 40 / 999).astype(np.float32)
+    steps = np.diff(np.cumprod(gt.asarray(chances)).download(), prepend=1)
+    assert (steps <= 0).all() and not steps[chances == 1].any()
+
+
 def test_equal_rows_have_equal_sums(cl_device):
     sums = np.asarray(np.cumsum(gt.asarray(np.tile(sample(777), (50, 1))), axis=1))
     assert (sums == sums[0]).all()
