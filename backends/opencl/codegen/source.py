@@ -42,9 +42,8 @@ def scoped(text: str, defines: Mapping[str, object]) -> str:
 def assemble(device: Mapping[str, object], parts: Parts, defines: Mapping[str, object], file: str) -> str:
     first = [part for part in dict.fromkeys(parts) if type(part) is Prelude]
     others = [part for part in dict.fromkeys(parts) if type(part) is not Prelude]
-    return "\n".join(
-        [*first, define_lines(device), read("common.cl"), *others, define_lines(defines), read(file)]
-    )
+    common = (define_lines(device), read("common.cl"), read("math/any_width.cl"))
+    return "\n".join([*first, *common, *others, define_lines(defines), read(file)])
 
 
 def with_volatile_members(source: str) -> str:
