@@ -134,6 +134,12 @@ def _with_foreign(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs:
     return fall_back(ufunc.__name__, getattr(ufunc, method), inputs, kwargs)
 
 
+def _wraps_results(value: Any) -> bool:
+    """Whether NumPy hands a ufunc's result to this operand, to make its own type of it, as PyTorch does."""
+    is_array = isinstance(value, (TensorBuffer, np.ndarray, np.generic))
+    return not is_array and hasattr(type(value), "__array_wrap__")
+
+
 def _is_plainly_small(inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a ufunc's method needs none of our functions. Once Python is exiting, they cannot be loaded."""
     work = math.prod(max(each.size, 1) for each in hosted.arrays_in(inputs))
@@ -144,6 +150,8 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     out = kwargs.get("out", ())
     if any(map(_is_foreign, inputs + out)) or ("where" in kwargs and _is_foreign(kwargs["where"])):
         return _with_foreign(ufunc, method, inputs, kwargs)
+    if not out and method in ("__call__", "outer") and any(map(_wraps_results, inputs)):
+        return fall_back(ufunc.__name__, getattr(ufunc, method), inputs, kwargs)
     if method != "__call__":
         for name in ("array", "indices"):  # given by keyword, they are among the inputs as well
             kwargs.pop(name, None)

@@ -215,3 +215,26 @@ def test_moments_in_an_integer_dtype_round_and_fail_as_numpys_do(native, functio
     a = sample((3, 4), np.int64)
     assert_same_as_numpy(lambda a, out: function(a, 0, np.int64, out), a, np.zeros(4))
     assert_same_as_numpy(lambda a: function(a, 0, np.int64), a)
+
+
+@pytest.mark.parametrize(
+    "function", [np.sum, np.max, np.ptp, np.mean, np.var, np.nanvar, np.median, np.subtract.reduce]
+)
+@pytest.mark.parametrize(("operand", "out"), [("f8", "i8"), ("i8", "i1"), ("i8", "?")])
+def test_a_narrow_out_gets_numpys_running_casts(native, function, operand, out):
+    gt.config.fallback = "allow"
+    a = np.random.default_rng(0).uniform(-300, 300, (4, 9000)).astype(operand)
+    assert_same_as_numpy(lambda x, y: function(x, axis=0, out=y), a, np.zeros(9000, out))
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("c16")], ids=str)
+def test_a_sum_that_starts_from_minus_zero(native, dtype):
+    a = -np.array([[0, 0, 0], [0, 1, -1], [0, 0, 2], [0, 0, 0]], dtype)
+    a[3, 1], zero = 0, a[0, 0]
+
+    def body(x, start):
+        sums = [np.sum(x, 1, initial=each) for each in (None, 0.0, -0.0, zero, start)]
+        sums += [np.sum(x, 1, initial=zero, where=x == 0), np.sum(x[:, :0], 1, initial=zero)]
+        return [*sums, *(np.signbit(part) for each in sums for part in (each.real, each.imag))]
+
+    assert assert_same_as_numpy(body, a, np.array(zero)).launches

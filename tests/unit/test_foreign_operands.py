@@ -68,3 +68,22 @@ def test_a_masked_array_on_the_right_has_its_turn_first(native, operate):
     gt.config.fallback = "allow"
     got, want = operate(gt.asarray(a), masked), operate(a, masked)
     np.testing.assert_equal((got.data, got.mask), (want.data, want.mask))
+
+
+@pytest.mark.parametrize("size", [3, 70_000])
+def test_an_operand_wraps_the_result(size):
+    class Wrapping:
+        def __init__(self, values):
+            self.values = values
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+        def __array_wrap__(self, array, context=None, return_scalar=False):
+            return Wrapping(array)
+
+    x, other = gt.ones(size), Wrapping(np.full(size, 2.0))
+    for result in (x + other, np.add(other, x), np.add(x, other, dtype=np.float32)):
+        assert type(result) is Wrapping and (result.values == 3).all()
+    x += other
+    assert type(x) is gt.TensorBuffer and (x == 3).all()

@@ -102,6 +102,7 @@ def nanvar(
     a, ddof = as_tensor(a), moments.degrees_lost(ddof, correction)
     mask = _numbers(a, where, dtype, out)
     result = moments.var(a, axis, dtype, None, ddof, keepdims, where=mask, mean=mean)
+    reductions.refuse_narrow_out(out, result.dtype)
     if a.dtype.kind in "fc":
         enough = reductions.count_nonzero(mask, axis, keepdims=keepdims) > ddof
         result = np.where(enough, result, np.nan)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import BOOL, FLOAT32, INT64, DType
 from gputensor.core.errors import NoKernel
@@ -99,6 +100,17 @@ def _loop_dtype(ufunc: np.ufunc, operand: DType, dtype: DType | None, out: DType
     return device_dtype(dtypes[0])
 
 
+def refuse_narrow_out(out: Out, dtype: DType) -> None:
+    """Leave a reduction to NumPy if `out` would change values of this dtype by more than rounding.
+
+    NumPy keeps its running results in `out`, and so casts them many times, as its buffers happen to fill.
+    """
+    if not isinstance(out, (TensorBuffer, np.ndarray)):
+        return
+    if not np.can_cast(dtype, out.dtype, "same_kind" if out.dtype.kind in "fc" else "safe"):
+        raise NoKernel
+
+
 def _in_order(
     ufunc: np.ufunc, a: TensorBuffer, axes: tuple[int, ...], dtype: DType, keepdims: Any
 ) -> TensorBuffer:
@@ -125,6 +137,25 @@ def _initial_value(initial: Any, a: TensorBuffer) -> Any:
     return first
 
 
+def _may_be_minus_zero(first: Any) -> bool:
+    """Whether a sum may start from -0.0. With None it starts from its first term."""
+    if not isinstance(first, np.ndarray):
+        return True
+    return bool(np.any([np.signbit(part) & (part == 0) for part in _parts(first)]))
+
+
+def _parts(value: Any) -> tuple[Any, ...]:
+    return (np.real(value), np.imag(value)) if np.iscomplexobj(value) else (value,)
+
+
+def _with_signed_zeros(total: Any, a: TensorBuffer, axes: tuple[int, ...], keepdims: Any) -> TensorBuffer:
+    """The sums of `a`, with -0.0 where every term is -0.0. A kernel starts from +0.0, which hides that."""
+    zeros = np.empty_like(untracked(total))
+    for zero, terms in zip(_parts(zeros), _parts(untracked(a)), strict=True):
+        zero[...] = np.where(all(np.signbit(terms), axes, keepdims=keepdims), 0.0, -0.0)
+    return as_tensor(-(zeros - total))  # which changes no other value, and no gradient
+
+
 @implements("reduce")
 def reduce(
     ufunc: np.ufunc,
@@ -143,6 +174,7 @@ def reduce(
         raise ValueError("reduce only supported for binary functions with one result")
     given = None if dtype is None else device_dtype(dtype)
     dtype = _loop_dtype(ufunc, a.dtype, given, getattr(target, "dtype", None))
+    refuse_narrow_out(target, dtype)
     has_initial = initial is not NO_VALUE and initial is not None
     if ufunc not in _REORDERABLE:
         if masked or has_initial:
@@ -159,9 +191,13 @@ def reduce(
             raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
     if a.dtype != dtype:
         a = as_tensor(a, dtype)
-    if masked:
-        a = np.where(as_mask(where, a.shape), a, identity(UFUNCS[ufunc][0], dtype))  # type: ignore[assignment]
     first = _initial_value(initial, a) if has_initial else None
+    is_signed = (
+        ufunc is np.add and dtype.kind in "fc" and initial is not NO_VALUE and _may_be_minus_zero(first)
+    )
+    neutral = identity(UFUNCS[ufunc][0], dtype)
+    if masked:
+        a = np.where(as_mask(where, a.shape), a, -neutral if is_signed else neutral)  # type: ignore[assignment]
     if a.size:
         # As in NumPy, float16 sums and products are rounded once, at the end.
         working = FLOAT32 if dtype.char == "e" and ufunc in (np.add, np.multiply) else dtype
@@ -171,8 +207,9 @@ def reduce(
             a, has_initial = np.where(starts, as_tensor(a, working) * first, a), False  # type: ignore[assignment]
         result = as_tensor(run_reduction("fold", ufunc, a, axes, keepdims, working), dtype)
     else:
-        neutral = identity(UFUNCS[ufunc][0], dtype)
         result = _of_nothing(a, neutral, result_shape(a.shape, axes, keepdims))
+    if is_signed:
+        result = _with_signed_zeros(result, a, axes, keepdims)
     if has_initial:
         result = as_tensor(ufunc(first, result))  # type: ignore[arg-type]
     return deliver(result, out, "unsafe")
@@ -257,6 +294,7 @@ def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) ->
 @implements(np.ptp)
 def ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: Any = False) -> Any:
     """Range of values along axes."""
+    refuse_narrow_out(out, as_tensor(a).dtype)
     return deliver(
         as_tensor(np.subtract(max(a, axis, keepdims=keepdims), min(a, axis, keepdims=keepdims))), out
     )

@@ -68,6 +68,7 @@ def mean(
     """Arithmetic mean along axes."""
     a = as_tensor(a)
     axes, (dtype, working) = _axes(axis, a, where), _dtypes(a, dtype, out)
+    reductions.refuse_narrow_out(out, dtype)
     count = _count(a, axes, keepdims, where)
     if type(count) is int and a.size and working.kind in "fc":
         result = run_reduction("mean", np.add, a, axes, keepdims, working, real_dtype(working).type(count))
@@ -104,6 +105,7 @@ def var(
     axes, (result_dtype, working) = _axes(axis, a, where), _dtypes(a, dtype, out)
     if dtype is None:
         result_dtype = real_dtype(result_dtype)
+    reductions.refuse_narrow_out(out, result_dtype)
     count, has_mean = _count(a, axes, keepdims, where), mean is not NO_VALUE and mean is not None
     freedom = max(count - ddof, 0) if type(count) is int else np.maximum(count - ddof, 0)
     if type(count) is int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
-from gputensor.core.dtypes import FLOAT32, INT64
+from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import (
     NO_VALUE,
@@ -24,6 +24,7 @@ from gputensor.dispatch.operands import (
 from gputensor.dispatch.registry import implements
 from gputensor.dispatch.results import deliver
 from gputensor.engine import graph, hosted
+from gputensor.functions.math.reductions import refuse_narrow_out
 from gputensor.functions.sorting.ordering import sorted_rows
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -78,8 +79,9 @@ def _median(numpy: Callable[..., Any], a: ArrayLike, axis: Axes, out: Out, keepd
     a = as_tensor(a)
     if not a.size:
         return hosted.run(numpy, (a, axis, out), {"keepdims": keepdims})
+    dtype = a.dtype if a.dtype.kind in "fc" else FLOAT64
+    refuse_narrow_out(out, dtype)
     rows = _Sorted(a, axis, skip_nan=numpy is np.nanmedian)
-    dtype = a.dtype if a.dtype.kind in "fc" else np.float64
     working = np.promote_types(dtype, FLOAT32)
     low, high = (as_tensor(rows.at(rank), working) for rank in ((rows.count - 1) // 2, rows.count // 2))
     middle = np.where(rows.count % 2 == 1, low, (low + high) / 2)
