@@ -43,7 +43,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
 
     By default it stays where it is: host memory becomes an array on the host device. That device, and an
     OpenCL CPU, share the memory, so each side sees the other's writes. A GPU gets a copy, and there
-    `copy=False` raises BufferError. `copy=True` always copies.
+    `copy=False` raises BufferError. Unaligned memory gives a read-only copy. `copy=True` always copies.
     """
     copy = None if copy is None else bool(copy)
     if isinstance(x, TensorBuffer):
@@ -65,7 +65,9 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
             f"{home} ({home.name}) cannot use this memory in place: only the host and an OpenCL CPU can, and "
             "only where it is aligned. Leave out copy=False."
         )
-    return own(graph.settle(array, home, copy=True))
+    # Unaligned memory is copied although nobody asked for that, and a write to the copy would not reach it.
+    is_stand_in = copy is None and at_hand and home.kind != "gpu" and not array.flags.aligned
+    return foreign(graph.settle(array, home, copy=True), not is_stand_in)
 
 
 def _same(x: TensorBuffer) -> TensorBuffer:

@@ -70,6 +70,11 @@ def to_pyopencl(x: TensorBuffer, /, queue: Any = None) -> Any:
         arrays.check_queue(sharing, queue)
     if not x._writeable:
         x = own(graph.copy(x._view))
+    elif x._view.storage.is_held_on_host:
+        raise BufferError(
+            "this array's memory is lent to an ndarray or as an address, so it must stay on the host. Drop "
+            "that ndarray first, or share x.copy()."
+        )
     share(x._view.storage)
     with lock:
         return arrays.hand_out(sharing, x._view, queue)

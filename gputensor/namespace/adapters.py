@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gputensor.engine.loans import lend_for_life
 from gputensor.namespace.wrapping import call, lowering, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -25,22 +26,13 @@ def _evaluating(numpy: Any, module: str) -> Callable[..., Any]:
     return named_after(numpy, function, module)
 
 
-def _sharing(numpy: Any, module: str) -> Callable[..., Any]:
-    """For a function that views an ndarray, and copies anything else."""
-
-    def function(obj: Any, *args: Any, **kwargs: Any) -> Any:
-        return numpy(np.asarray(obj) if isinstance(obj, TensorBuffer) else obj, *args, **kwargs)
-
-    return named_after(numpy, function, module)
-
-
 def _pointing(numpy: Any, module: str) -> Callable[..., Any]:
-    """For `ndpointer`, whose types accept only an ndarray."""
+    """For `ndpointer`, whose types accept only an ndarray. C code may keep the address after the call."""
 
     @cache
     def accepting(kind: Any) -> type:
         def from_param(_: type, value: Any) -> Any:
-            return kind.from_param(np.asarray(value) if isinstance(value, TensorBuffer) else value)
+            return kind.from_param(lend_for_life(value) if isinstance(value, TensorBuffer) else value)
 
         return type(kind)(kind.__name__, (kind,), {"from_param": classmethod(from_param)})  # type: ignore[no-any-return]
 
@@ -54,7 +46,6 @@ def _evaluators(prefix: str) -> tuple[str, ...]:
 #: For each submodule: how to adapt its functions, and which.
 ADAPTED: dict[str, tuple[Adapter, tuple[str, ...]]] = {
     "ctypeslib": (_pointing, ("ndpointer",)),
-    "rec": (_sharing, ("array",)),
     "ma": (lowering, ()),
     "ma.testutils": (lowering, ("assert_equal", "assert_almost_equal", "assert_not_equal", "fail_if_equal")),
     "polynomial": (_evaluating, ()),

@@ -21,7 +21,6 @@ _POLYNOMIALS = ("", ".chebyshev", ".hermite", ".hermite_e", ".laguerre", ".legen
 _SHARED = {
     ".ctypeslib",
     ".lib.stride_tricks",
-    ".rec",
     ".testing",
     *(f".polynomial{each}" for each in _POLYNOMIALS),
 }

@@ -23,7 +23,7 @@ else:
     if not _thrift.begin():
         _hooks.load_functions()
     globals().update(_REPLACED)
-    _complete(__name__, _numpy, ("ctypeslib", "fft", "lib", "polynomial", "random", "rec", "testing"))
+    _complete(__name__, _numpy, ("ctypeslib", "fft", "lib", "polynomial", "random", "testing"))
     # Code that takes NumPy or CuPy tells them apart by this, and a function that is pickled by value names
     # its modules by it.
     __name__ = "numpy"

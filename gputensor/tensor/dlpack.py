@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputensor.engine import exchange, loans
+from gputensor.engine.storage import View
 from gputensor.engine.tape import is_tracked
 from gputensor.tensor.attributes import Attributes
 
@@ -26,6 +27,13 @@ def _mark_as_copy(capsule: Any) -> None:
     ctypes.c_uint64.from_address(address + _FLAGS_OFFSET).value |= _IS_COPIED
 
 
+def _in_host_memory(view: View) -> NDArray[Any] | None:
+    """An ndarray over a view's own memory: shared for life if the host can use that, and otherwise lent."""
+    view = view.strided(view.shape, tuple(map(abs, view.layout.strides)))  # an axis of one may run backwards
+    array = exchange.expose(view)
+    return loans.lend_whole(view) if array is None and not view.storage.shared else array
+
+
 class DLPack(Attributes):
     __slots__ = ()
 
@@ -41,10 +49,10 @@ class DLPack(Attributes):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """A DLPack capsule. Host memory and a CPU device's are shared from now on; a GPU's is copied.
+        """A DLPack capsule. Host memory and a CPU device's are shared from now on; a GPU's is lent.
 
-        Where a copy is needed, `copy=False` raises BufferError. An array of `gputensor.numpy` is lent on
-        every device, as by `np.asarray`.
+        Where a copy is needed, it is read-only, and `copy=False` raises BufferError. An array of
+        `gputensor.numpy` is lent on every device, as by `np.asarray`.
         """
         if dl_device is not None and tuple(dl_device) != CPU:
             raise BufferError(
@@ -60,7 +68,10 @@ class DLPack(Attributes):
         has_flags = max_version is not None and max_version[0] >= 1
         if not copy and (array := self._exposed(has_flags, copy is None)) is not None:
             return array.__dlpack__(max_version=max_version)
-        capsule = self.download().__dlpack__(max_version=max_version)
+        values = self.download()
+        # The consumer did not ask for a copy, so a write to it must not pass for a write to this array.
+        values.flags.writeable = bool(copy or self._scalar or not (has_flags and self.size))
+        capsule = values.__dlpack__(max_version=max_version)
         if has_flags and (copy or self.size):
             _mark_as_copy(capsule)
         return capsule
@@ -76,10 +87,8 @@ class DLPack(Attributes):
             obstacle = "it has a negative stride, on which PyTorch would abort"
         elif not (self._writeable or marks_read_only):
             obstacle = "it is read-only, which DLPack can say only from max_version=(1, 0) on"
-        elif (
-            array := exchange.expose(view.strided(view.shape, tuple(map(abs, view.layout.strides))))
-        ) is None:
-            obstacle = f"the host cannot use this memory of {self.device} ({self.device.name}) in place"
+        elif (array := _in_host_memory(view)) is None:
+            obstacle = f"it is shared with pyopencl, so it must stay on {self.device} ({self.device.name})"
         else:
             array.flags.writeable = self._writeable
             return array

@@ -198,4 +198,10 @@ class Methods(Scalars):
     @property
     def ctypes(self) -> Any:
         """As an ndarray's. An address may be kept, so the array stays in host memory from then on."""
-        return loans.lend_for_life(self).ctypes
+        values = loans.lend_for_life(self)
+        if self._writeable and not values.flags.writeable:  # it is a copy, and an address cannot say so
+            raise BufferError(
+                f"this array is shared with pyopencl on {self.device}, so it has no address in host memory. "
+                "Use x.download().ctypes, and x.upload() for what is written there."
+            )
+        return values.ctypes

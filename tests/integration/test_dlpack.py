@@ -47,8 +47,9 @@ def test_views_keep_their_values_and_share_where_they_can(device, key):
     got = np.from_dlpack(x)
     assert got.shape == x.shape and np.array_equal(got, a.T[key])
     assert min(got.strides, default=0) >= 0
-    is_shared = shares(device) and key != np.s_[::-1] and x.size > 0
+    is_shared = key != np.s_[::-1] and x.size > 0
     assert np.shares_memory(x, got) == is_shared
+    assert got.flags.writeable == (key != np.s_[::-1])
     if is_shared or not x.size:
         np.from_dlpack(x, copy=False)
     else:
@@ -169,22 +170,45 @@ def test_refusals():
     gpu = make_device("gpu-shaped")
     x = gt.ones(3, device=gpu)
     assert x.__dlpack_device__() == (1, 0)
-    for keywords in ({"copy": False}, {"dl_device": (2, 0)}, {"stream": 1}):
+    for keywords in ({"dl_device": (2, 0)}, {"stream": 1}):
         with pytest.raises(BufferError):
             x.__dlpack__(**keywords)
     with pytest.raises(BufferError, match="in place"):
         gt.from_dlpack(np.ones(3), device=gpu, copy=False)
-    with pytest.raises(BufferError):
-        gt.from_dlpack(x, device="host", copy=False)
+    assert np.shares_memory(gt.from_dlpack(x, device="host", copy=False), x)
     with pytest.raises(AttributeError, match="asarray"):
         gt.from_dlpack([1, 2])
     assert gt.from_dlpack(x, device="host").device == "host"
     assert gt.from_dlpack(np.ones(3)).device == "host"
 
 
+def test_a_gpus_array_is_lent_while_its_consumer_lives():
+    x = gt.asarray(np.ones(LARGE, np.float32), device=make_device("gpu-shaped"))
+    earlier, a = x + 1, np.from_dlpack(x, copy=False)
+    a[0] = 5
+    x += 1
+    assert (a[0], a[1], x[0], earlier[0]) == (6, 2, 6, 2)
+    del a
+    with gt.profile() as profile:
+        assert x.sum() == 2 * LARGE + 4
+    assert profile.launches
+
+
+def test_pytorchs_asarray_does_not_take_our_arrays_for_bytes(device):
+    import torch
+
+    x = put(np.arange(6).reshape(2, 3))
+    assert torch.asarray(x, dtype=torch.float64).tolist() == [[0, 1, 2], [3, 4, 5]]
+    torch.asarray(x).add_(1)
+    assert x.tolist() == [[1, 2, 3], [4, 5, 6]] and torch.asarray(x.max()).item() == 6
+    with torch.device("meta"):
+        assert torch.asarray([1.0]).is_meta
+
+
 def test_unaligned_memory_is_copied():
     a = np.zeros(33, np.uint8)[1:].view(np.float64)
     assert not np.shares_memory(gt.from_dlpack(a), a)
+    assert not gt.from_dlpack(a).flags.writeable and gt.from_dlpack(a, copy=True).flags.writeable
     with pytest.raises(BufferError, match="aligned"):
         gt.from_dlpack(a, copy=False)
 
@@ -200,7 +224,7 @@ def test_pytorch(device):
     x, t = gt.asarray(np.zeros(3, np.float32)), torch.zeros(3)
     torch.from_dlpack(x).add_(1)
     gt.from_dlpack(t, device=device)[...] = np.ones(3, np.float32)
-    assert x[0] == t[0].item() == shares(device)
+    assert x[0] == 1 and t[0].item() == shares(device)
     with pytest.raises(BufferError):
         gt.from_dlpack(torch.ones(1, requires_grad=True))
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from pandas.util._exceptions import find_stack_level
 from PIL import Image
 from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
@@ -103,6 +104,10 @@ PANDAS = {
     "DataFrame": lambda frame, a, k: pd.DataFrame(a.T),
     "columns": lambda frame, a, k: pd.DataFrame({"a": a[:, 0], "k": k, "one": a[0, 0]}),
     "new columns": lambda frame, a, k: frame.assign(k=k, one=k[0]),
+    "empty Series": lambda frame, a, k: pd.Series(a[:0, 1]),
+    "empty DataFrame": lambda frame, a, k: pd.DataFrame(data=a[:0]),
+    "set_index": lambda frame, a, k: frame.set_index(k),
+    "set_index of a list": lambda frame, a, k: frame.set_index([k, a[:, 0]]),
     "categories": lambda frame, a, k: pd.Series(k, dtype="category"),
     "mask": lambda frame, a, k: frame[k > 0],
     "mask in iloc": lambda frame, a, k: frame.iloc[k > 0],
@@ -124,11 +129,22 @@ def test_pandas(name):
     pd.testing.assert_frame_equal(pd.DataFrame(got), pd.DataFrame(want))
 
 
-@pytest.mark.parametrize("make", [pd.Series, pd.Index, pd.DataFrame, lambda x: pd.DataFrame({"a": x})])
-def test_pandas_shares_our_memory_only_where_it_would_an_ndarrays(make):
+def test_pandas_looks_past_our_wrapper_for_the_line_to_warn_of():
+    def level(initialise):
+        initialise(frame := object.__new__(pd.DataFrame), map(operator.call, [find_stack_level]))
+        return frame.iloc[0, 0]
+
+    assert level(pd.DataFrame.__init__) == level(pd.DataFrame.__init__.__wrapped__) + 1
+
+
+@pytest.mark.parametrize("copy", [{}, {"copy": False}, {"copy": True}], ids=str)
+@pytest.mark.parametrize(
+    "make", [pd.Series, pd.Index, pd.DataFrame, pd.array, lambda x, **copy: pd.DataFrame({"a": x}, **copy)]
+)
+def test_pandas_shares_our_memory_only_where_it_would_an_ndarrays(make, copy):
     outcomes = []
     for x in (put(np.zeros(3)), np.zeros(3)):
-        made = make(x)
+        made = make(x, **copy)
         x[0] = 1
         outcomes.append(np.asarray(made).tolist())
     assert outcomes[0] == outcomes[1]

@@ -233,3 +233,22 @@ def test_a_device_outlasts_the_users_queue_block():
         x = gt.asarray(ONES, device=gt.pyopencl_device(queue))
     gt.to_pyopencl(x).data.release()
     assert_equal(x, ONES)
+
+
+def test_lent_memory_is_not_handed_out(cl_device):
+    x = gt.asarray(np.ones(4, np.float32))
+    lent = np.asarray(x)
+    with pytest.raises(BufferError, match="lent"):
+        gt.to_pyopencl(x)
+    lent[0] = 5
+    del lent
+    assert gt.to_pyopencl(x).get()[0] == 5 and x.device is cl_device
+
+
+def test_the_host_cannot_write_to_a_copy_of_a_gpus_shared_array():
+    x = gt.asarray(np.ones(4, np.float32), device=make_device("gpu-shaped"))
+    gt.to_pyopencl(x)
+    assert not np.asarray(x).flags.writeable and not np.from_dlpack(x).flags.writeable
+    for address in (lambda: x.ctypes, lambda: np.from_dlpack(x, copy=False)):
+        with pytest.raises(BufferError, match="pyopencl"):
+            address()

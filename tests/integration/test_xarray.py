@@ -84,3 +84,10 @@ def test_other_arrays_keep_their_adapter():
             return np
 
     assert type(xr.core.indexing.as_indexable(Standard())).__name__ == "ArrayApiIndexingAdapter"
+
+
+@pytest.mark.parametrize("convert", [lambda array: array.to_numpy(), lambda array: array.as_numpy().data])
+def test_writes_to_a_conversion_count(device, convert):
+    array = xr.DataArray(gt.asarray(np.zeros(3)))
+    convert(array)[0] = 5
+    assert array.data.tolist() == [5, 0, 0]

@@ -273,12 +273,13 @@ NOT_REPLAYED = by_name(
     nanargmax nanargmin nonzero partition piecewise place ravel_multi_index real_if_close save savetxt savez
     savez_compressed setdiff1d setxor1d strings.center strings.expandtabs strings.ljust strings.multiply
     strings.replace strings.rjust strings.zfill tril_indices_from trim_zeros triu_indices_from union1d unique
-    unique_all unique_counts unique_inverse unique_values""": "a read on the host",
+    unique_all unique_counts unique_inverse unique_values
+    lib.recfunctions.unstructured_to_structured""": "a read on the host",
         # They have no kernel.
         """apply_along_axis apply_over_axes busday_count busday_offset in1d is_busday
     lib.recfunctions.append_fields lib.recfunctions.assign_fields_by_name lib.recfunctions.merge_arrays
     lib.recfunctions.rec_append_fields lib.recfunctions.repack_fields lib.recfunctions.require_fields
-    lib.recfunctions.stack_arrays lib.recfunctions.unstructured_to_structured linalg.eig
+    lib.recfunctions.stack_arrays linalg.eig
     linalg.eigvals linalg.lstsq poly polyadd polyder polydiv polyfit polyint polymul
     polynomial.polynomial.polygrid2d polynomial.polynomial.polyval2d polynomial.polynomial.polyvalnd polysub
     roots strings.mod trapz""": "falls back",

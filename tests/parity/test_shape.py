@@ -65,7 +65,7 @@ CALLS = {
     "resize": lambda v, m, t: (np.resize(m.T, (3, 9)), np.resize(v, 3), np.resize(v[:0], (2, 2))),
     "meshgrid": lambda v, m, t: np.meshgrid(v, m[0], [1, 2]),
     "meshgrid sparse": lambda v, m, t: np.meshgrid(v, m[:, 0], sparse=True, indexing="ij"),
-    "meshgrid views": lambda v, m, t: (np.meshgrid(v, V, copy=False), v.__iadd__(1)),
+    "meshgrid views": lambda v, m, t: (np.meshgrid(v, V.tolist(), copy=False), v.__iadd__(1)),
     "diag": lambda v, m, t: (np.diag(v), np.diag(v, -2), np.diag(m, 1), np.diagflat(m[:2, :2], 1)),
     "diag rank": lambda v, m, t: np.diag(t),
     "triangles": lambda v, m, t: (np.tril(m), np.triu(t, 1), np.tril(v, -2), np.triu(m > 0, -9)),

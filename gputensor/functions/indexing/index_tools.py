@@ -29,7 +29,8 @@ def ix_(*args: ArrayLike) -> tuple[Any, ...]:
         else:
             index = np.flatnonzero(given) if given.dtype == bool else given
         shape = [index.size if each == axis else 1 for each in range(len(args))]
-        placed = index if isinstance(index, TensorBuffer) else settled(index, *args)
+        is_view = isinstance(given, np.ndarray) and given.dtype != bool  # as in NumPy, so it is not uploaded
+        placed = index if is_view or isinstance(index, TensorBuffer) else settled(index, *args)
         result.append(placed.reshape(shape))
     return tuple(result)
 

@@ -141,10 +141,8 @@ _rolled.gradient("a")(lambda g, shifts: roll(g, np.negative(shifts), range(g.ndi
 
 
 @implements(np.meshgrid, shortcut=False)
-def meshgrid(
-    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
-) -> Sequence[TensorBuffer]:
-    """Coordinate arrays from coordinate vectors."""
+def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Any]:
+    """Coordinate arrays from coordinate vectors. Without `copy`, that of an ndarray is NumPy's view of it."""
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     tensors = [as_tensor(x) for x in xi]
@@ -152,10 +150,16 @@ def meshgrid(
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     full = tuple(tensors[axis].size for axis in axes)
-    grids = []
+    grids: list[Any] = []
     for given, tensor, axis in zip(xi, tensors, axes, strict=True):
+        if not copy and isinstance(given, np.ndarray):
+            line = given.reshape(replaced((1,) * len(xi), axis, given.size))
+            grids.append(
+                line if sparse else np.broadcast_arrays(line, np.broadcast_to(0, full), subok=True)[0]
+            )
+            continue
         vector = (tensor if tensor is given else own(graph.copy(tensor._view, home=home))).reshape(-1)
         shape = replaced((1,) * len(xi), axis, vector.size) if sparse else full
         grid = vector._view.strided(shape, replaced((0,) * len(xi), axis, vector._view.layout.strides[0]))
         grids.append(own(graph.copy(grid, order=None, home=home)) if copy else vector._derive(grid))
-    return tuple(grids)
+    return grids if sparse and not copy else tuple(grids)

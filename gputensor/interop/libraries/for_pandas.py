@@ -1,8 +1,8 @@
 """Has pandas treat a TensorBuffer as the ndarray, or the NumPy scalar, with its values.
 
-Its constructors call `__array__`, but elsewhere it recognises an array only by `isinstance`. It would take
-a mask of ours for the positions 0 and 1, and keep our scalars as objects. It has no registry of array types,
-so a few small helpers that all its keys and operands pass through are made to convert ours first.
+It recognises an array only by `isinstance`. It would take a mask of ours for the positions 0 and 1, and keep
+our scalars as objects. It has no registry of array types, so its constructors, and a few small helpers that
+all its keys and operands pass through, are made to convert ours first.
 """
 
 import functools
@@ -16,11 +16,11 @@ from pandas.core.dtypes import cast
 from pandas.core.groupby import grouper
 from pandas.core.ops import common as operators
 
-from gputensor.interop.libraries.converting import convert_arguments
+from gputensor.interop.libraries.converting import convert_arguments, lending, lent
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.scalars import in_numpy
 
-# Public methods are left alone: pandas counts their callers' references and frames to place its warnings.
+# Most public methods are left alone: pandas counts their callers' references to find chained assignment.
 _HELPERS = (
     (common, "apply_if_callable"),  # keys, and the arguments of `where` and `mask`
     (common, "convert_to_list_like"),  # categoricals, and the levels of a MultiIndex
@@ -53,10 +53,12 @@ def _convert_scalars_too(objects: Any, **options: Any) -> Any:
 
 for _module, _name in _HELPERS:
     convert_arguments(_module, _name)
-# From pandas 3 on, a Series or an Index copies an ndarray. It would share what it does not know for one.
+# These decide by the type whether to copy or to share, and take any empty array but an ndarray for a list.
+pd.Series.__init__, pd.DataFrame.__init__ = lending(pd.Series.__init__), lending(pd.DataFrame.__init__)
+pd.array, pd.DataFrame.set_index = lending(pd.array), lending(pd.DataFrame.set_index)
 if int(pd.__version__.partition(".")[0]) >= 3:
-    convert_arguments(common, "maybe_iterable_to_list")
-    convert_arguments(pd.Index, "_maybe_copy_array_input")
+    convert_arguments(common, "maybe_iterable_to_list", lent)  # the columns of a dict
+    convert_arguments(pd.Index, "_maybe_copy_array_input", lent)
 lib.maybe_convert_objects = _convert_scalars_too
 # Otherwise it and we would each leave a ufunc such as `np.maximum(series, x)` to the other.
 pd.Series._HANDLED_TYPES += (TensorBuffer,)
