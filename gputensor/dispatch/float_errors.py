@@ -74,11 +74,16 @@ _INTERPOLATING = _names("nanpercentile nanquantile percentile quantile")
 _TOLERATING = _names("allclose isclose")
 # These warn of a slice with nothing in it, whatever `np.errstate` says.
 _COUNTING = _names("mean var std nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar")
-# Between NumPy's scalars these operators report an overflow of integers, which their ufuncs do not.
+# Between NumPy's scalars these word their errors otherwise than ufuncs, and report an overflow of integers.
 _SCALAR_OPERATORS: dict[Any, Callable[..., Any]] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.divmod: divmod,
+    np.power: operator.pow,
     np.negative: operator.neg,
     np.absolute: operator.abs,
 }
@@ -236,10 +241,14 @@ def _as_arrays(result: Any) -> Any:
     return np.asarray(result) if isinstance(result, np.generic) else result
 
 
-def check_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> None:
-    """Report the overflow of an operator between integer scalars."""
-    if ufunc in _SCALAR_OPERATORS and float_error_wishes()[0] and not recording.current():
-        ours = [each for each in inputs if isinstance(each, TensorBuffer)]
-        are_scalars = all(each._scalar and each.dtype.kind in "iu" for each in ours)
-        if are_scalars and all(isinstance(each, (TensorBuffer, int, np.integer)) for each in inputs):
-            _run_in_numpy(_SCALAR_OPERATORS[ufunc], inputs, {})
+def operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    """The result of the operator that stands for a ufunc, after NumPy's errors for that operator."""
+    are_scalars = all(
+        each._scalar if isinstance(each, TensorBuffer) else isinstance(each, (int, float, complex, np.number))
+        for each in inputs
+    )
+    if not are_scalars or ufunc not in _SCALAR_OPERATORS or recording.current():
+        return ufunc(*inputs)
+    _run_in_numpy(_SCALAR_OPERATORS[ufunc], inputs, {})
+    with np.errstate(all="ignore"):
+        return ufunc(*inputs)

@@ -178,9 +178,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
 
 
 def _operate(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    if float_errors.are_wanted():
-        float_errors.check_scalars(ufunc, inputs)
-    return ufunc(*inputs)
+    return float_errors.operate(ufunc, inputs) if float_errors.are_wanted() else ufunc(*inputs)
 
 
 hooks.function, hooks.array_function, hooks.ufunc, hooks.operate = call, _array_function, _ufunc, _operate

@@ -44,6 +44,8 @@ CALLS = {
     "NaN to integer": (lambda x: x.astype(int), np.array([1.0, NAN])),
     "a good cast": (lambda x: x.astype(int), np.array([1.5, -2])),
     "narrowing": (lambda x: x.astype(np.float32), np.array([1.0, 1e300])),
+    "dividing scalars": (lambda x: x[0] / x[1], np.array([1.0, 0])),
+    "a power of scalars": (lambda x: x[0] ** x[1], np.array([10.0, 400])),
     "narrowing a scalar": (lambda x: x[1].astype(np.float32), np.array([1.0, 1e300])),
     "an infinite scalar": (lambda x: x[1].astype(np.float32), np.array([1.0, INF])),
     "integer to half": (lambda x: x.astype(np.float16), np.array([1, 100_000])),
