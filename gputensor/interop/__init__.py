@@ -11,6 +11,7 @@ follow(
         "gputensor.dispatch.protocols": f"{__name__}.libraries.for_numpy",
         "matplotlib": f"{__name__}.libraries.for_matplotlib",
         "matplotlib.figure": f"{__name__}.libraries.for_matplotlib_figure",
+        "networkx": f"{__name__}.libraries.for_networkx",
         "pandas": f"{__name__}.libraries.for_pandas",
         "torch": f"{__name__}.libraries.for_torch",
         "xarray": f"{__name__}.libraries.for_xarray",

@@ -264,6 +264,14 @@ def test_matplotlib_takes_our_scalars_for_numbers(min_device_size):
         Figure().set_alpha(gt.ones(2))
 
 
+def test_networkx_takes_our_array_for_an_adjacency_matrix():
+    import networkx
+
+    matrix = np.array([[0, 2], [5, 1]])
+    got, want = (networkx.DiGraph(each).edges(data="weight") for each in (put(matrix), matrix))
+    assert list(got) == list(want) == [(0, 1, 2), (1, 0, 5), (1, 1, 1)]
+
+
 def test_gradients_pass_through_einops():
     x = gt.asarray(TABLE, requires_grad=True)
     tiled = einops.rearrange(einops.repeat(x, "h w -> h w 3"), "h w c -> (c w) h")
