@@ -6,3 +6,4 @@ from gputensor.engine import hooks
 
 set_finder(discovery.find)
 hooks.started_backends = discovery.started
+hooks.find_partner = discovery.find_partner

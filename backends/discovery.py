@@ -13,7 +13,7 @@ from gputensor.core.device import Device, override_choices
 from gputensor.core.errors import DeviceError
 from gputensor.core.origins import caller_level
 from gputensor.core.profiling import preparing
-from gputensor.engine import hooks, recording, thrift
+from gputensor.engine import hooks, recording, route, thrift
 from gputensor.engine.lock import lock
 from gputensor.engine.recording import recordings
 
@@ -110,7 +110,31 @@ def devices() -> list[Device]:
 def started() -> list[Backend]:
     """The back ends that may have work in flight."""
     outcomes = [] if _state.forked else [vars(each).get("outcome") for each in _state.candidates or []]
-    return [outcome._backend for outcome in outcomes if isinstance(outcome, Device)]
+    partners = [] if _state.forked else [each for each in route.partners.values() if each is not None]
+    return [*(outcome._backend for outcome in outcomes if isinstance(outcome, Device)), *partners]
+
+
+def best_with_float64() -> Candidate | None:
+    """The best usable OpenCL device that has float64."""
+    with lock:
+        usable = (each for each in candidates() if isinstance(each.outcome, Device))
+        return next((each for each in usable if each.outcome._backend.has_float64), None)  # type: ignore[union-attr]
+
+
+def find_partner(backend: Backend) -> None:
+    """Start the back end that does float64 work for one that cannot, if any device can.
+
+    It is not that other device's own back end, since what it makes must belong to this one.
+    """
+    from gputensor.backends.opencl.runtime import drivers
+
+    with lock, preparing():
+        if backend not in route.partners:
+            best, partner = best_with_float64(), None
+            if best and isinstance(twin := drivers.start(best.id, best.kind, best.handle), Device):
+                partner = twin._backend
+                partner.device = backend.device
+            route.partners[backend] = partner
 
 
 def find(name: str | None) -> Device:

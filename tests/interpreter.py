@@ -14,6 +14,7 @@ from gputensor.backends.base import Backend
 from gputensor.backends.interpreter import compute, results
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DOUBLES
+from gputensor.engine import route
 from gputensor.engine.formula import GATHER, LOAD, REDUCE, Formula, step_dtype
 from gputensor.engine.overlap import coincide, overlaps
 from gputensor.engine.storage import View, adopt, host_storage
@@ -110,8 +111,16 @@ class Interpreter(Backend):
         return copy
 
 
-_made = cache(Interpreter)
+@cache
+def _made(has_float64, has_partner):
+    backend = Interpreter(has_float64)
+    if not has_float64:
+        route.partners[backend] = Interpreter(True) if has_partner else None
+    if has_partner:
+        route.partners[backend].device = backend.device
+    return backend
 
 
-def interpreter(has_float64=True):
-    return _made(has_float64).device
+def interpreter(has_float64=True, has_partner=False):
+    """A device without float64 may have a partner: a second interpreter, which does that work."""
+    return _made(has_float64, has_partner).device

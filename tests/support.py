@@ -14,6 +14,7 @@ from gputensor.backends.opencl.runtime import drivers
 from gputensor.checks.table import put as put
 from gputensor.checks.table import sample as sample
 from gputensor.core.dtypes import DTYPES
+from gputensor.engine import route
 from gputensor.engine.hosted import arrays_in
 
 _SMALL = {"nvidia": False, "max_group_size": 256, "local_bytes": 32 << 10, "parameter_bytes": 1024}
@@ -29,6 +30,8 @@ VARIANTS = {
     "small-gpu": {**_SMALL, "gpu_shaped": True, "shares_host_memory": False},
     # Like Apple's GPUs, and many of Intel's. `strict.py` makes the driver refuse what they would.
     "no-float64-gpu": {**_SMALL, **_SINGLE, "gpu_shaped": True, "shares_host_memory": False},
+    # The same, on a machine whose CPU has a driver with float64.
+    "gpu-with-partner": {**_SMALL, **_SINGLE, "gpu_shaped": True, "shares_host_memory": False},
     "no-float64": {**_SMALL, **_SINGLE},
     "wide": {"always_wide": True},
     "wide-gpu": {
@@ -61,6 +64,8 @@ def make_device(variant):
     )
     assert isinstance(device, gt.Device), device
     if variant.startswith("no-float64"):
+        route.partners[device._backend] = None
+    if not device._backend.has_float64:
         from strict import enforce_limits  # not sooner: gputensor should be the one to import pyopencl
 
         enforce_limits(device._backend)

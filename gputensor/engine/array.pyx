@@ -6,7 +6,7 @@ starts with `_`.
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBUF_WRITABLE, PyObject_GetBuffer
 from cpython.object cimport PyTypeObject
 
 from gputensor.engine.calls cimport Entry, call_entry, call_ufunc, entry_for
@@ -35,6 +35,7 @@ import threading
 import numpy as np
 
 from gputensor.engine import hooks, quick
+from gputensor.engine.loans import lend_for_life
 
 cnp.import_array()
 
@@ -264,8 +265,12 @@ cdef class Array(Handle):
         return hash(self._logged() if data == NULL else make_scalar(data, self.code))
 
     def __getbuffer__(self, Py_buffer *buffer, int flags):
+        # This is how `np.ndarray(buffer=x)` asks. It releases the buffer at once, and keeps only the address.
+        cdef bint keeps_address = flags & ~PyBUF_WRITABLE == PyBUF_ANY_CONTIGUOUS
         try:
-            values = lend(self)
+            values = lend_for_life(self) if keeps_address else lend(self)
+            if keeps_address and values.flags.owndata:  # a copy, which would be gone by then
+                raise BufferError("this array has no host memory of its own to lend; pass np.asarray(x)")
         except BaseException as error:
             conversion.failure = id(self), error
             raise
@@ -273,6 +278,11 @@ cdef class Array(Handle):
         # The buffer belongs to the ndarray, so releasing it ends the loan.
         FORGET_OWNER(buffer)
         PyObject_GetBuffer(values, buffer, flags)
+
+    def __releasebuffer__(self, Py_buffer *buffer):
+        # It is never called, since the buffer is the ndarray's. But only for a type that has it does
+        # `np.frombuffer` keep the buffer for as long as it uses the memory.
+        pass
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
         return call_ufunc(ufunc, method, inputs, kwargs)

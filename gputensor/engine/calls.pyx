@@ -26,6 +26,7 @@ from gputensor.engine.thrift cimport (
     account_for,
     begin_operation,
     end_operation,
+    note_dtype,
     is_weighing,
     note_wait,
     saving_of,
@@ -174,6 +175,8 @@ cdef object dispatch_large(
         if backend is not None:
             backend.small_streak = streak
         return result
+    if views:
+        note_dtype((<View>views[0]).code)
     if (share := host_shares.SHARES.get(entry.name)) is not None and not wants_float_errors():
         on_host = partial(share, on_host)
     if entry.name in savings.COUNTING and len(views) > 1 and (<View>views[1]).code == BOOL:

@@ -231,7 +231,7 @@ cdef class Fusion:
     cdef int load(self, View view) except -1:
         if view.storage.state == PENDING:
             self.blockers.append(view.storage)
-        elif view.storage.backend is None:  # it went to the host while only an unfinished call was reading it
+        elif view.storage.backend is not self.backend:  # it moved while only an unfinished call was reading it
             view = to_device(view, self.backend)
         self.leaves.append(view)
         return len(self.leaves) - 1
@@ -332,7 +332,7 @@ cdef class Fusion:
         cdef Layout layout = composed(view.layout, &offset, <Layout>node.op[0])
         if layout is None:
             return None
-        if span.storage.backend is None:  # as in `load`, which must not copy from an overhang
+        if span.storage.backend is not self.backend:  # as in `load`, which must not copy from an overhang
             span = to_device(span, self.backend)
         leaf = moved(span, layout, span.offset + node.op[1] + offset)
         return leaf, np.int64(span.offset), np.int64(span.offset + span.layout.size - 1)

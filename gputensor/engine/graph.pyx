@@ -7,7 +7,7 @@ stored: "K" to follow the operands, None for C order, or the axes from slowest t
 
 cimport numpy as cnp
 
-from gputensor.engine.dtypes cimport DTYPES, INT64, ITEM_SIZES, code_of, is_double
+from gputensor.engine.dtypes cimport DTYPES, INT64, ITEM_SIZES, code_of
 from gputensor.engine.evaluate cimport compute, is_fusable
 from gputensor.engine.fuse cimport MAX_ROW_REDUCTIONS
 from gputensor.engine.layout cimport (
@@ -58,6 +58,7 @@ import numpy as np
 from gputensor.core.operation import loop_of
 from gputensor.core.ops import COPY
 from gputensor.engine.layout import broadcast_shapes
+from gputensor.engine.route import route_new
 
 cnp.import_array()
 
@@ -122,13 +123,13 @@ cdef TensorStorage pend(NodeKind kind, object op, tuple inputs, Layout layout, o
                     epoch = min(epoch, source.node.epoch)
                     weight += source.node.weight
                 else:
-                    is_unwatched |= source.pins[<int>SHARED] or source.backend is None
+                    is_unwatched |= source.pins[<int>SHARED] or source.backend is not backend
                     weight += LEAF_WEIGHT
         node = new_node(kind, op, inputs, layout, weight if weight <= MAX_WEIGHT else bounded_weight(inputs))
         node.epoch = epoch
         storage = new_storage(layout.size, dtype, code, backend.device)
         storage.node, storage.backend, storage.state = node, backend, PENDING
-        if is_unwatched:  # another library can write to an input, or another thread has sent it to the host
+        if is_unwatched:  # another library can write to an input, or another thread has moved it
             compute(storage)
     finally:
         engine_lock.give()
@@ -380,14 +381,14 @@ def empty(shape, dtype, home, order=None):
     cdef Layout layout = as_shape_layout(shape)
     if storage_order((), layout, order, axes):
         layout = gapless(layout.ndim, layout.lengths, axes)
-    return allocated(layout, dtype, choose((), layout.size, home, None, None), home)
+    return allocated(layout, dtype, route_new(layout.size, dtype, home), home)
 
 
 def settle(cnp.ndarray array not None, home, *, bint copy):
     """An ndarray's values as a new storage on `home`. Without `copy`, the storage may take its memory."""
     cdef View view = adopt(array, home)
-    cdef Backend backend = choose((), view.layout.size, home, None, None)
-    if backend.device is not host_device and (backend.has_float64 or not is_double(view.code)):
+    cdef Backend backend = route_new(view.layout.size, view.dtype, home)
+    if backend.device is not host_device:
         return new_view(uploaded(view.storage, backend), view.dtype, view.code, view.layout, 0)
     if view.storage.block.owner is array and (copy or not view.storage.block.writeable):
         return adopt((<object>array).copy("K"), home)

@@ -16,6 +16,13 @@ Keywords = dict[str, Any]
 
 #: The back ends that may have work in flight.
 started_backends: Callable[[], list[Any]]
+#: `find_partner(backend)` fills in `route.partners` for a back end without float64.
+find_partner: Callable[[Any], None]
+
+# From `residence`, which sits above `placement`.
+
+#: `copy_to_host(view)`.
+copy_to_host: Callable[[Any], Any]
 
 # From `tensor`.
 

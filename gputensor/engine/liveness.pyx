@@ -84,12 +84,12 @@ cdef int claim(TensorStorage storage) except -1:
 
 
 cdef int catch_up(TensorStorage storage) except -1:
-    """Until a value is held, its inputs may be written elsewhere or go to the host as if unread."""
+    """Until a value is held, its inputs may be written elsewhere or move as if unread."""
     cdef TensorStorage each
     cdef bint has_lost_input = False
     for each in reach(storage.node.inputs) if storage.state == PENDING else ():
         each.has_readers = True
-        has_lost_input |= each.backend is None
+        has_lost_input |= each.backend is not storage.backend
     if has_lost_input:
         compute(storage)
     return 0

@@ -26,6 +26,7 @@ from gputensor.engine.storage cimport (
     Backend,
     Block,
     Loan,
+    Pin,
     TensorStorage,
     View,
     as_ndarray,
@@ -109,11 +110,27 @@ cpdef object lend(Handle array):
 def lend_for_life(Handle array not None):
     """`lend`, to someone who will keep only the address. That is good for as long as the storage lives."""
     values = lend(array)
-    cdef TensorStorage storage = stored_view(array).storage
+    extend_for_life(stored_view(array).storage)
+    return values
+
+
+cdef void extend_for_life(TensorStorage storage) noexcept:
     if storage.pins[<int>LENT] and not storage.is_lent_for_life:
         storage.is_lent_for_life = True
         storage.pins[<int>LENT] += 1
-    return values
+
+
+def keep_address(values):
+    """If an ndarray is over lent memory, keep that memory on the host for as long as its storage lives."""
+    while isinstance(values, np.ndarray):
+        values = values.base
+    if type(values) is Pin and (<Pin>values).reason == LENT:
+        extend_for_life((<Pin>values).pinned)
+
+
+def has_borrowers(TensorStorage storage not None):
+    """Whether an ndarray over its memory is alive. An address that was taken does not count."""
+    return storage.pins[<int>LENT] > storage.is_lent_for_life
 
 
 def lend_whole(View view not None):

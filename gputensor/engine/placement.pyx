@@ -9,10 +9,13 @@ cimport numpy as cnp
 from gputensor.engine.dtypes cimport ITEM_SIZES, code_of, is_double, make_scalar
 from gputensor.engine.layout cimport as_shape_layout, line, stretched
 from gputensor.engine.lock cimport engine_lock
+from gputensor.engine.pool cimport Lease
 from gputensor.engine.storage cimport (
     MOVING,
     ON_DEVICE,
     ON_HOST,
+    RECORDED,
+    SHARED,
     adopt,
     as_ndarray,
     flat_view,
@@ -108,13 +111,25 @@ cdef bytes fingerprint(Block block):
     return result[:32]
 
 
+cdef bint is_tied(View view) noexcept:
+    """Whether its storage must keep the buffer that it has, which is its device's own and no partner's."""
+    return view.storage.pins[<int>SHARED] or view.storage.pins[<int>RECORDED]
+
+
+cdef bint has_buffer_on(TensorStorage storage, Backend backend) noexcept:
+    """Whether a storage in host memory has kept a buffer that this back end can use."""
+    if type(storage.lease) is Lease and not is_tied(flat_view(storage)):
+        return (<Lease>storage.lease).pool is backend.pool
+    return storage.mem is not None
+
+
 cdef int move(TensorStorage storage, Backend backend) except -1:
     """Move a storage from host memory to its device. Needs the lock."""
     cdef TensorStorage copy
     cdef Block block = memory_of(storage)
     storage.state = MOVING  # from here on, other threads wait for the lock before they touch it
     try:
-        if storage.mem is None:
+        if not has_buffer_on(storage, backend):
             copy = uploaded(storage, backend)
             storage.set_buffer(copy.mem, copy.lease)
         elif has_buffer_apart(storage) and storage.loan.fingerprint != fingerprint(block):
@@ -133,13 +148,18 @@ cpdef View to_device(View view, Backend backend):
     """The view's values where a device's kernels can read them.
 
     A storage that belongs to the device moves there. One that is held on the host is copied, as it is now.
+    So is one that the router has left on the other side of a device and its partner.
     """
     cdef TensorStorage storage = view.storage
     if storage.backend is None:
         with engine_lock:
             if storage.backend is None and not is_held_on_host(storage):
-                move(storage, backend)
-    if storage.backend is not None:
+                if not (is_tied(view) and is_partner(backend)):
+                    move(storage, backend)
+    if is_across(storage, backend):
+        view = hooks.copy_to_host(view)
+        storage = view.storage
+    elif storage.backend is not None:
         is_foreign = storage.backend is not backend and storage.backend.is_recorded_host
         return hooks.carry(view, backend) if is_foreign else view
     if view.layout.size < storage.size or view.code != storage.code:

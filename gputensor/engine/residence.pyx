@@ -37,7 +37,7 @@ from functools import partial
 
 import numpy as np
 
-from gputensor.engine import deferred, evaluate, recording
+from gputensor.engine import deferred, evaluate, hooks, recording
 
 cnp.import_array()
 
@@ -207,3 +207,6 @@ cpdef View copy_to_host(View view):
     if view.layout.high - view.layout.low < 2 * view.layout.size:
         return with_gaps(view)
     return borrow(fetch(view))
+
+
+hooks.copy_to_host = copy_to_host

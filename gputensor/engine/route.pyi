@@ -6,11 +6,13 @@ from gputensor.engine.aliases import Home, Operand
 from gputensor.engine.storage import View
 
 has_noticed_doubles: bool
+partners: dict[Backend, Backend | None]
 
 def refuse_recording_doubles(backend: Backend) -> None: ...
 def route(
     views: Iterable[Operand | None], work: float = 0, home: Home = ..., dtype: DType | None = None
 ) -> Backend: ...
+def route_new(size: int, dtype: DType, home: Home) -> Backend: ...
 def runs_on_host(
     views: Iterable[Operand | None], work: float = 0, home: Home = ..., dtype: DType | None = None
 ) -> bool: ...

@@ -9,15 +9,20 @@ unless `savings` or its function knows better. Work under `min_device_size` is s
    GPU takes very large work on lent memory, with a copy of that.
 3. Some operand is on a device, the work is under a quarter of that size (on a GPU, 1/32), and there has been
    enough small work there to pay for bringing the operands back (see `residence`): the host.
-4. It needs float64, which the device lacks: the host, with copies of the operands that are on the device.
+4. It needs float64, which the device lacks: the device's *partner*, to which the operands move. Without one,
+   the host, with copies of the operands that are on the device.
 5. Otherwise the device that the operands belong to.
+
+A partner is a second back end for the same `Device`, on the best hardware that has float64, which is usually
+the CPU. So arrays keep their `.device`, and mix freely. Work in a narrower float goes back to the device's
+own back end. Work in integers or booleans gives the same bits on either, so it stays with its operands.
 
 It reads no clock and no cache, so a program is routed alike on every run.
 """
 
-from gputensor.engine.dtypes cimport code_of, is_double
-from gputensor.engine.placement cimport home_among, to_device
-from gputensor.engine.residence cimport brings_to_host, copy_to_host
+from gputensor.engine.dtypes cimport code_of, is_double, is_inexact
+from gputensor.engine.placement cimport home_among, is_across, is_partner, is_tied, to_device
+from gputensor.engine.residence cimport brings_to_host, copy_to_host, try_to_host
 from gputensor.engine.settings cimport host_below, threshold
 from gputensor.engine.storage cimport FREED, LENT, PENDING, Loan, TensorStorage, is_held_on_host, memory_of
 from gputensor.engine.thrift cimport note_small_work
@@ -26,7 +31,7 @@ import warnings
 
 from gputensor.core.device import resolve
 from gputensor.core.origins import caller_level
-from gputensor.engine import recording
+from gputensor.engine import hooks, recording
 
 cdef enum:
     # A threshold under this says that the user wants kernels, whatever they cost.
@@ -40,6 +45,11 @@ cdef enum:
 
 #: Whether the notice about a missing float64 has been given.
 has_noticed_doubles = False
+#: For each back end without float64 that has been asked for it, its partner, or None.
+partners = {}
+cdef dict known_partners = partners
+# Of a back end and its partner, the one that did the latest large work.
+cdef Backend latest_side = None
 cdef set noticed_places = set()
 cdef Backend host = None
 
@@ -72,7 +82,7 @@ cdef bint needs_doubles(object operands, object precision) except -1:
 
 def refuse_recording_doubles(Backend backend not None):
     recording.refuse(
-        f"float64 or complex128 work, which runs on the host since {backend.device} has no float64",
+        f"float64 or complex128 work, since {backend.device} has no float64",
         "Use float32, or move it out of the block.",
     )
 
@@ -84,10 +94,66 @@ cdef int announce_doubles(Backend backend, bint is_large) except -1:
         has_noticed_doubles = True  # first, so that it comes once even where warnings are errors
         message = (
             f"{backend.device} ({backend.device.name}) has no float64, so work that needs float64 or "
-            "complex128 runs in NumPy on the host. Use float32 or complex64 to keep it on the device."
+            "complex128 runs in NumPy on the host. Use float32 or complex64 to keep it on the device, or "
+            "install a CPU's OpenCL driver, such as the [cpu] extra's, to run it in kernels there."
         )
         warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
     return 0
+
+
+cdef Backend partner_of(Backend backend):
+    """Where the float64 work of a back end that lacks it runs, or None. A recording has only one queue."""
+    if recordings and recording.current() is not None:
+        return None
+    if backend not in known_partners:
+        hooks.find_partner(backend)
+    return known_partners[backend]
+
+
+cdef bint is_in_floats(object operands, object precision) except -1:
+    if is_inexact(code_of(precision.dtype if hasattr(precision, "inputs") else precision)):
+        return True
+    return any([type(each) is View and is_inexact((<View>each).code) for each in operands])
+
+
+cdef bint is_on(object operands, Backend backend) except -1:
+    return any([type(each) is View and (<View>each).storage.backend is backend for each in operands])
+
+
+cdef bint is_most_of_storage(View view) noexcept:
+    return 2 * min(view.layout.size, view.layout.high - view.layout.low + 1) >= view.storage.size
+
+
+cdef Backend choose_side(Backend backend, object operands, object precision, View target, bint is_large):
+    """Rule 4, for a back end that lacks float64 or is the partner of one that does."""
+    global latest_side
+    cdef Backend side, own = backend.device._backend
+    cdef View view
+    if needs_doubles(operands, precision):
+        side = partner_of(own) if is_large or known_partners.get(own) is not None else None
+        if side is None:
+            announce_doubles(own, is_large)
+            return host_backend()
+    elif known_partners.get(own) is None or partner_of(own) is None:
+        return own
+    elif is_in_floats(operands, precision):
+        side = own
+    elif target is not None and target.storage.backend is not None:
+        side = target.storage.backend
+    elif latest_side is None or latest_side.device is not own.device:
+        side = backend
+    else:
+        side = latest_side if is_on(operands, latest_side) or not is_on(operands, backend) else backend
+    if not (is_large or is_on(operands, side)) or (side is not own and target is not None and is_tied(target)):
+        return host_backend()
+    # An operand goes across by way of host memory. Of a small part of a storage, `localize` takes a copy.
+    for view in [each for each in operands if type(each) is View]:
+        if is_across(view.storage, side) and (side.has_float64 or not is_double(view.storage.code)):
+            if view is target or is_most_of_storage(view):
+                try_to_host(view.storage)
+    if is_large:
+        latest_side, side.small_streak = side, 0
+    return side
 
 
 cdef bint is_apart_from_host(Backend backend) noexcept:
@@ -168,9 +234,8 @@ cdef Backend choose(object operands, Py_ssize_t work, object home, object precis
         return host_backend()
     else:
         note_small_work()
-    if not backend.has_float64 and needs_doubles(operands, precision):
-        announce_doubles(backend, is_large)
-        return host_backend()
+    if not backend.has_float64 or (known_partners and is_partner(backend)):
+        return choose_side(backend, operands, precision, target, is_large)
     return backend
 
 
@@ -192,6 +257,17 @@ cdef bint leaves_to_blas(View a, View b) except -1:
 def route(views, work=0, home=host_device, dtype=None):
     """The back end for `work` elements' worth of work on these views, done in `dtype` if that is given."""
     return choose(views, min(work, 1 << 62), home, dtype, None)
+
+
+def route_new(size, dtype, home):
+    """The back end that should hold a new array."""
+    cdef Backend backend = choose((), min(size, 1 << 62), home, None, None)
+    cdef int code = code_of(dtype)
+    if is_double(code) and not backend.has_float64:
+        return partner_of(backend) or host_backend()
+    if is_partner(backend) and is_inexact(code) and not is_double(code):
+        return backend.device._backend
+    return backend
 
 
 def runs_on_host(views, work=0, home=host_device, dtype=None):

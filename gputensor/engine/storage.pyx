@@ -353,6 +353,11 @@ cdef class TensorStorage:
         return is_held_on_host(self)
 
     @property
+    def holder_count(self):
+        """How many arrays, and values saved for a gradient, refer to it."""
+        return self.holders
+
+    @property
     def is_freed(self):
         return self.state == FREED
 

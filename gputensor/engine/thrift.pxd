@@ -12,6 +12,7 @@ cdef Account account_of_ufunc(bint is_costly)
 cdef int begin_operation(Account account, double saving, list views) except -1
 cdef bint is_for_cpu() noexcept
 cdef void end_operation() noexcept
+cdef void note_dtype(int code) noexcept
 cdef void note_small_work() noexcept
 cdef void note_wait() noexcept
 cdef void note_write(double share) noexcept

@@ -19,10 +19,14 @@ thread, and reads no clock and no cache, so every run decides alike. Other threa
 their tasks by chance, so they keep to the host. It ends for good once the program uses one of gputensor's own
 names, and never begins if the user has chosen a threshold.
 
+While a program works in float64 on a GPU that lacks it, the rules are a CPU's, since that is where such work
+goes: see `route`.
+
 Outside thrift, a GPU keeps rule 2 for work of a medium size alone, unless the user has chosen a threshold.
 So a long loop on a small grid moves to the GPU, while one operation on it does not.
 """
 
+from gputensor.engine.dtypes cimport is_double, is_inexact
 from gputensor.engine.residence cimport try_to_host
 from gputensor.engine.settings cimport EVERYTHING, default_home
 from gputensor.engine.storage cimport Backend, View, host_device
@@ -62,6 +66,8 @@ cdef Backend started = None
 #: On a CPU, the one account of all that only makes formulas.
 cdef Account formulas = Account(FORMULA_COMPILES)
 cdef bint may_have_gpu = savings.MAY_HAVE_GPU
+#: Whether the latest large work in floats was in float64, which `started` lacks.
+cdef bint is_on_partner = False
 
 
 cdef class Account:
@@ -100,8 +106,19 @@ cdef inline bint is_earned(Account account) noexcept:
     return account.earned >= (account.compiles - UNEARNED_COMPILES) * COMPILE_GPU
 
 
-cdef bint is_for_cpu() noexcept:
+cdef inline bint has_only_cpu() noexcept:
     return not may_have_gpu if started is None else started.works_in_place
+
+
+cdef bint is_for_cpu() noexcept:
+    return is_on_partner or has_only_cpu()
+
+
+cdef void note_dtype(int code) noexcept:
+    """The next operation's first array has this dtype."""
+    global is_on_partner
+    if started is not None and not started.has_float64 and is_inexact(code):
+        is_on_partner = is_double(code)
 
 
 cdef inline bint has_only_host() noexcept:
@@ -131,13 +148,13 @@ cdef Py_ssize_t usual_threshold() noexcept:
 
 cdef void set_threshold() noexcept:
     settings.is_thrifty = is_on and not is_over
-    settings.weighs = settings.is_thrifty or (has_usual_size and not is_for_cpu() and not has_only_host())
+    settings.weighs = settings.is_thrifty or (has_usual_size and not has_only_cpu() and not has_only_host())
     settings.host_below = settings.others_host_below = settings.min_device_size
     if settings.is_thrifty:
         is_waiting = is_for_cpu() and not is_earned(formulas)
         settings.host_below = EVERYTHING if is_waiting else usual_threshold()
         settings.others_host_below = EVERYTHING
-    elif settings.weighs and started is not None and not is_in_debt:
+    elif settings.weighs and started is not None and not (is_in_debt or is_on_partner):
         settings.host_below = settings.medium_size
 
 

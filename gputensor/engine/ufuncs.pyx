@@ -54,6 +54,7 @@ from gputensor.engine.thrift cimport (
     account_of_ufunc,
     begin_operation,
     end_operation,
+    note_dtype,
     is_weighing,
     note_write,
     saving_of,
@@ -190,6 +191,8 @@ cdef class Ufunc:
         cdef bint is_easy = self.ufunc is POWER and type(b) in (int, float) and b in EASY_EXPONENTS
         cdef Account account = arithmetic if is_easy else self.account
         views = [view_of(each) for each in (a, b, out) if is_ours(each)] if account.has_kernels else None
+        if is_ours(a) or is_ours(b):
+            note_dtype((<Handle>(a if is_ours(a) else b)).code)
         if out is not None:
             note_write(0.5)  # one to a pending value takes none
         # NumPy works these out in vectors too, where it takes a float64 to the C library.

@@ -6,8 +6,8 @@ from gputensor.engine.evaluate cimport compute, formula_of, snapshot
 from gputensor.engine.formula cimport Formula, reading
 from gputensor.engine.layout cimport MAX_AXES, Layout, as_shape_layout, gapless, packed, read_order
 from gputensor.engine.lock cimport engine_lock
-from gputensor.engine.placement cimport allocated, home_among, to_device
-from gputensor.engine.residence cimport with_gaps
+from gputensor.engine.placement cimport allocated, home_among, is_across, is_tied, to_device
+from gputensor.engine.residence cimport to_host, with_gaps
 from gputensor.engine.route cimport choose, host_backend, localize
 from gputensor.engine.storage cimport SHARED, Backend, TensorStorage, View, host_device, is_held_on_host
 from gputensor.engine.trace cimport spoil_trace
@@ -58,6 +58,8 @@ cdef class Work:
                     self.backend = host_backend()
                 elif self.backend.device is not host_device:
                     to_device(self.writes, self.backend)
+            elif self.writes is not None and is_across(self.writes.storage, self.backend):
+                self.backend = host_backend()
         except BaseException:
             engine_lock.give()
             raise
@@ -100,6 +102,8 @@ cdef class Work:
         Ask for it first: inputs in its storage are then copied.
         """
         refuse_tracked(view)
+        if is_across(view.storage, self.backend) and not is_tied(view):
+            to_host(view.storage)
         if self.backend.device is not host_device and localize(view, self.backend) is not view:
             raise ReplayError("a kernel cannot write to a host array that a CommandBuffer is recording.")
         prepare_write(view.storage, None)

@@ -39,8 +39,8 @@ from gputensor.engine.liveness cimport bytes_read, detach_elements
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.overlap cimport coincide, overlaps
 from gputensor.engine.pending cimport is_among, live_readers, reach
-from gputensor.engine.placement cimport borrow, first_value, to_device
-from gputensor.engine.residence cimport span_of, with_gaps
+from gputensor.engine.placement cimport borrow, first_value, is_across, is_partner, is_tied, to_device
+from gputensor.engine.residence cimport span_of, to_host, with_gaps
 from gputensor.engine.rewrites cimport rewrites
 from gputensor.engine.route cimport choose, host_backend, is_in_doubles
 from gputensor.engine.storage cimport (
@@ -342,6 +342,13 @@ cpdef store(View target, object value):
         raise
 
 
+cdef bint can_take(Backend backend, View target) except -1:
+    """Whether a target is on this back end, or `to_device` would move it there."""
+    if target.storage.backend is not None:
+        return not is_across(target.storage, backend)
+    return not (is_held_on_host(target.storage) or (is_tied(target) and is_partner(backend)))
+
+
 def store_together(targets, values):
     """Write new values, perhaps made from any of the targets, to targets of their one shape, in one launch.
 
@@ -355,7 +362,7 @@ def store_together(targets, values):
     cdef Layout shape = (<View?>written[0]).layout
     cdef Backend backend = choose(written + sources, 0, host_device, None, None)
     with engine_lock:
-        is_apart = any([each.storage.backend is None and is_held_on_host(each.storage) for each in written])
+        is_apart = not all([can_take(backend, each) for each in written])
         if is_apart or backend.device is host_device or not shape.size:
             for each in sources:
                 compute(each.storage)
@@ -397,6 +404,8 @@ def share(TensorStorage storage not None):
             return host_memory(storage)
     backend = storage.device._backend
     with engine_lock:
+        if is_across(storage, backend):
+            to_host(storage)
         to_device(flat_view(storage), backend)
         prepare_write(storage, None)
         compute(storage)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputensor.backends import interop
 from gputensor.core.device import Device, requested
-from gputensor.core.dtypes import BOOL, real_dtype
+from gputensor.core.dtypes import BOOL, FLOAT32, real_dtype
 from gputensor.core.errors import DeviceError
 from gputensor.dispatch.operands import home_of
 from gputensor.dispatch.results import check_writeable, write
@@ -189,7 +189,8 @@ def _launch(
 ) -> dict[str, TensorBuffer]:
     """Run a kernel. Returns the copies that it wrote to in place of arrays that it cannot address."""
     views = {name: value._view for name, value in values.items() if isinstance(value, TensorBuffer)}
-    with Work(*views.values(), size=least_large_size(), home=device) as work:
+    # Work in float32 runs on the device's own back end, and never on its partner.
+    with Work(*views.values(), size=least_large_size(), home=device, dtype=FLOAT32) as work:
         if work.backend is not device._backend:
             raise DeviceError(f"{device} ({device.name}) cannot compute in the dtypes of these arrays")
         passed: dict[str, View] = {}

@@ -6,6 +6,7 @@ from gputensor.backends import discovery
 from gputensor.backends.base import drop_tables
 from gputensor.core.device import Device, DeviceLike, requested, resolve
 from gputensor.core.sizes import as_bytes
+from gputensor.engine.route import partners
 
 
 class MemoryPool:
@@ -69,6 +70,9 @@ class MemoryPool:
             self._device._backend.finish()
             drop_tables()
             pool.release()
+            if partner := partners.get(self._device._backend):
+                partner.finish()
+                partner.pool.release()
 
     def __repr__(self) -> str:
         return (

@@ -18,7 +18,8 @@ from gputensor.engine.formula import Formula
 from gputensor.engine.lock import lock
 from gputensor.engine.plan import run_formula as run_formula
 from gputensor.engine.recording import Recording, Sublease
-from gputensor.engine.route import localize, refuse_recording_doubles
+from gputensor.engine.residence import to_host
+from gputensor.engine.route import localize, partners, refuse_recording_doubles
 from gputensor.engine.storage import HOST_DEVICE, TensorStorage, View, flat_view, host_memory
 from gputensor.replay import checkpoints
 
@@ -32,6 +33,9 @@ def capture(storage: TensorStorage) -> None:
     if active is None or storage in active.used:
         return
     with lock:
+        if storage.backend is not None and storage.backend in partners.values():
+            with recording.acting_for(None):
+                to_host(storage)
         if storage.backend is None:
             is_constant = storage.home is HOST_DEVICE and storage in active.born  # made of ndarrays alone
             if is_constant or not storage.is_on_host:

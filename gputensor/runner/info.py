@@ -34,7 +34,11 @@ def _describe_default() -> str:
             device = default_device()
     except DeviceError as error:
         return f"none, because of GPUTENSOR_DEVICE: {error}"
-    return f"{device} ({device.name})"
+    if device._backend.has_float64:
+        return f"{device} ({device.name})"
+    other = discovery.best_with_float64()
+    place = f"on {other.id} ({other.name})" if other else "in NumPy on the host"
+    return f"{device} ({device.name}). It has no float64, so such work runs {place}."
 
 
 def _print_versions(*others: str) -> None:

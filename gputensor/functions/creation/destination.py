@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.backends.base import Backend
 from gputensor.backends.host import HOST
 from gputensor.core.device import BEST, Device, DeviceLike, requested
-from gputensor.core.dtypes import DOUBLES, SUPPORTED, DType, as_dtype, is_supported
+from gputensor.core.dtypes import SUPPORTED, DType, as_dtype, is_supported
 from gputensor.dispatch.operands import own
 from gputensor.engine import graph
 from gputensor.engine.layout import contiguous
-from gputensor.engine.route import is_small, least_large_size, route
+from gputensor.engine.route import is_small, least_large_size, route_new
 from gputensor.engine.storage import View, adopt
 from gputensor.tensor.buffer import TensorBuffer
 from gputensor.tensor.formats import AxisLayout, MemoryFormat, as_axis_layout, format_order
@@ -72,14 +71,9 @@ class Destination:
         """The home as a `device=` argument, for a temporary."""
         return self.home or BEST
 
-    def _backend(self, size: int, dtype: DType) -> Backend:
-        """Where a new array would be made. A device without float64 makes none of that dtype."""
-        backend = route((), size, self.home)
-        return backend if backend.has_float64 or dtype not in DOUBLES else HOST
-
     def check_fits(self, size: int, dtype: DType) -> None:
         """Raise MemoryError now for an array that could never fit, although it would be computed later."""
-        self._backend(size, dtype).check_size(size * dtype.itemsize)
+        route_new(size, dtype, self.home).check_size(size * dtype.itemsize)
 
     def leaves_to_numpy(self, size: int, dtype: DType) -> bool:
         """Whether NumPy should make the array: it is small, for the host, or of a dtype that stays NumPy's.
@@ -88,13 +82,13 @@ class Destination:
         """
         if is_small(size) or not size or dtype not in SUPPORTED:
             return True
-        backend = self._backend(size, dtype)
+        backend = route_new(size, dtype, self.home)
         backend.check_size(size * dtype.itemsize)
         return backend is HOST
 
     def computes_in(self, dtype: DType) -> bool:
         """Whether large work in this dtype runs on a device."""
-        return self._backend(least_large_size(), dtype) is not HOST
+        return route_new(least_large_size(), dtype, self.home) is not HOST
 
     def adopt(self, array: Any, *, copy: bool = False, dtype: Any = None) -> Any:
         """Finish what NumPy made. What a TensorBuffer cannot stand for stays NumPy's own.
