@@ -50,7 +50,7 @@ def print_report(backend: Any) -> bool:
                 f"{outcome}{'' if shape == 'usual' else f' in the {shape} shape'}: {detail}"
                 for shape, (outcome, detail) in found.items()
             ]
-            if all(verdict.outcome == FAILED for verdict in found.values()):
+            if not any(verdict.allows_kernels for verdict in found.values()):
                 lines.append(guard.replacement(family))
             print(f"{family:<15}" + f"\n{'':<15}".join(lines), flush=True)
             outcomes.append(found["usual"].outcome)

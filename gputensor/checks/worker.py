@@ -132,6 +132,10 @@ def survey(device: Device, with_scipy: bool) -> list[tuple[Case, set[str]]]:
             _run(case := _for_device(case, backend.traits), device)
         except _DirectLaunch:
             found.append((case, named))
+        except (MemoryError, gt.DeviceError, gt.DriverError):
+            raise
+        except Exception:  # a case that a new release of NumPy breaks must cost only its own families
+            found.append((case, named | (backend.guard.reached - set(FORMULAS))))
         else:
             found.append((case, backend.guard.reached - (set(FORMULAS) - named)))
     return found

@@ -16,12 +16,11 @@ def cache_folder() -> Path:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that other processes see all of it or none."""
-    import tempfile  # which takes milliseconds, and most runs write nothing
-
-    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=path.suffix)
+    # `tempfile` would let only its owner read it, but one user may fill a cache for another, as in an image.
+    temporary = path.with_name(f"tmp{os.urandom(8).hex()}{path.suffix}")
     try:
-        with open(handle, "wb") as file:
+        with open(temporary, "xb") as file:
             file.write(content)
         os.replace(temporary, path)
     finally:
-        Path(temporary).unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

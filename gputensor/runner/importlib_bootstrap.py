@@ -83,10 +83,10 @@ class Redirection:
 
         return get_code
 
-    def compile(self, source: bytes, file: str, mode: str) -> CodeType:
+    def compile(self, source: bytes, file: str, mode: str, **options: Any) -> CodeType:
         if self.includes("__main__", file):
             return Unit(source, file, mode).code(is_cached=True)
-        return builtins.compile(source, file, mode, dont_inherit=True)  # type: ignore[no-any-return]
+        return builtins.compile(source, file, mode, dont_inherit=True, **options)  # type: ignore[no-any-return]
 
     def statement(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0

@@ -15,6 +15,7 @@ Only a function that a library has been given needs gates on its results, so tho
 """
 
 import ast
+import sys
 from typing import TypeVar
 
 from gputensor.engine.gates import NAMES
@@ -200,7 +201,19 @@ class _Rewriter:
             key.value = _gate(gate, key.value)
         return True
 
+    def _may_resize_an_ndarray(self, node: ast.Call) -> bool:
+        """From Python 3.14, `x.resize(n)` fails if anything but `x` refers to the array, as a gate would."""
+        match node.func:
+            case ast.Attribute(value=ast.Name(), attr="resize") if sys.version_info >= (3, 14):
+                is_other = "resize" in self._facts.usual_methods or self._is_imported(node.func)
+                is_other |= any(type(each) is ast.Starred for each in node.args)
+                return not (is_other or any(keyword.arg != "refcheck" for keyword in node.keywords))
+        return False
+
     def _Call(self, node: ast.Call) -> ast.AST:
+        if self._may_resize_an_ndarray(node):  # so the gates go on its arguments
+            node.args = [_gate("handed", each) for each in self._parts(node).args]
+            return node
         if self._facts.builtin(node.func, self._scope) == "type":
             if len(node.args) == 1 and type(node.args[0]) is not ast.Starred and not node.keywords:
                 return ast.copy_location(_gate("type", self.visit(node.args[0])), node)

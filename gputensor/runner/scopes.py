@@ -146,7 +146,8 @@ class Reader(ast.NodeVisitor):
                 for bindings in self.scope.bindings.values():
                     bindings[:] = [binding._replace(scope=outer) for binding in bindings]
             self._visit_all(each.ifs if each is first else [each.iter, *each.ifs])
-        self._visit_all([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])
+        results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        self._visit_all([*filter(None, results)])  # `{**each for each in dicts}` has no value
         self._leave()
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension

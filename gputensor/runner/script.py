@@ -67,7 +67,9 @@ def script(path: str, arguments: list[str]) -> Program:
         source = opened.read()
     folder = os.path.dirname(os.path.realpath(file))
     names = _new_main(folder, [path, *arguments])
-    names.update(__file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file))
+    names.update(__file__=file, __loader__=SourceFileLoader("__main__", file))
+    if sys.version_info < (3, 15):
+        names["__cached__"] = None
     return Program(UserCode(folder), lambda: _execute(source, file, names))
 
 

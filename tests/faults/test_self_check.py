@@ -71,6 +71,8 @@ def test_a_sound_family_is_checked_once_at_its_first_use(untested, tmp_path):
     assert len(untested.children) == 1
 
     (kept,) = (tmp_path / "verdicts").iterdir()
+    (usual := tmp_path / "usual").touch()
+    assert kept.stat().st_mode == usual.stat().st_mode  # so that other users can read it, if the umask allows
     kept.write_text('["pass')
     assert take_twice(untested()) == (True, []) and len(untested.children) == 2
 
@@ -113,7 +115,9 @@ def test_a_crash_a_hang_or_a_failed_build_stays_in_the_child(untested, native, m
 
 
 @pytest.mark.parametrize("obstacle", ["frozen", "no Python", "killed"])
-def test_a_check_that_cannot_be_made_is_no_verdict(untested, monkeypatch, tmp_path, obstacle):
+def test_kernels_that_cannot_be_checked_do_not_run_and_get_no_verdict(
+    untested, monkeypatch, tmp_path, obstacle
+):
     device = untested()
     if obstacle == "killed":
         told = verdicts.MARK + '["case", "rows"]'
@@ -124,7 +128,22 @@ def test_a_check_that_cannot_be_made_is_no_verdict(untested, monkeypatch, tmp_pa
         changed = ("frozen", True) if obstacle == "frozen" else ("executable", str(tmp_path / "python"))
         monkeypatch.setattr(sys, *changed, raising=False)
     ran, (notice,) = take_twice(device)
-    assert ran and "without their self-check" in notice and not (tmp_path / "verdicts").exists()
+    assert not ran and "could not be checked" in notice and not (tmp_path / "verdicts").exists()
+
+
+def test_the_child_is_not_misled_by_a_users_module_or_another_familys_broken_case(
+    untested, monkeypatch, tmp_path
+):
+    (tmp_path / "resource.py").write_text("raise SystemExit('this file is the user\\'s')")
+    monkeypatch.syspath_prepend(tmp_path)
+    device = untested()
+    broken = (
+        "from gputensor.checks import table; load = table.load; "
+        "case = table.Case('broken', lambda: 1 / 0, (), {'cpu': ['fft'], 'gpu': ['fft']}, 0, None, ''); "
+        "table.load = lambda with_scipy: [case, *load(with_scipy)]\n"
+    )
+    monkeypatch.setattr(verdicts, "_CHILD", broken + verdicts._CHILD)
+    assert take_twice(device) == (True, [])
 
 
 def test_the_report(untested, monkeypatch, capsys):

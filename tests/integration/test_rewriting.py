@@ -1,16 +1,51 @@
 """Rewritten code means what it meant, looks as it looked, and has no gate where no array can be."""
 
 import ast
+import sys
 import textwrap
 
 import pytest
-from integration.programs.comparing import assert_same_as_python
+from integration.programs.comparing import assert_same_as_python, python
 
 from gputensor.runner.rewriting import PLACEHOLDERS, rewrite
 
 
 def test_every_form_behaves_as_under_python(tmp_path, subtests):
     assert_same_as_python("in_every_form.py", tmp_path, subtests)
+
+
+NEW_SYNTAX = {
+    (3, 12): """
+        import numpy as np
+        type Rows[T] = list[T]
+        def first[T: np.ndarray](rows: Rows[T]) -> T:
+            return rows[0]
+        print(first([np.ones(2)]), Rows.__value__, f"{np.arange(2)["a" < "b"]=}")
+    """,
+    (3, 14): """
+        import annotationlib
+        import numpy as np
+        def scale(x: np.ndarray, by: Later[len("a")] = 2) -> np.ndarray:
+            return x * by
+        print(annotationlib.get_annotations(scale, format=annotationlib.Format.STRING))
+        (part,) = t"{scale(np.arange(3))[1:]!r}".interpolations
+        print(part.expression, part.value, all(each > 0 for each in np.ones(2)))
+    """,
+    (3, 15): """
+        lazy import numpy as np
+        lazy from numpy import arange
+        lazy from scipy import sparse
+        rows = [*arange(n) for n in (1, 2)]
+        print(rows, {**{n: np.ones(n)} for n in (1, 2)}, type(arange(2)) is np.ndarray)
+        print(sparse.coo_array(np.eye(2)).sum(), frozendict(a=np.ones(2))["a"])
+    """,
+}
+
+
+@pytest.mark.parametrize("version", [each for each in NEW_SYNTAX if sys.version_info >= each], ids=str)
+def test_newer_syntax_behaves_as_under_python(tmp_path, version):
+    command = "-c", textwrap.dedent(NEW_SYNTAX[version])
+    assert python(tmp_path, "-m", "gputensor", *command) == python(tmp_path, *command)
 
 
 def gates_in(source):

@@ -5,7 +5,7 @@ A *family* is the kernels of one module of `primitives/`, or those of one sort o
 1. The family gets the first shape that passes its self-check: the device's own, then a portable one.
 2. The launcher runs on a `Shaped` back end, which refuses any kernel that the driver allows a smaller
    work-group than it may be launched with. The call is then made again, in a shape with smaller groups.
-3. With no shape left, NumPy does the work, on copies.
+3. With no shape left, or if the check cannot be made, NumPy does the work, on copies.
 
 Each step follows from the driver and the call alone, so a warm cache gives the same bits as a cold one.
 """
@@ -59,7 +59,7 @@ def shapes_of(traits: Traits) -> dict[str, Traits]:
 
 
 def replacement(family: str) -> str:
-    """What is done for a family that has failed in every shape, in words."""
+    """What is done for a family that has passed in no shape, in words."""
     return "The plain map does their work" if family == "permute" else "NumPy does their work, on the host"
 
 
@@ -119,18 +119,22 @@ class Guard:
         return self._shaped[traits]
 
     def chosen(self, family: str) -> Shaped | None:
-        """The back end in the first shape that this family has not failed in."""
+        """The back end in the first shape that this family has passed in."""
         if family in self._chosen:
             return self._chosen[family]
-        shapes = shapes_of(self._backend.traits).values()
-        traits = next((each for each in shapes if self.verdict(family, each).outcome != FAILED), None)
-        self._chosen[family] = self._in_shape(traits) if traits else None
         outcome, detail = self.verdict(family, self._backend.traits)
+        shapes = () if outcome == UNCHECKED else shapes_of(self._backend.traits).values()
+        traits = next((each for each in shapes if self.verdict(family, each).allows_kernels), None)
+        self._chosen[family] = self._in_shape(traits) if traits else None
         if outcome == FAILED:
             instead = "A portable shape of them runs instead" if traits else replacement(family)
             self.notice(family, f"the {family} kernels failed their self-check: {detail}. {instead}")
         elif outcome == UNCHECKED:
-            self.notice(UNCHECKED, f"kernels are running without their self-check, since {detail}")
+            self.notice(
+                UNCHECKED,
+                f"the {family} kernels could not be checked, since {detail}. NumPy does the work of all "
+                "that cannot be, on the host. Set GPUTENSOR_SELF_CHECK=never to run them unchecked",
+            )
         return self._chosen[family]
 
     def attempt(self, family: str, launch: Callable[[OpenCLBackend], R], narrows: bool = True) -> R:
@@ -145,7 +149,7 @@ class Guard:
 
     def _narrowed(self, family: str, traits: Traits, allowed: int) -> Shaped | None:
         narrow = dataclasses.replace(traits, max_group_size=power_below(max(allowed, 1)))
-        if narrow.max_group_size < traits.max_group_size and self.verdict(family, narrow).outcome != FAILED:
+        if narrow.max_group_size < traits.max_group_size and self.verdict(family, narrow).allows_kernels:
             return self._in_shape(narrow)
         self.notice(
             family,

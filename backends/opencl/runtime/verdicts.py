@@ -13,6 +13,7 @@ import re
 import signal
 import subprocess
 import sys
+import sysconfig
 from functools import cache
 from importlib import resources
 from importlib.util import find_spec
@@ -24,7 +25,7 @@ from gputensor.backends.opencl.runtime.traits import Traits, device_kind
 from gputensor.core.cache import cache_folder, write_whole
 
 PASSED, FAILED = "passed", "FAILED"
-#: The check could not be made, which says nothing of the kernels. It is tried again by the next process.
+#: The check could not be made, so the kernels are not used. It is tried again by the next process.
 UNCHECKED = "not checked"
 #: No case reaches the family, which this device has no use for, or which only SciPy's functions call.
 NO_CASE = "no case"
@@ -58,6 +59,10 @@ class Verdict(NamedTuple):
     outcome: str
     #: How many cases passed, or what went wrong.
     detail: str
+
+    @property
+    def allows_kernels(self) -> bool:
+        return self.outcome in (PASSED, NO_CASE)
 
 
 def is_tested(device: Any, traits: Traits) -> bool:
@@ -115,8 +120,11 @@ def _ask_child(device: Any, traits: Traits, family: str) -> Verdict:
     # In a frozen or embedding application, the executable is the application itself.
     if getattr(sys, "frozen", False) or "python" not in Path(sys.executable or "").name.lower():
         return Verdict(UNCHECKED, "there is no Python to start")
+    # Python's own modules come first, or a file of the user's such as resource.py would run in their place.
+    library = sysconfig.get_path("stdlib")
+    folders = [library, os.path.join(library, "lib-dynload"), *sys.path]
     request = {
-        "path": [each for each in sys.path if isinstance(each, str)],
+        "path": [each for each in folders if isinstance(each, str)],
         "identity": identity(device),
         "traits": dataclasses.asdict(traits),
         "family": family,

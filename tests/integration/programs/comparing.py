@@ -17,6 +17,7 @@ def python(folder, *arguments, **variables):
     environment = {name: value for name, value in os.environ.items() if name not in _SETTINGS} | variables
     done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
 
 
 def results_of(program, folder, *options, **variables):

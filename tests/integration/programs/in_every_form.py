@@ -288,6 +288,8 @@ def case_not_implemented_is_returned_like_any_value():
 def case_an_ndarray_can_be_resized():
     records = np.zeros(3, "u4,f4")
     records.resize(5)
+    records.resize(np.ones((2, 3)).shape)
+    records.resize(np.arange(4).sum() + records.size)
     return records.tolist()
 
 
