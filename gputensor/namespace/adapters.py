@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputensor.engine.loans import lend_for_life
+from gputensor.engine.loans import keep_address
 from gputensor.namespace.wrapping import call, lowering, named_after, placing
 from gputensor.tensor.buffer import TensorBuffer
 
@@ -26,13 +26,23 @@ def _evaluating(numpy: Any, module: str) -> Callable[..., Any]:
     return named_after(numpy, function, module)
 
 
+def _keep_on_host(array: Any) -> None:
+    """If it is an ndarray over the memory of one of our arrays, make its address last as long as that."""
+    while isinstance(array, np.ndarray):
+        keep_address(array)
+        # `np.asarray(x)` reaches the loan through a memoryview.
+        array = array.base.obj if isinstance(array.base, memoryview) else array.base
+
+
 def _pointing(numpy: Any, module: str) -> Callable[..., Any]:
     """For `ndpointer`, whose types accept only an ndarray. C code may keep the address after the call."""
 
     @cache
     def accepting(kind: Any) -> type:
         def from_param(_: type, value: Any) -> Any:
-            return kind.from_param(lend_for_life(value) if isinstance(value, TensorBuffer) else value)
+            array = np.asarray(value) if isinstance(value, TensorBuffer) else value
+            _keep_on_host(array)
+            return kind.from_param(array)
 
         return type(kind)(kind.__name__, (kind,), {"from_param": classmethod(from_param)})  # type: ignore[no-any-return]
 

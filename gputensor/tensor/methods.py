@@ -1,5 +1,6 @@
 """ndarray's own attributes and methods. Nearly all are NumPy's function of the same name."""
 
+import math
 import operator
 import os
 import pickle
@@ -15,7 +16,7 @@ from gputensor.engine.calls import Method
 from gputensor.engine.recording import recordings
 from gputensor.tensor.callees import running
 from gputensor.tensor.flags import Flags
-from gputensor.tensor.formats import order_letter
+from gputensor.tensor.formats import as_shape, order_letter
 from gputensor.tensor.iteration import FlatIterator
 from gputensor.tensor.numbers import note_taken
 from gputensor.tensor.scalars import Scalars
@@ -90,9 +91,20 @@ class Methods(Scalars):
         self.imag._assign(value)
 
     def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
-        """Change its shape and size in place, padding with zeros. Older views keep the old memory."""
-        if new_shape and new_shape[0] is not None:
-            hooks.function(np.ndarray.resize, (self, _spread(new_shape)), {})
+        """Change its shape and size in place, padding with zeros.
+
+        Another size needs new memory, so it raises while a view lives, unless `refcheck` is false.
+        """
+        if not new_shape or new_shape[0] is None:
+            return
+        shape, storage = as_shape(_spread(new_shape)), self._view.storage
+        is_viewed = storage.holder_count > 1 or storage.shared or loans.has_borrowers(storage)
+        if refcheck and is_viewed and self.owns_buffer and math.prod(shape) != self.size:
+            raise ValueError(
+                "cannot resize an array that references or is referenced by another array in this way. "
+                "Use the np.resize function or refcheck=False"
+            )
+        hooks.function(np.ndarray.resize, (self, shape), {})
 
     astype, view = Method(np.ndarray.astype), Method(np.ndarray.view)
     byteswap, getfield = Method(np.ndarray.byteswap), Method(np.ndarray.getfield)

@@ -92,6 +92,22 @@ def test_method_matches_numpy(native, body):
     assert_same_as_numpy(body, values, rtol=1e-14)
 
 
+@pytest.mark.parametrize("min_device_size", [0, 1 << 16])
+def test_only_what_shares_its_memory_keeps_an_array_from_being_resized(native, min_device_size):
+    gt.config.min_device_size = min_device_size
+    x = gt.ones(5000) + 0
+    lent = np.asarray(x)
+    with pytest.raises(ValueError, match="referenced"):
+        x.resize(6000)
+    del lent
+    assert x.ctypes.data
+    for size in (6000, 7000, 8000):
+        x[1:] += x[:-1] * 0
+        results = x + 1, x[::2] * 2, x.sum(), x.max(), x.copy(), x[0], np.roll(x, 1), x.astype(np.float32)
+        x.resize(size)
+        assert (x.size, x.sum(), results[0][0], results[2]) == (size, 5000, 2, 5000)
+
+
 def test_shape_and_size_change_in_place(native):
     x = gt.arange(6) + 0
     tail = x[4:]
@@ -99,7 +115,10 @@ def test_shape_and_size_change_in_place(native):
     assert_equal(x, np.arange(6).reshape(2, 3))
     with pytest.raises(AttributeError):
         x.T.shape = 6
-    x.resize(2, 4)
+    with pytest.raises(ValueError, match="referenced"):
+        x.resize(2, 4)
+    x.resize(3, 2)
+    x.resize(2, 4, refcheck=False)
     assert_equal(x, np.array([[0, 1, 2, 3], [4, 5, 0, 0]]))
     assert_equal(tail, np.array([4, 5]))
     with pytest.raises(ValueError, match="own"):

@@ -9,6 +9,8 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 from support import make_device, put
 
 import gputensor as gt
+import gputensor.numpy as drop_in
+from gputensor.engine.loans import lend
 
 POINTS, COEFFICIENTS = np.array([1.0, 2, 3]), np.arange(9.0).reshape(3, 3)
 
@@ -37,6 +39,10 @@ def test_bmat(host, blocks):
 
 
 VIEWS = {
+    "frombuffer": lambda x: np.frombuffer(x),
+    "the drop-in's frombuffer": lambda x: drop_in.frombuffer(x),
+    "ndarray": lambda x: np.ndarray(x.shape, buffer=x),
+    "recarray": lambda x: np.recarray(x.shape, [("a", float)], buf=x).a,
     "filled": lambda x: np.ma.filled(x),
     "masked_values": lambda x: np.ma.masked_values(x, -1, copy=False).data,
     "rec.array": lambda x: np.rec.array(x, copy=False),
@@ -55,9 +61,10 @@ def test_writes_reach_both_ways(variant, name):
     assert (view[1], x[0], earlier[0]) == (2, 7, 2)
 
 
-def test_c_code_may_keep_an_address_from_ndpointer():
+@pytest.mark.parametrize("convert", [lambda x: x, np.asarray, lend], ids=["ours", "ndarray", "runner"])
+def test_c_code_may_keep_an_address_from_ndpointer(convert):
     x = gt.asarray(np.ones(6), device=make_device("gpu-shaped"))
-    address = gt.ctypeslib.ndpointer(np.float64).from_param(x).data
+    address = gt.ctypeslib.ndpointer(np.float64).from_param(convert(x)).data
     assert x.storage.is_pinned("lent")
     x += 1
     ctypes.c_double.from_address(address).value += 5
