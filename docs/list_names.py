@@ -28,6 +28,16 @@ see [Functions](functions.md). `gputensor.numpy`, [the drop-in](drop-in.md), has
 MADE_FOR_THE_USER = (gt.Device, gt.MemoryPool, gt.Profile)
 # The other attributes of these classes are the library's own.
 ATTRIBUTES = {gt.TensorStorage: ("device", "dtype", "nbytes", "size")}
+# Compiled attributes and aliases, which have no docstring of their own.
+DESCRIPTIONS = {
+    "gt.TensorBuffer.element_strides": "Its strides, counted in elements and not in bytes.",
+    "gt.TensorBuffer.numel": "The same as `size`.",
+    "gt.TensorBuffer.rank": "The same as `ndim`.",
+    "gt.TensorStorage.device": "The device that it belongs to.",
+    "gt.TensorStorage.dtype": "The type of its elements.",
+    "gt.TensorStorage.nbytes": "Its size in bytes.",
+    "gt.TensorStorage.size": "The number of its elements.",
+}
 # The flag of a class that was not made by a `class` statement.
 IMMUTABLE_TYPE = 1 << 8
 COMPILED_MEMBERS = (GetSetDescriptorType, Method, MethodDescriptorType)
@@ -94,7 +104,7 @@ def _stub_constructor(cls: type) -> Any:
 
 def _noted_attributes(cls: type) -> dict[str, str]:
     """Attributes that are only annotated or set on `self`, with the `#:` comment or docstring of each."""
-    pattern = r"(?:^ +#: (.*)\n)?^(?: {4}(?=\w+:)| {8}self\.)(\w+)(?::| =).*\n(?: +\"{3}(.*)\"{3})?"
+    pattern = r"(?:^ +#: (.*)\n)?^(?: {4}(?=\w+:)| {8}self\.)(\w+)(?::| =).*\n(?: +\"{3}((?s:.*?))\"{3})?"
     found: dict[str, str] = {}
     for comment, name, docstring in re.findall(pattern, _source(cls), re.MULTILINE):
         found[name] = found.get(name) or comment or docstring
@@ -123,7 +133,8 @@ def _members(path: str, cls: type) -> Iterator[Name]:
             is_code = inspect.isfunction(member) or isinstance(member, (property, *COMPILED_MEMBERS))
             doc = inspect.getdoc(member) if is_code else noted.get(name)
             is_numpys = any(hasattr(each, name) for each in numpys.get(cls, ()))
-            yield Name(f"{path}.{name}", _signature(member), doc or "", is_numpys)
+            full = f"{path}.{name}"
+            yield Name(full, _signature(member), doc or DESCRIPTIONS.get(full, ""), is_numpys)
 
 
 def _exports() -> Iterator[tuple[str, Any, bool]]:
@@ -163,7 +174,8 @@ def page() -> str:
             call = f"`{name.path}{name.signature}`\n\n" if name.signature else ""
             parts.append(f"\n## {name.path}\n\n{call}{name.doc}\n")
     creation = ", ".join(f"`{name}`" for name in inherited)
-    extras = "These also take the keywords `device`, `label`, `layout`, `memory_format` and `requires_grad`:"
+    extras = "These functions of NumPy's take our keywords too, which are `device`, `label`, `layout`, "
+    extras += "`memory_format` and `requires_grad`:"
     parts.insert(1, textwrap.fill(f"{extras} {creation}.", 120) + "\n")
     return "\n".join(parts).replace("\n\n\n", "\n\n").rstrip() + "\n"
 

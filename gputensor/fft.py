@@ -59,13 +59,14 @@ __ua_domain__ = "numpy.scipy.fft"
 
 
 class Fft1dPlan:
-    """The `rfft` of real frames of `n` samples.
+    """The `rfft` of real frames of `n` samples. Call it on an array whose last axis has that length.
 
-    Every transform caches its kernels and twiddles, within a bound. A plan keeps its own for as long as it
-    lives, whatever else runs between its calls.
+    Every transform caches its kernels and tables, but other transforms may push those out of the cache. A
+    plan keeps its own for as long as it lives.
     """
 
     def __init__(self, n: int) -> None:
+        #: The number of samples in a frame.
         self.n = operator.index(n)
         if self.n < 1:
             raise ValueError(f"Invalid number of FFT data points ({n}) specified.")

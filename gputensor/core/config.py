@@ -59,12 +59,15 @@ _followers: list[Callable[[], None]] = []
 
 
 class Config:
-    """The type of `gt.config`."""
+    """The settings. Each starts from the environment variable `GPUTENSOR_<NAME>`, if that is set."""
 
     __slots__ = tuple(_SETTINGS)
 
     fallback: Literal["allow", "warn", "raise"]
-    """What a call without a kernel does, besides being recorded. Until it is set, the drop-in never warns."""
+    """What a call without a kernel does: "allow" runs it in NumPy, "warn" also warns, and "raise" refuses.
+
+    Until it is set, a large call warns, unless its arrays are the drop-in's.
+    """
     min_device_size: int
     """Work on fewer elements than this, all in host memory, runs in NumPy.
 
@@ -73,7 +76,7 @@ class Config:
     requires_grad: bool
     """Whether creation functions track the gradient of a new floating array, unless told otherwise."""
     scalars: Literal["device", "numpy"]
-    """Whether a scalar result stays on the device, or is read at once as NumPy's own scalar.
+    """With "device" a scalar result stays on the device. With "numpy" it is read at once, as NumPy's scalar.
 
     Until it is set, the drop-in's arrays give NumPy's own.
     """

@@ -20,10 +20,15 @@ class Profile:
     """What ran inside a `with gt.profile()` block. Printing it gives a table of kernels."""
 
     def __init__(self) -> None:
+        #: How many kernels were launched.
         self.launches = 0
+        #: How many programs were compiled.
         self.compiles = 0
+        #: The bytes that were copied from a device to the host.
         self.bytes_to_host = 0
+        #: The bytes that were copied from the host to a device.
         self.bytes_to_device = 0
+        #: The name of each call that had no kernel, and ran on the host.
         self.fallbacks: list[str] = []
         self._calls: Counter[str] = Counter()
         self._seconds: dict[str, float] = {}

@@ -38,7 +38,7 @@ class Attributes(Array):
 
     @property
     def memory_format(self) -> MemoryFormat:
-        """For an NCHW shape stored in NHWC order "channels_last", and for any other "contiguous"."""
+        """It is "channels_last" for an NCHW shape that is stored in NHWC order, and else "contiguous"."""
         return format_of(self._view.layout)
 
     @property

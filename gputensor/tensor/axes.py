@@ -24,7 +24,7 @@ class AxisMethods(Attributes):
         return hooks.function(operator.getitem, (self, (*[slice(None)] * axis, item, ...)), {})
 
     def narrow(self, dim: int, start: int, length: int) -> Self:
-        """The view of `length` positions along an axis, from `start` on. Unlike a slice, it must fit."""
+        """The view of `length` positions along an axis, from `start` on. Going past the end is an error."""
         axis = normalize_axis_index(dim, self.ndim)
         first = _from_start(start, self.shape[axis])
         end = first + operator.index(length)
@@ -35,7 +35,7 @@ class AxisMethods(Attributes):
         return self._along(axis, slice(first, end))
 
     def slice_first(self, start: int, end: int) -> Self:
-        """The view `x[start:end]`, which must fit."""
+        """The view `x[start:end]`. Unlike in a slice, a bound that is out of range is an error."""
         length = self.shape[normalize_axis_index(0, self.ndim)]
         return self.narrow(0, start, _from_start(end, length) - _from_start(start, length))
 

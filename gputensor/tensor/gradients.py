@@ -19,7 +19,7 @@ class Gradients(Attributes):
 
     @property
     def requires_grad(self) -> bool:
-        """Whether its gradient is tracked. It is for an input, and for all that is computed from one."""
+        """Whether its gradient is tracked. Set it on an input, and all that is computed from that has it."""
         return tape.step_of(self._view.storage) is not None
 
     @requires_grad.setter
@@ -61,7 +61,7 @@ class Gradients(Attributes):
 
     @property
     def grad(self) -> Any:
-        """The sum of the gradients that `backward` has found for it, or None. A view's is a view too."""
+        """The sum of the gradients that `backward` has found for it, or None. For a view, it is a view."""
         step = tape.step_of(self._view.storage)
         if step is None:
             return self._grad
@@ -98,9 +98,10 @@ class Gradients(Attributes):
         return None if step is None or step.name is None else creators.Creator(step)
 
     def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
-        """Add to the `grad` of each array that it was computed from. `gradient` is its own, or else ones.
+        """Find its gradient with respect to each array that it was computed from, and add that to `grad`.
 
-        It can be repeated until one of the inputs is written to, or with `retain_graph` after that too.
+        `gradient` weights its elements, and is all ones by default. The call can be repeated until one of the
+        inputs is written to, or with `retain_graph` after that too.
         """
         hooks.backward(self, gradient, retain_graph)
 
@@ -124,7 +125,7 @@ class Gradients(Attributes):
     def detach(self) -> Self:
         """Its values as they are now, untracked. It is a lazy copy, so it costs nothing in a formula.
 
-        That of an input is read-only, since a write would not reach the input: write under `gt.no_grad()`.
+        An input's copy is read-only, since a write would not reach the input. Write under `gt.no_grad()`.
         """
         with no_grad():
             copy = own(graph.copy(self._view))._named_after(self)

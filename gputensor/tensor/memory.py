@@ -20,6 +20,7 @@ class Memory(Attributes):
 
     @property
     def storage(self) -> TensorStorage:
+        """The memory under it, which its views share."""
         # Its holder could read it after every array over it has died, which is too late to compute it.
         with lock:
             evaluate.compute(self._view.storage)

@@ -152,7 +152,8 @@ def _with_signed_zeros(total: Any, a: TensorBuffer, axes: tuple[int, ...], keepd
     """The sums of `a`, with -0.0 where every term is -0.0. A kernel starts from +0.0, which hides that."""
     zeros = np.empty_like(untracked(total))
     for zero, terms in zip(_parts(zeros), _parts(untracked(a)), strict=True):
-        zero[...] = np.where(all(np.signbit(terms), axes, keepdims=keepdims), 0.0, -0.0)
+        plus = zero.dtype.type(0)
+        zero[...] = np.where(all(np.signbit(terms), axes, keepdims=keepdims), plus, -plus)
     return as_tensor(-(zeros - total))  # which changes no other value, and no gradient
 
 

@@ -26,7 +26,9 @@ _MAX_PIVOTS = 3
 class TopKResult(NamedTuple):
     """What `topk` returns."""
 
+    #: The `k` values.
     values: TensorBuffer
+    #: Their positions along the axis.
     indices: TensorBuffer
 
 
