@@ -1,4 +1,4 @@
-"""Runs every benchmark on the default device, and rewrites that device's part of docs/performance.md."""
+"""Runs every benchmark on the default device, and rewrites that device's tables in the docs."""
 
 import os
 import subprocess

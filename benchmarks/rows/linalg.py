@@ -22,6 +22,9 @@ _BODIES: dict[str, Body] = {
     "svdvals": lambda xp, a: xp.linalg.svd(a, compute_uv=False),
     "lu_factor": lambda xp, a: scipy_of(xp).linalg.lu_factor(a)[0],
     "solve_triangular": lambda xp, a: scipy_of(xp).linalg.solve_triangular(a, a.T, check_finite=False),
+    "solve_triangular for a vector": lambda xp, a: scipy_of(xp).linalg.solve_triangular(
+        a, a[0], check_finite=False
+    ),
     "pinv": lambda xp, a: xp.linalg.pinv(a),
 }
 
@@ -31,13 +34,8 @@ def _row(function: str, name: str, dtype: str, shape_for: Callable[[int], tuple[
         a = normal(shape := shape_for(n), dtype)
         if function in ("cholesky", "eigh", "eigvalsh"):
             a = a @ a.conj().mT / shape[-1] + np.eye(shape[-1], dtype=dtype)
-        elif function in (
-            "solve",
-            "inv",
-            "pinv",
-            "lu_factor",
-            "solve_triangular",
-        ):  # well conditioned, so that the libraries agree
+        elif function.startswith(("solve", "inv", "pinv", "lu_factor")):
+            # It is well conditioned, so that the libraries agree.
             a = a / math.sqrt(shape[-1]) + 4 * np.eye(*shape[-2:], dtype=dtype)
         return (a, normal((*shape[:-1], 1), dtype, skip=1)) if function in ("solve", "lstsq") else (a,)
 
@@ -54,8 +52,8 @@ def _row(function: str, name: str, dtype: str, shape_for: Callable[[int], tuple[
 
 
 def _square(function: str, dtype: str, divisor: int) -> Row:
-    """On a CPU, divisors of 2, 8 and 32 give sides of 2,048, 1,024 and 512. A GPU gets four times those."""
-    name = {2: "large", 8: "medium", 32: "modest"}[divisor]
+    """On a CPU, these divisors give sides of 2,048, 1,024, 512 and 128. A GPU gets four times those."""
+    name = {2: "large", 8: "medium", 32: "modest", 512: "small"}[divisor]
     return _row(function, f"one {name} matrix", dtype, lambda n: (side(n // divisor),) * 2)
 
 
@@ -69,10 +67,12 @@ ROWS = [
     _square("inv", "float64", 8),
     _square("lu_factor", "float32", 8),
     _square("solve_triangular", "float64", 8),
+    _square("solve_triangular for a vector", "float32", 8),
     _square("slogdet", "complex128", 8),
     _square("cholesky", "float64", 2),
     _square("qr", "float32", 8),
     _square("eigh", "float64", 8),
+    _square("eigh", "float64", 512),
     _square("svd", "float32", 32),
     _row("lstsq", "four rows to a column", "float64", lambda n: (4 * side(n // 32), side(n // 32))),
     _row("qr", "50 columns", "float64", lambda n: (n // 2 // 50, 50)),
@@ -85,6 +85,7 @@ ROWS = [
     _stack("qr", "float64", 16),
     _stack("eigh", "float64", 3),
     _stack("eigh", "complex128", 40),
+    _stack("eigvalsh", "float64", 16),
     _stack("eigvalsh", "float32", 100),
     _stack("svd", "float32", 3),
     _stack("svdvals", "float64", 64),

@@ -15,6 +15,7 @@ from gputensor.engine import graph, placement
 from gputensor.engine.aliases import Operand, Order, Shape
 from gputensor.engine.handle import own as own
 from gputensor.engine.handle import scalar_if_0d as scalar_if_0d
+from gputensor.engine.route import can_do_float64
 from gputensor.engine.storage import View
 from gputensor.engine.trace import warn
 from gputensor.tensor.buffer import TensorBuffer
@@ -102,6 +103,11 @@ def lacks_float64(value: Any) -> bool:
     """Whether this is an array on a device, which float64 work on it would have to leave."""
     backend = value._view.storage.backend if isinstance(value, TensorBuffer) else None
     return backend is not None and not backend.has_float64
+
+
+def has_no_float64_kernels(value: Any) -> bool:
+    """Whether, moreover, NumPy would do that work, since no other device has float64 either."""
+    return lacks_float64(value) and not can_do_float64(value._view.storage.backend)
 
 
 def warn_if_discarding(source: DType, target: DType) -> None:

@@ -259,6 +259,11 @@ def route(views, work=0, home=host_device, dtype=None):
     return choose(views, min(work, 1 << 62), home, dtype, None)
 
 
+def can_do_float64(Backend backend not None):
+    """Whether it, or its partner, has kernels in float64."""
+    return backend.has_float64 or partner_of(backend) is not None
+
+
 def route_new(size, dtype, home):
     """The back end that should hold a new array."""
     cdef Backend backend = choose((), min(size, 1 << 62), home, None, None)

@@ -70,7 +70,8 @@ class MemoryPool:
             self._device._backend.finish()
             drop_tables()
             pool.release()
-            if partner := partners.get(self._device._backend):
+            partner: Any = partners.get(self._device._backend)
+            if partner:
                 partner.finish()
                 partner.pool.release()
 

@@ -12,12 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.ndimage
 from interpreter import interpreter
 from mixed_precision import INDEX, LAYERS, NEEDS_FLOAT64, STAYS, D, N, X
 from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
 import gputensor as gt
 from gputensor.engine import route
+from gputensor.scipy import ndimage
 
 pytestmark = pytest.mark.usefixtures("no_notice")
 
@@ -163,6 +165,11 @@ def test_kernels_run_on_a_real_partner(gpu, name):
     before = partner.commands.launches
     gt.synchronize(KERNELS[name](put(BIG), put(BIG.astype("f4"))))
     assert partner.commands.launches > before or name in ("sort", "product")  # those are NumPy's, in place
+
+
+def test_scipys_functions_that_work_in_float64_reach_it(gpu):
+    image = BIG.reshape(80, 50).astype("f4")
+    assert_equal(ndimage.shift(put(image), 0.5, order=1), scipy.ndimage.shift(image, 0.5, order=1), atol=1e-6)
 
 
 def test_a_float64_loop_moves_nothing(gpu):

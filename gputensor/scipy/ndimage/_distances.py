@@ -12,7 +12,7 @@ import scipy.ndimage
 from gputensor.backends.primitives.nearest_zeros import nearest_zeros, site_bits
 from gputensor.core.dtypes import BOOL, FLOAT64, INT32, INT64
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import ArrayLike, as_tensor, lacks_float64, own
+from gputensor.dispatch.operands import ArrayLike, as_tensor, has_no_float64_kernels, own
 from gputensor.engine.recipes import repeatable
 from gputensor.engine.storage import View
 from gputensor.engine.trace import step
@@ -87,7 +87,7 @@ def distance_transform_edt(
     """Each element's distance from the nearest zero, or where that zero is, or both."""
     mask = as_tensor(np.atleast_1d(as_tensor(input, BOOL)))
     shape, spacings = mask.shape, _spacings(sampling, mask.ndim)
-    if not (return_distances or return_indices) or not mask.size or lacks_float64(mask):
+    if not (return_distances or return_indices) or not mask.size or has_no_float64_kernels(mask):
         raise NoKernel
     if max(shape) > _LONGEST or mask.ndim > _MOST_AXES:
         raise NoKernel

@@ -19,7 +19,14 @@ from gputensor.backends.primitives.splines import OVERLAP, Spline
 from gputensor.core.dtypes import FLOAT64, INT64, DType, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.core.origins import caller_level
-from gputensor.dispatch.operands import ArrayLike, as_tensor, first_tensor, home_of, lacks_float64, own
+from gputensor.dispatch.operands import (
+    ArrayLike,
+    as_tensor,
+    first_tensor,
+    has_no_float64_kernels,
+    home_of,
+    own,
+)
 from gputensor.engine import graph, hosted
 from gputensor.engine.aliases import Shape
 from gputensor.engine.recipes import repeatable
@@ -73,7 +80,7 @@ def _checked(input: ArrayLike, order: Any, mode: Any) -> tuple[TensorBuffer, int
     image, order = as_image(input, "biufc"), as_integer(order)
     if not (0 <= order <= 5 and isinstance(mode, str) and mode in _MODES and 0 < image.ndim <= _MOST_AXES):
         raise NoKernel
-    if lacks_float64(image) and not is_tracked(image):
+    if has_no_float64_kernels(image) and not is_tracked(image):
         raise NoKernel
     return image, order
 
