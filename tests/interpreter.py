@@ -1,7 +1,8 @@
 """A device that works formulas out in NumPy, so that a test can run many thousands without compiling any.
 
 Everything above the back end is real: values are pending, fused and moved as on a GPU. It is stricter than a
-driver, since new memory holds rubbish, and a formula that could race with its own target is an error.
+driver, since new memory holds rubbish, and a formula that could race with its own target is an error. Like a
+kernel, it reports no floating-point errors. A profile counts its formulas, and its primitives by name.
 """
 
 import math
@@ -14,8 +15,9 @@ from gputensor.backends.base import Backend
 from gputensor.backends.interpreter import compute, results
 from gputensor.core.device import Device
 from gputensor.core.dtypes import DOUBLES
+from gputensor.core.profiling import count_launch
 from gputensor.engine import route
-from gputensor.engine.formula import GATHER, LOAD, REDUCE, Formula, step_dtype
+from gputensor.engine.formula import CLAMPED_LOAD, GATHER, LOAD, REDUCE, Formula, step_dtype
 from gputensor.engine.overlap import coincide, overlaps
 from gputensor.engine.storage import View, adopt, host_storage
 
@@ -39,6 +41,12 @@ def _check_races(formula, targets):
         assert target.storage not in tables
         assert all(coincide(leaf, target) or not overlaps(leaf, target) for leaf in loads)
         assert step_dtype(formula.structure.steps[result]) == target.dtype
+
+
+def _kind_of(structure):
+    if sum(structure.steps[result][0] == REDUCE for result in structure.results) > 1:
+        return "sibling_reductions"
+    return "patched_formula" if any(step[0] == CLAMPED_LOAD for step in structure.steps) else "formula"
 
 
 def _mapped(convert, value):
@@ -73,8 +81,10 @@ class Interpreter(Backend):
             _mapped(_check_single, (formula, targets))
         _check_races(formula, targets)
         self._check_rows(formula.structure)
-        compute(formula, targets)
+        with np.errstate(all="ignore"):
+            compute(formula, targets)
         self.launches += 1
+        count_launch(_kind_of(formula.structure), float)
 
     def _check_rows(self, structure):
         """A reduction shares a kernel with its users only if `fuses_rows` allows that."""
@@ -101,7 +111,9 @@ class Interpreter(Backend):
         def run(_, *args):
             if not self.has_float64:
                 _mapped(_check_single, args)
-            return _mapped(self._raised, primitive.reference(host.HOST, *_mapped(_lowered, args)))
+            count_launch(primitive.reference.__name__, float)
+            with np.errstate(all="ignore"):
+                return _mapped(self._raised, primitive.reference(host.HOST, *_mapped(_lowered, args)))
 
         return run
 
