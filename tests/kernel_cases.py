@@ -22,6 +22,7 @@ CPU_ONLY = [
 GPU_ONLY = [
     "add_limbs",
     "assign_rows",
+    "check_pivots",
     "cholesky_leaf",
     "claim_rows",
     "copy_band",

@@ -37,12 +37,15 @@ Arrays = Sequence[NDArray[Any]]
 REFLECTING = ("qr", "eigh", "eigh_upper", "svd")
 #: The jobs that a GPU does at any size, in blocks.
 BLOCKED = (*ELIMINATING, "lu", "qr", "qr_raw", "qr_beside")
-#: The jobs whose last result is a status: an int32 that starts as 0, and may become one of those below.
-CHECKED = ("solve", "inv", "cholesky", "lu", "qr_raw", "qr_beside", *REFLECTING)
-#: NumPy would raise LinAlgError.
+
+# The bits of a status, which is an int32 that starts as 0.
+#: NumPy would raise LinAlgError, unless the stack is DECLINED too.
 FAILED = 1
-#: A kernel has met NaN, a value near the ends of the range, or slow convergence. LAPACK must do it again.
+#: A kernel has met NaN, a value near the ends of the range, slow convergence, or a pivot that may be only
+#: rounding errors. LAPACK must do the whole stack again.
 DECLINED = 2
+#: The same for only those matrices that a stack kernel has marked.
+MARKED = 4
 
 
 def has_stack_kernel(job: Job, shape: Shape, precision: DType, max_reflected: int = GPU_REFLECTED) -> bool:
@@ -121,8 +124,7 @@ def _has_own_routine(job: Job, a: NDArray[Any], results: Arrays) -> bool:
 
 def by_lapack(job: Job, operands: Arrays, results: Arrays) -> None:
     """`factorise` on ndarrays."""
-    a, status = operands[0], results[-1]
-    results = results[:-1] if job in CHECKED else results
+    a, (*results, _, status) = operands[0], results
     threads = host_stacks.threads_for(job, a.shape)
     is_large = min(a.shape[-2:]) >= lapack.LEAST_SIDE and threads == 1
     try:
@@ -148,6 +150,9 @@ def factorise(
     too. With one result, "qr" gives R, and "eigh" and "svd" give only values. Otherwise the results' shapes
     say whether the factors are full. Only the host takes an empty operand. The arithmetic has at least the
     given `precision`. A GPU needs batch axes that can be merged, unless it `has_stack_kernel`.
+
+    Two more results follow those. The last is a status. Before it come the marks, a bool for each matrix,
+    which mean something only if the status has MARKED.
 
     Three jobs are not NumPy's functions. "lu" gives LAPACK's packed factors and int32 pivots, or FAILED at a
     pivot of zero. "qr_raw" gives its packed QR factors and their taus. "qr_beside" takes a right-hand side B

@@ -90,7 +90,7 @@ INLINE void add_up(VALUE *sums, const int count, __local VALUE *partials, int *t
     EACH_ROW(r) EACH(j, LEAF - skipped) OWN(r, j) = plus_product(OWN(r, j + skipped), v, sums[j]); \
 }
 
-// The arguments are those of `lu_leaf`.
+// The arguments are those of `lu_leaf`, but there may be no `status`.
 GROUP_KERNEL void householder_leaf(STACK(VALUE, a), STACK(VALUE, taus), __global int *status, idx_t height,
                                    idx_t first, idx_t follows, idx_t end, idx_t leaves) {
     __local VALUE partials[PARTIALS];

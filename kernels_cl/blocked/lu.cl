@@ -71,7 +71,7 @@ INLINE int source_of(int i, int start, const int *exchanged) {
 #define A(i, j) IN_COLUMNS(a, i, j)
 
 // The leaf to factorise starts at row and column `first`, and `follows` another unless it is the panel's first.
-// The panel ends at column `end`. Each matrix has `leaves` groups. There may be no `status`.
+// The panel ends at column `end`. Each matrix has `leaves` groups.
 GROUP_KERNEL void lu_leaf(STACK(VALUE, a), STACK(int, pivots), __global int *status, idx_t height, idx_t first,
                           idx_t follows, idx_t end, idx_t leaves) {
     __local VALUE lower[LEAF][LEAF] __attribute__((aligned(16))), upper[LEAF][LEAF] __attribute__((aligned(16)));
@@ -159,7 +159,7 @@ GROUP_KERNEL void lu_leaf(STACK(VALUE, a), STACK(int, pivots), __global int *sta
         if (ROWS && thread < width - k) A(pivot_home, top + k + thread) = pivot_row[thread];
         if (thread == THREADS - 1) {
             AT(pivots, top + k, 0) = place;
-            if (is_zero && status) atomic_or(status, FAILED);
+            if (is_zero) atomic_or(status, FAILED);
         }
         if (ROW(0) < rows) EACH_ROW(r) {
             const VALUE multiple = divided(OWN(r, 0), pivot);

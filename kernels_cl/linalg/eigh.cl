@@ -13,15 +13,15 @@ KERNEL void eigh(
 #if VECTORS
     V_PARAMS,
 #endif
-    __global int *status, idx_t count) {
+    __global uchar *marks, __global int *status, idx_t count) {
     const idx_t batch = get_global_id(0);
     if (batch >= count) return;
     VALUE a[N * N], z[N * N];
     PART d[N], e[N];
-    bool is_fit = true;
+    Survey survey = {true, true, true};
     EACH(i, 0, N) EACH(j, 0, i + 1) {
         const VALUE value = CAT(convert_, VALUE)(A_READ(batch, (idx_t)MIRRORED(i), (idx_t)MIRRORED(j)));
-        is_fit &= is_moderate(value);
+        note_element(&survey, value);
         a[j * N + i] = conjugate(value), a[i * N + j] = i == j ? from_real(RE(value)) : value;
     }
 
@@ -39,7 +39,8 @@ KERNEL void eigh(
     // The matrix is done with. Now its rows hold the vectors, so that a rotation walks through neighbours.
     EACH(i, 0, N) EACH(j, 0, N) a[MIRRORED(j) * N + MIRRORED(i)] = z[i * N + j];
 
-    if (!(is_fit && diagonalise(d, e, a, N))) atomic_or(status, DECLINED);
+    const bool is_fit = is_taken(survey, VECTORS) && diagonalise(d, e, a, N);
+    SET_MARK(!is_fit)
 
     EACH(i, 0, N) {
         int least = i;

@@ -2,15 +2,17 @@
 // method (Golub and Van Loan, "Matrix Computations"). A team of work-items holds one matrix, with some
 // columns of the right-hand side beside it, and shares out each step's row or column. It follows `values.cl`.
 //
-// Whether a singular matrix leaves a pivot of exactly zero depends on rounding. So this rounds as NumPy's
-// OpenBLAS does on small matrices: whole sums before subtracting, no fused multiply-add, and reciprocals.
+// Whether a singular matrix leaves a pivot of exactly zero depends on rounding. So a matrix with a pivot that is in
+// doubt gets a mark, and LAPACK does it again. The rounding is that of NumPy's OpenBLAS on small matrices: whole
+// sums before subtracting, no fused multiply-add, and reciprocals. So a tiny real determinant needs no such mark.
 //
 // JOB         SOLVE, CHOLESKY, DET or SLOGDET.
 // A, B        readers of (batch, row, column): the matrices and, for SOLVE, the right-hand sides.
 // INVERTS     1 to SOLVE for the identity, with no B.
 // OUT, LOG    writers of (batch, row, column) or, for determinants, of (batch). LOG is for SLOGDET.
 // TO_RESULT, TO_REAL   conversions to the writers' types.
-// FAILED      the status for a matrix that is singular, or not positive definite.
+// FAILED      the status for a matrix that is singular, or not positive definite, beyond doubt.
+// MARKED      the status that says that some of the `marks`, one for each matrix, are set.
 // SIDE        the most rows. If EXACT, it is their number, and the matrix can stay in registers.
 // CHUNK       the most columns of the right-hand side that one team solves for.
 // TEAM, TEAMS work-items in a team, and teams in a group.
@@ -38,6 +40,9 @@
 // Takes from M(i, j) the sum of M(i, t) * term over the earlier steps t.
 #define UPDATE(i, j, term) { VALUE sum = from_real(0); EACH(t, 0, k) sum += times(M(i, t), term); M(i, j) -= sum; }
 
+// `above` is the sum of the magnitudes above the pivot, which is quicker to find than the largest of them.
+INLINE bool is_in_doubt(PART pivot, PART above) { return !((pivot >= LEAST_PIVOT * above) & (pivot < INFINITY)); }
+
 __kernel void eliminate(
     A_PARAMS,
 #if JOB == SOLVE && !INVERTS
@@ -46,9 +51,8 @@ __kernel void eliminate(
     OUT_PARAMS,
 #if JOB == SLOGDET
     LOG_PARAMS,
-#elif JOB != DET
-    __global int *status,
 #endif
+    __global uchar *marks, __global int *status,
     idx_t teams, idx_t side, idx_t columns) {
     const int lane = (uint)get_local_id(0) % TEAM, n = EXACT ? SIDE : side;
     const idx_t team = (idx_t)get_group_id(0) * TEAMS + (idx_t)((uint)get_local_id(0) / TEAM);
@@ -76,12 +80,15 @@ __kernel void eliminate(
     }
     SYNC();
 
-    bool broke_down = false;
+    bool broke_down = false, is_marked = false;
 #if JOB == CHOLESKY
     EACH(k, 0, n) {
         SHARE(i, k, n) UPDATE(i, k, conjugate(M(k, t)));
         SYNC();
         const PART pivot = RE(M(k, k)), root = sqrt(pivot);
+        PART above = 0;
+        EACH(t, 0, k) above += squared(M(k, t));
+        is_marked |= !broke_down & is_in_doubt(fabs(pivot), above);
         broke_down |= pivot <= 0;
         SYNC();
         SHARE(i, k, n) M(i, k) = i == k ? from_real(root) : M(i, k) / root;
@@ -97,6 +104,9 @@ __kernel void eliminate(
         int best = k;
         VALUE pivot = M(k, k);
         EACH(i, k + 1, n) if (magnitude(M(i, k)) > magnitude(pivot)) best = i, pivot = M(i, k);
+        PART above = 0;
+        if (JOB == SOLVE || COMPLEX_VALUES || !EXACT) EACH(t, 0, k) above += magnitude(M(t, k));
+        is_marked |= !broke_down & is_in_doubt(magnitude(pivot), above);
         broke_down |= magnitude(pivot) == 0;
         if (JOB != SOLVE) mantissa = times(mantissa, normalised(best == k ? pivot : -pivot, &exponent));
         SYNC();
@@ -139,13 +149,15 @@ __kernel void eliminate(
     if (stores) EACH(i, 0, n) SHARE(j, 0, CHUNK) if (first + j < columns) OUT_WRITE(TO_RESULT(M(i, n + j)), batch, (idx_t)i, first + j);
 #endif
 
-    if (!stores || lane) return;
+    if (!stores || lane || first) return;
+    marks[batch] = is_marked;
+    if (is_marked) atomic_or(status, MARKED);
 #if JOB == DET
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : shifted(mantissa, exponent)), batch);
 #elif JOB == SLOGDET
     OUT_WRITE(TO_RESULT(broke_down ? from_real(0) : product_sign(mantissa)), batch);
     LOG_WRITE(TO_REAL(broke_down ? -(PART)INFINITY : product_logarithm(mantissa, exponent)), batch);
 #else
-    if (broke_down) atomic_or(status, FAILED);
+    if (broke_down && !is_marked) atomic_or(status, FAILED);
 #endif
 }

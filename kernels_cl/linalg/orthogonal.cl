@@ -3,11 +3,12 @@
 // Each has a free choice of sign, and makes the choice that LAPACK 3.10 and later make (xLARFG and xLARTG;
 // Anderson, "Algorithm 978: Safe scaling in the level 1 BLAS"), so that the factors have NumPy's signs.
 //
-// Nothing is scaled. Instead a matrix with a value whose square could leave the range is declined, as is one
-// with NaN, or whose iteration does not end: the status asks for LAPACK to do the work again.
+// Nothing is scaled. Instead a matrix with a value whose square could leave the range gets a mark, as does one
+// with NaN, or whose iteration does not end, and LAPACK does it again. So does a matrix of small integers, or of
+// their halves, quarters and so on. Exact ties are common in those, and rounding then decides the signs.
 //
 // A           a reader of (batch, row, column).
-// DECLINED    the status that says so.
+// MARKED      the status that says that some of the `marks`, one for each matrix, are set.
 // TO_RESULT, TO_REAL   conversions to the types of the factors, and of their real values.
 
 #define EACH(i, from, to) for (int i = from; i < (to); i++)
@@ -22,6 +23,31 @@
 INLINE bool is_moderate(VALUE a) {
     const PART size = magnitude(a);
     return (size == 0) | ((size > 1 / LARGEST) & (size < LARGEST));
+}
+
+// Whether each part has at most six significant bits, by Veltkamp's splitting in double precision.
+INLINE bool is_round(VALUE a) {
+    const VALUE spread = a * (PART)0x1p47f + a;
+    return magnitude(spread - (spread - a) - a) == 0;
+}
+
+// What the elements of a matrix say about it.
+typedef struct { bool is_moderate, is_round, is_zero; } Survey;
+
+INLINE void note_element(Survey *survey, VALUE a) {
+    survey->is_moderate &= is_moderate(a);
+    survey->is_round &= is_round(a);
+    survey->is_zero &= magnitude(a) == 0;
+}
+
+// Whether a kernel takes the matrix. One of zeros, such as the background of an image, has no doubtful signs.
+INLINE bool is_taken(Survey survey, bool has_signs) {
+    return survey.is_moderate && !(has_signs && survey.is_round && !survey.is_zero);
+}
+
+#define SET_MARK(is_marked) { \
+    marks[batch] = (is_marked); \
+    if (is_marked) atomic_or(status, MARKED); \
 }
 
 INLINE PART length_of(PART a, PART b) {

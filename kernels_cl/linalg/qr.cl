@@ -13,17 +13,17 @@ __kernel void qr(
 #if VECTORS
     Q_PARAMS,
 #endif
-    R_PARAMS, __global int *status, idx_t count) {
+    R_PARAMS, __global uchar *marks, __global int *status, idx_t count) {
     const idx_t batch = get_global_id(0);
     if (batch >= count) return;
     VALUE a[ROWS * COLUMNS], taus[STEPS];
     PART diagonal[STEPS];
-    bool is_fit = true;
+    Survey survey = {true, true, true};
     EACH(i, 0, ROWS) EACH(j, 0, COLUMNS) {
         a[i * COLUMNS + j] = CAT(convert_, VALUE)(A_READ(batch, (idx_t)i, (idx_t)j));
-        is_fit &= is_moderate(a[i * COLUMNS + j]);
+        note_element(&survey, a[i * COLUMNS + j]);
     }
-    if (!is_fit) atomic_or(status, DECLINED);
+    SET_MARK(!is_taken(survey, true))
 
     EACH(k, 0, STEPS) {
         VALUE *v = a + k * COLUMNS + k;

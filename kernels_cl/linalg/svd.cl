@@ -18,15 +18,15 @@ KERNEL void svd(
 #else
     S_PARAMS,
 #endif
-    __global int *status, idx_t count) {
+    __global uchar *marks, __global int *status, idx_t count) {
     const idx_t batch = get_global_id(0);
     if (batch >= count) return;
     VALUE a[N * N], vectors[2 * N * N], tau, *u = vectors, *v = vectors + N * N;
     PART d[N], e[N];
-    bool is_fit = true;
+    Survey survey = {true, true, true};
     EACH(i, 0, N) EACH(j, 0, N) {
         a[i * N + j] = CAT(convert_, VALUE)(A_READ(batch, (idx_t)i, (idx_t)j));
-        is_fit &= is_moderate(a[i * N + j]);
+        note_element(&survey, a[i * N + j]);
         u[i * N + j] = v[i * N + j] = from_real(i == j);
     }
 
@@ -43,7 +43,7 @@ KERNEL void svd(
         if (VECTORS) reflect_rows(v + N + k + 1, N, N - 1, rest, row, 1, tau);
     }
     if (VECTORS) transpose(u), transpose(v);  // so that a rotation walks through neighbours
-    is_fit = is_fit && diagonalise(d, e, vectors, N);
+    bool is_fit = is_taken(survey, VECTORS) && diagonalise(d, e, vectors, N);
 
     EACH(done, 0, N) {
         const int i = N - 1 - done;
@@ -61,5 +61,5 @@ KERNEL void svd(
         }
 #endif
     }
-    if (!is_fit) atomic_or(status, DECLINED);
+    SET_MARK(!is_fit)
 }

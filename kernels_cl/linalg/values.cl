@@ -32,6 +32,11 @@ INLINE VALUE plus_product(VALUE sum, VALUE a, VALUE b) { return fma(a, b, sum); 
 INLINE VALUE over(VALUE a, VALUE b) { return a / b; }
 #endif
 
+// A pivot is in doubt if it is less than this share of an element above it in its column, or is not finite. It may
+// then be nothing but rounding errors, so that one library finds a zero and raises where another goes on. The share
+// is well above the roundoff, since elimination magnifies those errors. Cholesky's factor has the pivots' roots.
+#define LEAST_PIVOT ((PART)(sizeof(PART) == 4 ? 0x1p-17f : 0x1p-35f))
+
 // Moves a value's binary exponent into `exponent`, so that a long product neither overflows nor underflows.
 INLINE VALUE normalised(VALUE a, int *exponent) {
     const PART size = magnitude(a);

@@ -13,6 +13,8 @@
 #define SIGN_BIT ((BITS)1 << (8 * sizeof(BITS) - 1))
 // The matrices are scaled, so no value reaches this.
 #define BOUND ((PART)0x1p40f)
+// A pivot of zero is moved off it, which can take a value of zero a fraction of this far.
+#define DISPLACED_ZERO (256 * LEAST_NORMAL)
 
 // The place of a number among all of them, in ascending order.
 INLINE BITS place_of(PART x) { return signbit(x) ? ~CAT(as_, BITS)(x) : CAT(as_, BITS)(x) | SIGN_BIT; }
@@ -51,5 +53,5 @@ __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void bisect(
         low = min(low + stride * below, ceiling - 1), high = ceiling;
     }
     const PART value = number_at(high);
-    if (own == at && !member) values[at] = fabs(value) < TINY_SQUARE ? 0 : value;
+    if (own == at && !member) values[at] = fabs(value) < DISPLACED_ZERO ? 0 : value;
 }

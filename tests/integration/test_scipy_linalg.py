@@ -177,6 +177,14 @@ def test_big_stacks_run_in_kernels(native, name):
     assert kernel in kernels_run(profile)
 
 
+def test_a_stack_has_scipys_containers_and_signs(native):
+    gt.config.fallback, a = "allow", sample((130, 3, 3), "f4")
+    for name in ("eigh", "svd", "qr"):
+        for x in (put(a), gt.asarray(a, requires_grad=True)):
+            assert type(getattr(linalg, name)(x)) is type(getattr(scipy.linalg, name)(a))
+    assert_equal(linalg.eigh(drop_in.array(a)), scipy.linalg.eigh(a))
+
+
 def test_exponentials_of_a_stack_take_products(native):
     a = sample((130, 3, 3), "c16") * np.logspace(-9, 1.5, 130)[:, None, None]
     a[0], a[1] = 0, [[1, 1e6, 0], [0, -1, 0], [0, 0, 0]]  # the second's norm is far above that of its powers

@@ -9,6 +9,7 @@ from support import assert_equal, assert_same_as_numpy, kernels_run, make_device
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers.blocked import jobs
+from gputensor.functions.linalg import factorising
 
 N = 100
 EPSILON = np.finfo(np.float64).eps
@@ -117,13 +118,19 @@ def largest(a, axis=(-2, -1)):
     return abs(a).max(axis=axis, keepdims=True)
 
 
-def test_solutions_and_inverses_are_backward_stable():
+@pytest.fixture
+def never_declined(monkeypatch):
+    """The kernels' own results stand, even where a pivot is in doubt."""
+    monkeypatch.setattr(factorising, "DECLINED", 0)
+
+
+def test_solutions_and_inverses_are_backward_stable(never_declined):
     a = invertible_but_hard()
     for b, x in [(a[0], run("lu_leaf", linalg.solve, a, a[0])), (np.eye(N), run("lu_leaf", linalg.inv, a))]:
         assert (largest(a @ x - b, -2) <= 2 * N * EPSILON * largest(a) * largest(x, -2)).all()
 
 
-def test_cholesky_is_backward_stable_element_by_element():
+def test_cholesky_is_backward_stable_element_by_element(never_declined):
     q, grades, plain = with_spectrum(1), np.logspace(100, -100, N), definite((N, N), "f8")
     a = np.stack([q * np.logspace(0, -13, N) @ q.T, plain * grades * grades[:, None], plain * 1e-290])
     unread = np.triu(np.full((N, N), np.nan), 1)

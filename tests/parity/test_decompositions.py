@@ -48,7 +48,7 @@ def test_kernels_give_lapacks_factors_signs_and_all(cl_device, name, function, n
 def hard_matrices(n, dtype):
     """Hermitian matrices, and then general ones, of every awkward kind."""
     q, plain = linalg.qr(sample((COUNT, n, n), dtype)).Q, sample((COUNT, n, n), dtype, 1)
-    grades, whole = np.logspace(0, -40, n), np.round(plain)
+    grades, whole = np.logspace(0, -40, n), 101 * np.round(plain)  # LAPACK would get smaller integers
     spectra = [
         np.logspace(0, -15, n),  # ill-conditioned
         np.arange(n) == 0,  # of rank one
@@ -62,7 +62,7 @@ def hard_matrices(n, dtype):
     hermitian = [q * each @ q.conj().mT for each in spectra]
     hermitian += [square * grades * grades[:, None], (square * grades * grades[:, None])[:, ::-1, ::-1]]
     hermitian += [square * 1e95, square * 1e-90, whole + whole.conj().mT, square * np.eye(n), square * 0]
-    hermitian += [square * (1 - np.eye(n)), np.ones_like(square), square * (abs(square) > 2)]
+    hermitian += [square * (1 - np.eye(n)), np.full_like(square, 101), square * (abs(square) > 2)]
     wild = np.tril(sample((20 * COUNT, n, n), dtype))  # so that even ratios of squares underflow
     wild *= 10.0 ** np.random.default_rng(0).integers(-94, 95, wild.shape)
     hermitian += [wild + wild.conj().mT]
@@ -118,12 +118,23 @@ def test_small_values_of_graded_matrices_keep_their_digits(cl_device):
 
 @pytest.mark.parametrize("value", [np.nan, 1e300, 1e-300])
 @pytest.mark.parametrize("function", [linalg.qr, linalg.eigh, linalg.svd])
-def test_lapack_takes_over_a_stack_with_nan_or_extreme_values(cl_device, function, value):
-    gt.config.fallback, a = "allow", sample((COUNT, 3, 3), "f8")
+def test_lapack_takes_over_a_matrix_with_nan_or_extreme_values(cl_device, function, value):
+    a = sample((COUNT, 3, 3), "f8")
     a[77] *= value
-    profile = assert_same_as_numpy(function, a)
+    profile = assert_same_as_numpy(lambda a: [each[77] for each in function(a)], a)
     assert function.__name__ in kernels_run(profile)
     assert profile.fallbacks == ([] if cl_device._backend.works_in_place else [function.__name__])
+
+
+@pytest.mark.parametrize("function", [linalg.qr, linalg.eigh, linalg.svd])
+def test_matrices_of_small_integers_have_numpys_signs(cl_device, function):
+    """They are full of exact ties, which rounding would break. Zeros stay in the kernel."""
+    a = np.random.default_rng(0).integers(-2, 3, (COUNT, 3, 3)) / 2
+    assert_same_as_numpy(function, a)
+    assert_same_as_numpy(function, a * np.eye(3))
+    with gt.profile() as profile:
+        assert_equal(function(put(0 * abs(a))), function(0 * abs(a)))
+    assert not profile.fallbacks
 
 
 def test_the_triangle_that_is_not_read_may_hold_anything(cl_device):

@@ -136,6 +136,8 @@ def test_vectors_empties_and_mismatches(native, first, second):
         lambda a, b: np.matmul(a, b, dtype="i4"),
         lambda a, b: np.matmul(a, b, dtype="i4", casting="unsafe"),
         lambda a, b: np.matmul(a, b, out=a),
+        lambda a, b: np.matmul(a[:1], b, out=np.zeros((3, 3), "f4", like=a)),
+        lambda a, b: np.matmul(a[:2], b, out=np.zeros((3, 3), "f4", like=a)),
         lambda a, b: np.matmul(a, b, out=np.zeros((2, 3, 3, 3), "f8", like=a)),
         lambda a, b: np.matmul(a, b, out=np.zeros((3, 3, 3), "i8", like=a)),
         lambda a, b: np.matmul(a, b, out=np.zeros((3, 3, 2), "f4", like=a)),

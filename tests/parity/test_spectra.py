@@ -7,6 +7,7 @@ from numpy import linalg
 from support import assert_equal, assert_same_as_numpy, kernels_run, make_device, put, sample
 
 import gputensor as gt
+import gputensor.numpy as drop_in
 from gputensor.backends import lapack
 from gputensor.backends.primitives.spectrum import deflation_of
 from gputensor.functions.linalg import spectra
@@ -33,6 +34,12 @@ def in_kernels(function, a, *args, **options):
     return [*map(np.asarray, found)] if isinstance(found, tuple) else np.asarray(found)
 
 
+@pytest.fixture
+def any_range(monkeypatch):
+    """The kernels' own results stand, however tiny some values are."""
+    monkeypatch.setattr(spectra, "_TINY", {"f": 0, "d": 0})
+
+
 def hermitian(a):
     return (a + a.conj().mT) / 2
 
@@ -43,8 +50,7 @@ def assert_rounding(errors, scales):
 
 
 def assert_orthonormal(q):
-    """In a matrix of ones every sum rounds the same way, so the errors grow with the side, as LAPACK's do."""
-    assert_rounding(q.conj().mT @ q - np.eye(q.shape[-1], dtype=q.dtype), max(q.shape[-2] / 100, 1))
+    assert_rounding(q.conj().mT @ q - np.eye(q.shape[-1], dtype=q.dtype), 1)
 
 
 def check_eigh(module, a):
@@ -112,19 +118,28 @@ def hard_matrices(n, dtype):
         *[slow(ours, n, dtype) for n, dtype in [(20, "f4"), (161, "f4"), (60, "c8")]],
     ],
 )
-def test_backward_stable(module, n, dtype):
+def test_backward_stable(any_range, module, n, dtype):
     symmetric, general = hard_matrices(n, dtype)
     check_eigh(module, symmetric)
     check_svd(module, general)
 
 
 @pytest.mark.parametrize("n", [slow(9), slow(60)])
-def test_a_big_stack_is_backward_stable(n):
+def test_a_big_stack_is_backward_stable(any_range, n):
     """It is not searched for blocks, so here the merges meet the zeros."""
     symmetric, general = (np.tile(each, (6, 1, 1)) for each in hard_matrices(n, "f8"))
     check_eigh(linalg, symmetric)
     check_svd(linalg, general)
     check_svd(linalg, general[..., : n * 2 // 3, :])
+
+
+@pytest.mark.parametrize("shape", [slow((3, 8000, 40)), slow((40, 1000, 20)), slow((300, 300))], ids=str)
+def test_vectors_of_a_constant_matrix_are_orthonormal(shape):
+    """Its sums have equal terms, whose errors add up. So would those of a check by BLAS: `sum` has a tree."""
+    u, _, vh = in_kernels(linalg.svd, np.ones(shape), False)
+    for rows in (u.mT.copy(), vh):
+        gram = np.stack([(rows * row[..., None, :]).sum(-1) for row in np.moveaxis(rows, -2, 0)], -1)
+        assert_rounding(gram - np.eye(shape[-1]), 1)
 
 
 def as_columns(factors):
@@ -238,6 +253,34 @@ def test_lapack_takes_what_is_not_finite(value):
     assert_numpys(linalg.eigh, a)  # which does not read that triangle
     for function in (linalg.eigh, linalg.eigvalsh, linalg.svdvals):
         assert assert_same_as_numpy(function, a.mT).fallbacks
+
+
+@pytest.mark.parametrize(
+    ("module", "oracle", "dtype"), [(linalg, linalg, "f8"), slow(ours, scipy.linalg, "f4")]
+)
+def test_tiny_values_are_not_flushed_to_zero(module, oracle, dtype):
+    gt.config.fallback, limits = "allow", np.finfo(dtype)
+    blocks = scipy.linalg.block_diag(np.eye(30), hermitian(sample((30, 30), "f8")) * limits.tiny**0.6)
+    for a in (np.diag(np.geomspace(limits.max**0.4, limits.tiny**0.7, 60)), blocks):
+        for name in ("eigvalsh", "svdvals"):
+            a = a.astype(dtype)
+            assert_equal(getattr(module, name)(put(a)), getattr(oracle, name)(a), 1e-4)
+    a = (np.eye(60, k=1) + np.eye(60) * (1e4 * limits.tiny) ** (1 / 60)).astype(dtype)  # with no tiny element
+    np.testing.assert_allclose(in_kernels(module.svdvals, a).prod(), 1e4 * limits.tiny, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("function", "oracle"),
+    [(linalg.eigh, linalg.eigh), slow(linalg.svd, linalg.svd), slow(ours.eigh, scipy.linalg.eigh)],
+)
+def test_a_drop_in_program_gets_lapacks_signs_for_a_mirrored_matrix(function, oracle):
+    gt.config.fallback, second_difference = "allow", 2 * np.eye(60) - np.eye(60, k=1) - np.eye(60, k=-1)
+    for a in (second_difference + np.diag(np.linspace(-1, 1, 60) ** 2), np.tril(second_difference)):
+        if function is not linalg.svd or a[0, 1]:
+            assert_equal(function(drop_in.array(a)), oracle(a))
+    with gt.profile() as profile:
+        function(drop_in.array(sample((60, 60), "f8")))
+    assert "condense_small" in kernels_run(profile) and not profile.fallbacks
 
 
 def test_a_small_matrix_goes_to_lapack():

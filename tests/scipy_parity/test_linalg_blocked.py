@@ -66,11 +66,19 @@ CALLS = {
 COSTLY = ("structured solve", "inv", "qr")
 
 
+def orders(results):
+    """Whether each matrix among them is stored by columns."""
+    if isinstance(results, (tuple, list)):
+        return [orders(each) for each in results]
+    return np.ndim(results) > 1 and min(results.shape[-2:]) > 1 and results.strides[-2] < results.strides[-1]
+
+
 def assert_same(call, *operands):
     tolerance = 2e-5 if operands[0].dtype.char in "fF" else 1e-11
     with gt.profile() as profile:
-        assert_equal(call(linalg, *put(operands)), call(scipy.linalg, *operands), tolerance, tolerance)
-    assert kernels_run(profile) & KERNELS
+        got, want = call(linalg, *put(operands)), call(scipy.linalg, *operands)
+        assert_equal(got, want, tolerance, tolerance)
+    assert kernels_run(profile) & KERNELS and orders(got) == orders(want)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -171,6 +179,30 @@ def outcome(call, module, *operands):
 def test_errors_and_warnings_are_scipys(call):
     gt.config.fallback, a = "allow", dominant((N, N), "f8")
     assert outcome(call, linalg, put(a)) == outcome(call, scipy.linalg, a) is not None
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [N, *(pytest.param(n, marks=pytest.mark.variant) for n in (3, 1001, 30_000))])
+def test_a_singular_tridiagonal_system_with_solutions_raises(n, dtype):
+    """Insulated ends make a second difference singular. With fixed ends it stays in the kernel."""
+    fixed = np.repeat(np.array([[-1], [2], [-1]], dtype), n, axis=1)
+    b = np.diff(np.arange(n + 1) % 3 * (np.arange(n + 1) < n)).astype(dtype)
+    if n < 1000 or dtype in ("f8", "c16"):
+        assert_equal(
+            linalg.solve_banded((1, 1), put(fixed), put(b)),
+            scipy.linalg.solve_banded((1, 1), fixed, b),
+            1e-3,
+            1e-3,
+        )
+    gt.config.fallback, insulated = "allow", fixed.copy()
+    insulated[1, [0, -1]] = 1
+    for bands in (insulated, 3 * insulated, 0.1 * abs(insulated)):
+        for right in (b, 0 * b):
+            errors = [
+                outcome(lambda la, *x: la.solve_banded((1, 1), *x), module, *operands)
+                for module, operands in [(linalg, put((bands, right))), (scipy.linalg, (bands, right))]
+            ]
+            assert errors[0] == errors[1] is not None
 
 
 def test_an_ill_conditioned_system_warns():

@@ -13,9 +13,8 @@ from gputensor.backends.opencl.launchers.elementwise import Targets
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.traits import Traits
 from gputensor.backends.primitives.factorise import (
-    CHECKED,
-    DECLINED,
     FAILED,
+    MARKED,
     REFLECTING,
     Job,
     by_lapack,
@@ -68,6 +67,7 @@ def _eliminating(traits: Traits, job: Job, shape: Shape, value: DType) -> _Desig
         "JOB": "SOLVE" if job == "inv" else job.upper(),
         "INVERTS": job == "inv",
         "FAILED": FAILED,
+        "MARKED": MARKED,
         "SIDE": side,
         "EXACT": exact,
         "CHUNK": chunk,
@@ -82,7 +82,7 @@ def _reflecting(traits: Traits, job: Job, shape: Shape, results: Sequence[Shape]
     *batch, m, n = shape
     name, has_vectors = job.removesuffix("_upper"), len(results) > 1
     writers = {"qr": ("Q R", "R"), "eigh": ("W V", "W"), "svd": ("U S VH", "S")}[name][not has_vectors]
-    defines = {"VECTORS": has_vectors, "DECLINED": DECLINED}
+    defines = {"VECTORS": has_vectors, "MARKED": MARKED}
     if job == "qr":
         defines |= {"ROWS": m, "COLUMNS": n, "INNER": results[-1][-2]}
     else:
@@ -150,7 +150,7 @@ def _factorise(
     if not (backend.traits.shares_host_memory or has_stack_kernel(job, operands[0].shape, precision)):
         return factorise_in_blocks(backend, job, operands, results, precision)
     formulas = [Formula.of(view) for view in operands]
-    targets = tuple((view.dtype, view.layout) for view in (results[:-1] if job in CHECKED else results))
+    targets = tuple((view.dtype, view.layout) for view in results[:-2])
     wide = any(map(is_wide, (*operands, *results)))
     structures = tuple(formula.structure for formula in formulas)
     _plan(backend, job, structures, targets, precision, wide)(formulas, results)

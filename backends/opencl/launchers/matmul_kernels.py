@@ -54,9 +54,10 @@ def tiled(product: Product) -> None:
     a_parts, a = _slab(product, "A", product.a, tile.rows, tile)
     b_parts, b = _slab(product, "B", product.b, tile.columns, tile)
     types = (*arithmetic(summed, 1), *type_parts(summed, row_run), *type_parts(summed, column_run))
-    for top, bottom, span in plans.stages(
-        product.traits, sizes, tile, plans.resident(tile, summed), bool(product.triangle)
-    ):
+    stages = plans.stages(product.traits, sizes, tile, plans.resident(tile, summed), bool(product.triangle))
+    if 0 < product.longest_sum < min(stages[0].span, sizes.inner):
+        stages = [plans.Stage(0, sizes.rows, product.longest_sum)]
+    for top, bottom, span in stages:
         out_parts, out = product.result(span, column_run, top, old_width=1)
         kernel = product.kernel(
             "tiled",

@@ -44,11 +44,14 @@ class Product:
         wide: bool,
         change: Change | None = None,
         triangle: int = 0,
+        longest_sum: int = 0,
     ) -> None:
         self.backend, self.traits = backend, backend.traits
         self.a, self.b, self.out, self.change = a, b, out, change
         #: Which part of the result is wanted, as `result.cl` describes.
         self.triangle = triangle
+        #: The most terms that `tiled.cl` may add up in order, or 0 if only speed decides that.
+        self.longest_sum = longest_sum
         self.wide = wide or a.structure.wide or b.structure.wide
         batches, rows, inner = a.lengths
         self.sizes = plans.Sizes(batches, rows, b.lengths[1], inner)
@@ -70,7 +73,9 @@ class Product:
         """The same product with the roles of the operands exchanged, and nothing planned."""
         batch, rows, columns = self.groups
         out = transposed(self.out, (*batch, *columns, *rows))
-        return Product(self.backend, self.b, self.a, out, self.wide, self.change, -self.triangle)
+        return Product(
+            self.backend, self.b, self.a, out, self.wide, self.change, -self.triangle, self.longest_sum
+        )
 
     def kernel(self, name: str, parts: Parts, **defines: object) -> Kernel:
         return self.backend.kernel(

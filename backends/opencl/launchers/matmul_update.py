@@ -85,6 +85,7 @@ def _plan(
     b: _Form,
     aligned: tuple[bool, bool],
     how: tuple[int, int, bool],
+    longest_sum: int,
     wide: bool,
 ) -> tuple[Runner, Structure, Structure, Structure]:
     """The plan, and the structures of the two factors and of the result."""
@@ -101,7 +102,7 @@ def _plan(
         left, right = (Formula.of_scalar(dtype.type(0), (count, n, 1)).structure for n in (rows, columns))
     change = None if how == (1, 0, False) else Change(alpha < 0, bool(beta))
     operands = Operand(left, 1, 1, aligned[0], 0), Operand(right, 1, 1, aligned[1], 1)
-    product = Product(backend, *operands, out, wide, change, int(lower))
+    product = Product(backend, *operands, out, wide, change, int(lower), longest_sum)
     if columns == 1 or (rows > 1 and abs(c[4]) < abs(c[5])):  # the kernels store along their columns
         product = product.transposed()
     return by_kernels(product), left, right, stored(dtype, out)
@@ -115,11 +116,13 @@ def update(
     alpha: int = 1,
     beta: int = 0,
     lower: bool = False,
+    longest_sum: int = 0,
 ) -> None:
     """`c = alpha * a @ b + beta * c`, where `alpha` is 1 or -1, and `beta` is 0 or 1. Needs the lock.
 
     With a `beta` of 0, what `c` held does not matter. With `lower`, the elements above its diagonal keep
     their values. It may share a buffer with the factors, but no element. A factor with one matrix repeats.
+    With a `longest_sum`, which is a multiple of 16, the terms are added up in runs of at most that many.
     """
     storage, dtype, offset, count, rows, columns = c[:6]
     if not (count and rows and columns) or (beta and not a.columns):
@@ -127,7 +130,8 @@ def update(
     size, first, second = dtype.itemsize, a.storage, b.storage
     aligned = not a.offset * size % GPU_VECTOR_BYTES, not b.offset * size % GPU_VECTOR_BYTES
     wide = max(storage.nbytes, first.nbytes, second.nbytes) >= NARROW_LIMIT * size
-    plan, left, right, old = _plan(backend, dtype, c[3:], a[3:], b[3:], aligned, (alpha, beta, lower), wide)
+    how = alpha, beta, lower
+    plan, left, right, old = _plan(backend, dtype, c[3:], a[3:], b[3:], aligned, how, longest_sum, wide)
     targets = [View(storage, dtype, old.layouts[0], offset)]
     if a.columns:
         x = Formula(left, [View(first, dtype, left.layouts[0], a.offset)], [])

@@ -13,7 +13,8 @@ case(
     square,
     of("f8", 70, 3),
     **close,
-    gpu="lu_leaf ROWS=1 LEAF=16, exchange_rows, substitute COLUMNS=16, copy_band TILE=32, determinant",
+    gpu="lu_leaf ROWS=1 LEAF=16, exchange_rows, substitute COLUMNS=16, copy_band TILE=32, determinant, "
+    "check_pivots",
 )
 case(
     "blocked cholesky",

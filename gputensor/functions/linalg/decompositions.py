@@ -24,11 +24,13 @@ _results: Any = np.linalg._linalg  # type: ignore[attr-defined]
 
 
 @no_grad()
-def _factors(job: Job, a: TensorBuffer, *shapes: Shape) -> Any:
+def _factors(job: Job, a: TensorBuffer, *shapes: Shape, keeps_signs: bool = False) -> Any:
     """The factors that have these last axes, by the first way that takes the stack."""
     working, has_vectors = in_double(a.dtype), len(shapes) > 1
     is_full = has_vectors and all(len(set(each)) == 1 for each in shapes)
-    has_kernels = spectra.has_kernels(a, working)
+    has_kernels = spectra.has_kernels(a, working) and not (
+        keeps_signs and spectra.is_mirrored(a, job != "svd")
+    )
     if job == "svd" and not is_full and not (has_kernels and min(a.shape[-2:]) > GPU_TALL_COLUMNS):
         with suppress(NoKernel):
             return tall.svd(a, has_vectors)
@@ -50,9 +52,9 @@ def _is_lower(triangle: str) -> bool:
 @implements(np.linalg.eigh)
 def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     """The eigenvalues and eigenvectors of each of a stack of Hermitian matrices."""
-    is_lower, a = _is_lower(UPLO), as_factorable(a, square=True)
+    is_lower, keeps_signs, a = _is_lower(UPLO), spectra.keeps_signs(a), as_factorable(a, square=True)
     n = a.shape[-1]
-    found = _factors("eigh" if is_lower else "eigh_upper", a, (n,), (n, n))
+    found = _factors("eigh" if is_lower else "eigh_upper", a, (n,), (n, n), keeps_signs=keeps_signs)
     return _results.EighResult(*as_factors_of(a if is_lower else adjoint(a), "eigh", factors.of_eigh, found))
 
 
@@ -80,10 +82,10 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
         return _hermitian_svd(a, compute_uv)
     if not compute_uv:
         return svdvals(a)
-    a = as_factorable(a)
+    keeps_signs, a = spectra.keeps_signs(a), as_factorable(a)
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
     left, right = ((m, m), (n, n)) if full_matrices else ((m, k), (k, n))
-    found = _factors("svd", a, left, (k,), right)
+    found = _factors("svd", a, left, (k,), right, keeps_signs=keeps_signs)
     return _results.SVDResult(*as_factors_of(a, "svd", factors.of_svd, found))
 
 

@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
 
 from gputensor.backends.base import Backend
 from gputensor.backends.primitives.factorise import (
     BLOCKED,
-    CHECKED,
     DECLINED,
+    FAILED,
+    MARKED,
     Job,
     by_lapack,
     factorise,
     has_stack_kernel,
     in_double,
 )
-from gputensor.core.dtypes import FLOAT16, FLOAT64, DType
+from gputensor.core import profiling
+from gputensor.core.dtypes import BOOL, FLOAT16, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.fallback import fall_back
 from gputensor.dispatch.operands import ArrayLike, as_tensor, own
@@ -31,7 +34,12 @@ from gputensor.engine.storage import View
 from gputensor.engine.work import Work
 from gputensor.tensor.buffer import TensorBuffer
 
+#: The shape and the dtype of a result.
+_Kind = tuple[Shape, DType]
+
 _STATUS = np.dtype(np.int32)
+# With more than this share of a stack marked, picking those matrices out saves less than it costs.
+_MOST_MARKED = 0.5
 _FAILURES = {
     **dict.fromkeys(("solve", "inv", "lu"), "Singular matrix"),
     "cholesky": "Matrix is not positive definite",
@@ -91,8 +99,43 @@ def as_one_stack(work: Work, view: View, own_axes: int = 2) -> View:
     return work.contiguous(view) if merged is None else view
 
 
+class _Declined(NoKernel):
+    """The kernels have run, and the values that they met are for LAPACK to decide on."""
+
+
+def _on_host(job: Job, wanted: Sequence[_Kind], *arrays: Any) -> list[Any]:
+    results, status = [np.empty(*each) for each in wanted], np.zeros(1, _STATUS)
+    by_lapack(job, arrays, [*results, np.empty(0, BOOL), status])
+    if status[0]:
+        raise LinAlgError(_FAILURES[job])
+    return results
+
+
+def _again_in_lapack(job: Job, operands: Sequence[TensorBuffer], wanted: Sequence[_Kind]) -> list[Any]:
+    """LAPACK's results, or its error, for matrices that the kernels have declined.
+
+    A profile shows it as a fallback. But it depends on the values, which a program cannot foresee, so
+    `config.fallback` does not make it a warning or an error.
+    """
+    if not reaches_lapack(route([each._view for each in operands])):
+        profiling.count_fallback(job.partition("_")[0])
+    return hosted.run(partial(_on_host, job, wanted), tuple(operands), {})  # type: ignore[no-any-return]
+
+
+def _mend(job: Job, operands: Sequence[View], results: Sequence[TensorBuffer], marks: NDArray[Any]) -> None:
+    """Replace the results for the marked matrices with LAPACK's."""
+    count = int(np.count_nonzero(marks))
+    if count > _MOST_MARKED * marks.size:
+        raise _Declined
+    places = np.nonzero(marks)
+    wanted = [((count, *each.shape[marks.ndim :]), each.dtype) for each in results]
+    found = _again_in_lapack(job, [own(view)[places] for view in operands], wanted)
+    for result, each in zip(results, found, strict=True):
+        result[places] = each
+
+
 def in_kernels(
-    job: Job, operands: Sequence[View], *wanted: tuple[Shape, DType], precision: DType | None = None
+    job: Job, operands: Sequence[View], *wanted: _Kind, precision: DType | None = None
 ) -> list[TensorBuffer]:
     """The results of the primitive `factorise`, which have these shapes and dtypes. None is tracked.
 
@@ -108,30 +151,35 @@ def in_kernels(
             operands = [as_one_stack(work, view) for view in operands]
         else:
             raise NoKernel
-        results = [work.empty(*each) for each in wanted]
-        if job in CHECKED:
-            results.append(work.empty((1,), _STATUS))
-            work.backend.upload(results[-1], np.zeros(1, _STATUS))
-        factorise(work.backend, job, operands, results, precision)
-    if status := job in CHECKED and evaluate.read(results.pop())[0]:
-        raise NoKernel if status == DECLINED else LinAlgError(_FAILURES[job])
-    return [own(view) for view in results]
+        views = [work.empty(*each) for each in wanted]
+        marks, flag = work.empty(operands[0].shape[:-2], BOOL), work.empty((1,), _STATUS)
+        work.backend.upload(flag, np.zeros(1, _STATUS))
+        factorise(work.backend, job, operands, [*views, marks, flag], precision)
+    results = [own(view) for view in views]
+    if job not in _FAILURES and recording.current():
+        return results  # a recorded block cannot wait, and a determinant has no error to wait for
+    status = evaluate.read(flag)[0]
+    if status & DECLINED:
+        raise _Declined
+    if status & FAILED and job in _FAILURES:
+        raise LinAlgError(_FAILURES[job])
+    if status & MARKED:
+        _mend(job, operands, results, evaluate.read(marks))
+    return results
 
 
 def factorised(
-    job: Job, operands: Sequence[View], *wanted: tuple[Shape, DType], precision: DType | None = None
+    job: Job, operands: Sequence[View], *wanted: _Kind, precision: DType | None = None
 ) -> list[TensorBuffer]:
     """`in_kernels`, or else the same from LAPACK."""
-
-    def on_host(*arrays: Any) -> list[Any]:
-        results, status = [np.empty(*each) for each in wanted], np.zeros(1, _STATUS)
-        by_lapack(job, arrays, [*results, status] if job in CHECKED else results)
-        if status[0]:
-            raise LinAlgError(_FAILURES[job])
-        return results
-
+    on_host = partial(_on_host, job, wanted)
     if not all(view.size for view in operands):
         return hosted.run(on_host, tuple(map(own, operands)), {})  # type: ignore[no-any-return]
-    with suppress(NoKernel):
+    try:
         return in_kernels(job, operands, *wanted, precision=precision)
+    except NoKernel as refusal:
+        is_declined = isinstance(refusal, _Declined)
+    # LAPACK runs outside that block, whose traceback holds the memory of the kernels' results.
+    if is_declined:
+        return _again_in_lapack(job, [own(view) for view in operands], wanted)
     return in_lapack(job.partition("_")[0], on_host, *map(own, operands))  # type: ignore[no-any-return]

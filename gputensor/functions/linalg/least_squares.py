@@ -17,7 +17,7 @@ from gputensor.core.dtypes import FLOAT64, real_dtype
 from gputensor.core.errors import GradientError, NoKernel
 from gputensor.core.gradient_mode import no_grad
 from gputensor.core.origins import caller_level
-from gputensor.dispatch.operands import NO_VALUE, ArrayLike, as_tensor, scalar_if_0d
+from gputensor.dispatch.operands import NO_VALUE, ArrayLike, as_tensor, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
 from gputensor.engine import hosted
 from gputensor.engine.route import route
@@ -131,7 +131,8 @@ def pinv(
     if a.ndim > 1 and 0 in a.shape[-2:]:
         return a.mT.copy()
     with no_grad():
-        factors = svd(a, full_matrices=False, hermitian=hermitian)
+        # Without the drop-in's mark, since the signs of the vectors cancel here.
+        factors = svd(own(a._view), full_matrices=False, hermitian=hermitian)
         s = factors.S
         is_kept = s > _for_each_matrix(rcond) * np.max(s, -1, keepdims=True)
         if is_kept.shape != s.shape:

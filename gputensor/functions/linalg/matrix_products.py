@@ -154,6 +154,9 @@ def _with_keywords(ufunc: np.ufunc, x1: ArrayLike, x2: ArrayLike, kwargs: dict[s
     result = contract(a, call.a, b, call.b, call.product, dtype)
     if result.shape != call.shape:
         result = own(graph.copy(aligned(result, call.product, call.result)._view.broadcast_to(call.shape)))
+    extra = 0 if out is None else result.ndim - out.ndim
+    if extra > 0 and all(type(call.result[axis]) is int and call.shape[axis] == 1 for axis in range(extra)):
+        result = result.reshape(call.shape[extra:])  # `out` may leave out leading loop axes of length 1
     return deliver(in_order(result, option("order"), a, b), out, "unsafe")
 
 

@@ -1,7 +1,8 @@
 """`eigh` and `svd` of any size, on a device whose memory LAPACK cannot reach.
 
 Each function works in the precision `working`, and gives untracked results in that of its operand. It raises
-`NoKernel` for a stack that has NaN or infinity, so that the result or the error is LAPACK's own.
+`NoKernel` for a stack that has NaN or infinity, so that the result or the error is LAPACK's own. So it does
+for one with values that are too tiny, beside the largest, for the kernels to keep their digits.
 """
 
 import math
@@ -27,6 +28,11 @@ from gputensor.functions.linalg.qr import factors_in_blocks, rows_of_a_piece
 from gputensor.tensor.buffer import TensorBuffer
 
 _FINE, _DECLINED = np.int32(0), np.int32(DECLINED)
+# The reflections neglect elements whose squares are under TINY_SQUARE, in `linalg/orthogonal.cl`. That can
+# spoil a value which is under this share of its matrix's largest element, in single and in double precision.
+_TINY = {"f": 1e-13, "d": 1e-125}
+# Mirror images may differ by this many ulp of the largest element, as they do on a grid from `linspace`.
+_MIRROR_ULPS = 64
 
 
 def has_kernels(a: TensorBuffer, working: DType) -> bool:
@@ -35,6 +41,33 @@ def has_kernels(a: TensorBuffer, working: DType) -> bool:
     if not a.size or is_small(a.size) or recording.current() or has_stack_kernel("svd", a.shape, FLOAT64):
         return False
     return has_blocks(route([a._view]), working)
+
+
+def keeps_signs(a: Any) -> bool:
+    """Whether an operand is from a program that was written for NumPy, and may print or plot its vectors."""
+    return isinstance(a, TensorBuffer) and a._is_drop_in
+
+
+@np.errstate(all="ignore")
+def is_mirrored(a: Any, is_hermitian: bool) -> bool:
+    """Whether each matrix has the same magnitudes when read from its far corner, as a second difference has.
+
+    Its halves then have equal values, and only LAPACK's own rounding gives the vectors LAPACK's signs.
+    """
+    sizes = abs(a)
+    turned = sizes[..., ::-1, ::-1]
+    # Turned this way, each triangle stays in its place, so it does not matter if only one is filled in.
+    turned = turned.mT if is_hermitian and a.shape[-1] == a.shape[-2] else turned
+    return bool(np.max(abs(sizes - turned)) <= _MIRROR_ULPS * np.finfo(a.dtype).eps * np.max(sizes))
+
+
+def _has_lost_digits(a: Any, scaled_values: Any, scales: Any) -> bool:
+    """Whether a matrix has tiny values that may come from tiny elements, and not only from cancellation."""
+    tiny = _TINY[scaled_values.dtype.char]
+    is_tiny = abs(scaled_values) < tiny
+    if not np.any(is_tiny):
+        return False
+    return bool(np.any((a != 0) & (abs(a) < tiny * scales[..., None]) & np.any(is_tiny, -1)[..., None, None]))
 
 
 @repeatable
@@ -77,7 +110,7 @@ def _spectrum(
         if number == adjoint_of:
             each = np.conjugate(each.mT, out=each.mT) if working.kind == "c" else each.mT
         found.append(as_tensor(each, a.dtype))
-    if evaluate.read(status._view)[0]:
+    if evaluate.read(status._view)[0] or _has_lost_digits(a, values, scales):
         raise NoKernel
     return found
 

@@ -20,7 +20,7 @@ from gputensor.backends.primitives.substitute import System
 from gputensor.core.device import Device
 from gputensor.core.dtypes import FLOAT64
 from gputensor.core.errors import NoKernel
-from gputensor.dispatch.operands import as_tensor, own
+from gputensor.dispatch.operands import as_tensor, device_of, own
 from gputensor.engine import graph
 from gputensor.engine.route import least_large_size, route
 from gputensor.engine.work import Work
@@ -28,6 +28,7 @@ from gputensor.functions.linalg import reduced_systems
 from gputensor.functions.linalg.factorising import has_blocks, in_kernels
 from gputensor.functions.linalg.qr import packed_qr, qr_factors
 from gputensor.functions.linalg.substituting import substituted
+from gputensor.functions.random.arrays import randn
 from gputensor.scipy.linalg._gradients import as_assumed
 from gputensor.scipy.linalg._kernels import is_automatic
 from gputensor.tensor.buffer import TensorBuffer
@@ -36,6 +37,8 @@ from gputensor.tensor.buffer import TensorBuffer
 _MARGIN = 4
 # Pivoting does not quite rule out growth in a tridiagonal solution. Without any, its residual is a few ulp.
 _MOST_RESIDUAL_ULPS = 64
+# A tridiagonal matrix that is within about this many ulp of a singular one is left to SciPy.
+_SINGULAR_ULPS = 256
 _TRANSPOSES = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 _GENERAL, _DEFINITE = (None, "gen", "general"), ("pos", "positive definite")
 _TRIANGLES = {"lower triangular": System(lower=True), "upper triangular": System(lower=False)}
@@ -166,7 +169,7 @@ def _inv(a: Any, check_finite: bool, assume_a: Any, lower: bool, **_: Any) -> An
     a = as_assumed(_square(*_operands(a, finite=check_finite)), assume_a, lower)
     inverse = None
     if assume_a is None:
-        with suppress(LinAlgError):  # a Hermitian matrix need not be definite
+        with suppress(LinAlgError, NoKernel):  # a Hermitian matrix need not be definite
             inverse = _inverse(a, _structure_of(a))
     inverse = _inverse(a, assume_a) if inverse is None else inverse
     _require_well_conditioned(a, _norms(inverse))
@@ -252,11 +255,27 @@ def _tridiagonal_solution(bands: Any, b: Any) -> Any:
     return x
 
 
+def _require_regular(bands: Any) -> None:
+    """A singular system can have solutions, and the kernel may find one where SciPy meets a pivot of zero.
+
+    It has none for a right-hand side without a pattern, and so that one's "solution" comes out huge.
+    """
+    above, on, below = (abs(bands[..., band, :]) for band in range(3))
+    reach = _SINGULAR_ULPS * np.finfo(bands.dtype).eps
+    if np.all(on * (1 - reach) > above + below):  # a dominant diagonal proves it, at less cost
+        return
+    probe = randn(bands.shape[-1], 1, seed=0, dtype=on.dtype, device=device_of(bands))
+    x = substituted(System(tridiagonal=True), bands, as_tensor(probe, bands.dtype))
+    _require(np.all(abs(x[..., 0]) * np.maximum(on, np.maximum(above, below)) < 1 / reach))
+
+
 def _solve_banded(l_and_u: Any, ab: Any, b: Any, check_finite: bool, **_: Any) -> Any:
     _require(tuple(l_and_u) == (1, 1))
     ab, b = _operands(ab, b, finite=check_finite)
     _require(ab.shape[-2] == 3 and ab.shape[-1] > 1)
-    return _by_columns(lambda b: _tridiagonal_solution(ab, b), ab, b)
+    x = _by_columns(lambda b: _tridiagonal_solution(ab, b), ab, b)
+    _require_regular(ab)
+    return x
 
 
 def _qr(a: Any, lwork: Any, mode: Any, pivoting: bool, check_finite: bool, **_: Any) -> Any:

@@ -14,6 +14,7 @@ from gputensor.functions.linalg.factorising import in_lapack
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.linalg._blocked import in_blocks
 from gputensor.scipy.linalg._costs import compiles_of, cost_of
+from gputensor.scipy.linalg._forms import in_scipys_form
 from gputensor.scipy.linalg._gradients import RULES
 from gputensor.scipy.linalg._kernels import in_kernels
 from gputensor.scipy.linalg._spectra import in_spectral_kernels
@@ -33,9 +34,12 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
         attempts = (way(name, given) for way in (in_spectral_kernels, in_kernels, in_blocks))
         if (result := next((each for each in attempts if each is not None), None)) is None:
             result = in_lapack(f"scipy.linalg.{name}", lambda lowered: theirs(**lowered), given)
+        else:
+            result = in_scipys_form(name, given, result)
     if not has_gradient:
         return result
-    return RULES[name](replacing_arrays(result, untracked), **given)  # SciPy may return a view of an operand
+    tracked = RULES[name](replacing_arrays(result, untracked), **given)  # SciPy may return an operand's view
+    return list(tracked) if type(result) is list else tracked
 
 
 for _name in RULES:

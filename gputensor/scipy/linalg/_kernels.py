@@ -16,6 +16,7 @@ from gputensor.dispatch.operands import as_tensor
 from gputensor.engine.matrix_sizes import BIG_STACK, CPU_SIDE
 from gputensor.engine.route import route, runs_on_host
 from gputensor.functions.linalg.factorising import reaches_lapack
+from gputensor.functions.linalg.spectra import keeps_signs
 from gputensor.tensor.buffer import TensorBuffer
 
 # Up to this size of matrix, 20 terms of exp's series leave a backward error under double's roundoff: Al-Mohy
@@ -112,8 +113,13 @@ def _qr(a: Any, lwork: Any, mode: str, pivoting: bool, **_: Any) -> Any:
 
 
 def _eigh(a: Any, b: Any, lower: bool, type: int, eigvals_only: bool = True, **options: Any) -> Any:
-    choices = (b, options["subset_by_index"], options["subset_by_value"], options["driver"])
-    if type != 1 or any(each is not None for each in choices) or not _is_stack(a):
+    """The kernel's signs are those of the driver "evd". A drop-in program gets its own driver's."""
+    choices = (b, options["subset_by_index"], options["subset_by_value"])
+    if type != 1 or any(each is not None for each in choices):
+        return None
+    if options["driver"] != "evd" and (options["driver"] or (keeps_signs(a) and not eigvals_only)):
+        return None
+    if not _is_stack(a):
         return None
     triangle: Any = "L" if lower else "U"
     return np.linalg.eigvalsh(a, triangle) if eigvals_only else tuple(np.linalg.eigh(a, triangle))

@@ -32,14 +32,17 @@ _WITHOUT_B, _WITH_B = ("ev", "evd", "evr", "evx"), ("gv", "gvd", "gvx")
 _MOST_ELEMENTS = 2**31 - 1
 
 
-def _matrices(a: Any) -> TensorBuffer:
+def _matrices(a: Any, shows_vectors: bool = False, is_hermitian: bool = False) -> TensorBuffer:
     """An operand that these kernels take."""
     if not (isinstance(a, TensorBuffer) and a.ndim >= 2 and a.dtype.char in "fdFDilq"):
         raise NoKernel
     dtype = a.dtype if a.dtype.kind in "fc" else FLOAT64
     if not spectra.has_kernels(a, dtype):
         raise NoKernel
-    return as_tensor(a, dtype)
+    is_kept, a = shows_vectors and spectra.keeps_signs(a), as_tensor(a, dtype)
+    if is_kept and spectra.is_mirrored(a, is_hermitian):
+        raise NoKernel
+    return a
 
 
 def _chosen(n: int, by_index: Any, by_value: Any, is_stack: bool) -> Callable[[Any], slice]:
@@ -60,7 +63,10 @@ def _eigh(
     a: Any, b: Any, lower: bool, type: int, check_finite: bool, eigvals_only: bool = True, **options: Any
 ) -> Any:
     """With B = L L^H, a generalised problem is an ordinary one in the basis of L."""
-    a, subsets = _matrices(a), (options["subset_by_index"], options["subset_by_value"])
+    a, subsets = (
+        _matrices(a, not eigvals_only, True),
+        (options["subset_by_index"], options["subset_by_value"]),
+    )
     has_subset, n = any(each is not None for each in subsets), a.shape[-1]
     driver = options["driver"] or ("evr" if b is None else "gvx" if has_subset else "gvd")
     if driver not in (_WITHOUT_B if b is None else _WITH_B):
@@ -98,7 +104,7 @@ def _eigh(
 def _svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = False, lapack_driver: Any = "gesdd", **_: Any
 ) -> Any:
-    a = _matrices(a)
+    a = _matrices(a, compute_uv)
     if lapack_driver != "gesdd" and (compute_uv or lapack_driver != "gesvd"):
         raise NoKernel
     if not compute_uv:

@@ -9,6 +9,7 @@ from gputensor.backends.opencl.launchers.blocked.matrices import (
     kernel_for,
     working_copy,
 )
+from gputensor.backends.opencl.launchers.blocked.pivots import check_pivots
 from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import FAILED
@@ -26,7 +27,7 @@ _MANY_BLOCKS = 32
 
 
 def factorise_cholesky(backend: OpenCLBackend, a: Matrices, precision: DType, status: View) -> Matrices:
-    """New matrices whose lower triangles are the factors of those of `a`. `status` notes a failure."""
+    """New matrices whose lower triangles are the factors of those of `a`. `status` notes any doubt."""
     traits, n = backend.traits, a.rows
     factor = working_copy(backend, a, precision, LOWER)
     threads, panel = group_size(traits, _THREADS), block_side(traits)
@@ -48,4 +49,5 @@ def factorise_cholesky(backend: OpenCLBackend, a: Matrices, precision: DType, st
         update(backend, factor.part(right, n, right, n), below, below.H, -1, 1, lower=True)
     # Only a stack is slowed enough by idle work-items to repay compiling a second kernel.
     launch(threads if a.count == 1 else leaf, 0, ceil_div(n, leaf), corners=True)
+    check_pivots(backend, factor.T, status, are_roots=True)
     return factor

@@ -19,6 +19,7 @@ from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.primitives.factorise import DECLINED
 from gputensor.core.dtypes import real_dtype
+from gputensor.core.rounding import power_above
 from gputensor.engine.storage import View
 
 # Each step adds up a sum for each column of a leaf. In a wider one that would cost more than a launch saves.
@@ -27,6 +28,11 @@ _WIDEST_LEAF = 8
 _THREADS = 256
 # Without NVIDIA's shuffles, every work-item's sums pass through local memory, which holds this much of each.
 _SHARED_SUM_BYTES = 64
+# In a matrix with many equal elements, a long sum has equal terms, whose rounding errors all lean one way.
+# Q then loses orthogonality in proportion to the sum's length. So V^H V is added up in runs of this length.
+_GRAM_RUN = 64
+# V^H C is larger. In runs of this many terms for each column of V, its partial sums are an eighth of C.
+_WEIGHTS_RUN = 8
 
 
 class _Blocks:
@@ -55,8 +61,9 @@ class _Blocks:
         backend, width, top = self.backend, vectors.columns, c.rows - vectors.rows
         gram, weights = self.gram.part(0, width, 0, width), self.weights.part(0, width, 0, c.columns)
         c, taus = c.part(top, c.rows, 0, c.columns), self.taus.part(top, top + width, 0, 1)
-        update(backend, gram, vectors.H, vectors)
-        update(backend, weights, vectors.H, c)
+        update(backend, gram, vectors.H, vectors, longest_sum=_GRAM_RUN)
+        run = _WEIGHTS_RUN * max(power_above(self.side), 16)
+        update(backend, weights, vectors.H, c, longest_sum=run)
         solve_triangular(backend, gram.H if adjoint else gram, weights, lower=adjoint, reciprocals=taus)
         update(backend, c, vectors, weights, -1, 1)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from gputensor.backends.opencl.launchers.blocked import householder, lu
 from gputensor.backends.opencl.launchers.blocked.cholesky import factorise_cholesky
@@ -12,7 +11,7 @@ from gputensor.backends.opencl.launchers.blocked.tridiagonal import solve_tridia
 from gputensor.backends.opencl.launchers.matmul import planned_if_there_is_room
 from gputensor.backends.opencl.launchers.matmul_update import Matrices
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
-from gputensor.backends.primitives.factorise import CHECKED, Job
+from gputensor.backends.primitives.factorise import Job
 from gputensor.backends.primitives.substitute import System, substitute
 from gputensor.core.dtypes import DType
 from gputensor.core.rounding import ceil_div
@@ -41,7 +40,7 @@ def _some(x: Matrices, first: int, count: int) -> Matrices:
 class _Jobs:
     """Each method is the job of its name. It takes the operands, and then the results."""
 
-    def __init__(self, backend: OpenCLBackend, precision: DType, status: Any) -> None:
+    def __init__(self, backend: OpenCLBackend, precision: DType, status: View) -> None:
         self.backend, self.precision, self.status = backend, precision, status
 
     def _write(self, result: Matrices, work: Callable[[Matrices], None]) -> None:
@@ -118,7 +117,7 @@ class _Jobs:
 def _factorise(
     backend: OpenCLBackend, job: Job, operands: Sequence[View], results: Sequence[View], precision: DType
 ) -> None:
-    results, status = (results[:-1], results[-1]) if job in CHECKED else (results, None)
+    *results, _, status = results
     run = getattr(_Jobs(backend, precision, status), job)
     stacks = [_stack(view, len(operands[0].shape) - 2) for view in (*operands, *results)]
     count, is_large = stacks[0].count, operands[0].size * precision.itemsize >= _LARGE_BYTES

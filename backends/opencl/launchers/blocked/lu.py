@@ -18,6 +18,7 @@ from gputensor.backends.opencl.launchers.blocked.matrices import (
     working_copy,
 )
 from gputensor.backends.opencl.launchers.blocked.panels import Panel, factorise_panel, panels
+from gputensor.backends.opencl.launchers.blocked.pivots import check_pivots
 from gputensor.backends.opencl.launchers.blocked.triangular import solve_triangular
 from gputensor.backends.opencl.launchers.matmul_update import Matrices, update
 from gputensor.backends.opencl.runtime.backend import OpenCLBackend
@@ -58,9 +59,9 @@ def _exchange(
 
 
 def factorise_lu(
-    backend: OpenCLBackend, a: Matrices, precision: DType, status: View | None, pivots: Matrices | None = None
+    backend: OpenCLBackend, a: Matrices, precision: DType, status: View, pivots: Matrices | None = None
 ) -> Factors:
-    """Factorise a copy of `a`. A pivot of zero is noted in `status`, if there is one."""
+    """Factorise a copy of `a`. A pivot that is zero, or in doubt, is noted in `status`."""
     lu, (m, n) = working_copy(backend, a, precision), a[4:6]
     pivots = pivots or scratch(backend, _PIVOT, a.count, min(m, n), 1)
     defines = {
@@ -77,6 +78,7 @@ def factorise_lu(
         upper = lu.part(left, right, right, n)
         solve_triangular(backend, lu.part(left, right, left, right), upper, lower=True, unit=True)
         update(backend, lu.part(right, m, right, n), lu.part(right, m, left, right), upper, -1, 1)
+    check_pivots(backend, lu, status)
     return Factors(lu, pivots)
 
 
