@@ -1,4 +1,4 @@
-"""Turns a folder of measurements into the tables and the plot of docs/performance.md."""
+"""Turns a folder of measurements into the tables and plots of the two pages on performance."""
 
 import json
 import re
@@ -20,6 +20,8 @@ PARTS = {
     "overhead": ["overhead"],
     "small": ["small"],
 }
+# A smaller speed-up counts as a loss. Times vary by about this much between runs.
+_LEAST_LEVEL = 0.9
 DOCS = Path(__file__).parent.parent / "docs"
 _NAMES = {"numpy": "NumPy", "cupy": "CuPy", "torch": "PyTorch", "jax": "JAX"}
 
@@ -50,7 +52,10 @@ def _summary(name: str, rows: list[dict[str, Any]]) -> list[str]:
     return [
         name,
         str(len(ratios)),
-        *map(_times, (statistics.geometric_mean(ratios), min(ratios), max(ratios))),
+        *map(
+            _times, (statistics.geometric_mean(ratios), statistics.median(ratios), min(ratios), max(ratios))
+        ),
+        str(sum(ratio < _LEAST_LEVEL for ratio in ratios)),
     ]
 
 
@@ -58,7 +63,8 @@ def _peers(run: dict[str, Any]) -> list[str]:
     return [name for name in _NAMES if any(name in row["peers"] for row in run["rows"])]
 
 
-def _kernels(run: dict[str, Any], names: dict[str, str] = _NAMES) -> list[str]:
+def _kernels(run: dict[str, Any], names: dict[str, str]) -> tuple[str, str]:
+    """A table of the families of rows, and one of every row."""
     rows, peers = run["rows"], _peers(run)
     families = dict.fromkeys(row["family"] for row in rows)
     summary = [_summary(name, [row for row in rows if row["family"] == name]) for name in families]
@@ -84,11 +90,12 @@ def _kernels(run: dict[str, Any], names: dict[str, str] = _NAMES) -> list[str]:
         "Peak MB",
         "First call, ms",
     ]
-    return [
-        f"Rows have about {run['size']:,} elements. A plain copy moves {run['copy_gb_s']:,.0f} GB/s.",
-        _table(["Family", "Rows", "Geometric mean", "Worst", "Best"], summary),
-        _table(head, details),
-    ]
+    setting = f"On {run['device']}, with {run['versions']}, and rows of about {run['size']:,} elements"
+    summary_head = ["Family", "Rows", "Geometric mean", "Median", "Worst", "Best", f"Under {_LEAST_LEVEL}x"]
+    return (
+        f"{setting}:\n\n{_table(summary_head, summary)}",
+        f"A plain copy moves {run['copy_gb_s']:,.0f} GB/s.\n\n{_table(head, details)}",
+    )
 
 
 def _programs(run: dict[str, Any], peer: str) -> list[str]:
@@ -110,7 +117,8 @@ def _programs(run: dict[str, Any], peer: str) -> list[str]:
     )
     _, count, mean, *_ = _summary("", run["rows"])
     return [
-        f"At scale {run['scale']}, the geometric mean over the {count} that {peer} runs is **{mean}**.",
+        f"On {run['device']} at scale {run['scale']}, the geometric mean over the {count} that {peer} runs "
+        f"is **{mean}**.",
         _table(head, rows),
     ]
 
@@ -176,10 +184,10 @@ def training(run: dict[str, Any]) -> str:
 
 
 def replace_section(name: str, text: str) -> None:
-    """Rewrite what stands between `<!-- name -->` and `<!-- end name -->` in docs/performance.md."""
-    page = DOCS / "performance.md"
+    """Rewrite what stands between `<!-- name -->` and `<!-- end name -->`, on whichever page has them."""
     between = re.compile(rf"(?<=<!-- {name} -->\n).*(?=<!-- end {name} -->)", re.DOTALL)
-    page.write_text(between.sub(lambda _: text + "\n", page.read_text("utf-8")), "utf-8")
+    for page in DOCS.glob("performance*.md"):
+        page.write_text(between.sub(lambda _: text + "\n", page.read_text("utf-8")), "utf-8")
 
 
 def _plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
@@ -200,39 +208,31 @@ def _kind(run: dict[str, Any]) -> str:
     return "cpu" if _peers(run) == ["numpy"] else "gpu"
 
 
+def _overhead(found: dict[str, Any], peer: str) -> list[str]:
+    overhead = found["overhead"]
+    formula = "Elements in `sqrt(x * x + 1) - x`, float64"
+    return [
+        _pairs(["On 65,536 elements of float32", "Ours, µs", peer], overhead["device"]),
+        _pairs([formula, "As a kernel, µs", "NumPy"], overhead["break_even"]),
+        _pairs(["Transfer", "Ours, GB/s", "One pageable copy"], overhead["transfers"]),
+        *([_small(found["small"])] if "small" in found else ()),
+    ]
+
+
 def write(folder: Path) -> None:
-    """Rewrite each section whose measurements are in the folder."""
+    """Rewrite one device's sections, from a folder that has its measurements."""
     found = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
-    for part, names in (("linalg", _NAMES), ("scipy", _NAMES | {"numpy": "SciPy"})):
-        if run := found.get(part):
-            sections = [f"Measured on {run['device']}, with {run['versions']}.", *_kernels(run, names)]
-            replace_section(f"{part} {_kind(run)}", "\n\n".join(sections))
-    if "kernels" in found:
-        _write_device(found)
-
-
-def _write_device(found: dict[str, Any]) -> None:
-    kernels, programs, overhead = found["kernels"], found["whole_programs"], found["overhead"]
+    kernels, programs = found["kernels"], found["whole_programs"]
     kind, peer = ("cpu", "NumPy") if _kind(kernels) == "cpu" else ("gpu", "CuPy")
+    for part, names in (("kernels", _NAMES), ("linalg", _NAMES), ("scipy", _NAMES | {"numpy": "SciPy"})):
+        families, rows = _kernels(found[part], names)
+        replace_section(f"{part} {kind}", families)
+        replace_section(f"{part} {kind} rows", rows)
+    everyday = _everyday(found["everyday_programs"]) if kind == "gpu" else ()
+    replace_section(f"programs {kind}", "\n\n".join([*_programs(programs, peer), *everyday]))
+    replace_section(f"overhead {kind}", "\n\n".join(_overhead(found, peer)))
     timed = [row for row in programs["rows"] + kernels["rows"] if "ratio" in row]
     _plot(timed, kernels["device"], DOCS / f"performance-{kind}.png")
-    sections = [
-        f"Measured on {kernels['device']}, with {kernels['versions']}.",
-        f"![The speed-up of each program and row](performance-{kind}.png)",
-        "### Whole programs",
-        *_programs(programs, peer),
-        *(_everyday(found["everyday_programs"]) if kind == "gpu" else ()),
-        "### Kernels",
-        *_kernels(kernels),
-        "### Overhead and transfers",
-        _pairs(["The smallest array that is sent to the device", "Ours, µs", peer], overhead["device"]),
-        *([_small(found["small"])] if kind == "cpu" else ()),
-        _pairs(["Transfer", "Ours, GB/s", "One pageable copy"], overhead["transfers"]),
-    ]
-    if "break_even" in overhead:
-        head = ["Elements in `sqrt(x * x + 1) - x`, float64", "As a kernel, µs", "NumPy"]
-        sections.append(_pairs(head, overhead["break_even"]))
-    replace_section(kind, "\n\n".join(sections))
 
 
 if __name__ == "__main__":

@@ -19,10 +19,12 @@ started_backends: Callable[[], list[Any]]
 #: `find_partner(backend)` fills in `route.partners` for a back end without float64.
 find_partner: Callable[[Any], None]
 
-# From `residence`, which sits above `placement`.
+# From the engine's own upper modules, for its lower ones.
 
-#: `copy_to_host(view)`.
+#: `residence.copy_to_host(view)`.
 copy_to_host: Callable[[Any], Any]
+#: `note_step(function, arguments, result)` tells `recipes` of a step in the trace that it is making.
+note_step: Callable[[Any, Arguments, Any], None]
 
 # From `tensor`.
 

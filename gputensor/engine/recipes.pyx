@@ -26,10 +26,11 @@ from gputensor.engine.layout cimport Layout, as_shape_layout
 from gputensor.engine.liveness cimport claim
 from gputensor.engine.route cimport choose
 from gputensor.engine.settings cimport settings, wants_float_errors
-from gputensor.engine.storage cimport View, is_tracked, new_view, recordings
-from gputensor.engine.trace cimport is_tracing, noted_steps, tracer
+from gputensor.engine.storage cimport TensorStorage, View, is_tracked, new_storage, new_view, recordings
+from gputensor.engine.trace cimport is_tracing, tracer
 
 import functools
+import weakref
 from types import FunctionType
 
 import numpy as np
@@ -38,7 +39,7 @@ from gputensor.core.device import Device
 from gputensor.core.gradient_mode import enabled
 from gputensor.core.operation import Loop, Op
 from gputensor.core.reduction import Reduction
-from gputensor.engine import graph
+from gputensor.engine import graph, hooks
 
 cdef enum:
     # A function has this many recipes at most. Past that it starts afresh.
@@ -56,6 +57,10 @@ cdef frozenset CONSTANTS = frozenset(
     | {type(np._NoValue), *[type(np.dtype(letter)) for letter in "?bhilqBHILQefdFD"]}
 )
 cdef object TRACKED = object(), is_enabled = enabled
+# The steps of the trace that is being made. They must keep no memory alive, so in their views each storage is
+# replaced by its *token*, an empty one that only tells it from the others.
+cdef list noted_steps = []
+cdef object tokens = weakref.WeakKeyDictionary()
 
 
 cdef bint describe(object value, list key, list arrays, list views, bint tracks) except -1:
@@ -150,6 +155,34 @@ cdef class Sequence:
     cdef list items
 
 
+cdef TensorStorage token_of(TensorStorage storage):
+    if storage not in tokens:
+        tokens[storage] = token = new_storage(storage.size, storage.dtype, storage.code, None)
+        tokens[token] = None
+    return tokens[storage] or storage
+
+
+cdef object with_tokens(object value):
+    cdef View view
+    if isinstance(value, (list, tuple)):
+        return getattr(value, "_make", type(value))([with_tokens(item) for item in value])
+    if type(value) is not View:
+        return value
+    view = <View>value
+    return new_view(token_of(view.storage), view.dtype, view.code, view.layout, view.offset)
+
+
+def _note_step(function, tuple arguments, result):
+    for each in views_in(result):
+        if type(each) is not View or (<View>each).storage.backend is None:
+            tracer.spoiled = True  # values in host memory can be read and changed unseen
+    if not tracer.spoiled:
+        noted_steps.append((function, with_tokens(arguments), with_tokens(result), is_enabled.get()))
+
+
+hooks.note_step = _note_step
+
+
 class Unrepeatable(Exception):
     """A trace has met something that a recipe cannot describe."""
 
@@ -179,10 +212,11 @@ cdef object template(object value, list arrays, list slots, dict last_uses, Py_s
             argument.place = place
             return argument
     part, view = Part(), value if type(value) is View else stored_view(value)
+    token = token_of(view.storage)
     # From the end, since a step may return its operand, this time, in place of a copy.
     for place in range(len(slots) - 1, -1, -1):
         slot = slots[place]
-        if slot.storage is view.storage:
+        if slot.storage is token:
             break
     else:
         raise Unrepeatable
@@ -266,7 +300,7 @@ cdef class Recipe:
     cdef object result
 
     def __init__(self, list noted, result, list arrays, list views):
-        cdef list slots = list(views), steps = []
+        cdef list slots = with_tokens(views), steps = []
         cdef dict last_uses = {}
         for number, (function, arguments, made, is_on) in enumerate(noted):
             if function is graph.elementwise:
@@ -274,8 +308,6 @@ cdef class Recipe:
             templates = [template(each, arrays, slots, last_uses, number) for each in arguments]
             steps.append((function, templates, [], is_on))
             for each in views_in(made):
-                if type(each) is not View or (<View>each).storage.backend is None:
-                    raise Unrepeatable  # values in host memory can be read and changed unseen
                 last_uses[len(slots)] = number + 1
                 slots.append(each)
         self.result = template(result, arrays, slots, last_uses, len(noted))
@@ -369,6 +401,7 @@ cdef class Repeatable:
                     pass
         finally:
             noted_steps.clear()
+            tokens.clear()
             tracer.thread = 0
         return result
 

@@ -10,7 +10,6 @@ cdef struct Tracer:
 
 
 cdef Tracer tracer
-cdef list noted_steps
 
 cdef object traced(object function, tuple arguments)
 

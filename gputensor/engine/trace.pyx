@@ -7,9 +7,7 @@ otherwise, spoils the trace: a read of values, a warning, a primitive outside a 
 
 import warnings
 
-from gputensor.core.gradient_mode import enabled
-
-noted_steps = []
+from gputensor.engine import hooks
 
 
 cdef object traced(object function, tuple arguments):
@@ -22,7 +20,7 @@ cdef object traced(object function, tuple arguments):
         raise
     finally:
         tracer.paused = False
-    noted_steps.append((function, arguments, result, enabled.get()))
+    hooks.note_step(function, arguments, result)
     return result
 
 

@@ -23,8 +23,6 @@ Weights = TensorBuffer | NDArray[Any]
 _MAX_CONSTANTS = 1 << 14
 # A function keeps thousands of keys, so an array in one has at most this many elements.
 _MAX_IN_KEY = 256
-# From this many bytes on, the memory of a few more passes matters more than the time that a recipe saves.
-_LARGE_BYTES = 8 << 20
 _PARAMETERS = ("weights", "footprint", "structure", "structure1", "structure2", "in2", "matrix", "offset")
 
 
@@ -82,28 +80,3 @@ def repeatable_filter(function: Callable[..., Any]) -> Callable[..., Any]:
         )
 
     return call
-
-
-def in_passes(count: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`repeatable_filter` for a filter that takes about `count(*args, **kwargs)` passes.
-
-    Tracing a recipe holds the results of all passes at once, so over two on a large image get no recipe.
-    """
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        repeated = repeatable_filter(function)
-
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            image = args[0] if args else kwargs.get("input")
-            is_large = isinstance(image, TensorBuffer) and image.nbytes >= _LARGE_BYTES
-            return (function if is_large and count(*args, **kwargs) > 2 else repeated)(*args, **kwargs)
-
-        return call
-
-    return decorate
-
-
-def per_axis(passes: int) -> Callable[..., int]:
-    """The `count` of a filter that takes so many passes along each axis, of each part of a complex image."""
-    return lambda input, *_, **__: passes * input.ndim * (2 if input.dtype.kind == "c" else 1)

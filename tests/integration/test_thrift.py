@@ -1,5 +1,6 @@
 """A drop-in program gets the device only as far as its work pays for that. Each run is a new process."""
 
+import math
 import os
 import subprocess
 import sys
@@ -300,3 +301,28 @@ def test_a_gpu_compiles_no_transform_for_a_length_that_is_used_once(run):
     print(digest(np.array(peaks)), any("fft_" in source for source in sources))
     """
     assert run(source) == run(source.replace(APART, "").replace("earn()", ""), runner=False)
+
+
+# It lists the default device twice, and makes the first pose as a GPU without float64.
+WITHOUT_FLOAT64 = """
+    import dataclasses
+    from gputensor.backends.opencl.runtime import drivers
+    from gputensor.backends.opencl.runtime.traits import Traits
+
+    def start(id, kind, handle, start=drivers.start):
+        lacks = {"has_float64": False, "shares_host_memory": False} if id == "opencl:0" else {}
+        return start(id, kind, handle, dataclasses.replace(Traits.of(handle), **lacks))
+
+    drivers.start, drivers.list_devices = start, lambda listed=drivers.list_devices: listed()[:1] * 2
+"""
+
+
+def test_float64_work_earns_the_second_device_where_the_first_lacks_it(run):
+    source = f"""{WITHOUT_FLOAT64}
+    earn()
+    x = np.arange(1 << 22) % 7 / 8
+    while not (len(backends()) == 3 and backends()[2].commands.launches > 10):
+        total = (np.sin(x) * x).sum()
+    print(backends()[2].device, round(total / x.size, 4))
+    """
+    assert run(source) == ["opencl:0", str(round(sum(math.sin(k / 8) * k / 8 for k in range(7)) / 7, 4))]

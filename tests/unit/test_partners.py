@@ -172,6 +172,14 @@ def test_scipys_functions_that_work_in_float64_reach_it(gpu):
     assert_equal(ndimage.shift(put(image), 0.5, order=1), scipy.ndimage.shift(image, 0.5, order=1), atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_numpys_random_streams_run_there(gpu, dtype):
+    gt.synchronize(put(X) * 2)  # so that the latest work was the device's own
+    drawn = gt.random.default_rng(1).random(5000, dtype)
+    assert side(drawn) == "partner"
+    assert_equal(drawn, np.random.default_rng(1).random(5000, dtype))
+
+
 def test_a_float64_loop_moves_nothing(gpu):
     d, steps = put(BIG), put(np.arange(4000) % 7)
     gt.synchronize(d * steps)

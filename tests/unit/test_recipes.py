@@ -481,3 +481,20 @@ def test_joining_a_pending_element_takes_the_one_that_was_asked_for(lazy, join):
     x = gt.asarray(a)
     for i in range(ROUNDS):
         np.testing.assert_array_equal(join(x, i).download(), join(a, i))
+
+
+def test_tracing_keeps_no_result_alive(cl_device):
+    @repeatable
+    def summed_often(x):
+        for _ in range(8):
+            x = np.cumsum(x)
+        return x
+
+    x, pool, peaks = gt.zeros(100_000, "i4") + 1, gt.memory_pool(), []
+    gt.synchronize(x)
+    for _ in range(ROUNDS):
+        pool.reset_peak()
+        start = pool.used
+        gt.synchronize(summed_often(x))
+        peaks.append(pool.peak - start)
+    assert summed_often.count_recipes() == 1 and max(peaks) == peaks[0]

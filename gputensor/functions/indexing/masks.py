@@ -30,19 +30,19 @@ def _pack_in(work: Work, mask: View, earlier: Packed | None = None) -> Packed:
     return primitives.pack(work.backend, work.fused(mask if mask.dtype == BOOL else graph.copy(mask, BOOL)))
 
 
-def _pack(mask: View, partner: View, notes: dict[str, Any]) -> Packed:
-    """A mask's truth values, packed where `partner` will be used."""
+def _pack(mask: View, array: View, notes: dict[str, Any]) -> Packed:
+    """A mask's truth values, packed where `array` will be used."""
     if "packed" not in notes:
-        with Work(mask, partner) as work:
+        with Work(mask, array) as work:
             notes["packed"] = _pack_in(work, mask)
     packed: Packed = notes["packed"]
     return packed
 
 
-def _packed(mask: View, partner: View) -> tuple[Packed, int]:
+def _packed(mask: View, array: View) -> tuple[Packed, int]:
     """The packed mask, and how many of its elements are true."""
     notes = notes_on(mask)
-    packed = _pack(mask, partner, notes)
+    packed = _pack(mask, array, notes)
     if "count" not in notes:
         notes["count"] = int(evaluate.read(packed.total))
     return packed, notes["count"]
@@ -55,9 +55,9 @@ def _expand(target: View, mask: View, packed: Packed, values: View) -> None:
         primitives.expand(work.backend, packed, work.fused(values), target)
 
 
-def count_selected(mask: View, partner: View) -> int:
-    """How many elements of `partner` a mask selects."""
-    return _packed(mask, partner)[1] if mask.size else 0
+def count_selected(mask: View, array: View) -> int:
+    """How many elements of `array` a mask selects."""
+    return _packed(mask, array)[1] if mask.size else 0
 
 
 @differentiable("compress")

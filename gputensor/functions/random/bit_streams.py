@@ -22,6 +22,7 @@ from gputensor.backends.primitives.streams import (
     twisted_at_once,
 )
 from gputensor.core.device import Device
+from gputensor.core.dtypes import FLOAT64
 from gputensor.core.rounding import ceil_div
 from gputensor.engine.evaluate import fetch
 from gputensor.engine.storage import View
@@ -66,7 +67,7 @@ class _Drawing:
             self._fill(self.values.strided((min(piece, count - at),), (1,), at), at + piece >= count)
 
     def _work(self) -> Work:
-        return Work(size=self.work, home=self.home)
+        return Work(size=self.work, home=self.home, dtype=FLOAT64)
 
     def _fill(self, target: View, is_last: bool) -> None:
         sampler, bits = self.sampler, self.sampler.unit_bits

@@ -18,7 +18,7 @@ from gputensor.core.dtypes import BOOL
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.fallback import may_leave_cpu
 from gputensor.dispatch.operands import ArrayLike, as_tensor, lacks_float64
-from gputensor.scipy._constants import in_passes, repeatable_filter
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import FasterInSciPy, implements
 from gputensor.scipy._stencils import beside, extremes
 from gputensor.scipy.ndimage._arguments import (
@@ -204,17 +204,12 @@ def _finish(result: TensorBuffer, output: Output) -> Any:
     return deliver(result if result.flags.c_contiguous else result.copy(), output)
 
 
-def _passes(input: Any, structure: Any = None, iterations: Any = 1, *_: Any, **__: Any) -> float:
-    """The `count` for `in_passes`. Repeated steps may take any number."""
-    return 1 if as_integer(iterations) == 1 else math.inf
-
-
 def _cost(input: Any, structure: Any = None, iterations: int = 1, *_: Any, **__: Any) -> float:
     return np.size(input) * (_PASS_COST if iterations == 1 else _FLOOD_COST / 2)
 
 
 @implements(scipy.ndimage.binary_erosion, cost=_cost)
-@in_passes(_passes)
+@repeatable_filter
 def binary_erosion(
     input: ArrayLike,
     structure: ArrayLike = None,
@@ -235,7 +230,7 @@ def binary_erosion(
 
 
 @implements(scipy.ndimage.binary_dilation, cost=_cost)
-@in_passes(_passes)
+@repeatable_filter
 def binary_dilation(
     input: ArrayLike,
     structure: ArrayLike = None,
@@ -276,7 +271,7 @@ def _in_turn(*folds: int) -> Any:
             x = _repeated(step, x, iterations, mask, brute_force)
         return _finish(x, output)
 
-    return in_passes(_passes)(function)
+    return repeatable_filter(function)
 
 
 def _twice(*args: Any, **kwargs: Any) -> float:

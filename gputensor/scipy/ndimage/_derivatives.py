@@ -11,7 +11,7 @@ from gputensor.core.dtypes import DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.scipy import ndimage
-from gputensor.scipy._constants import in_passes, per_axis
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, as_axis, deliver, for_each_axis
 from gputensor.scipy.ndimage._linear import (
@@ -39,7 +39,7 @@ def _edge_passes(kind: str, ndim: int, axis: Any, mode: Any) -> list[Pass]:
 
 
 @implements(scipy.ndimage.sobel, cost=2 * PASS_COST)
-@in_passes(per_axis(1))
+@repeatable_filter
 def sobel(
     input: ArrayLike, axis: int = -1, output: Output = None, mode: Any = "reflect", cval: Any = 0.0
 ) -> Any:
@@ -49,7 +49,7 @@ def sobel(
 
 
 @implements(scipy.ndimage.prewitt, cost=2 * PASS_COST)
-@in_passes(per_axis(1))
+@repeatable_filter
 def prewitt(
     input: ArrayLike, axis: int = -1, output: Output = None, mode: Any = "reflect", cval: Any = 0.0
 ) -> Any:
@@ -89,7 +89,7 @@ def _over_axes(
 
 
 @implements(scipy.ndimage.laplace, cost=2 * PASS_COST)
-@in_passes(per_axis(1))
+@repeatable_filter
 def laplace(
     input: ArrayLike, output: Output = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
 ) -> Any:
@@ -117,7 +117,7 @@ def _gaussian_cost(input: Any, sigma: Any, *_: Any, axes: Any = None, **__: Any)
 
 
 @implements(scipy.ndimage.gaussian_laplace, cost=_gaussian_cost)
-@in_passes(per_axis(2))
+@repeatable_filter
 def gaussian_laplace(
     input: ArrayLike,
     sigma: Any,
@@ -138,7 +138,7 @@ def gaussian_laplace(
 
 
 @implements(scipy.ndimage.gaussian_gradient_magnitude, cost=_gaussian_cost)
-@in_passes(per_axis(2))
+@repeatable_filter
 def gaussian_gradient_magnitude(
     input: ArrayLike,
     sigma: Any,

@@ -10,7 +10,7 @@ from gputensor.backends.primitives.stencil import MAXIMUM, MINIMUM
 from gputensor.core.dtypes import BOOL, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
-from gputensor.scipy._constants import in_passes, per_axis
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy.ndimage._arguments import Output, as_axes, deliver, for_each_axis, is_array
 from gputensor.scipy.ndimage._ranks import EXTREME_QUIRKS, extreme_cost, extreme_filter, image_and_dtype
@@ -79,7 +79,7 @@ def _operation(theirs: Callable[..., Any], filters: int) -> Callable[[_Body], Ca
             element = _Element(size, flags, heights, mode, cval, origin, as_axes(axes, x.ndim))
             return deliver(body(element, x, dtype, output), output)
 
-        repeated = in_passes(per_axis(filters))(function)
+        repeated = repeatable_filter(function)
         return implements(theirs, cost=cost, compiles=1 + filters, quirks=EXTREME_QUIRKS)(repeated)
 
     return register

@@ -20,7 +20,7 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
-from gputensor.scipy._constants import Weights, as_weights, in_passes, per_axis, repeatable_filter
+from gputensor.scipy._constants import Weights, as_weights, repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._quirks import is_not_finite
 from gputensor.scipy._stencils import beside, by_parts, packed, sums
@@ -297,7 +297,7 @@ def gaussian_filter1d(
 
 
 @implements(scipy.ndimage.gaussian_filter, cost=gaussian_cost)
-@in_passes(per_axis(1))
+@repeatable_filter
 def gaussian_filter(
     input: ArrayLike,
     sigma: Any,
@@ -346,7 +346,7 @@ def uniform_filter1d(
 
 
 @implements(scipy.ndimage.uniform_filter, cost=2 * PASS_COST, quirks=[is_not_finite])
-@in_passes(per_axis(1))
+@repeatable_filter
 def uniform_filter(
     input: ArrayLike,
     size: Any = 3,

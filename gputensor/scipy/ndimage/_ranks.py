@@ -17,7 +17,7 @@ from gputensor.core.dtypes import BOOL, FLOAT64, DType
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import ArrayLike, as_tensor
 from gputensor.engine.recipes import repeatable
-from gputensor.scipy._constants import in_passes, per_axis, repeatable_filter
+from gputensor.scipy._constants import repeatable_filter
 from gputensor.scipy._mirroring import implements
 from gputensor.scipy._quirks import Arguments, has_nan
 from gputensor.scipy._stencils import beside, extremes, ranked
@@ -178,7 +178,7 @@ def _extreme_filters(fold: int) -> tuple[Callable[..., Any], Callable[..., Any]]
             extreme_filter(fold, x, dtype, size, footprint, None, mode, cval, origin, axes), output
         )
 
-    return repeatable(along_axis), in_passes(per_axis(1))(over_window)
+    return repeatable(along_axis), repeatable_filter(over_window)
 
 
 minimum_filter1d, minimum_filter = _extreme_filters(MINIMUM)
