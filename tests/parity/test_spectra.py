@@ -31,7 +31,7 @@ def in_kernels(function, a, *args, **options):
     with gt.profile() as profile:
         found = function(put(a), *args, **options)
     assert {"condense", "condense_small"} & kernels_run(profile) and not profile.fallbacks
-    return [*map(np.asarray, found)] if isinstance(found, tuple) else np.asarray(found)
+    return [*map(np.asarray, found)] if isinstance(found, (tuple, list)) else np.asarray(found)
 
 
 @pytest.fixture
