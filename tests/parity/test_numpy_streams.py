@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from interpreter import interpreter
 from support import kernels_run, make_device
 
 import gputensor as gt
@@ -325,3 +326,13 @@ def test_a_draw_waits_for_the_generators_lock(native):
     thread.join()
     theirs.random(N)
     assert state_of(ours) == state_of(theirs)
+
+
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_a_device_without_float64_draws_on_its_partner(is_legacy):
+    with gt.use_device(interpreter(has_float64=False, has_partner=True)):
+        ours, theirs = pair(is_legacy)
+        gt.synchronize(gt.ones(N, np.float32) * 2)  # so the latest work was on its own back end
+        with gt.profile() as profile:
+            assert_same_bits(ours.uniform(-2, 3, N), theirs.uniform(-2, 3, N))
+    assert "draw" in kernels_run(profile)

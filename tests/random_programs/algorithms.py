@@ -24,8 +24,8 @@ CALLS = images.CALLS | signals.CALLS | matrices.CALLS
 _OURS = {"interpolate": interpolate, "linalg": linalg, "ndimage": ndimage, "signal": signal}
 _OURS |= {"sparse": sparse, "spatial": spatial}
 SCIPYS = [scipy, SimpleNamespace(**_OURS)]
-# An algorithm's kernel works out a pending operand as it loads it, and takes long to compile. So most
-# operands have one of these few forms. Each takes an array that has one more row and column than it needs.
+# An algorithm's kernel works out a pending operand as it loads it, and takes long to compile. So a
+# call's operands have one of these forms. Each takes an array that has one more row and column than it needs.
 FORMS = [
     lambda a: a[1:, 1:].copy(),
     lambda a: a[1:, :-1],
@@ -74,10 +74,10 @@ class Algorithms(Sharing):
         return pair
 
     def repeat(self, call):
-        forms = [self.pick(FORMS) for _ in call.shapes]
+        form = self.pick(FORMS)
         for _ in range(self.pick([1, 1, 2, 3, 4])):
             sources = [self.source((rows + 1, columns + 1), call.dtype) for rows, columns in call.shapes]
-            operands = [self.each(form, pair) for form, pair in zip(forms, sources, strict=True)]
+            operands = [self.each(form, pair) for pair in sources]
             if self.pick(range(4)) == 0:
                 self.change(self.pick(sources))
             results = self.each(call.function, SCIPYS, *operands)
