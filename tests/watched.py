@@ -10,7 +10,7 @@ from strict import enforce_limits
 from support import make_device
 
 from gputensor.backends.opencl.codegen.source import assemble, read
-from gputensor.backends.opencl.runtime.backend import OpenCLBackend
+from gputensor.backends.opencl.runtime.backend import _OCLGRIND_OPTIONS, OpenCLBackend
 from gputensor.backends.opencl.runtime.programs import Programs
 from gputensor.backends.opencl.runtime.traits import _works_in_place
 
@@ -24,8 +24,6 @@ SHAPES = {
     "nvidia": {},
     "hopper": {},
 }
-# Inlining alone would leave an intrinsic that Oclgrind lacks.
-_UNOPTIMISED = ["-w", "-cl-opt-disable", "-Dalways_inline=unused"]
 
 
 class Launch(NamedTuple):
@@ -85,8 +83,9 @@ def watched_device(shape, wide, optimised=True):
     changes = {"shares_host_memory": shape == "cpu", "always_wide": wide, **SHAPES[shape]}
     traits = dataclasses.replace(real._backend.traits, **changes)
     backend = WatchedBackend(f"{real} as {shape}", real.kind, real.queue.device, traits)
-    if not optimised:
-        backend._programs = Programs(backend.context, real.queue.device, _UNOPTIMISED)
+    if optimised and is_simulated():  # users get no optimiser there, but the cases run far faster with it
+        options = [each for each in backend._programs._options if each not in _OCLGRIND_OPTIONS]
+        backend._programs = Programs(backend.context, real.queue.device, options)
     return backend.device
 
 

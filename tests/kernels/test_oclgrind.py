@@ -1,9 +1,12 @@
-"""Under Oclgrind, each kind of fault is really reported."""
+"""Under Oclgrind, each kind of fault is really reported, and its own faults are avoided."""
 
 import numpy as np
 import pyopencl as cl
 import pytest
+from support import assert_equal, kernels_run, put, sample
 from watched import is_simulated, watched_device
+
+import gputensor as gt
 
 pytestmark = pytest.mark.skipif(
     not is_simulated(),
@@ -45,3 +48,10 @@ def test_a_misuse_of_the_api_is_reported(diagnostics):
 def test_a_sound_kernel_is_not(diagnostics):
     run("__local int s[4]; s[i] = i; barrier(CLK_LOCAL_MEM_FENCE); p[i] = s[3 - i];")
     assert not diagnostics()
+
+
+def test_a_users_device_has_none_of_the_optimisers_wrong_answers(native):
+    values = sample(67, "i1")
+    with gt.profile() as profile:
+        assert_equal(np.sign(put(values, native)), np.sign(values))
+    assert "map" in kernels_run(profile)

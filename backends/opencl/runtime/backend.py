@@ -44,6 +44,9 @@ _PATIENCE = 64
 _RESERVED_ARGUMENT_BYTES = 256
 # The architectures of NVIDIA's GPUs for data centres, from the P100 to the B200.
 _FAST_FLOAT64_CAPABILITIES = (60, 70, 80, 90, 100)
+# Oclgrind runs some optimised code wrongly, such as `np.sign` of integers. Inlining alone would leave an
+# intrinsic that it lacks.
+_OCLGRIND_OPTIONS = ["-cl-opt-disable", "-Dalways_inline=unused"]
 # Stands for the storage in a view that a recording keeps, which must not keep the storage alive.
 _NOWHERE = host_storage(np.empty(0), None)
 
@@ -83,6 +86,8 @@ class OpenCLBackend(Backend):
         options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.exact_division else [])]
         if not traits.has_float64:  # some compilers refuse a literal such as 0.5 in a user's code
             options.append("-cl-single-precision-constant")
+        if "Oclgrind" in handle.platform.name:
+            options += _OCLGRIND_OPTIONS
         self._programs = Programs(self.context, handle, options)
         # Kernels still running at exit would use memory that Python is freeing.
         atexit.register(self._close)

@@ -171,8 +171,9 @@ class Guard:
         if topic in self._noticed:
             return
         self._noticed.add(topic)
-        device = self._backend.device
-        message = f"on {device} ({device.name}), {text}. `python -m gputensor --check` prints a report."
+        # A partner back end has the `device` of the GPU that it serves, and other hardware.
+        device, hardware = self._backend.device, self._backend.queue.device.name.strip()
+        message = f"on {device} ({hardware}), {text}. `python -m gputensor --check` prints a report."
         try:
             warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
         except RuntimeWarning as notice:  # an operation is under way, and its answer will be right
