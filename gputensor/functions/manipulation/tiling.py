@@ -140,6 +140,10 @@ def _rolled(a: TensorBuffer, shifts: list[int]) -> TensorBuffer:
 _rolled.gradient("a")(lambda g, shifts: roll(g, np.negative(shifts), range(g.ndim)))
 
 
+# A list in older releases of NumPy, and a tuple in newer ones.
+_SPARSE_VIEWS = type(np.meshgrid(0, sparse=True, copy=False))
+
+
 @implements(np.meshgrid, shortcut=False)
 def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Any]:
     """Coordinate arrays from coordinate vectors. Without `copy`, that of an ndarray is NumPy's view of it."""
@@ -162,4 +166,4 @@ def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: 
         shape = replaced((1,) * len(xi), axis, vector.size) if sparse else full
         grid = vector._view.strided(shape, replaced((0,) * len(xi), axis, vector._view.layout.strides[0]))
         grids.append(own(graph.copy(grid, order=None, home=home)) if copy else vector._derive(grid))
-    return grids if sparse and not copy else tuple(grids)
+    return _SPARSE_VIEWS(grids) if sparse and not copy else tuple(grids)
