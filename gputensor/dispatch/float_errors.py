@@ -70,7 +70,7 @@ _DIVIDING = _names("divmod floor_divide fmod reciprocal remainder")
 _THROUGH_FLOATS = _names("around divide pad round")
 # These subtract one integer from another as scalars, which report an overflow.
 _INTERPOLATING = _names("nanpercentile nanquantile percentile quantile")
-# These multiply by a small tolerance on the way to a bool.
+# These multiply by a tolerance on the way to a bool, and that may underflow.
 _TOLERATING = _names("allclose isclose")
 # These warn of a slice with nothing in it, whatever `np.errstate` says.
 _COUNTING = _names("mean var std nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar")
@@ -138,12 +138,18 @@ def _cast_may_fail(source: Any, dtype: Any, underflow: bool) -> bool:
 def _ufunc_may_have_failed(inputs: tuple[Any, ...], result: Any, underflow: bool) -> bool:
     """For a real, elementwise result. A NaN that was passed on is no error, and nor is a zero."""
     marks = ~np.isfinite(result)
-    for operand in _inexact([*arrays_in(inputs)]):
+    floats = _inexact([*arrays_in(inputs)])
+    for operand in floats:
         marks = marks & ~np.isnan(operand)
     if underflow:
         is_tiny = abs(result) <= np.finfo(result.dtype).smallest_normal
-        marks = marks | functools.reduce(operator.and_, [np.not_equal(x, 0) for x in inputs], is_tiny)
-        if len(inputs) == 1 and _inexact([*arrays_in(inputs)]):  # as in the series for the cosine
+        # With a zero among the operands the arithmetic is exact, but a cast to a narrower `out` is not.
+        is_narrowed = any(each.itemsize > result.itemsize for each in floats)
+        are_nonzero = [np.not_equal(x, 0) for x in inputs]
+        marks = marks | (
+            is_tiny & functools.reduce(operator.or_ if is_narrowed else operator.and_, are_nonzero)
+        )
+        if len(inputs) == 1 and floats:  # as in the series for the cosine
             marks = marks | ((abs(inputs[0]) < _least_factor(inputs[0])) & (inputs[0] != 0))
     return bool(np.any(marks))
 
@@ -175,7 +181,7 @@ def _may_have_failed(name: str, numpy: Any, args: Any, kwargs: Any, results: lis
     if is_elementwise and not is_complex:
         return any(_ufunc_may_have_failed(args, each, underflow) for each in _inexact(results))
     if underflow and (_inexact(results) or name in _TOLERATING):
-        if name not in _LOW_DEGREE | _TOLERATING or any(_has_small(x, _least_factor(x)) for x in floats):
+        if name not in _LOW_DEGREE or any(_has_small(x, _least_factor(x)) for x in floats):
             return True
         if any(_has_small(each, np.finfo(each.dtype).tiny) for each in _inexact(results)):
             return True

@@ -46,6 +46,7 @@ CALLS = {
     "narrowing": (lambda x: x.astype(np.float32), np.array([1.0, 1e300])),
     "dividing scalars": (lambda x: x[0] / x[1], np.array([1.0, 0])),
     "a power of scalars": (lambda x: x[0] ** x[1], np.array([10.0, 400])),
+    "a narrow out": (operator.isub, np.float32([0, 2]), np.array([1e-300, 1])),
     "narrowing a scalar": (lambda x: x[1].astype(np.float32), np.array([1.0, 1e300])),
     "an infinite scalar": (lambda x: x[1].astype(np.float32), np.array([1.0, INF])),
     "integer to half": (lambda x: x.astype(np.float16), np.array([1, 100_000])),
@@ -124,6 +125,7 @@ UNMARKED = {
     "logaddexp of integers": (lambda x: np.logaddexp(x, x[::-1]), np.array([0, 1000])),
     "a huge difference": (lambda x: np.isclose(x, -x), np.array([1.0, 1e308])),
     "a tiny tolerance": (lambda x: np.allclose(x, x), np.array([1.0, 1e-308])),
+    "a tolerance for half": (lambda x: np.isclose(x, x), np.float16([1, 3])),
     "a tiny angle": (np.cos, np.float32([1, 1e-30])),
     "a sum that recovers": (np.sum, np.array([1e308, 1e308, -1e308])),
 }
