@@ -211,11 +211,13 @@ def test_an_ill_conditioned_system_warns():
         linalg.solve(put(a), put(a[0]))
 
 
-def test_a_result_overwrites_its_operand_where_scipys_does():
+@pytest.mark.parametrize(("order", "lower"), [("F", False), ("C", True)])
+def test_a_result_overwrites_its_operand_where_scipys_does(order, lower):
     def call(la, a, b):
-        a, b = a.copy("F"), b.copy()
-        la.cho_solve(la.cho_factor(a, overwrite_a=True), b, overwrite_b=True)
-        return a, b
+        a, cleared, b = a.copy(order), a.copy(order), b.copy()
+        la.cho_solve(la.cho_factor(a, lower, overwrite_a=True), b, overwrite_b=True)
+        la.cholesky(cleared, lower, overwrite_a=True)
+        return a, cleared, b
 
     assert_same(call, dominant((N, N), "f8"), sample(N, "f8"))
 

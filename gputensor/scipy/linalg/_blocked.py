@@ -320,17 +320,30 @@ _OVERWRITTEN = dict.fromkeys(("cho_factor", "cholesky", "inv", "lu_factor"), "a"
 _OVERWRITTEN |= dict.fromkeys(("cho_solve", "lu_solve", "solve", "solve_banded", "solve_triangular"), "b")
 
 
-def _overwriting(result: Any, operand: Any) -> Any:
+@cache
+def _overwrites_rows(name: str) -> bool:
+    """Whether the installed SciPy's function works in place on a matrix in C order too, as two do in 1.18."""
+    if name not in ("cho_factor", "cholesky"):
+        return False
+    getattr(scipy.linalg, name)(a := np.eye(2) * 4, overwrite_a=True)
+    return bool(a[0, 0] == 2)
+
+
+def _overwriting(name: str, given: dict[str, Any], result: Any) -> Any:
     """The result in the operand's memory, where LAPACK would leave it. Some programs count on that."""
     if type(result) is tuple:
-        return _overwriting(result[0], operand), *result[1:]
+        return _overwriting(name, given, result[0]), *result[1:]
+    operand = given[_OVERWRITTEN[name]]
     is_open = (
         isinstance(operand, (TensorBuffer, np.ndarray))
-        and operand.flags.f_contiguous
+        and (operand.flags.f_contiguous or (operand.flags.c_contiguous and _overwrites_rows(name)))
         and operand.flags.writeable
     )
     if not (is_open and result.ndim <= 2 and (operand.shape, operand.dtype) == (result.shape, result.dtype)):
         return result
+    if name == "cho_factor":  # in place, every release leaves the other triangle as it was
+        is_set = np.tri(result.shape[-1], dtype=bool, like=result)
+        result = np.where(is_set if given["lower"] else is_set.T, result, operand)
     operand[...] = result
     return operand if isinstance(operand, TensorBuffer) else result
 
@@ -345,4 +358,4 @@ def in_blocks(name: str, given: dict[str, Any]) -> Any:
     except (NoKernel, LinAlgError):
         return None
     key = _OVERWRITTEN.get(name)
-    return _overwriting(result, given[key]) if key and given[f"overwrite_{key}"] else result
+    return _overwriting(name, given, result) if key and given[f"overwrite_{key}"] else result
