@@ -110,7 +110,7 @@ class Sharing(Values):
     def adopt(self):
         """One of our arrays over an ndarray, which may itself be a loan of another."""
         theirs, lent = self.loan(self.target())
-        self.keep([theirs, gt.from_dlpack(lent)])
+        self.keep([np.from_dlpack(theirs), gt.from_dlpack(lent)])  # which is read-only in NumPy 2.1
 
     def finish(self):
         super().finish()
