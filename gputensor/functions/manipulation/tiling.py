@@ -141,7 +141,7 @@ _rolled.gradient("a")(lambda g, shifts: roll(g, np.negative(shifts), range(g.ndi
 
 
 # A list in older releases of NumPy, and a tuple in newer ones.
-_SPARSE_VIEWS = type(np.meshgrid(0, sparse=True, copy=False))
+_SPARSE_VIEWS: Any = type(np.meshgrid(0, sparse=True, copy=False))
 
 
 @implements(np.meshgrid, shortcut=False)
