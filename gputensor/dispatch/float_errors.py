@@ -236,8 +236,13 @@ def checked(name: str, numpy: Any, args: Any, kwargs: dict[str, Any], run: Calla
         results = [*arrays_in(args[0] if last in _WRITING else _as_arrays(result))]
         with no_grad():
             failed = noticed or _may_have_failed(name, numpy, given, keywords, results, errors)
-    if failed:
-        _run_in_numpy(numpy, given, keywords)
+    try:
+        if failed:
+            _run_in_numpy(numpy, given, keywords)
+    except np.exceptions.ComplexWarning:  # NumPy gives this one before it writes
+        for out, before in zip(arrays_in(kwargs.get("out")), arrays_in(keywords.get("out")), strict=True):
+            out[...] = before
+        raise
     return result
 
 

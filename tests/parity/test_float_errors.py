@@ -141,6 +141,13 @@ def test_errors_that_leave_no_mark(name):
     assert reports == expected
 
 
+def test_a_complex_warning_comes_before_the_write():
+    x, out = put([np.array([1.0, 2]), np.complex64([5, 6j])], interpreter())
+    with warnings.catch_warnings(action="error"), pytest.raises(np.exceptions.ComplexWarning):
+        np.add(x, x, out=out, where=x > 1, casting="unsafe")
+    assert out.tolist() == [5, 6j]
+
+
 SPECIAL = [0, 1, -1, 2.5, -2.5, 1e-300, 1e300, -1e300, INF, -INF, NAN]
 
 

@@ -4,6 +4,7 @@ A watched line must raise the error that it raises in NumPy, or make the same ca
 the same values behind. It must not report the errors of earlier lines, whose values may still be pending.
 """
 
+import itertools
 import operator
 import warnings
 from contextlib import contextmanager
@@ -52,6 +53,17 @@ def outcome(mode, function, arrays):
         return [*reports, repr(error)], True, None
 
 
+def settle_overlaps(pairs):
+    """After an error, give both sides the same values in each operand that overlaps another.
+
+    NumPy may write such a target by way of a copy, which it drops when it raises. We always write it.
+    """
+    arrays = [pair for pair in pairs if isinstance(pair[0], np.ndarray)]
+    for (theirs, ours), (other, _) in itertools.permutations(arrays, 2):
+        if theirs.flags.writeable and np.shares_memory(theirs, other):
+            ours[...] = theirs
+
+
 class FloatErrors(Sharing):
     RISKS = ("divide", "divide_in_place", "divide_out", "unary", "narrow", "fold", "create_extremes")
     STATEMENTS = (*Sharing.STATEMENTS, *RISKS * 4, *["watch_any"] * 5)
@@ -73,6 +85,7 @@ class FloatErrors(Sharing):
         assert ours[:2] == theirs[:2], f"under {self.mode}, NumPy reports {theirs[0]}, and we {ours[0]}"
         self.reported += bool(theirs[0])
         if theirs[1]:
+            settle_overlaps(pairs)
             raise Stopped
         return [theirs[2], ours[2]]
 

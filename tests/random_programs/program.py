@@ -38,6 +38,12 @@ def assign(target, key, value):
     target[key] = value.copy() if isinstance(target, np.ndarray) else value
 
 
+def add_into(x, y, out, where):
+    # On an overlap, NumPy casts what the mask leaves out too.
+    x, y = (a.copy() if isinstance(a, np.ndarray) else a for a in (x, y))
+    np.add(x, y, out=out, where=where, casting="unsafe")
+
+
 def add_to(target, key, value):
     target[key] += value.astype(target.dtype, copy=False)
 
@@ -214,8 +220,7 @@ class Program:
         out = self.each(lambda a: a[key], pair)
         x, y = (self.value(out[0].shape, out[0].dtype) for _ in range(2))
         where = self.mask(out[0].shape) if self.pick(range(2)) else [True, True]
-        x[0], y[0] = x[0].copy(), y[0].copy()  # on an overlap, NumPy casts what the mask leaves out too
-        self.each(lambda a, b, o, w: np.add(a, b, out=o, where=w, casting="unsafe"), x, y, out, where)
+        self.each(add_into, x, y, out, where)
 
     def scatter(self):
         pair = self.target()
