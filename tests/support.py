@@ -43,6 +43,14 @@ VARIANTS = {
 }
 
 
+def start_device(name, traits=None):
+    """Another device in the default one's context. A GPU allows only so many contexts."""
+    real = make_device("native")
+    return drivers.start(
+        name, real.kind, real.queue.device, traits, drivers.in_order_queue(real.context, None)
+    )
+
+
 @cache
 def make_device(variant):
     """The host, the default OpenCL device ("native"), or that device under one of `VARIANTS`."""
@@ -56,12 +64,7 @@ def make_device(variant):
     traits = real._backend.traits
     for limit in ("max_group_size", "local_bytes", "parameter_bytes"):
         changes[limit] = min(changes.get(limit, math.inf), getattr(traits, limit))
-    device = drivers.start(
-        f"{real} as {variant}",
-        real.kind,
-        real._backend.context.devices[0],
-        dataclasses.replace(traits, **changes),
-    )
+    device = start_device(f"{real} as {variant}", dataclasses.replace(traits, **changes))
     assert isinstance(device, gt.Device), device
     if variant.startswith("no-float64"):
         route.partners[device._backend] = None

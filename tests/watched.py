@@ -11,6 +11,7 @@ from support import make_device
 
 from gputensor.backends.opencl.codegen.source import assemble, read
 from gputensor.backends.opencl.runtime.backend import _OCLGRIND_OPTIONS, OpenCLBackend
+from gputensor.backends.opencl.runtime.drivers import in_order_queue
 from gputensor.backends.opencl.runtime.programs import Programs
 from gputensor.backends.opencl.runtime.traits import _works_in_place
 
@@ -82,7 +83,8 @@ def watched_device(shape, wide, optimised=True):
     real = make_device("native")
     changes = {"shares_host_memory": shape == "cpu", "always_wide": wide, **SHAPES[shape]}
     traits = dataclasses.replace(real._backend.traits, **changes)
-    backend = WatchedBackend(f"{real} as {shape}", real.kind, real.queue.device, traits)
+    queue = in_order_queue(real.context, None)  # a GPU allows only so many contexts
+    backend = WatchedBackend(f"{real} as {shape}", real.kind, real.queue.device, traits, queue)
     if optimised and is_simulated():  # users get no optimiser there, but the cases run far faster with it
         options = [each for each in backend._programs._options if each not in _OCLGRIND_OPTIONS]
         backend._programs = Programs(backend.context, real.queue.device, options)

@@ -71,10 +71,16 @@ def _no_kernel(*_: object, **__: object) -> NoReturn:
     raise _DirectLaunch
 
 
+#: For each piece of hardware, the context that its trial devices share. A GPU allows only so many.
+_contexts: dict[Any, Any] = {}
+
+
 def _started(handle: Any, traits: Traits, name: str) -> Device:
-    device = drivers.start(name, device_kind(handle), handle, traits)
+    queue = drivers.in_order_queue(_contexts[handle], None) if handle in _contexts else None
+    device = drivers.start(name, device_kind(handle), handle, traits, queue)
     if isinstance(device, str):
         raise gt.DeviceError(device)
+    _contexts[handle] = device.context
     return device
 
 

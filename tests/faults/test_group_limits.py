@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from support import VARIANTS, assert_equal, kernels_run, put, sample
+from support import VARIANTS, assert_equal, kernels_run, put, sample, start_device
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers import formulas
-from gputensor.backends.opencl.runtime import drivers, guard
+from gputensor.backends.opencl.runtime import guard
 from gputensor.engine import siblings
 
 
@@ -21,7 +21,7 @@ def limited(native, monkeypatch):
     def start(limit):
         changes = VARIANTS["gpu-shaped"] | {"nvidia": False, "compute_capability": 0}
         traits = dataclasses.replace(native._backend.traits, **changes)
-        backend = drivers.start("limited", native.kind, native.queue.device, traits)._backend
+        backend = start_device("limited", traits)._backend
         backend.guard, get, sources = guard.Guard(backend, checks=False), backend._programs.get, {}
 
         def noting(source):

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from injection import long, run_script
-from support import VARIANTS, assert_equal, kernels_run, sample
+from support import VARIANTS, assert_equal, kernels_run, sample, start_device
 
 import gputensor as gt
 from gputensor.__main__ import main
 from gputensor.backends.opencl.codegen.source import with_volatile_members
-from gputensor.backends.opencl.runtime import drivers, guard, verdicts
+from gputensor.backends.opencl.runtime import guard, verdicts
 from gputensor.checks import table, worker
 
 ROWS, INDEX = sample((9, 67)), np.arange(37) % 9
@@ -49,7 +49,7 @@ def untested(native, monkeypatch, tmp_path):
     def start(statement="", **changes):
         monkeypatch.setattr(verdicts, "_CHILD", SPOIL.format(statement) + child)
         traits = dataclasses.replace(native._backend.traits, **changes)
-        return drivers.start("untested", native.kind, native.queue.device, traits)
+        return start_device("untested", traits)
 
     start.children = children
     return start
@@ -262,7 +262,7 @@ def test_a_buffer_beyond_the_drivers_promise_is_first_tried_in_a_child(
     monkeypatch.setattr(
         verdicts, "_CHILD", SPOIL.replace("take_rows", "map").format(spoiled) + verdicts._CHILD
     )
-    device, values = drivers.start("modest", native.kind, native.queue.device), np.arange(1 << 19)
+    device, values = start_device("modest"), np.arange(1 << 19)
     pool = device._backend.pool
     pool.trusted_bytes = 1 << 20
     if words:

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 REFUSING = {
     *("histogram", "histogram2d", "histogramdd", "histogram_bin_edges"),  # NumPy makes edges from the values
     *("save", "savetxt", "savez", "savez_compressed"),
+    "lib.recfunctions.unstructured_to_structured",  # whose records are NumPy's
 }
 SMOOTH_CALLS = CALLS | {
     "astype": lambda f, x: f(x.v, np.complex128),

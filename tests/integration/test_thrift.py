@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 from gputensor.engine.host_stacks import threads_for
-from gputensor.engine.savings import GPU_FILES
+from gputensor.engine.savings import MAY_HAVE_GPU
 
 # It uses none of gputensor's public names, which would end thrift.
 PRELUDE = """
@@ -94,7 +94,7 @@ GRID = """
 def test_a_small_grid_keeps_numpys_bits_and_on_a_cpu_needs_no_driver(run):
     got = run(f"{GRID}\n    print(len(backends()))")
     assert got[:1] == run(GRID, runner=False)
-    assert got[1] == "0" or any(map(os.path.exists, GPU_FILES))
+    assert got[1] == "0" or MAY_HAVE_GPU
 
 
 def test_arithmetic_earns_its_kernels_in_the_end(run):
@@ -218,17 +218,17 @@ def test_small_selections_from_a_large_array_earn_nothing(run):
         pytest.param("np.ones((400, 50, 50))", "a[:, 0]", id="a stack that is too large for kernels"),
     ],
 )
-def test_solving_again_and_again_starts_no_driver(run, array, values):
+def test_solving_again_and_again_starts_a_driver_only_for_a_gpu(run, array, values):
     source = f"""
         from numpy.linalg import _linalg
         instant = lambda a, signature: {values}.copy()
-        _linalg._umath_linalg = type("Instant", (), {{"eigvalsh_lo": instant}})
+        _linalg._umath_linalg = type("Instant", (), vars(_linalg._umath_linalg) | {{"eigvalsh_lo": instant}})
         a = {array}
         for _ in range(300):
             np.linalg.eigvalsh(a)
         print("pyopencl" in sys.modules)
     """
-    assert run(source) == ["False"]
+    assert run(source) == [str(MAY_HAVE_GPU)]
 
 
 def test_stacks_of_matrices_are_shared_out_with_numpys_bits_and_no_driver(run):

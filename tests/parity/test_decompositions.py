@@ -268,7 +268,7 @@ def test_a_cutoff_may_be_one_of_our_scalars(native):
     assert_same_as_numpy(lambda a, b: linalg.lstsq(a, b, a.max() / 100), a, b, rtol=1e-10, atol=1e-12)
 
 
-def test_a_numpy_with_another_blas(native, monkeypatch):
+def test_a_numpy_with_another_blas(processor, monkeypatch):
     monkeypatch.setattr(blas, "_symbol", lambda name: None)
     on_a_large_matrix(linalg.qr, sample((SIDE, SIDE), "f8"), 0)
     on_a_large_matrix(linalg.eigh, sample((150, 20, 20), "f8"), 0)

@@ -47,7 +47,7 @@ HARD = {
 
 
 @pytest.mark.parametrize("name", HARD)
-def test_any_rank_or_scale_is_backward_stable(native, name):
+def test_any_rank_or_scale_is_backward_stable(cl_device, name):
     a = HARD[name]
     u, s, vh = map(np.asarray, np.linalg.svd(gt.asarray(a), full_matrices=False))
     q, r = map(np.asarray, np.linalg.qr(gt.asarray(a)))

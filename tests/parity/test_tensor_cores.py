@@ -5,11 +5,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import assert_equal, kernels_run, make_device, put, sample
+from support import assert_equal, kernels_run, make_device, put, sample, start_device
 
 import gputensor as gt
 from gputensor.backends.opencl.launchers import matmul_plan
-from gputensor.backends.opencl.runtime import drivers
 from gputensor.checks.cases.products import numpys_schur, schur
 
 _TRAITS = make_device("native")._backend.traits
@@ -22,7 +21,7 @@ on_hopper = pytest.mark.skipif(_CAPABILITY != 90, reason="it needs NVIDIA's comp
 def _as_ampere():
     real = make_device("native")
     traits = dataclasses.replace(_TRAITS, compute_capability=80)
-    return drivers.start(f"{real} as 8.0", real.kind, real._backend.context.devices[0], traits)
+    return start_device(f"{real} as 8.0", traits)
 
 
 @pytest.fixture(params=["its own instructions", "those of 8.0"])

@@ -4,10 +4,9 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support import assert_equal, make_device, sample
+from support import assert_equal, make_device, sample, start_device
 
 import gputensor as gt
-from gputensor.backends.opencl.runtime import drivers
 
 
 @pytest.fixture(params=[0, 1000], ids=["kernels", "small"])
@@ -40,7 +39,7 @@ def test_inspection_lists_our_devices_and_numpys_dtypes():
 def test_inspection_leaves_out_doubles_where_there_are_none():
     real = make_device("native")
     traits = dataclasses.replace(real._backend.traits, has_float64=False)
-    device = drivers.start("single", real.kind, real._backend.context.devices[0], traits)
+    device = start_device("single", traits)
     found = gt.__array_namespace_info__().dtypes(device=device, kind=("real floating", "complex floating"))
     assert list(found) == ["float32", "complex64"]
 

@@ -3,6 +3,7 @@
 If those show a full rank, substitution finishes. Only otherwise are the singular vectors needed.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from gputensor.autograd.algebra import adjoint, conj
 from gputensor.backends.primitives.substitute import System
 from gputensor.core.dtypes import DType, real_dtype
+from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor
 from gputensor.functions.linalg import spectra
 from gputensor.functions.linalg.factorising import in_kernels
@@ -21,8 +23,9 @@ from gputensor.tensor.buffer import TensorBuffer
 
 def _svd(r: TensorBuffer, with_vectors: bool) -> list[Any]:
     """That of the triangle, in its own precision. A small one is quicker to download."""
-    if spectra.has_kernels(r, r.dtype):
-        return spectra.svd(r, r.dtype, is_full=False) if with_vectors else spectra.svdvals(r, r.dtype)
+    with suppress(NoKernel):  # its values span too wide a range for the kernels
+        if spectra.has_kernels(r, r.dtype):
+            return spectra.svd(r, r.dtype, is_full=False) if with_vectors else spectra.svdvals(r, r.dtype)
     found = np.linalg.svd(r.download()) if with_vectors else [np.linalg.svdvals(r.download())]
     return [beside(r, each, each.dtype) for each in found]
 
