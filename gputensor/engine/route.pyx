@@ -30,7 +30,7 @@ from gputensor.engine.thrift cimport note_small_work
 import warnings
 
 from gputensor.core.device import resolve
-from gputensor.core.origins import caller_level
+from gputensor.core.origins import caller_level, users_line
 from gputensor.engine import hooks, recording
 
 cdef enum:
@@ -91,13 +91,16 @@ cdef int announce_doubles(Backend backend, bint is_large) except -1:
     global has_noticed_doubles
     refuse_recording_doubles(backend)
     if is_large and not has_noticed_doubles:
-        has_noticed_doubles = True  # first, so that it comes once even where warnings are errors
+        has_noticed_doubles = True
         message = (
             f"{backend.device} ({backend.device.name}) has no float64, so work that needs float64 or "
             "complex128 runs in NumPy on the host. Use float32 or complex64 to keep it on the device, or "
             "install a CPU's OpenCL driver, such as the [cpu] extra's, to run it in kernels there."
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+        try:
+            warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+        except RuntimeWarning as notice:  # the program is right, so no filter may make this end it
+            warnings.showwarning(notice, RuntimeWarning, *users_line())
     return 0
 
 

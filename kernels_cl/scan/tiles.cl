@@ -62,15 +62,9 @@ INLINE State await(Nodes nodes, idx_t node) {
     return value.state;
 }
 
-INLINE State shuffle_down(State state, int distance) {
-    Words value = {state};
-    UNROLL for (int w = 0; w < WORDS; w++)
-        asm volatile("shfl.sync.down.b32 %0, %0, %1, 31, -1;" : "+r"(value.words[w]) : "r"(distance));
-    return value.state;
-}
-
 // Puts the tiles before `tile` before its prefixes. Node k of level l covers 32^l tiles; warp l combines the
-// earlier siblings of this tile's ancestor on level l, and the last tile under a node publishes it.
+// earlier siblings of this tile's ancestor on level l, and the last tile under a node publishes it. Each
+// warp has 32 places in `levels`, and leaves its result in the first.
 INLINE void look_back(Nodes nodes, idx_t tile, idx_t tiles, State total, __local State *levels, State *prefixes) {
     int level = get_local_id(0) / 32, lane = get_local_id(0) % 32;
     idx_t ancestor = tile, start = 0;
@@ -79,12 +73,12 @@ INLINE void look_back(Nodes nodes, idx_t tile, idx_t tiles, State total, __local
     if (get_local_id(0) == 0) publish(nodes, tile, total);
     if (siblings) {
         State node = await(nodes, start + ancestor - siblings + min(lane, siblings - 1)), sum = node;
-        // Only the sum of lane 0 is used.
-        UNROLL for (int distance = 1; distance < 31; distance++) {
-            State later = shuffle_down(node, distance);
-            if (distance < siblings) sum = combine(sum, later);
-        }
-        if (lane == 0) levels[level] = sum;
+        // Lane 0 adds them in order. Shuffling them to it instead is slower.
+        __local State *mine = levels + 32 * level;
+        mine[lane] = node;
+        asm volatile("bar.warp.sync -1;" ::: "memory");
+        if (lane == 0) _Pragma("unroll 4") for (int k = 1; k < siblings; k++) sum = combine(sum, mine[k]);
+        if (lane == 0) mine[0] = sum;
         // Published before the barrier, or each of these nodes would wait for the one before.
         if (get_local_id(0) == 0 && siblings == 31) publish(nodes, tiles + tile / 32, combine(sum, total));
     }
@@ -92,11 +86,11 @@ INLINE void look_back(Nodes nodes, idx_t tile, idx_t tiles, State total, __local
     bool last = get_local_id(0) == 0;
     start = 0;
     for (idx_t l = 0, count = tiles; tile; l++, tile /= 32, count /= 32) {
-        if (tile % 32) total = combine(levels[l], total);
+        if (tile % 32) total = combine(levels[32 * l], total);
         start += count;
         last &= tile % 32 == 31;
         if (last && l) publish(nodes, start + tile / 32, total);
-        if (tile % 32) put_before(levels[l], prefixes);
+        if (tile % 32) put_before(levels[32 * l], prefixes);
     }
 }
 

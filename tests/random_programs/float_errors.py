@@ -36,8 +36,6 @@ def watching(mode, reports):
     with np.errstate(**mode, call=lambda error, flags: reports.append(error)):
         if "warn" in mode.values():
             with warnings.catch_warnings(action="error", category=RuntimeWarning):
-                # This notice comes once in a process, from whichever line first needs float64.
-                warnings.filterwarnings("ignore", ".* has no float64")
                 yield
         else:
             yield

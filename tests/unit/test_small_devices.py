@@ -39,6 +39,7 @@ def no_notice(monkeypatch):
     monkeypatch.setattr(route, "has_noticed_doubles", False)
     with warnings.catch_warnings(action="error"):
         yield
+    assert not route.has_noticed_doubles
 
 
 def is_on_device(x):
@@ -73,6 +74,15 @@ def test_one_notice(single, monkeypatch):
         assert_equal(put(N) / 3, N / 3)
     assert [each.filename for each in caught] == [__file__]
     assert not profile.fallbacks
+
+
+def test_no_filter_makes_the_notice_end_a_program(single, monkeypatch):
+    shown = []
+    monkeypatch.setattr(route, "has_noticed_doubles", False)
+    monkeypatch.setattr(warnings, "showwarning", lambda notice, *_: shown.append(str(notice)))
+    with warnings.catch_warnings(action="error"):
+        assert_equal(put(D) * 2, D * 2)
+    assert len(shown) == 1 and "has no float64" in shown[0]
 
 
 def test_large_float64_calls_are_numpys_own(single):
