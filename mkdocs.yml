@@ -18,4 +18,4 @@ nav:
   - SciPy: [scipy.md, scipy-filters.md, scipy-geometry.md, scipy-signal.md, scipy-sparse.md]
   - Training: [gradients.md, nn.md, attention.md, replay.md]
   - With other libraries: [array-api.md, libraries.md, dask.md, interop.md]
-  - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, architecture.md, drivers.md]
+  - Reference: [reference.md, functions.md, differences.md, limits.md, performance.md, performance-rows.md, architecture.md, drivers.md]

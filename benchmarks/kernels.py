@@ -27,7 +27,7 @@ class Part(NamedTuple):
 PARTS = {
     "numpy": Part(
         "fft formulas histograms indexing matmul permutations reductions scans sorts topk",
-        27,
+        26,
         23,
         ("cupy", "torch", "jax"),
     ),
