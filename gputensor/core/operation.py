@@ -31,6 +31,8 @@ class Op:
     typed_by: int = 0
     #: Whether it costs much more than a load, so that repeating it along a broadcast is a waste.
     costly: bool = False
+    #: Whether a user wrote its code, which may then work in floats whatever its dtypes are.
+    is_users: bool = False
 
     def takes(self, dtype: DType) -> bool:
         """Whether it has code for operands of this dtype."""

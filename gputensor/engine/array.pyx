@@ -35,7 +35,7 @@ import threading
 import numpy as np
 
 from gputensor.engine import hooks, quick
-from gputensor.engine.loans import lend_for_life
+from gputensor.engine.loans import lend_while_alive
 
 cnp.import_array()
 
@@ -268,9 +268,7 @@ cdef class Array(Handle):
         # This is how `np.ndarray(buffer=x)` asks. It releases the buffer at once, and keeps only the address.
         cdef bint keeps_address = flags & ~PyBUF_WRITABLE == PyBUF_ANY_CONTIGUOUS
         try:
-            values = lend_for_life(self) if keeps_address else lend(self)
-            if keeps_address and values.flags.owndata:  # a copy, which would be gone by then
-                raise BufferError("this array has no host memory of its own to lend; pass np.asarray(x)")
+            values = lend_while_alive(self) if keeps_address else lend(self)
         except BaseException as error:
             conversion.failure = id(self), error
             raise

@@ -30,7 +30,7 @@ from gputensor.engine.formula cimport (
     new_formula,
     structure_for,
 )
-from gputensor.engine.layout cimport canonical, composed, regrouped
+from gputensor.engine.layout cimport canonical, composed, line, regrouped
 from gputensor.engine.pending cimport is_among, reach
 from gputensor.engine.placement cimport to_device
 from gputensor.engine.storage cimport (
@@ -232,7 +232,9 @@ cdef class Fusion:
         if view.storage.state == PENDING:
             self.blockers.append(view.storage)
         elif view.storage.backend is not self.backend:  # it moved while only an unfinished call was reading it
-            view = to_device(view, self.backend)
+            # All of it comes along, since a gather's table stands as its first element.
+            everything = moved(view, line(view.storage.nbytes // ITEM_SIZES[view.code]), 0)
+            view = moved(to_device(everything, self.backend), view.layout, view.offset)
         self.leaves.append(view)
         return len(self.leaves) - 1
 

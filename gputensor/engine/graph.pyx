@@ -7,7 +7,7 @@ stored: "K" to follow the operands, None for C order, or the axes from slowest t
 
 cimport numpy as cnp
 
-from gputensor.engine.dtypes cimport DTYPES, INT64, ITEM_SIZES, code_of
+from gputensor.engine.dtypes cimport DTYPES, INT64, ITEM_SIZES, code_of, is_double
 from gputensor.engine.evaluate cimport compute, is_fusable
 from gputensor.engine.fuse cimport MAX_ROW_REDUCTIONS
 from gputensor.engine.layout cimport (
@@ -27,7 +27,15 @@ from gputensor.engine.layout cimport (
 )
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport is_among, live, reach
-from gputensor.engine.placement cimport allocated, borrow, first_value, home_among, to_device, uploaded
+from gputensor.engine.placement cimport (
+    allocated,
+    borrow,
+    first_value,
+    home_among,
+    is_across,
+    to_device,
+    uploaded,
+)
 from gputensor.engine.residence cimport copy_to_host
 from gputensor.engine.route cimport choose, host_backend, is_in_doubles, localize
 from gputensor.engine.siblings cimport waits_for_siblings
@@ -287,6 +295,9 @@ def gather(View table not None, View distances not None):
     cdef View made, first = moved(table, NO_AXES, table.offset), everything = whole_table(table)
     cdef Backend backend = choose((first, distances), 0, host_device, None, None)
     home = home_among((first, distances), host_device)
+    # A device and its partner gather the same bits, and the table is usually far larger than the result.
+    if is_across(table.storage, backend) and (table.storage.backend.has_float64 or not is_double(table.code)):
+        backend = table.storage.backend
     if not layout.size:
         made = allocated(layout, table.dtype, host_backend(), home)
     elif backend.device is host_device:

@@ -15,7 +15,7 @@ from gputensor.engine.evaluate cimport compute_all, fetch
 from gputensor.engine.handle cimport SCALAR, WRITEABLE, stored_view, view_of
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.pending cimport live_readers
-from gputensor.engine.placement cimport fingerprint, has_buffer_apart, move
+from gputensor.engine.placement cimport fingerprint, has_buffer_apart, has_buffer_on, move
 from gputensor.engine.residence cimport to_host, try_to_host
 from gputensor.engine.settings cimport settings
 from gputensor.engine.storage cimport (
@@ -39,6 +39,8 @@ from gputensor.engine.storage cimport (
 )
 from gputensor.engine.trace cimport spoil_trace
 
+import weakref
+
 import numpy as np
 
 from gputensor.core.errors import ReplayError
@@ -46,6 +48,8 @@ from gputensor.core.origins import users_line
 from gputensor.engine import deferred, recording
 
 cdef dict unread_errors = deferred.unread
+# The loans of `lend_while_alive`, by the id of their array and then by their address.
+cdef dict kept_loans = {}
 
 
 cdef object in_place(View view):
@@ -128,6 +132,19 @@ def keep_address(values):
         extend_for_life((<Pin>values).pinned)
 
 
+def lend_while_alive(Handle array not None):
+    """`lend`, to someone who will keep only the address and the array. The loan lasts as long as that array."""
+    end = values = lend(array)
+    while isinstance(end.base, np.ndarray):
+        end = end.base
+    if end.base is None:
+        raise BufferError("this array has no host memory of its own to lend; pass np.asarray(x)")
+    if id(array) not in kept_loans:
+        weakref.finalize(array, kept_loans.pop, id(array)).atexit = False
+    kept_loans.setdefault(id(array), {})[values.ctypes.data] = values
+    return values
+
+
 def has_borrowers(TensorStorage storage not None):
     """Whether an ndarray over its memory is alive. An address that was taken does not count."""
     return storage.pins[<int>LENT] > storage.is_lent_for_life
@@ -144,7 +161,7 @@ def take_back(TensorStorage storage not None, Backend backend not None):
     Returns whether it is lent, and so must be given back.
     """
     cdef Block block = memory_of(storage)
-    cdef bint is_apart = storage.mem is None or has_buffer_apart(storage)
+    cdef bint is_apart = not has_buffer_on(storage, backend) or has_buffer_apart(storage)
     cdef Loan loan = storage.loan or Loan.__new__(Loan)
     move(storage, backend)
     if not storage.pins[<int>LENT]:

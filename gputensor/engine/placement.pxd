@@ -13,6 +13,7 @@ cpdef object first_value(View view)
 cpdef View borrow(cnp.ndarray array)
 cdef bytes fingerprint(Block block)
 cdef bint is_tied(View view) noexcept
+cdef bint has_buffer_on(TensorStorage storage, Backend backend) except -1
 cdef int move(TensorStorage storage, Backend backend) except -1
 
 

@@ -116,11 +116,11 @@ cdef bint is_tied(View view) noexcept:
     return view.storage.pins[<int>SHARED] or view.storage.pins[<int>RECORDED]
 
 
-cdef bint has_buffer_on(TensorStorage storage, Backend backend) noexcept:
+cdef bint has_buffer_on(TensorStorage storage, Backend backend) except -1:
     """Whether a storage in host memory has kept a buffer that this back end can use."""
     if type(storage.lease) is Lease and not is_tied(flat_view(storage)):
         return (<Lease>storage.lease).pool is backend.pool
-    return storage.mem is not None
+    return storage.mem is not None and not is_partner(backend)  # whose buffers are all its own pool's
 
 
 cdef int move(TensorStorage storage, Backend backend) except -1:

@@ -23,7 +23,7 @@ It reads no clock and no cache, so a program is routed alike on every run.
 from gputensor.engine.dtypes cimport code_of, is_double, is_inexact
 from gputensor.engine.placement cimport home_among, is_across, is_partner, is_tied, to_device
 from gputensor.engine.residence cimport brings_to_host, copy_to_host, try_to_host
-from gputensor.engine.settings cimport host_below, threshold
+from gputensor.engine.settings cimport host_below, is_main_thread, threshold
 from gputensor.engine.storage cimport FREED, LENT, PENDING, Loan, TensorStorage, is_held_on_host, memory_of
 from gputensor.engine.thrift cimport note_small_work
 
@@ -48,7 +48,7 @@ has_noticed_doubles = False
 #: For each back end without float64 that has been asked for it, its partner, or None.
 partners = {}
 cdef dict known_partners = partners
-# Of a back end and its partner, the one that did the latest large work.
+# Of a back end and its partner, the one that did the main thread's latest large work.
 cdef Backend latest_side = None
 cdef set noticed_places = set()
 cdef Backend host = None
@@ -114,7 +114,8 @@ cdef Backend partner_of(Backend backend):
 
 
 cdef bint is_in_floats(object operands, object precision) except -1:
-    if is_inexact(code_of(precision.dtype if hasattr(precision, "inputs") else precision)):
+    cdef bint is_loop = hasattr(precision, "inputs")
+    if is_inexact(code_of(precision.dtype if is_loop else precision)) or (is_loop and precision.op.is_users):
         return True
     return any([type(each) is View and is_inexact((<View>each).code) for each in operands])
 
@@ -143,19 +144,26 @@ cdef Backend choose_side(Backend backend, object operands, object precision, Vie
         side = own
     elif target is not None and target.storage.backend is not None:
         side = target.storage.backend
-    elif latest_side is None or latest_side.device is not own.device:
+    elif latest_side is None or latest_side.device is not own.device or not is_main_thread():
         side = backend
     else:
         side = latest_side if is_on(operands, latest_side) or not is_on(operands, backend) else backend
-    if not (is_large or is_on(operands, side)) or (side is not own and target is not None and is_tied(target)):
+    if not (is_large or is_on(operands, side)):
+        return host_backend()
+    # The host also makes a write to a storage that may not cross, or to a small part of one that would have to.
+    if target is not None and side is not own and is_tied(target):
+        return host_backend()
+    if target is not None and is_across(target.storage, side) and not is_most_of_storage(target):
         return host_backend()
     # An operand goes across by way of host memory. Of a small part of a storage, `localize` takes a copy.
     for view in [each for each in operands if type(each) is View]:
         if is_across(view.storage, side) and (side.has_float64 or not is_double(view.storage.code)):
-            if view is target or is_most_of_storage(view):
+            if is_most_of_storage(view):
                 try_to_host(view.storage)
     if is_large:
-        latest_side, side.small_streak = side, 0
+        side.small_streak = 0
+        if is_main_thread():
+            latest_side = side
     return side
 
 

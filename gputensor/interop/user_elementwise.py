@@ -51,7 +51,7 @@ def _loop(device: Device, name: str, names: tuple[str, ...], text: str, dtype: D
         with lock:
             return expression(operands)
 
-    op = Op(name, on_host_memory, {dtype.kind: expression.code}, costly=True)
+    op = Op(name, on_host_memory, {dtype.kind: expression.code}, costly=True, is_users=True)
     return loop_of(op, (dtype,) * len(names), result)
 
 

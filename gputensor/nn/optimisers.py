@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.primitives.adam import Settings, Update, adam
-from gputensor.core.dtypes import FLOAT16, FLOAT32, INT64, DType, real_dtype
+from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType, real_dtype
 from gputensor.core.gradient_mode import no_grad
 from gputensor.dispatch.operands import home_of, own
 from gputensor.dispatch.results import check_writeable
@@ -205,9 +205,13 @@ class Adam(Optimiser):
         if home._backend.is_recorded_host:  # reading the moments back from there would raise a deferred error
             hold_on_host(each._view.storage for k in chosen for each in self._moments[k])
 
+        runs_elsewhere = self._dtype == FLOAT64 and not home._backend.has_float64
+
         def in_reach(view: View, like: View) -> View:
             """The view, or a copy that the kernel can write to in its place."""
-            if view.is_like(like) and (home is HOST_DEVICE or not view.storage.is_held_on_host):
+            storage = view.storage
+            is_stuck = runs_elsewhere and (storage.shared or storage.is_pinned("recorded"))
+            if view.is_like(like) and not is_stuck and (home is HOST_DEVICE or not storage.is_held_on_host):
                 return view
             stand_ins.append((view, copy := own(graph.copy(view, like.dtype, like.layout.order, home))))
             return copy._view

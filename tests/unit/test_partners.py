@@ -13,13 +13,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.ndimage
+import scipy.signal
 from interpreter import interpreter
 from mixed_precision import INDEX, LAYERS, NEEDS_FLOAT64, STAYS, D, N, X
 from support import assert_equal, assert_same_as_numpy, make_device, put, sample
 
 import gputensor as gt
-from gputensor.engine import route
-from gputensor.scipy import ndimage
+from gputensor.dispatch.operands import own
+from gputensor.engine import graph, route
+from gputensor.scipy import ndimage, signal
 
 pytestmark = pytest.mark.usefixtures("no_notice")
 
@@ -225,6 +227,67 @@ def test_replay_takes_what_the_partner_made(gpu):
     assert_equal(x, (BIG.astype("f4") * 2 + BIG).astype("f4") * 2)
     with pytest.raises(gt.ReplayError, match="no float64"), gt.CommandBuffer():
         d * 2
+
+
+def test_replay_writes_to_a_loan_that_the_partner_made(gpu):
+    x = put(np.ones(4000)).astype("f4")
+    lent = np.asarray(x)
+    with gt.CommandBuffer() as tape:
+        x *= 2
+    tape.run()
+    assert set(lent) == {4}
+
+
+def test_a_buffer_from_a_recording_is_not_used_by_the_partner(gpu):
+    x = put(BIG.astype("f4"))
+    with gt.CommandBuffer() as tape:
+        y = x * 2
+    del tape
+    gc.collect()
+    assert np.asarray(y)[0] == np.float32(BIG[0]) * 2
+    assert_equal(y * put(BIG), BIG.astype("f4") * 2 * BIG)
+
+
+def test_a_table_may_cross_while_a_gather_from_it_is_being_recorded(pair):
+    x, places = put(X.ravel()), np.arange(48) % 7
+    gathered = graph.gather(x._view, put(places)._view)  # as another thread may have got so far
+    assert side(x * put(D.ravel())) == side(x) == "partner"
+    assert_equal(own(gathered), X.ravel()[places])
+
+
+def test_a_little_work_does_not_move_a_large_array(gpu):
+    table, grid, row = put(BIG).astype("f4"), put(np.zeros((400, 10), "f4")), put(BIG[:10])
+    gt.synchronize([table, grid * 2])
+    with gt.profile() as profile:
+        picked = table[put(INDEX)]
+        grid[0] = row
+        gt.synchronize()
+    assert profile.bytes_to_host + profile.bytes_to_device < 1000
+    assert_equal([picked, grid[0]], [BIG[INDEX].astype("f4"), BIG[:10].astype("f4")])
+
+
+def test_adam_updates_a_shared_parameter_beside_a_float64_one(gpu):
+    params = [gt.ones(100, dtype) for dtype in ("f4", "f4", "f8")]
+    assert params[1].buffer
+    for each in params:
+        each.requires_grad = True
+    optimiser = gt.nn.Adam(params, 0.25)
+    sum((each * each).sum() for each in params).backward()
+    optimiser.step()
+    assert_equal([each.detach() for each in params], [np.full(100, 0.75, p.dtype) for p in params], rtol=1e-6)
+
+
+def test_earlier_work_changes_no_result_of_integer_operands(gpu):
+    tenth, samples = (
+        gt.ElementwiseKernel("n", "n * 0.1"),
+        (30_000 * np.sin(np.arange(4096) * 0.3)).astype("i2"),
+    )
+    for dtype in ("f4", "f8"):
+        gt.synchronize(gt.ones(9, dtype) * 2)
+        assert int(tenth(put(np.full(9, 1234567891, "i4")))[0]) == 123456792  # its literal is a float
+        with gt.use_device(interpreter(has_float64=False, has_partner=True)):
+            gt.synchronize(gt.ones(9, dtype) * 2)
+            assert_equal(signal.welch(put(samples))[1], scipy.signal.welch(samples)[1], rtol=1e-5)
 
 
 def test_pickles_and_memory(gpu):

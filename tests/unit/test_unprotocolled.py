@@ -86,3 +86,13 @@ def test_a_grid_views_an_ndarray_beside_our_array(native, grids):
     a[0] = 9
     assert type(got) is type(want)
     assert [each.tolist() for each in got] == [each.tolist() for each in want]
+
+
+def test_an_ndarray_made_on_our_buffer_keeps_its_memory(device):
+    x = gt.arange(4096.0)
+    over = np.ndarray(4096, buffer=x)
+    with pytest.raises(ValueError, match="resize"):
+        x.resize(10_000)
+    x.free()
+    others = [gt.full(4096, -1.0, device="host") for _ in range(9)]
+    assert others and np.array_equal(over, np.arange(4096.0))

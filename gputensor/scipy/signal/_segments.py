@@ -18,7 +18,7 @@ from gputensor.core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import as_tensor, device_of, home_of, own, positions
 from gputensor.engine import graph, recording
-from gputensor.engine.route import route
+from gputensor.engine.route import can_do_float64, route
 from gputensor.functions.fft.transforms import by_pairs, fftfreq, rfftfreq
 from gputensor.functions.math.elementwise import parts_of
 from gputensor.scipy.signal._lines import LONGEST_KEPT, designed, is_key, on_host, packed
@@ -87,7 +87,8 @@ def _precision(signals: list[Any], detrend: Any, is_averaged: bool, is_padded: b
     """
     has_integers = any(each.dtype.kind in "biu" for each in signals)
     is_double = is_padded or (has_integers if detrend else is_averaged)
-    return FLOAT64 if is_double and route([each._view for each in signals], _AMPLE).has_float64 else FLOAT32
+    is_double = is_double and can_do_float64(route([each._view for each in signals], _AMPLE))
+    return FLOAT64 if is_double else FLOAT32
 
 
 def power_of(spectra: Any) -> Any:
