@@ -92,3 +92,9 @@ def processor():
     """The best device that is no GPU, as the default. For tests of what a CPU leaves to NumPy and LAPACK."""
     with gt.use_device(next(each for each in gt.devices() if each.kind != "gpu")) as chosen:
         yield chosen
+
+
+@pytest.fixture
+def no_device_named(monkeypatch):
+    """For a child process that should start no driver, which GPUTENSOR_DEVICE would start at once."""
+    monkeypatch.delenv("GPUTENSOR_DEVICE", raising=False)

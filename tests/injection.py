@@ -64,9 +64,9 @@ def interrupt(function, point, modules):
         # Python swallows what a generator raises as it is closed, and what a weak container's callback does.
         is_start = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
         is_start = is_start and "weakref" not in frame.f_globals.get("__name__", "")
-        if (is_start or event == "c_return") and (
-            is_watched(frame) or (is_start and is_watched(frame.f_back))
-        ):
+        # From Python 3.14 on, a profiler hears of the call that begins a `with`. No signal comes there.
+        is_return = event == "c_return" and arg.__name__ != "__enter__"
+        if (is_start or is_return) and (is_watched(frame) or (is_start and is_watched(frame.f_back))):
             arrive()
 
     # Observers put Python, and so some points, beside each launch and allocation that the engine makes.

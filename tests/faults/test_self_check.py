@@ -194,7 +194,7 @@ def test_a_bad_setting_is_refused(untested, monkeypatch):
         untested()
 
 
-def test_importing_loads_none_of_it(tmp_path):
+def test_importing_loads_none_of_it(no_device_named, tmp_path):
     code = "import sys, gputensor.numpy as np; np.ones(3).sum(); print(*sys.modules)"
     printed, _ = run_script(code, tmp_path)
     assert not [name for name in printed.split() if name.endswith((".checks", ".guard", ".advice"))]

@@ -49,7 +49,7 @@ assert type(einops._backends.__loader__) is type(einops._backends.__spec__.loade
     python(code, tmp_path)
 
 
-def test_importing_loads_little_and_any_first_use_loads_the_rest(tmp_path):
+def test_importing_loads_little_and_any_first_use_loads_the_rest(no_device_named, tmp_path):
     code = """
 import pickle, sys, gputensor as gt
 from concurrent.futures import ThreadPoolExecutor

@@ -147,7 +147,7 @@ def test_multiprocessing_children_get_the_namespace(project, output):
     assert output("script.py") == ["gputensor.numpy", "float64", "[131073.]"] * 3
 
 
-def test_small_arrays_compile_nothing_and_never_start_opencl(project, output):
+def test_small_arrays_compile_nothing_and_never_start_opencl(no_device_named, project, output):
     project(
         script="""
         import sys
@@ -163,7 +163,7 @@ def test_small_arrays_compile_nothing_and_never_start_opencl(project, output):
     assert output("script.py") == ["True", "0", "False"]
 
 
-def test_a_second_run_takes_its_kernels_from_disk(project, output, tmp_path):
+def test_a_second_run_takes_its_kernels_from_disk(native, project, output, tmp_path):
     project(
         script="""
         import numpy as np
@@ -173,9 +173,19 @@ def test_a_second_run_takes_its_kernels_from_disk(project, output, tmp_path):
         print(total, profile.launches, profile.compiles)
         """
     )
-    first, second = (output("script.py", GPUTENSOR_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
-    assert first[:2] == second[:2]
-    assert int(first[2]) > 0 == int(second[2])
+    cache = tmp_path / "cache"
+
+    def run():
+        printed = output("script.py", GPUTENSOR_CACHE_DIR=str(cache))
+        return printed, {
+            path: path.stat().st_mtime_ns for path in cache.rglob("*") if path.suffix in (".bin", ".so")
+        }
+
+    (first, kept), (second, later) = run(), run()
+    assert first[:2] == second[:2] and kept and later == kept
+    # PoCL keeps its own files, and does not say whether it has used them.
+    is_pocl = "Portable" in native.queue.device.platform.name
+    assert int(first[2]) > 0 and second[2] == (first[2] if is_pocl else "0")
 
 
 def test_profile_charges_each_line(project, python):
@@ -307,7 +317,7 @@ def test_pytest_explains_and_crosses(project, python):
         ("time.sleep(0.5)", "The code around script.py:3 touches no array"),
     ],
 )
-def test_profile_ends_with_a_verdict(project, python, line, advice):
+def test_profile_ends_with_a_verdict(no_device_named, project, python, line, advice):
     project(**{"site-packages/library": "import time\ndef wait():\n    time.sleep(0.5)"})
     project(script=f"import sys, time\nsys.path += ['site-packages']; import library, numpy as np\n{line}")
     *_, shares, last = python("-m", "gputensor", "--profile", "script.py")[2].splitlines()

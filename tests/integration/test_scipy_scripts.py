@@ -71,7 +71,7 @@ def script(tmp_path):
     return both
 
 
-def test_little_work_loads_none_of_our_scipy(script):
+def test_little_work_loads_none_of_our_scipy(no_device_named, script):
     want, got = script("""
         from scipy import fft, ndimage, signal
 

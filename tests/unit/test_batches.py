@@ -216,7 +216,7 @@ for _ in range(3):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="it counts threads through /proc")
-def test_a_fork_sees_what_was_waiting_and_no_helper_outlives_it(tmp_path):
+def test_a_fork_sees_what_was_waiting_and_no_helper_outlives_it(no_device_named, tmp_path):
     source = """
 threads = lambda: len(os.listdir("/proc/self/task"))
 y, helpers = np.sin(y) + 1, threads()
