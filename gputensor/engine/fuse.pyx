@@ -231,8 +231,9 @@ cdef class Fusion:
     cdef int load(self, View view) except -1:
         if view.storage.state == PENDING:
             self.blockers.append(view.storage)
-        elif view.storage.backend is not self.backend:  # it moved while only an unfinished call was reading it
-            # All of it comes along, since a gather's table stands as its first element.
+        elif view.storage.backend is not self.backend:
+            # It moved while only an unfinished call was reading it. All of it comes along, since a gather's
+            # table stands as its first element.
             everything = moved(view, line(view.storage.nbytes // ITEM_SIZES[view.code]), 0)
             view = moved(to_device(everything, self.backend), view.layout, view.offset)
         self.leaves.append(view)

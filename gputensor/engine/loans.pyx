@@ -133,7 +133,7 @@ def keep_address(values):
 
 
 def lend_while_alive(Handle array not None):
-    """`lend`, to someone who will keep only the address and the array. The loan lasts as long as that array."""
+    """`lend`, for as long as the array lives, to someone who will keep only that and the address."""
     end = values = lend(array)
     while isinstance(end.base, np.ndarray):
         end = end.base

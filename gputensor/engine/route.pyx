@@ -150,7 +150,7 @@ cdef Backend choose_side(Backend backend, object operands, object precision, Vie
         side = latest_side if is_on(operands, latest_side) or not is_on(operands, backend) else backend
     if not (is_large or is_on(operands, side)):
         return host_backend()
-    # The host also makes a write to a storage that may not cross, or to a small part of one that would have to.
+    # The host also writes to a storage that may not cross, or to a small part of one that would have to.
     if target is not None and side is not own and is_tied(target):
         return host_backend()
     if target is not None and is_across(target.storage, side) and not is_most_of_storage(target):

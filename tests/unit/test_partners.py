@@ -124,14 +124,6 @@ def test_small_work_is_the_hosts(pair):
     assert side(small) == "host" and side(d * 2) == "partner"
 
 
-def test_gradients_cross(pair):
-    x, d = gt.asarray(X, requires_grad=True), gt.asarray(D, requires_grad=True)
-    (np.sin(x) @ d.T)[INDEX].sum().backward()
-    picked = np.bincount(INDEX, minlength=6)[:, None]
-    assert_equal(x.grad, (picked * D.sum(0) * np.cos(X)).astype("f4"), rtol=1e-5)
-    assert_equal(d.grad, np.ones((6, 1)) * (picked * np.sin(X)).sum(0), rtol=1e-5)
-
-
 @pytest.mark.parametrize("name", LAYERS)
 @pytest.mark.parametrize("optimiser", [gt.nn.Adam, gt.nn.SGD])
 def test_training_in_both_precisions(pair, name, optimiser):

@@ -104,8 +104,10 @@ def test_other_work_stays_on_the_device(single, no_notice, name):
     assert_equal(result, STAYS[name](X.copy(), N), rtol=1e-5)
 
 
-def test_gradients_cross_between_host_and_device(single):
-    x, d = gt.asarray(X, requires_grad=True), gt.asarray(D, requires_grad=True)
+@pytest.mark.parametrize("has_partner", [False, True])
+def test_gradients_cross_between_the_precisions(has_partner):
+    device = interpreter(has_float64=False, has_partner=has_partner)
+    x, d = (gt.asarray(each, device=device, requires_grad=True) for each in (X, D))
     (np.sin(x) @ d.T)[INDEX].sum().backward()
     picked = np.bincount(INDEX, minlength=6)[:, None]
     assert_equal(x.grad, (picked * D.sum(0) * np.cos(X)).astype("f4"), rtol=1e-5)
