@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]
 
+from gputensor.core import numpy_release
 from gputensor.core.operation import Lanes, Op
 
 #: Each ufunc that runs on the device, with one operation for each of its results.
@@ -94,9 +95,9 @@ _ufunc(
     i="a == (S)0 ? (T)(BITS < 32 ? 0 : (S)1 << (BITS - 1)) : a == (S)1 || a == (S)-1 ? a : (T)0",
     u="a == (S)1 ? a : (T)0",
     f="(S)1 / a",
-    c="F(reciprocal)(a)",
+    c="F(reciprocal_with_pole)(a)" if numpy_release.is_at_least("2.6") else "F(reciprocal)(a)",
 )
-_ufunc(np.positive, iufc="a")
+_ufunc(np.positive, biufc="a")
 _ufunc(np.negative, iu="WRAP((T)0, -, a)", f="-a", c="COMPLEX(-a.x, -a.y)")
 _ufunc(np.conjugate, iuf="a", c="COMPLEX(a.x, -a.y)")
 _ufunc(np.absolute, bu="a", i="a < (S)0 ? WRAP((T)0, -, a) : a", f="fabs(a)", c="F(absolute)(a)")

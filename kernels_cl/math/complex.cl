@@ -30,6 +30,12 @@ INLINE T F(reciprocal)(T a) {
     return COMPLEX((flat ? (T_REAL)1 : ratio) / divisor, -(flat ? ratio : (T_REAL)1) / divisor);
 }
 
+// From NumPy 2.6 on, that of zero has an infinite real part.
+INLINE T F(reciprocal_with_pole)(T a) {
+    T inverse = F(reciprocal)(a);
+    return COMPLEX(a.x == (S)0 && a.y == (S)0 ? (T_REAL)INFINITY : inverse.x, inverse.y);
+}
+
 INLINE T_REAL F(absolute)(T a) {
     T_REAL x = fabs(a.x), y = fabs(a.y);
     T_REAL larger = x > y ? x : y, smaller = x > y ? y : x;

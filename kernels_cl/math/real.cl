@@ -130,12 +130,16 @@ INLINE T F(spacing)(T a) {
 
 // The modified Bessel function I0: its power series, then its asymptotic series (DLMF 10.25.2 and 10.40.1).
 // The change comes where the smallest asymptotic term drops below an ulp; the terms suffice up to there.
-INLINE T F(i0)(T a) {
+// If it `reaches_far`, as from NumPy 2.6 on, it overflows only where the true value does.
+INLINE T F(i0)(T a, const bool reaches_far) {
     const int change = BITS == 64 ? 20 : 10, terms = BITS == 64 ? 36 : 18;
     T x = fabs(a), square = (S)0.25f * x * x, inverse = (S)0.125f / x, near = (T)1, far = (T)1;
     UNROLL for (int k = terms; k > 0; k--) {
         near = fma(near, square * ((S)1 / (S)(k * k)), (T)1);
         far = fma(far, inverse * ((S)((2 * k - 1) * (2 * k - 1)) / (S)k), (T)1);
     }
-    return x <= (S)change ? near : exp(x) * far / (sqrt(x) * REAL(2.50662827463100050242));
+    T root = sqrt(x) * REAL(2.50662827463100050242);
+    if (!reaches_far) return x <= (S)change ? near : exp(x) * far / root;
+    T factor = exp((S)0.5f * x);
+    return x <= (S)change ? near : x == (S)INFINITY ? x : factor * (far / root) * factor;
 }

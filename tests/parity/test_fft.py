@@ -194,6 +194,7 @@ def test_out(native, name):
         lambda x: np.fft.irfft(x[:, :1]),
         lambda x: np.fft.rfft(x),
         lambda x: np.fft.rfftn(x.real, axes=()),
+        lambda x: np.fft.irfftn(x, axes=()),
         lambda x: np.fft.fft2(x[0]),
         lambda x: np.fft.fftn(x, (2, 3), (0,)),
         lambda x: np.fft.fft(x, out=x[:, :4]),

@@ -70,6 +70,9 @@ def test_at_counts_every_repeat(cl_device, ufunc, dtype, operand, shape, kernel)
     [
         lambda x, i: np.negative.at(x, i),
         lambda x, i: np.add.at(x, (i, i[::-1]), 300),
+        lambda x, i: np.greater.at(x, i, 300),
+        lambda x, i: np.divide.at(x, i, 300),
+        lambda x, i: np.add.at(x, i, 1.5),
         lambda x, i: np.add.at(x, (slice(None), i), x[0, 0]),
         lambda x, i: np.add.at(x, slice(1, None), x[0]),
         lambda x, i: np.add.at(x, x > 0, 1),

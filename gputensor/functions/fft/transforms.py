@@ -18,7 +18,7 @@ from gputensor.core.dtypes import FLOAT32, DType, named_dtype, real_dtype
 from gputensor.dispatch.operands import ArrayLike, Axes, Out, as_tensor, cast, home_of, own, positions
 from gputensor.dispatch.registry import implements
 from gputensor.dispatch.results import deliver
-from gputensor.engine import graph, trace
+from gputensor.engine import graph, hosted, trace
 from gputensor.engine.aliases import Shape
 from gputensor.engine.storage import View
 from gputensor.engine.trace import warn
@@ -208,7 +208,7 @@ def _sizes(shape: Shape, s: Any, axes: Any, half: bool = False) -> list[tuple[An
     sizes = [shape[axis] for axis in axes] if s is None else list(s)
     if len(sizes) != len(axes):
         raise ValueError("Shape and axes have different lengths.")
-    if half and s is None:
+    if half and s is None and sizes:
         sizes[-1] = 2 * (sizes[-1] - 1)
     if None in sizes:
         message = "Passing an array containing `None` values to `s` is deprecated in NumPy 2.0"
@@ -243,6 +243,8 @@ def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, 
     """`fftn` of real input, with only the non-negative frequencies of the last of the axes."""
     a = as_tensor(a)
     sizes = _sizes(a.shape, s, axes)
+    if not sizes:  # releases of NumPy differ on this
+        return hosted.run(np.fft.rfftn, (a, s, axes, norm, out), {})
     return _in_turn(a, [("rfft", sizes[-1]), *(("fft", each) for each in sizes[-2::-1])], norm, out)
 
 
@@ -251,6 +253,8 @@ def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None,
     """The inverse of `rfftn`."""
     a = as_tensor(a)
     sizes = _sizes(a.shape, s, axes, half=True)
+    if not sizes:
+        return hosted.run(np.fft.irfftn, (a, s, axes, norm, out), {})
     return _in_turn(a, [*(("ifft", each) for each in sizes[:-1]), ("irfft", sizes[-1])], norm, out)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputensor.autograd.rules import is_tracked
+from gputensor.core import numpy_release
 from gputensor.dispatch import ufuncs
 from gputensor.dispatch.operands import ArrayLike, as_tensor, warn_if_discarding
 from gputensor.dispatch.registry import implements
@@ -14,6 +15,17 @@ from gputensor.functions.indexing.advanced_indexing import as_key, pick_of
 from gputensor.functions.indexing.bounds import check_bounds, is_deferred
 from gputensor.functions.indexing.putting import held_by_numpy
 from gputensor.tensor.buffer import TensorBuffer
+
+_HAS_WEAK_NUMBERS = numpy_release.is_at_least("2.6")
+
+
+def _typed(ufunc: np.ufunc, a: TensorBuffer, value: Any) -> Any:
+    """From NumPy 2.6 on, a Python number takes the loop's dtype, as in a plain call, and not its own."""
+    if not (_HAS_WEAK_NUMBERS and type(value) in (int, float, complex)):
+        return value
+    _, dtype, result = ufunc.resolve_dtypes((a.dtype, type(value), None))
+    # A comparison forgives an integer that is out of range.
+    return value if type(value) is int and dtype.kind in "iu" and result.kind == "b" else dtype.type(value)
 
 
 @implements("at")
@@ -32,8 +44,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
     if not isinstance(a, TensorBuffer) or a._scalar:
         raise TypeError("first operand must be array")
     check_writeable(a, "the first operand")
-    # Here, unlike in a plain call, a Python number has a dtype of its own.
-    operands = [as_tensor(each) for each in given]
+    operands = [as_tensor(_typed(ufunc, a, each)) for each in given]
     kinds = (a.dtype, *(operand.dtype for operand in operands))
     (loop,) = ufuncs.resolve(ufunc, kinds, (a.dtype,), casting="unsafe")
     warn_if_discarding(loop.dtype, a.dtype)

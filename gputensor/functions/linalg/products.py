@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from gputensor.core import numpy_release
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, positions
 from gputensor.dispatch.registry import implements
 from gputensor.dispatch.results import deliver
@@ -18,7 +19,7 @@ from gputensor.functions.linalg.contraction import aligned, contract, stays_on_h
 from gputensor.tensor.buffer import TensorBuffer
 
 # Later versions refuse the cross product of vectors with two components.
-_PLANE_VECTORS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+_PLANE_VECTORS = not numpy_release.is_at_least("2.5")
 
 
 def _shape(

@@ -11,6 +11,7 @@ import numpy as np
 from gputensor.autograd.algebra import conj
 from gputensor.autograd.rules import differentiable, partials
 from gputensor.autograd.special import i1, sinc_slope
+from gputensor.core import numpy_release
 from gputensor.core.dtypes import BOOL, real_dtype
 from gputensor.core.errors import NoKernel
 from gputensor.core.operation import loop_of
@@ -27,7 +28,7 @@ _MAX_DECIMALS = 309
 
 _REAL = declare("real", np.real, c="a.x")
 _IMAGINARY = declare("imaginary", np.imag, c="a.y")
-_I0 = declare("i0", np.i0, costly=True, f="F(i0)(a)")
+_I0 = declare("i0", np.i0, costly=True, f=f"F(i0)(a, {numpy_release.is_at_least('2.6'):d})")
 
 
 def _numpy_with_parts(z: Any, real: Any, imaginary: Any) -> Any:
