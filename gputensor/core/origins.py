@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from functools import cache
 from typing import Any
 
@@ -52,3 +53,11 @@ def expects_numpy(module: dict[str, Any]) -> bool:
         )
         _expects_numpy[key] = answer
     return answer
+
+
+def give_notice(message: str) -> None:
+    """Give a RuntimeWarning from the user's line. The program is right, so no filter may make this end it."""
+    try:
+        warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+    except RuntimeWarning as notice:
+        warnings.showwarning(notice, RuntimeWarning, *users_line())

@@ -30,7 +30,7 @@ from gputensor.engine.thrift cimport note_small_work
 import warnings
 
 from gputensor.core.device import resolve
-from gputensor.core.origins import caller_level, users_line
+from gputensor.core.origins import give_notice
 from gputensor.engine import hooks, recording
 
 cdef enum:
@@ -97,10 +97,7 @@ cdef int announce_doubles(Backend backend, bint is_large) except -1:
             "complex128 runs in NumPy on the host. Use float32 or complex64 to keep it on the device, or "
             "install a CPU's OpenCL driver, such as the [cpu] extra's, to run it in kernels there."
         )
-        try:
-            warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
-        except RuntimeWarning as notice:  # the program is right, so no filter may make this end it
-            warnings.showwarning(notice, RuntimeWarning, *users_line())
+        give_notice(message)
     return 0
 
 

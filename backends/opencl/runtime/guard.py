@@ -14,7 +14,6 @@ import dataclasses
 import importlib
 import os
 import pkgutil
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,7 +25,7 @@ from gputensor.backends.opencl.runtime.backend import OpenCLBackend
 from gputensor.backends.opencl.runtime.programs import group_sizes
 from gputensor.backends.opencl.runtime.traits import PORTABLE_GROUP_SIZE, Traits
 from gputensor.backends.opencl.runtime.verdicts import FAILED, UNCHECKED, Verdict
-from gputensor.core.origins import caller_level, users_line
+from gputensor.core.origins import give_notice
 from gputensor.core.rounding import power_below
 from gputensor.engine.queue import Kernel
 
@@ -174,10 +173,7 @@ class Guard:
         # A partner back end has the `device` of the GPU that it serves, and other hardware.
         device, hardware = self._backend.device, self._backend.queue.device.name.strip()
         message = f"on {device} ({hardware}), {text}. `python -m gputensor --check` prints a report."
-        try:
-            warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
-        except RuntimeWarning as notice:  # an operation is under way, and its answer will be right
-            warnings.showwarning(notice, RuntimeWarning, *users_line())
+        give_notice(message)
 
 
 def guard_for(backend: OpenCLBackend) -> Guard | None:
