@@ -12,7 +12,7 @@ cpdef View to_device(View view, Backend backend)
 cpdef object first_value(View view)
 cpdef View borrow(cnp.ndarray array)
 cdef bytes fingerprint(Block block)
-cdef bint is_tied(View view) noexcept
+cpdef bint may_move_to(TensorStorage storage, Backend backend) except -1
 cdef bint has_buffer_on(TensorStorage storage, Backend backend) except -1
 cdef int move(TensorStorage storage, Backend backend) except -1
 

@@ -111,14 +111,21 @@ cdef bytes fingerprint(Block block):
     return result[:32]
 
 
-cdef bint is_tied(View view) noexcept:
-    """Whether its storage must keep the buffer that it has, which is its device's own and no partner's."""
-    return view.storage.pins[<int>SHARED] or view.storage.pins[<int>RECORDED]
+cdef bint is_tied(TensorStorage storage) noexcept:
+    """Whether it must keep the buffer that it has, which is its device's own and no partner's."""
+    return storage.pins[<int>SHARED] or storage.pins[<int>RECORDED]
+
+
+cpdef bint may_move_to(TensorStorage storage, Backend backend) except -1:
+    """Whether a storage's pins let it live on a device's back end. If not, a kernel there gets a copy."""
+    if is_held_on_host(<TensorStorage?>storage):
+        return False
+    return not (is_tied(storage) and is_partner(<Backend?>backend))
 
 
 cdef bint has_buffer_on(TensorStorage storage, Backend backend) except -1:
     """Whether a storage in host memory has kept a buffer that this back end can use."""
-    if type(storage.lease) is Lease and not is_tied(flat_view(storage)):
+    if type(storage.lease) is Lease and not is_tied(storage):
         return (<Lease>storage.lease).pool is backend.pool
     return storage.mem is not None and not is_partner(backend)  # whose buffers are all its own pool's
 
@@ -153,9 +160,8 @@ cpdef View to_device(View view, Backend backend):
     cdef TensorStorage storage = view.storage
     if storage.backend is None:
         with engine_lock:
-            if storage.backend is None and not is_held_on_host(storage):
-                if not (is_tied(view) and is_partner(backend)):
-                    move(storage, backend)
+            if storage.backend is None and may_move_to(storage, backend):
+                move(storage, backend)
     if is_across(storage, backend):
         view = hooks.copy_to_host(view)
         storage = view.storage

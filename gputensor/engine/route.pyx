@@ -21,7 +21,7 @@ It reads no clock and no cache, so a program is routed alike on every run.
 """
 
 from gputensor.engine.dtypes cimport code_of, is_double, is_inexact
-from gputensor.engine.placement cimport home_among, is_across, is_partner, is_tied, to_device
+from gputensor.engine.placement cimport home_among, is_across, is_partner, may_move_to, to_device
 from gputensor.engine.residence cimport brings_to_host, copy_to_host, try_to_host
 from gputensor.engine.settings cimport host_below, is_main_thread, threshold
 from gputensor.engine.storage cimport FREED, LENT, PENDING, Loan, TensorStorage, is_held_on_host, memory_of
@@ -148,7 +148,7 @@ cdef Backend choose_side(Backend backend, object operands, object precision, Vie
     if not (is_large or is_on(operands, side)):
         return host_backend()
     # The host also writes to a storage that may not cross, or to a small part of one that would have to.
-    if target is not None and side is not own and is_tied(target):
+    if target is not None and not may_move_to(target.storage, side):
         return host_backend()
     if target is not None and is_across(target.storage, side) and not is_most_of_storage(target):
         return host_backend()

@@ -6,10 +6,10 @@ from gputensor.engine.evaluate cimport compute, formula_of, snapshot
 from gputensor.engine.formula cimport Formula, reading
 from gputensor.engine.layout cimport MAX_AXES, Layout, as_shape_layout, gapless, packed, read_order
 from gputensor.engine.lock cimport engine_lock
-from gputensor.engine.placement cimport allocated, home_among, is_across, is_tied, to_device
+from gputensor.engine.placement cimport allocated, home_among, is_across, may_move_to, to_device
 from gputensor.engine.residence cimport to_host, with_gaps
 from gputensor.engine.route cimport choose, host_backend, localize
-from gputensor.engine.storage cimport SHARED, Backend, TensorStorage, View, host_device, is_held_on_host
+from gputensor.engine.storage cimport SHARED, Backend, TensorStorage, View, host_device
 from gputensor.engine.trace cimport spoil_trace
 from gputensor.engine.write cimport prepare_write, write_back
 
@@ -54,7 +54,7 @@ cdef class Work:
         try:
             # Until the target is on the device, another thread can pin it to the host.
             if self.writes is not None and self.writes.storage.backend is None:
-                if is_held_on_host(self.writes.storage):
+                if not may_move_to(self.writes.storage, self.backend):
                     self.backend = host_backend()
                 elif self.backend.device is not host_device:
                     to_device(self.writes, self.backend)
@@ -102,7 +102,7 @@ cdef class Work:
         Ask for it first: inputs in its storage are then copied.
         """
         refuse_tracked(view)
-        if is_across(view.storage, self.backend) and not is_tied(view):
+        if is_across(view.storage, self.backend) and may_move_to(view.storage, self.backend):
             to_host(view.storage)
         if self.backend.device is not host_device and localize(view, self.backend) is not view:
             raise ReplayError("a kernel cannot write to a host array that a CommandBuffer is recording.")

@@ -39,7 +39,7 @@ from gputensor.engine.liveness cimport bytes_read, detach_elements
 from gputensor.engine.lock cimport engine_lock
 from gputensor.engine.overlap cimport coincide, overlaps
 from gputensor.engine.pending cimport is_among, live_readers, reach
-from gputensor.engine.placement cimport borrow, first_value, is_across, is_partner, is_tied, to_device
+from gputensor.engine.placement cimport borrow, first_value, is_across, may_move_to, to_device
 from gputensor.engine.residence cimport span_of, to_host, with_gaps
 from gputensor.engine.rewrites cimport rewrites
 from gputensor.engine.route cimport choose, host_backend, is_in_doubles
@@ -346,7 +346,7 @@ cdef bint can_take(Backend backend, View target) except -1:
     """Whether a target is on this back end, or `to_device` would move it there."""
     if target.storage.backend is not None:
         return not is_across(target.storage, backend)
-    return not (is_held_on_host(target.storage) or (is_tied(target) and is_partner(backend)))
+    return may_move_to(target.storage, backend)
 
 
 def store_together(targets, values):

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from gputensor.backends.primitives.adam import Settings, Update, adam
-from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType, real_dtype
+from gputensor.core.dtypes import FLOAT16, FLOAT32, INT64, DType, real_dtype
 from gputensor.core.gradient_mode import no_grad
 from gputensor.dispatch.operands import home_of, own
 from gputensor.dispatch.results import check_writeable
 from gputensor.engine import graph, recording
 from gputensor.engine.aliases import Order
 from gputensor.engine.overlap import overlaps
+from gputensor.engine.placement import may_move_to
 from gputensor.engine.recipes import repeatable
 from gputensor.engine.route import route
 from gputensor.engine.storage import HOST_DEVICE, View
@@ -201,17 +202,14 @@ class Adam(Optimiser):
         batches: dict[DType, list[Update]] = {}
         stand_ins: list[tuple[View, Any]] = []
         tables = [each._view for each in (*self._counts[1:], self._rate)]
-        home = route([*tables, *[p._view for p, _ in chosen.values()]]).device
+        backend = route([*tables, *[p._view for p, _ in chosen.values()]])
+        home = backend.device
         if home._backend.is_recorded_host:  # reading the moments back from there would raise a deferred error
             hold_on_host(each._view.storage for k in chosen for each in self._moments[k])
 
-        runs_elsewhere = self._dtype == FLOAT64 and not home._backend.has_float64
-
         def in_reach(view: View, like: View) -> View:
             """The view, or a copy that the kernel can write to in its place."""
-            storage = view.storage
-            is_stuck = runs_elsewhere and (storage.shared or storage.is_pinned("recorded"))
-            if view.is_like(like) and not is_stuck and (home is HOST_DEVICE or not storage.is_held_on_host):
+            if view.is_like(like) and (home is HOST_DEVICE or may_move_to(view.storage, backend)):
                 return view
             stand_ins.append((view, copy := own(graph.copy(view, like.dtype, like.layout.order, home))))
             return copy._view
