@@ -48,8 +48,13 @@ from gputensor.engine.handle cimport (
 from gputensor.engine.layout cimport NO_AXES, find_order, gapless, packed, stretched
 from gputensor.engine.storage cimport IN_CALL, pin
 
+from gputensor.core import numpy_release
+
 cnp.import_array()
 cnp.import_umath()
+
+# Whether NumPy calls the loop of a ufunc of one scalar directly, with no steps.
+cdef bint HAS_SCALAR_PATH = numpy_release.is_at_least("2.4")
 
 
 cdef extern from "casts.h":
@@ -389,7 +394,9 @@ cdef object run_inner(
         return None
     if not (length < RELEASES_GIL and is_one_run(inner, operands, count, shape, steps)):
         return run_axes(inner, name, operands, count, shape, out, home)
-    steps[count] = ITEM_SIZES[code] if shape.ndim else 0
+    # A loop rounds complex products otherwise when the result has no step, so this must be NumPy's own choice.
+    cdef bint is_lone_scalar = count == 1 and operands[0].is_scalar and out is None
+    steps[count] = 0 if is_lone_scalar and HAS_SCALAR_PATH else ITEM_SIZES[code]
     if out is not None:
         data[count] = writable(out)
         if data[count] == NULL or out.code != code or out.arrangement.repeats:

@@ -298,3 +298,15 @@ def test_a_read_only_array_is_not_written():
         lambda x: x.fill(1),
     ):
         assert_same(written(write), sample(6))
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("key", [lambda i: i, lambda i: (i, ...)], ids=["scalar", "0-d"])
+def test_products_of_one_complex_number_round_as_numpys_do(dtype, key):
+    def products(z):
+        results, out = [], z[0, ...].copy()
+        for a, b in itertools.pairwise(z[key(i)] for i in range(len(z))):
+            results += [np.square(a), a**2, np.multiply(a, b), a * b, np.multiply(a, b, out=out).copy()]
+        return results
+
+    assert_same(products, sample(30, dtype))
