@@ -15,11 +15,13 @@ from gputensor.engine.write import share
 
 
 def expose(view: View) -> NDArray[Any] | None:
-    """An ndarray over a view's own memory, or None where the host cannot use that memory."""
+    """An ndarray over a view's own memory, or None where the host cannot use that memory for life."""
     storage = view.storage
     with lock:
-        if storage.device is HOST_DEVICE or storage.is_held_on_host:
+        if storage.device is HOST_DEVICE:
             share(storage)
+            return loans.lend_whole(view)
+        if storage.is_held_on_host:  # sharing it now would take it from its device for good
             return loans.lend_whole(view)
         sharing = storage.device._backend.sharing
         if sharing is None or not sharing.can_expose(storage):

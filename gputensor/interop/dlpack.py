@@ -58,6 +58,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     home = resolve(device) if device is not None else HOST_DEVICE if at_hand else default_device()
     array = _read(x, at_hand, copy)
     as_dtype(array.dtype)
+    if type(x) is np.ndarray:
+        array = x[...]  # before 2.2.5, all that NumPy imports is read-only
     if not copy and (view := exchange.enclose(array, home)) is not None:
         return foreign(view, array.flags.writeable)
     if copy is False:

@@ -1,10 +1,10 @@
 """DLPack in both directions, with NumPy and PyTorch."""
 
-import ctypes
 import gc
 
 import numpy as np
 import pytest
+from capsules import COPIED, IMPORTS_ARE_WRITEABLE, consume, flags_of
 from support import assert_equal, kernels_run, make_device, put, sample
 
 import gputensor as gt
@@ -30,7 +30,7 @@ def sharing_device(request):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_goes_both_ways(device, dtype):
     a = sample((3, 4), dtype)
-    got = np.from_dlpack(gt.asarray(a))
+    got = consume(gt.asarray(a))
     assert got.dtype == dtype and np.array_equal(got, a)
     x = gt.from_dlpack(a, device=device)
     assert x.device is device
@@ -44,17 +44,17 @@ VIEWS = [np.s_[...], np.s_[1:, ::2], np.s_[::-1], np.s_[1:0:-1], np.s_[:0], np.s
 def test_views_keep_their_values_and_share_where_they_can(device, key):
     a = sample((3, 4))
     x = gt.asarray(a).T[key]
-    got = np.from_dlpack(x)
+    got = consume(x)
     assert got.shape == x.shape and np.array_equal(got, a.T[key])
     assert min(got.strides, default=0) >= 0
     is_shared = key != np.s_[::-1] and x.size > 0
     assert np.shares_memory(x, got) == is_shared
     assert got.flags.writeable == (key != np.s_[::-1])
     if is_shared or not x.size:
-        np.from_dlpack(x, copy=False)
+        consume(x, copy=False)
     else:
         with pytest.raises(BufferError, match="without a copy"):
-            np.from_dlpack(x, copy=False)
+            consume(x, copy=False)
 
     imported = gt.from_dlpack(a.T[key], device=device)
     assert_equal(imported, a.T[key])
@@ -66,7 +66,7 @@ def test_writes_are_seen_both_ways_and_in_order(sharing_device, direction):
     if direction == "export":
         x = gt.ones(LARGE, np.float32) * 2
         earlier = x + 1
-        a = np.from_dlpack(x)
+        a = consume(x)
     else:
         a = np.full(LARGE + 1, 2, np.float32)[1:]
         x = gt.from_dlpack(a, device=sharing_device, copy=False)
@@ -88,7 +88,7 @@ def test_small_arrays_stay_shared_and_skip_the_device(sharing_device):
     gt.config.min_device_size = 1000
     x = gt.arange(4.0)
     part = x[1:]
-    a, b = np.from_dlpack(x), np.zeros(4)
+    a, b = consume(x), np.zeros(4)
     y = gt.from_dlpack(b, device=sharing_device)
     with gt.profile() as profile:
         part[0] = 9
@@ -111,7 +111,7 @@ def test_two_imports_of_one_memory_may_overlap(sharing_device):
 
 def test_an_export_outlives_its_array_and_free(sharing_device):
     x = gt.asarray(np.ones(5000, np.float32))
-    freed, dropped = np.from_dlpack(x), np.from_dlpack(gt.asarray(np.ones(5000, np.float32)))
+    freed, dropped = consume(x), consume(gt.asarray(np.ones(5000, np.float32)))
     imported = gt.from_dlpack(np.ones(5000, np.float32), device=sharing_device)
     x.free()
     gc.collect()
@@ -119,12 +119,12 @@ def test_an_export_outlives_its_array_and_free(sharing_device):
     gt.synchronize(others)
     assert freed.all() and dropped.all() and np.asarray(imported).all()
     with pytest.raises(gt.FreedBufferError):
-        np.from_dlpack(x)
+        consume(x)
 
 
 def test_copies_are_independent_and_leave_fusion_alone(device):
     x, a = gt.asarray(np.ones(4, np.float32)), np.ones(4, np.float32)
-    exported, imported = np.from_dlpack(x, copy=True), gt.from_dlpack(a, device=device, copy=True)
+    exported, imported = consume(x, copy=True), gt.from_dlpack(a, device=device, copy=True)
     exported[0] = a[0] = 0
     gt.from_dlpack(x, copy=True)[0] = 0
     assert x[0] == imported[0] == 1
@@ -137,14 +137,14 @@ def test_copies_are_independent_and_leave_fusion_alone(device):
 def test_read_only_arrays_and_scalars_cannot_be_changed(sharing_device):
     x = gt.asarray(np.ones(3, np.float32))
     repeated = np.broadcast_to(x, (2, 3))
-    got = np.from_dlpack(repeated)
+    got = consume(repeated)
     assert not got.flags.writeable and np.shares_memory(got, x)
     repeated.__dlpack__()  # a consumer of the first version gets a copy
     with pytest.raises(BufferError, match="read-only"):
         repeated.__dlpack__(copy=False)
     scalar = x[0]
-    np.from_dlpack(scalar)[...] = 5
-    assert scalar == 1 and not np.from_dlpack(scalar, copy=False).flags.writeable
+    consume(scalar)[...] = 5
+    assert scalar == 1 and not consume(scalar, copy=False).flags.writeable
 
     imported = gt.from_dlpack(np.frombuffer(bytes(16), np.float32), device=sharing_device)
     with pytest.raises(ValueError, match="read-only"):
@@ -153,17 +153,11 @@ def test_read_only_arrays_and_scalars_cannot_be_changed(sharing_device):
         imported.flags.writeable = True
 
 
-def _is_copied(capsule):
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
-    return bool(ctypes.c_uint64.from_address(address + 24).value & 2)
-
-
 def test_a_capsule_says_whether_it_is_a_copy(sharing_device):
     for x in (np.arange(4.0), gt.arange(4.0), gt.zeros(0)):
         for copy in (True, None, False):
-            assert _is_copied(x.__dlpack__(max_version=(1, 0), copy=copy)) == bool(copy)
-    assert _is_copied(gt.arange(4.0)[::-1].__dlpack__(max_version=(1, 0)))
+            assert bool(flags_of(x, copy=copy) & COPIED) == bool(copy)
+    assert flags_of(gt.arange(4.0)[::-1]) & COPIED
 
 
 def test_refusals():
@@ -184,7 +178,7 @@ def test_refusals():
 
 def test_a_gpus_array_is_lent_while_its_consumer_lives():
     x = gt.asarray(np.ones(LARGE, np.float32), device=make_device("gpu-shaped"))
-    earlier, a = x + 1, np.from_dlpack(x, copy=False)
+    earlier, a = x + 1, consume(x, copy=False)
     a[0] = 5
     x += 1
     assert (a[0], a[1], x[0], earlier[0]) == (6, 2, 6, 2)
@@ -223,8 +217,13 @@ def test_pytorch(device):
         assert_equal(gt.from_dlpack(torch.from_numpy(a).T, device=device), a.T)
     x, t = gt.asarray(np.zeros(3, np.float32)), torch.zeros(3)
     torch.from_dlpack(x).add_(1)
-    gt.from_dlpack(t, device=device)[...] = np.ones(3, np.float32)
-    assert x[0] == 1 and t[0].item() == shares(device)
+    imported = gt.from_dlpack(t, device=device)
+    t[1] = 2
+    assert x[0] == 1 and imported[1] == 2 * shares(device)
+    assert imported.flags.writeable == (IMPORTS_ARE_WRITEABLE or not shares(device))
+    if imported.flags.writeable:
+        imported[...] = np.ones(3, np.float32)
+        assert t[0].item() == shares(device)
     with pytest.raises(BufferError):
         gt.from_dlpack(torch.ones(1, requires_grad=True))
 
@@ -232,10 +231,10 @@ def test_pytorch(device):
 def test_a_tracked_value_is_refused_and_a_saved_one_is_safe(sharing_device):
     w, a = gt.ones(3, np.float32, requires_grad=True), np.full(3, 2, np.float32)
     with pytest.raises(BufferError, match="detach"):
-        np.from_dlpack(w)
+        consume(w)
     x = gt.asarray(a)
     loss = (w * x + w * gt.from_dlpack(a, device=sharing_device)).sum()
-    a[:] = np.from_dlpack(x)[:] = 0
+    a[:] = consume(x)[:] = 0
     loss.backward()
     assert w.grad.tolist() == [4, 4, 4]
 
@@ -245,7 +244,7 @@ def test_a_replay_is_ordered_with_shared_memory(sharing_device):
     x = gt.from_dlpack(a, device=sharing_device)
     with gt.CommandBuffer() as commands:
         total += x
-    seen = np.from_dlpack(total)
+    seen = consume(total)
     for _ in range(3):
         a[-1] += 1
         commands.run()
@@ -268,7 +267,20 @@ def test_assignment_from_another_name_for_the_memory(sharing_device, monkeypatch
 
 def test_a_structured_view_of_an_exported_array(sharing_device):
     x = put(np.zeros(6))
-    a, pairs = np.from_dlpack(x), x.view("f8,f8")
+    a, pairs = consume(x), x.view("f8,f8")
     pairs["f0"] = 2
     x += 1
     assert a.tolist() == [3, 1] * 3 and pairs.tolist() == [(3, 1)] * 3
+
+
+@pytest.mark.parametrize("lend", [np.asarray, np.from_dlpack])
+def test_exporting_an_array_that_is_already_lent_leaves_it_to_its_device(cl_device, lend):
+    x = gt.ones(LARGE, np.float32)
+    first, second = lend(x), consume(x)
+    second[0] = 5
+    x += 1
+    assert first[0] == second[0] == x[0] == 6
+    del first, second
+    with gt.profile() as profile:
+        assert x.sum() == 2 * LARGE + 4
+    assert profile.launches and x.device is cl_device
