@@ -83,16 +83,13 @@ test-oclgrind: engine
 test-rusticl: engine
 	CI=1 $(ON_DRIVER) rusticl --check
 
-# The oldest releases that pyproject.toml allows, around a plain install of a copy. First those of [cpu], [dask] and
-# [scipy], on Intel's driver. Then the older pyopencl that will do for a system's driver, on PoCL. PYTHON must be 3.11
-# or 3.12. Those runs have an engine built against the newest NumPy. Last, the oldest tools that may build it do so.
+# The oldest releases that pyproject.toml allows, around a plain install of a copy. First the whole suite, with those of
+# [cpu], [dask] and [scipy], on Intel's driver. Then the older pyopencl that will do for a system's driver, on PoCL.
+# Those runs have an engine built against the newest NumPy. Last, the oldest tools that may build it do so.
+# PYTHON must be 3.11 or 3.12.
 FLOORS := $(abspath build/floors)
 ON_FLOORS := cd $(FLOORS)/source && CI=1 $(FLOORS)/bin/python
 INSTALL_FLOORS := $(FLOORS)/bin/python -m pip install --quiet --no-compile
-FLOOR_TESTS ?= tests/kernels tests/parity/test_every_function.py tests/parity/test_ndarray.py \
-	tests/parity/test_views.py tests/unit/test_array_api.py tests/unit/test_pickles.py tests/unit/test_layout.py \
-	tests/integration/test_dask.py tests/integration/test_info.py tests/integration/test_scipy.py \
-	tests/integration/test_scipy_linalg.py
 PYOPENCL_TESTS ?= tests/integration/test_pyopencl.py tests/unit/test_user_kernels.py tests/unit/test_replay.py \
 	tests/faults/test_compiler_settings.py
 test-floors:
@@ -100,8 +97,8 @@ test-floors:
 	$(PYTHON) -m venv $(FLOORS)
 	$(call COPY_SOURCES,$(FLOORS)/source)
 	pins=$$($(PYTHON) tests/floors.py cpu dask scipy) && \
-		$(INSTALL_FLOORS) $$pins "$(FLOORS)/source[cpu,dask,scipy]" pytest hypothesis tqdm
-	$(ON_FLOORS) -m pytest $(FLOOR_TESTS) $(ARGS)
+		$(INSTALL_FLOORS) $$pins "$(FLOORS)/source[cpu,examples,test]"
+	$(ON_FLOORS) -m pytest $(PARALLEL) $(ARGS)
 	$(INSTALL_FLOORS) $$($(PYTHON) tests/floors.py)
 	$(ON_FLOORS) tests/on_driver.py pocl $(PYOPENCL_TESTS) $(ARGS)
 	rm -rf $(FLOORS)/source/build

@@ -107,6 +107,17 @@ def expected(ufunc, operands):
         # With the scalar exponent 0.5 NumPy takes a root, which differs from a power at -0 and -inf.
         is_root = ufunc is np.power and not operands[1].ndim and operands[1] == 0.5
         return np.where(np.isfinite(want) & (want != 0), precise, want) if is_root else precise
+    return _as_in_c17(ufunc, operands[0], want) if want.dtype.kind == "c" else want
+
+
+def _as_in_c17(ufunc, z, want):
+    """Three results that depend on how NumPy was built. Ours are C17's, with glibc's choice of sign."""
+    if ufunc is np.arccosh:
+        want.imag[(z.real == 0) & np.isnan(z.imag)] = np.pi / 2
+    elif ufunc is np.arcsin:
+        want.imag[np.isinf(z.real) & np.isnan(z.imag)] = np.inf
+    elif ufunc is np.arcsinh:
+        want.real[np.isnan(z.real) & np.isinf(z.imag)] = np.inf
     return want
 
 

@@ -27,13 +27,14 @@ from gputensor.engine.indexing cimport get_item, item_at, set_item
 from gputensor.engine.loans cimport lend
 from gputensor.engine.marks cimport inherited, inherited_from
 from gputensor.engine.settings cimport settings
-from gputensor.engine.storage cimport recordings
+from gputensor.engine.storage cimport is_tracked, recordings
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 
 import threading
 
 import numpy as np
 
+from gputensor.core import numpy_release
 from gputensor.engine import hooks, quick
 from gputensor.engine.loans import lend_while_alive
 
@@ -48,6 +49,9 @@ cdef extern from *:
 #: NumPy swallows an error from the buffer protocol, and asks for `__array_interface__` instead. That finds
 #: here this thread's last `failure`: None, or an array's id and the error, which may not come again.
 conversion = threading.local()
+
+# Whether an ndarray's `**` looks at the type of an exponent, and not only at its value.
+cdef bint HEEDS_EXPONENT_TYPE = numpy_release.is_at_least("2.3")
 
 cdef Ufunc ADD = ufunc_of(np.add), SUBTRACT = ufunc_of(np.subtract), MULTIPLY = ufunc_of(np.multiply)
 cdef Ufunc DIVIDE = ufunc_of(np.divide), FLOOR_DIVIDE = ufunc_of(np.floor_divide)
@@ -88,6 +92,26 @@ cdef inline object in_place(Ufunc ufunc, Handle a, object b):
         return NotImplemented  # so Python rebinds the name
     result = None if a.marks & SCALAR else ufunc.call(a, b, a, True)
     return a._operate_in_place(ufunc.ufunc, b) if result is None else result
+
+
+cdef object exponent_by_value(object base, object exponent, bint is_in_place):
+    """Before NumPy 2.3, `**` takes a few exponents for Python's numbers, whatever their type."""
+    if not isinstance(base, Handle) or (<Handle>base).marks & SCALAR:
+        return exponent
+    value = exponent
+    if is_ours(exponent):
+        if not ((<Handle>exponent).arrangement.ndim or recordings or is_tracked((<Handle>exponent).stored)):
+            value = exponent.download()[()]
+    elif cnp.PyArray_IsZeroDim(exponent):
+        value = exponent[()]
+    if not isinstance(value, (int, float, np.integer, np.floating)):
+        return exponent
+    if is_inexact((<Handle>base).code):
+        return 0.5 if value == 0.5 else int(value) if value in (-1, 0, 1, 2) else exponent
+    if value != 2:
+        return exponent
+    is_widened = isinstance(value, (float, np.floating)) and (<Handle>base).code != BOOL and not is_in_place
+    return 2.0 if is_widened else 2
 
 
 cdef Ufunc unary_power(object base, object exponent):
@@ -146,6 +170,8 @@ cdef class Array(Handle):
     def __pow__(a, b, modulus):
         if modulus is not None:
             return NotImplemented
+        if not HEEDS_EXPONENT_TYPE:
+            b = exponent_by_value(a, b, False)
         cdef Ufunc ufunc = unary_power(a, b)
         return binary(POWER, a, b) if ufunc is None else unary(ufunc, a)
 
@@ -206,6 +232,8 @@ cdef class Array(Handle):
         return in_place(XOR, self, other)
 
     def __ipow__(self, other):
+        if not HEEDS_EXPONENT_TYPE:
+            other = exponent_by_value(self, other, True)
         cdef Ufunc ufunc = unary_power(self, other)
         return in_place(POWER, self, other) if ufunc is None else ufunc.ufunc(self, out=self)
 

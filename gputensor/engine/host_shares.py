@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core import numpy_release
 from gputensor.core.cores import cores_to_use
 from gputensor.core.threads import run_together
 from gputensor.engine.host_stacks import by_matrices
@@ -19,6 +20,8 @@ _MOST_THREADS = 8
 # NumPy transforms several rows at once, in vectors. A share is a multiple of this many rows.
 _ROWS_TOGETHER = 8
 _ALONG_ONE = ("fft", "ifft", "rfft", "irfft")
+# Earlier releases take axes and rows in another order, which changes the last bits.
+_KNOWS_THE_PASSES = numpy_release.is_at_least("2.1.3")
 
 
 def _stretches(length: int, size: int) -> list[slice]:
@@ -77,7 +80,7 @@ def _passes(name: str, ndim: int, options: dict[str, Any]) -> list[tuple[str, in
 
 def transform(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call one of NumPy's transforms."""
-    a = args[0] if len(args) == 1 else None
+    a = args[0] if len(args) == 1 and _KNOWS_THE_PASSES else None
     if type(a) is not np.ndarray or a.dtype.char not in "fdFD" or a.size < 2 * _SHARE:
         return function(*args, **options)
     passes = _passes(function.__name__, a.ndim, options) if a.ndim > 1 and min(a.shape) > 1 else None

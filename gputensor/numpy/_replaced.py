@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from gputensor.core import numpy_release
 from gputensor.core.device import Device
 from gputensor.dispatch import array_likes
 from gputensor.dispatch.quick_ways import QUICK_CREATORS, QUICK_WAYS
@@ -73,7 +74,10 @@ def _from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> 
     if isinstance(x, TensorBuffer):
         from gputensor.interop.dlpack import from_dlpack
 
-        return from_dlpack(x, copy=copy)
+        result = from_dlpack(x, copy=copy)
+        if result.flags.writeable and not numpy_release.is_at_least("2.2.5"):
+            result.flags.writeable = False  # as is all that those releases import
+        return result
     return call_and_take_over(np.from_dlpack, x, device=device, copy=copy)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputensor.core import numpy_release
 from gputensor.engine import evaluate, recording
 from gputensor.engine.hosted import lift
 from gputensor.engine.layout import contiguous
@@ -131,6 +132,8 @@ class FlatIterator:
         return np.arange(len(self)).flat[np.asarray(key) if hasattr(key, "dtype") else key]
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is tuple and not key and not numpy_release.is_at_least("2.4"):
+            return self.base
         key = self._usual(key)
         if (index := self._one_index(key)) is not None:
             return self.base[index]
@@ -145,7 +148,7 @@ class FlatIterator:
         if not base._writeable:
             raise ValueError("underlying array is read-only")
         if type(key) is tuple and not key:
-            np.empty(1).flat[key] = 0  # which NumPy refuses from 2.4 on
+            raise IndexError("Assigning to a flat iterator with a 0-D index is not supported")
         key = self._usual(key)
         if (index := self._one_index(key)) is not None:
             try:

@@ -12,6 +12,7 @@ from support import sample
 
 import gputensor as gt
 from gputensor import nn
+from gputensor.core import numpy_release
 
 # Enough for recipes, plans and the lists of spare objects to settle.
 WARM_UP = 30
@@ -64,7 +65,7 @@ PATHS = {
     "product": lambda x: x.m @ x.m,
     "joining": lambda x: np.concatenate([x.v, x.v]),
     "creation": lambda x: (gt.zeros(4), gt.full(4, x.number), gt.asarray(x.ndarray), x.v.copy()),
-    "fallback": lambda x: np.apply_along_axis(abs, 0, x.v),
+    "fallback": lambda x: np.apply_over_axes(np.sum, x.v, 0),
     "unused graph": lambda x: nn.linear(x.m, x.w).detach(),
     "training": training,
     "bad index": raising(IndexError, lambda x: x.m[1, 9]),
@@ -115,7 +116,9 @@ def test_repeating_a_call_holds_nothing_more(x, name):
                 gt.synchronize(result)
 
     arrays = [each for each in vars(x).values() if isinstance(each, gt.TensorBuffer)]
-    parts = [part for each in arrays for part in (each.storage, each.dtype, each._view.layout)]
+    parts = [part for each in arrays for part in (each.storage, each._view.layout)]
+    if numpy_release.is_at_least("2.1.3"):  # before, NumPy's own `a / 2` leaks a reference to the dtype
+        parts += [each.dtype for each in arrays]
     watched = [*vars(x).values(), *parts, gt.TensorBuffer, gt.default_device(), np.add, np.float64]
     repeat(WARM_UP)
     # A leak shows in every spell. A bounded cache that is still filling up shows only in the first few.

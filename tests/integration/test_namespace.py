@@ -16,6 +16,7 @@ import pytest
 from support import assert_equal
 
 import gputensor as gt
+from gputensor.core import numpy_release
 
 pytestmark = pytest.mark.usefixtures("native")
 
@@ -51,8 +52,8 @@ def test_importing_loads_nothing_heavy(tmp_path):
     assert {"pyopencl", "numpy.testing", "numpy.random", "numpy.ma", "multiprocessing"}.isdisjoint(loaded)
 
 
-TYPED = """
-import gputensor as np
+# The stubs of NumPy 2.1 do not list their names, so mypy sees none of those that we take from it.
+NUMPYS_NAMES = """
 from gputensor.lib.stride_tricks import as_strided
 from gputensor.linalg import norm
 from gputensor.typing import NDArray
@@ -63,6 +64,10 @@ def size(x: np.ndarray, y: NDArray[np.float32]) -> float:
 
 size(np.zeros(3, label="ours"), np.random.default_rng(0).random(3, np.float32))
 np.lib.stride_tricks.sliding_window_view(np.sin(np.random.rand(4)), 2)
+"""
+TYPED = f"""
+import gputensor as np
+{NUMPYS_NAMES if numpy_release.is_at_least("2.2") else ""}
 np.topk(np.hanning(3), 1), np.random.DeviceGenerator(0), np.fft.Fft1dPlan(4)
 np.no_such_name
 np.cumsum(1, no_such_keyword=2)

@@ -18,7 +18,10 @@ FACTORISATIONS = {"qr", "eigh"}
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_reported_fault(device, case):
-    assert_equal(case(partial(gt.asarray, device=device)), case(np.array), rtol=getattr(case, "rtol", 0.0))
+    with np.errstate():  # which restores the size
+        np.setbufsize(1 << 22)  # before 2.3, NumPy's sums are pairwise only within a buffer
+        got, want = case(partial(gt.asarray, device=device)), case(np.array)
+    assert_equal(got, want, rtol=getattr(case, "rtol", 0.0))
 
 
 @pytest.mark.parametrize("min_device_size", [0, gt.config.min_device_size], ids=["all kernels", "default"])

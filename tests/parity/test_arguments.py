@@ -287,7 +287,11 @@ def test_flat_takes_the_keys_that_numpys_does(key):
         return x
 
     check(lambda xp: table(xp).flat[key])
-    check(assigned)
+    if type(key) is tuple and not key:  # on which NumPy crashes before 2.4
+        with pytest.raises(IndexError, match="0-D"):
+            assigned(gt)
+    else:
+        check(assigned)
 
 
 def test_flat_cannot_be_moved_or_shortened():

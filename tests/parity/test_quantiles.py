@@ -80,3 +80,9 @@ def test_weights_fall_back(native):
         lambda x: np.quantile(x, 0.4, method="inverted_cdf", weights=np.abs(x)), sample(20)
     )
     assert profile.fallbacks == ["quantile"]
+
+
+@pytest.mark.parametrize("level", [0.3, np.float64(0.3), np.float32(0.3), [0.3], 1], ids=repr)
+@pytest.mark.parametrize("function", [np.quantile, np.percentile, np.nanquantile, np.nanpercentile])
+def test_the_type_of_a_level_counts_as_in_numpy(native, function, level):
+    assert_same_as_numpy(lambda x: function(x, level, 1), sample((6, 200), "f4"))

@@ -1,11 +1,14 @@
 """Every ufunc and every cast, in every dtype, over special values. `make sweep` goes further."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import assert_equal, assert_same_as_numpy
 from ulps import calls_of, combinations, errors_of, loops_of, measure, operands_for, special_values, ulps
 
 import gputensor as gt
+from gputensor.core import numpy_release
 from gputensor.core.dtypes import DTYPES
 from gputensor.core.ops import UFUNCS
 
@@ -123,6 +126,8 @@ def test_scalar_exponents_as_the_operator_and_the_ufunc_take_them(native, dtype)
         for exponent, result in zip(exponents, results, strict=True):
             got, want = np.asarray(result), power(values, exponent)
             exact = exponent in (0, 1, 2, -1) or (exponent == 0.5 and dtype.char in "fd")
+            if power is np.power and exponent in (-1, 0.5) and not numpy_release.is_at_least("2.3"):
+                exact = False  # those releases call `pow`, where later ones divide or take a root
             assert got.dtype == want.dtype
             errors = errors_of(np.power, [values, np.asarray(exponent)], got, want)
             assert errors.max() <= (0 if exact else 16), (power, exponent)
@@ -159,3 +164,15 @@ def test_new_scalars_compile_nothing(native):
         for number in (1.5, 5, 7.25, 100):
             formula(number)
     assert (profile.compiles, profile.launches) == (0, 4)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f4", "c8"])
+@pytest.mark.parametrize("min_device_size", [0, 1000])
+def test_the_type_of_an_exponent_counts_as_in_numpy(native, dtype, min_device_size):
+    gt.config.min_device_size = min_device_size
+    values = np.array([0, 1, 4], dtype)
+    for number, kind in itertools.product(
+        [0, 1, 2, 0.5], [float, np.int64, np.float32, np.float64, np.array]
+    ):
+        want = values ** kind(number)
+        assert_equal(gt.asarray(values) ** (gt.array if kind is np.array else kind)(number), want, rtol=1e-6)

@@ -11,6 +11,7 @@ import weakref
 import numpy as np
 import pytest
 from batched_programs import Program, assert_same_bits
+from capsules import consume
 
 import gputensor as gt
 from gputensor.engine.batch import batches_run
@@ -73,7 +74,7 @@ def test_interleaved_channels_share_a_batch():
     assert batches_run() - before == 1
 
 
-@pytest.mark.parametrize("lend", [np.asarray, memoryview, np.from_dlpack])
+@pytest.mark.parametrize("lend", [np.asarray, memoryview, consume])
 def test_memory_that_someone_else_has_is_read_and_written_at_once(lend):
     settle()
     x = ours(VALUES) + 0

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from capsules import consume
 from interpreter import interpreter
 
 import gputensor as gt
@@ -129,7 +130,7 @@ def test_a_new_array_goes_to_the_device_that_is_named(any_size):
 def test_dlpack_lends_only_while_its_consumer_lives(cl_device):
     x = drop_in.ones(8) + 1
     earlier = x + 1
-    np.from_dlpack(x)[:] = 4
+    consume(x)[:] = 4
     assert set((x + 1).tolist()) == {5} and set(earlier.tolist()) == {3}
     assert not x.storage.is_on_host and not x.storage.shared
 

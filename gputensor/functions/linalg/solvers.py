@@ -15,7 +15,7 @@ from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import real_dtype
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
-from gputensor.engine import graph
+from gputensor.engine import graph, hosted
 from gputensor.engine.layout import broadcast_shapes
 from gputensor.engine.storage import View
 from gputensor.functions.linalg import products
@@ -126,7 +126,8 @@ def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     batch = broadcast_shapes(a.shape[:-2], right.shape[:-2])
     operands = [view.broadcast_to(batch + view.shape[-2:]) for view in (a._view, right)]
     if not right.shape[-1] and operands[0].size:
-        inv(a)  # with nothing to solve for, a singular matrix is still an error
+        # With nothing to solve for, NumPy's releases differ on whether a singular matrix is an error.
+        hosted.run(np.linalg.solve, (untracked(a), np.empty(right.shape, dtype)), {})
     x = _solve(*operands)
     return own(x._view.strided(x.shape[:-1], x._view.layout.strides[:-1])) if b.ndim == 1 else x
 

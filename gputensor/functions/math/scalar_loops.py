@@ -10,6 +10,7 @@ import numpy as np
 
 from gputensor.autograd.rules import partials
 from gputensor.autograd.ufuncs import CLIP_RULES
+from gputensor.core import numpy_release
 from gputensor.core.dtypes import DType
 from gputensor.core.operation import Loop, Op, loop_of
 from gputensor.core.ops import UFUNCS, clip_ufunc, declare
@@ -34,6 +35,7 @@ _FOURTH = declare(
 )
 partials(_CUBE, lambda g, x: g * (3 * x * x))
 partials(_FOURTH, lambda g, x: g * (4 * x * x * x))
+_POWER_TAKES_ROOT = numpy_release.is_at_least("2.3")
 _POWERS: dict[Any, Op] = {
     -1: _op(np.reciprocal),
     0.5: _op(np.sqrt),
@@ -57,14 +59,18 @@ def _any_negative(exponent: Any, dtype: DType) -> bool:
     return bool(np.min(own(graph.copy(distinct, dtype))) < 0)
 
 
+def _takes_root(loop: Loop) -> bool:
+    """Whether NumPy takes a square root for the exponent 0.5. That differs from a power at -0 and -inf."""
+    return _POWER_TAKES_ROOT and loop.op.numpy is np.power and loop.dtype.char != "e"
+
+
 def _power(loop: Loop, operands: list[Any]) -> Bound:
     base, exponent = operands
     kind = loop.dtype.kind
     if kind == "i" and _any_negative(exponent, loop.dtype):
         raise ValueError("Integers to negative integer powers are not allowed.")
     op = None if type(exponent) is View or kind == "c" else _POWERS.get(float(exponent))
-    # In float16 and in float_power NumPy keeps to pow, which differs from a square root at -0 and -inf.
-    if op is None or (op.numpy is np.sqrt and (loop.dtype.char == "e" or loop.op.numpy is np.float_power)):
+    if op is None or (op.numpy is np.sqrt and not _takes_root(loop)):
         return loop, operands
     return loop_of(op, loop.inputs[:1], loop.dtype), [base]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
+from gputensor.core import numpy_release
 from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import (
@@ -37,6 +38,8 @@ _PLOTTING_POSITIONS = {
     "normal_unbiased": (3 / 8, 3 / 8),
 }
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+# Before 2.4, NumPy rounds a number `q` to the dtype of the data, and works out the ranks in that.
+_ROUNDS_LEVELS = not numpy_release.is_at_least("2.4")
 
 
 class _Sorted:
@@ -157,14 +160,19 @@ def _quantile_function(numpy: Callable[..., Any], scale: int, skip_nan: bool) ->
         a = as_tensor(a)
         given = as_tensor(q)
         levels: Any = np.asarray(untracked(given))
-        q = q if type(q) in (int, float) else levels
+        q = q if isinstance(q, (int, float)) else levels
         if not a.size:
             return hosted.run(numpy, (a, q, axis, out), {"method": method, "keepdims": keepdims})
         # NumPy checks the arguments, and chooses the dtype, whose rule differs between its versions.
         dtype = numpy(np.zeros(1, a.dtype), q, method=method).dtype
         rows = _Sorted(a, axis, skip_nan)
         levels = given if is_tracked(given) else levels
-        levels = (levels / scale if scale > 1 else levels).reshape(levels.shape + (1,) * len(rows.shape))
+        divisor: Any = scale
+        if _ROUNDS_LEVELS and a.dtype.kind == "f":
+            divisor = a.dtype.type(scale)
+            is_number = type(q) in (int, float) or (scale == 1 and isinstance(q, float))
+            levels = levels.astype(a.dtype) if is_number else levels
+        levels = (levels / divisor if scale > 1 else levels).reshape(levels.shape + (1,) * len(rows.shape))
         n = rows.count
         if isinstance(n, TensorBuffer) and levels.dtype.kind == "f":
             n = as_tensor(n, levels.dtype)
