@@ -107,7 +107,7 @@ def expected(ufunc, operands):
         # With the scalar exponent 0.5 NumPy takes a root, which differs from a power at -0 and -inf.
         is_root = ufunc is np.power and not operands[1].ndim and operands[1] == 0.5
         return np.where(np.isfinite(want) & (want != 0), precise, want) if is_root else precise
-    return _as_in_c17(ufunc, operands[0], want) if want.dtype.kind == "c" else want
+    return _as_in_c17(ufunc, operands[0], want) if operands[0].dtype.kind == "c" else want
 
 
 def _as_in_c17(ufunc, z, want):
