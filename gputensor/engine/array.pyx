@@ -27,7 +27,7 @@ from gputensor.engine.indexing cimport get_item, item_at, set_item
 from gputensor.engine.loans cimport lend
 from gputensor.engine.marks cimport inherited, inherited_from
 from gputensor.engine.settings cimport settings
-from gputensor.engine.storage cimport is_tracked, recordings
+from gputensor.engine.storage cimport recordings
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
 
 import threading
@@ -100,7 +100,7 @@ cdef object exponent_by_value(object base, object exponent, bint is_in_place):
         return exponent
     value = exponent
     if is_ours(exponent):
-        if not ((<Handle>exponent).arrangement.ndim or recordings or is_tracked((<Handle>exponent).stored)):
+        if not (exponent.ndim or exponent.requires_grad or recordings):
             value = exponent.download()[()]
     elif cnp.PyArray_IsZeroDim(exponent):
         value = exponent[()]

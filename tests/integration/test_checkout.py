@@ -1,5 +1,6 @@
 """Running in a checkout, whose `gputensor/` Python finds ahead of the package that pip installed from it."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -17,8 +18,9 @@ WHERE = "import gputensor as gt; print(gt.__file__, gt.ones(2, device='host').su
 def installed(tmp_path_factory):
     """A folder with the package as pip lays it out."""
     folder, ignore = tmp_path_factory.mktemp("site-packages"), shutil.ignore_patterns("__pycache__")
-    for part in ("gputensor", "gputensor/backends", "gputensor/kernels_cl"):
-        shutil.copytree(ROOT / Path(part).name, folder / part, ignore=ignore)
+    for name in ("gputensor", "gputensor.backends", "gputensor.kernels_cl"):
+        source = importlib.import_module(name).__path__[0]
+        shutil.copytree(source, folder / name.replace(".", "/"), ignore=ignore, dirs_exist_ok=True)
     return folder
 
 

@@ -5,6 +5,7 @@ its loan ends when the last pair or holder that can reach it is forgotten.
 """
 
 import numpy as np
+from capsules import consume
 
 import gputensor as gt
 import gputensor.numpy as drop_in
@@ -110,7 +111,7 @@ class Sharing(Values):
     def adopt(self):
         """One of our arrays over an ndarray, which may itself be a loan of another."""
         theirs, lent = self.loan(self.target())
-        self.keep([np.from_dlpack(theirs), gt.from_dlpack(lent)])  # which is read-only in NumPy 2.1
+        self.keep([consume(theirs), gt.from_dlpack(lent)])
 
     def finish(self):
         super().finish()
