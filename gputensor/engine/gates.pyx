@@ -11,6 +11,7 @@ from cpython.function cimport PyFunction_Check, PyFunction_GetCode
 from cpython.method cimport PyMethod_Check, PyMethod_GET_FUNCTION
 from cpython.module cimport PyModule_Check
 from cpython.object cimport PyObject, PyObject_Call
+from cpython.tuple cimport PyTuple_GET_SIZE
 from cpython.type cimport PyType_Check
 
 from gputensor.engine.boundary cimport (
@@ -35,7 +36,7 @@ from gputensor.engine.boundary cimport (
 from gputensor.engine.calls cimport Entry, call_entry, known_entry
 from gputensor.engine.folding cimport folded
 from gputensor.engine.handle cimport DROP_IN, SCALAR, Handle, is_ours
-from gputensor.engine.lowering cimport Passage, is_inert
+from gputensor.engine.lowering cimport Passage, is_inert, needs_no_lowering
 from gputensor.engine.marks cimport inherited
 from gputensor.engine.settings cimport settings
 from gputensor.engine.ufuncs cimport Ufunc, ufunc_of
@@ -265,17 +266,43 @@ cdef Entry sure_entry(object function, PyObject **values, Py_ssize_t count, PyOb
     return known_entry(function)
 
 
+cdef inline int note_holder(object function) except -1:
+    """A library that is called through an object may call the methods that a user's subclass has added."""
+    if not PyFunction_Check(function):
+        holder = function.__self__ if PyMethod_Check(function) else function
+        if PyCFunction_Check(function) and PyCFunction_GET_SELF(function) != NULL:
+            holder = <object>PyCFunction_GET_SELF(function)
+        way_of(holder if PyType_Check(holder) else type(holder), AS_ARGUMENT, holder)
+    return 0
+
+
+cdef bint passes_unchanged(PyObject **values, Py_ssize_t count, PyObject *names) noexcept:
+    cdef Py_ssize_t place
+    for place in range(count + (0 if names == NULL else PyTuple_GET_SIZE(<object>names))):
+        if not needs_no_lowering(<object>values[place]):
+            return False
+    return True
+
+
+cdef object cross_unchanged(object function, PyObject **values, size_t flagged_count, PyObject *names):
+    """`cross`, for arguments that need no lowering, while no profile is watching."""
+    global crossing_frame
+    cdef void *outer_frame = crossing_frame
+    note_holder(function)
+    try:
+        crossing_frame = PyEval_GetFrame()
+        result = PyObject_Vectorcall(function, values, flagged_count, names)
+    finally:
+        crossing_frame = outer_frame
+    return result if is_inert(result) else (<Passage>Passage.__new__(Passage)).lift(result)
+
+
 cdef object cross(object function, tuple args, dict kwargs):
     """Call a library's function."""
     global crossing_frame
     cdef Passage passage = Passage.__new__(Passage)
     cdef void *outer_frame = crossing_frame
-    if not PyFunction_Check(function):  # the library may call the methods that a user's subclass has added
-        holder = function.__self__ if PyMethod_Check(function) else function
-        if PyCFunction_Check(function) and PyCFunction_GET_SELF(function) != NULL:
-            holder = <object>PyCFunction_GET_SELF(function)
-        way_of(holder if PyType_Check(holder) else type(holder), AS_ARGUMENT, holder)
-        holder = None  # `ndarray.resize` counts the references to its array
+    note_holder(function)
     watching = observer
     try:
         args = tuple([passage.lower(each, 0) for each in args])
@@ -375,6 +402,8 @@ cdef object call_crossing(Crossing crossing, PyObject **values, size_t flagged_c
     cdef int way = crossing.way
     cdef Entry entry = None
     function, result = crossing.function, None
+    if (way == CROSSING or way == MIRRORED) and observer is None and passes_unchanged(values, count, names):
+        return cross_unchanged(function, values, flagged_count, names)
     if is_plain_way(way):
         return crossing.call(arguments_of(values, count), keywords_of(values, count, names))
     if way == UFUNC and count and names == NULL:

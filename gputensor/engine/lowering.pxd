@@ -17,6 +17,9 @@ cdef class Passage:
     cdef object lift(self, object result)
 
 
+cdef bint needs_no_lowering(object value) noexcept
+
+
 cdef inline bint is_inert(object value) noexcept:
     if value is None or value is True or value is False:
         return True

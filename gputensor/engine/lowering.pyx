@@ -14,6 +14,7 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_Items, PyDict_SetItem, PyDict_Values
 from cpython.function cimport PyFunction_Check, PyFunction_GetCode
 from cpython.ref cimport Py_REFCNT
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 
 from gputensor.engine.boundary cimport AS_ARGUMENT, DIRECT, FIELDS, Tag, tag_of, way_of
 from gputensor.engine.handle cimport SCALAR, WRITEABLE, Handle
@@ -39,6 +40,19 @@ cdef enum:
     BUDGET = 4096
 
 
+cdef bint needs_no_lowering(object value) noexcept:
+    """Whether it is a number or a string, or a short tuple or list of those, such as a shape."""
+    cdef Py_ssize_t place
+    if type(value) is not tuple and type(value) is not list:
+        return is_inert(value)
+    if PySequence_Fast_GET_SIZE(value) > 2 * END:
+        return False
+    for place in range(PySequence_Fast_GET_SIZE(value)):
+        if not is_inert(<object>PySequence_Fast_GET_ITEM(value, place)):
+            return False
+    return True
+
+
 cdef list ends_of(object values):
     return [*islice(values, END), *islice(reversed(values), END)]
 
@@ -58,7 +72,7 @@ cdef class Passage:
     cdef object lower(self, object value, int depth):
         cdef Tag tag
         cdef int way
-        if is_inert(value):
+        if is_inert(value) if depth else needs_no_lowering(value):
             return value
         if isinstance(value, Handle):
             return self.lower_array(value)
