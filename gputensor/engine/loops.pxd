@@ -49,6 +49,8 @@ cdef struct Inner:
     RowsLoop rows
     # Whether it can run in any thread, and gives the same bits however its elements are cut into runs.
     bint is_batchable, is_power
+    # Whether its rounding depends on the steps, which for a single element only NumPy can choose as it would.
+    bint rounds_by_steps
 
 
 cdef bint peek_operand(object value, Operand *operand) except -1

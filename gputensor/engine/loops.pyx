@@ -48,13 +48,8 @@ from gputensor.engine.handle cimport (
 from gputensor.engine.layout cimport NO_AXES, find_order, gapless, packed, stretched
 from gputensor.engine.storage cimport IN_CALL, pin
 
-from gputensor.core import numpy_release
-
 cnp.import_array()
 cnp.import_umath()
-
-# Whether NumPy calls the loop of a ufunc of one scalar directly, with no steps.
-cdef bint HAS_SCALAR_PATH = numpy_release.is_at_least("2.4")
 
 
 cdef extern from "casts.h":
@@ -213,6 +208,8 @@ cdef int resolve_inner(object ufunc, Operand *operands, int count, Inner *inner)
             inner.is_power = ufunc.__name__ == "power"
             is_raising = inner.is_power and is_integer(codes[0])
             inner.is_batchable = not is_raising and ufunc.__name__ not in ("fmax", "fmin")
+            is_complex = DTYPES[codes[0]].kind == "c"
+            inner.rounds_by_steps = is_complex and ufunc.__name__ in ("absolute", "multiply", "square")
             break
     inner.is_resolved = True
     return 0
@@ -394,9 +391,7 @@ cdef object run_inner(
         return None
     if not (length < RELEASES_GIL and is_one_run(inner, operands, count, shape, steps)):
         return run_axes(inner, name, operands, count, shape, out, home)
-    # A loop rounds complex products otherwise when the result has no step, so this must be NumPy's own choice.
-    cdef bint is_lone_scalar = count == 1 and operands[0].is_scalar and out is None
-    steps[count] = 0 if is_lone_scalar and HAS_SCALAR_PATH else ITEM_SIZES[code]
+    steps[count] = ITEM_SIZES[code] if shape.ndim else 0
     if out is not None:
         data[count] = writable(out)
         if data[count] == NULL or out.code != code or out.arrangement.repeats:

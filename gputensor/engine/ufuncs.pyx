@@ -178,7 +178,12 @@ cdef class Ufunc:
                 return result
         settle(&operands[0])
         settle(&operands[1])
-        if not (as_operator and operands[0].is_scalar and operands[1].is_scalar):
+        if inner.rounds_by_steps and shape.size == 1:
+            # A NumPy scalar's `*` reaches us as the ufunc, which rounds otherwise and is rarer.
+            if out is None and not is_unary and isinstance(a, np.generic) and operands[1].is_scalar:
+                as_operator = True
+            result = None
+        elif not (as_operator and operands[0].is_scalar and operands[1].is_scalar):
             result = run_inner(inner, self.name, operands, self.count, shape, out, home)
         elif is_modest(&operands[0]) and is_modest(&operands[1]) and self.ufunc in SIMPLE:
             result = run_inner(inner, NULL, operands, self.count, shape, None, home)

@@ -301,12 +301,15 @@ def test_a_read_only_array_is_not_written():
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
-@pytest.mark.parametrize("key", [lambda i: i, lambda i: (i, ...)], ids=["scalar", "0-d"])
-def test_products_of_one_complex_number_round_as_numpys_do(dtype, key):
+@pytest.mark.parametrize("shape", [None, (), (1,), (1, 1)], ids=str)
+def test_products_of_one_complex_number_round_as_numpys_do(dtype, shape):
     def products(z):
-        results, out = [], z[0, ...].copy()
-        for a, b in itertools.pairwise(z[key(i)] for i in range(len(z))):
-            results += [np.square(a), a**2, np.multiply(a, b), a * b, np.multiply(a, b, out=out).copy()]
+        results, out = [], z[0, ...].reshape(shape or ()).copy()
+        for k in range(len(z) - 1):
+            a, b = (z[n] if shape is None else z[n, ...].reshape(shape) for n in (k, k + 1))
+            results += [a**2, np.multiply(a, b), a * b, a * b.astype("c8"), a * z[k : k + 1], abs(a)]
+            results += [np.multiply(a, b, out=out).copy(), operator.imul(a.copy(), b)]
+            results += [operator.ipow(a.copy(), 2), z.dtype.type(a.item()) * b]
         return results
 
     assert_same(products, sample(30, dtype))

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputensor.core import numpy_release
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import Out, as_tensor, device_dtype, scalar_if_0d
@@ -34,8 +33,6 @@ _ELLIPSIS = "..."
 _STORE_COST = 32
 # NumPy visits every combination of the subscripts, so it only gets sums with fewer terms than this.
 _HOST_WORK = 1 << 20
-# Before 2.4, NumPy ignores `dtype` in those steps of an optimised sum that it leaves to BLAS.
-_MAY_IGNORE_DTYPE = not numpy_release.is_at_least("2.4")
 
 
 class _Equation(NamedTuple):
@@ -172,8 +169,7 @@ def einsum(*operands: Any, out: Out = None, optimize: Any = False, **kwargs: Any
         diagonal, labels = _diagonal(tensors[0], equation.inputs[0])
         return scalar_if_0d(diagonal._derive(aligned(diagonal, labels, equation.output)._view))
     shape = tuple(equation.lengths[label] for label in equation.output)
-    is_small = stays_on_host(shape, *tensors, out=out) and math.prod(equation.lengths.values()) < _HOST_WORK
-    if is_small or (_MAY_IGNORE_DTYPE and optimize is not False and kwargs.get("dtype") is not None):
+    if stays_on_host(shape, *tensors, out=out) and math.prod(equation.lengths.values()) < _HOST_WORK:
         return hosted.run(np.einsum, operands, {"out": out, "optimize": optimize, **kwargs})
 
     casting = kwargs.get("casting", "safe")
