@@ -196,6 +196,9 @@ cdef class Survey:
         cdef tuple lowered = tuple([item if is_plain(item) else self.lower(item, 0) for item in args])
         if kwargs and len(self.given) < len(self.arrays):
             kwargs = self.lower(kwargs, 0)
+        if kwargs and "where" in kwargs and "out" not in kwargs and type(function) is np.ufunc:
+            # NumPy warns of this unless the caller wrote `out=None`, which it removes before it calls us.
+            kwargs = {**kwargs, "out": (None,) * function.nout}
         try:
             if self.largest >= LEAST_SPARE // 8:
                 result = call_with_spares(function, lowered, kwargs)

@@ -173,3 +173,14 @@ def test_fusing_rounds_after_every_operation(cl_device, dtype):
     a, b = sample(4096, dtype) * 100, sample(4096, dtype, seed=1)
     profile = assert_same_as_numpy(lambda a, b, c, d: (a * b - c * d) + (a * b + c) / 3 * 3, a, b, a, b)
     assert profile.launches == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("min_device_size", [0, 1000])
+@pytest.mark.parametrize("ufunc", [np.add, np.divmod])
+def test_a_mask_with_an_explicit_lack_of_out_gives_no_warning(native, ufunc, min_device_size):
+    gt.config.min_device_size = min_device_size
+    a, mask = np.arange(4.0), np.array([True, False, True, True])
+    out = None if ufunc.nout == 1 else (None, None)
+    got, want = (np.array(ufunc(x, 2, where=mask, out=out))[..., mask] for x in (gt.asarray(a), a))
+    np.testing.assert_array_equal(got, want)
