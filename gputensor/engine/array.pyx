@@ -98,12 +98,7 @@ cdef object exponent_by_value(object base, object exponent, bint is_in_place):
     """Before NumPy 2.3, `**` takes a few exponents for Python's numbers, whatever their type."""
     if not isinstance(base, Handle) or (<Handle>base).marks & SCALAR:
         return exponent
-    value = exponent
-    if is_ours(exponent):
-        if not (exponent.ndim or exponent.requires_grad or recordings):
-            value = exponent.download()[()]
-    elif cnp.PyArray_IsZeroDim(exponent):
-        value = exponent[()]
+    value = exponent[()] if cnp.PyArray_IsZeroDim(exponent) else exponent
     if not isinstance(value, (int, float, np.integer, np.floating)):
         return exponent
     if is_inexact((<Handle>base).code):
@@ -121,6 +116,8 @@ cdef Ufunc unary_power(object base, object exponent):
     if type(exponent) is int:
         if exponent == 2:
             return SQUARE
+        if exponent == 1 and not HEEDS_EXPONENT_TYPE and is_inexact((<Handle>base).code):
+            return POSITIVE
         return RECIPROCAL if exponent == -1 and is_inexact((<Handle>base).code) else None
     return ROOT if type(exponent) is float and exponent == 0.5 and is_inexact((<Handle>base).code) else None
 

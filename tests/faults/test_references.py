@@ -65,7 +65,7 @@ PATHS = {
     "product": lambda x: x.m @ x.m,
     "joining": lambda x: np.concatenate([x.v, x.v]),
     "creation": lambda x: (gt.zeros(4), gt.full(4, x.number), gt.asarray(x.ndarray), x.v.copy()),
-    "fallback": lambda x: np.apply_over_axes(np.sum, x.v, 0),
+    "fallback": lambda x: np.apply_over_axes(np.sum, x.v, 0),  # `apply_along_axis` leaks before NumPy 2.4
     "unused graph": lambda x: nn.linear(x.m, x.w).detach(),
     "training": training,
     "bad index": raising(IndexError, lambda x: x.m[1, 9]),

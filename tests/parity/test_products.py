@@ -116,7 +116,7 @@ def test_einsum_of_any_subscripts(native, data):
         lambda a, b: np.einsum("ij->ji", b, out=b),
         lambda a, b: np.einsum("ij->", b.astype("i1")),
         lambda a, b: np.einsum("ij->i", b > 50),
-        lambda a, b: np.einsum("ij,jk", b, b, dtype="f8", optimize=True),
+        lambda a, b: np.einsum("ij,jk", b, b, dtype=b.dtype, optimize=True),
         lambda a, b: np.einsum("ij,jk", b, b, dtype="i1"),
         lambda a, b: np.einsum("ij,jk", b, b, dtype="i1", casting="unsafe"),
         lambda a, b: np.einsum("ij,jk", b, b, order="F").strides,

@@ -86,3 +86,10 @@ def test_weights_fall_back(native):
 @pytest.mark.parametrize("function", [np.quantile, np.percentile, np.nanquantile, np.nanpercentile])
 def test_the_type_of_a_level_counts_as_in_numpy(native, function, level):
     assert_same_as_numpy(lambda x: function(x, level, 1), sample((6, 200), "f4"))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("level", [0.9, np.float16(0.9)], ids=repr)
+def test_ranks_that_overflow_float16_never_pick_a_wrong_value(native, level):
+    gt.config.fallback = "allow"
+    assert_same_as_numpy(lambda x: np.quantile(x, level, method="lower"), sample(70_000, "f2"))

@@ -175,4 +175,4 @@ def test_the_type_of_an_exponent_counts_as_in_numpy(native, dtype, min_device_si
         [0, 1, 2, 0.5], [float, np.int64, np.float32, np.float64, np.array]
     ):
         want = values ** kind(number)
-        assert_equal(gt.asarray(values) ** (gt.array if kind is np.array else kind)(number), want, rtol=1e-6)
+        assert_equal(gt.asarray(values) ** kind(number), want, rtol=1e-6)

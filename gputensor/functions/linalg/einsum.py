@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputensor.core import numpy_release
 from gputensor.core.dtypes import FLOAT16, FLOAT32, DType
+from gputensor.core.errors import NoKernel
 from gputensor.core.sizes import CACHE_SIZE
 from gputensor.dispatch.operands import Out, as_tensor, device_dtype, scalar_if_0d
 from gputensor.dispatch.registry import implements
@@ -33,6 +35,8 @@ _ELLIPSIS = "..."
 _STORE_COST = 32
 # NumPy visits every combination of the subscripts, so it only gets sums with fewer terms than this.
 _HOST_WORK = 1 << 20
+# Before 2.4, NumPy ignores `dtype` in those steps of an optimised sum that it leaves to BLAS.
+_MAY_IGNORE_DTYPE = not numpy_release.is_at_least("2.4")
 
 
 class _Equation(NamedTuple):
@@ -175,6 +179,8 @@ def einsum(*operands: Any, out: Out = None, optimize: Any = False, **kwargs: Any
     casting = kwargs.get("casting", "safe")
     dtypes = [each.dtype for each in tensors]
     dtype = kwargs.get("dtype")
+    if _MAY_IGNORE_DTYPE and optimize is not False and dtype is not None and np.result_type(*dtypes) != dtype:
+        raise NoKernel
     dtype = device_dtype(
         np.result_type(*dtypes, *([] if out is None else [out.dtype])) if dtype is None else dtype
     )

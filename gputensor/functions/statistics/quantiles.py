@@ -9,7 +9,7 @@ import numpy as np
 from gputensor.autograd.algebra import untracked
 from gputensor.autograd.rules import is_tracked
 from gputensor.core import numpy_release
-from gputensor.core.dtypes import FLOAT32, FLOAT64, INT64
+from gputensor.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from gputensor.core.errors import NoKernel
 from gputensor.dispatch.operands import (
     NO_VALUE,
@@ -50,12 +50,12 @@ class _Sorted:
         kept = [each for each in range(a.ndim) if each not in axes]
         self.shape = tuple(a.shape[each] for each in kept)
         self._kept_shape = tuple(1 if each in axes else n for each, n in enumerate(a.shape))
-        self._length = math.prod(a.shape[each] for each in axes)
-        rows = np.transpose(a, [*kept, *axes]).reshape(*self.shape, self._length)
+        self.length = math.prod(a.shape[each] for each in axes)
+        rows = np.transpose(a, [*kept, *axes]).reshape(*self.shape, self.length)
         self._rows = sorted_rows(rows)
         inexact = a.dtype.kind in "fc"
         #: How many values each row has: one number, or an array. A row of nothing but NaN keeps one.
-        self.count: Any = self._length
+        self.count: Any = self.length
         if inexact and skip_nan:
             self.count = np.maximum(np.sum(~np.isnan(self._rows), axis=-1), 1)
         self._spreads_nan = inexact and not skip_nan
@@ -63,7 +63,7 @@ class _Sorted:
     def at(self, ranks: Any) -> Any:
         """The values of these ranks, which broadcast against `shape`. They are clipped to each row."""
         ranks = np.maximum(np.minimum(as_tensor(ranks, INT64), self.count - 1), 0)
-        return gather(self._rows, as_tensor(positions(self.shape, self._rows) * self._length + ranks))
+        return gather(self._rows, as_tensor(positions(self.shape, self._rows) * self.length + ranks))
 
     def finish(self, result: Any, out: Out, keepdims: Any, casting: str, broadcasts: bool) -> Any:
         """Deliver a result. Where NumPy's last step is elementwise, it `broadcasts` to a larger `out`."""
@@ -173,6 +173,8 @@ def _quantile_function(numpy: Callable[..., Any], scale: int, skip_nan: bool) ->
             is_number = type(q) in (int, float) or (scale == 1 and isinstance(q, float))
             levels = levels.astype(a.dtype) if is_number else levels
         levels = (levels / divisor if scale > 1 else levels).reshape(levels.shape + (1,) * len(rows.shape))
+        if levels.dtype == FLOAT16 and rows.length > np.finfo(FLOAT16).max:
+            raise NoKernel  # the ranks overflow, and what follows from that is NumPy's to say
         n = rows.count
         if isinstance(n, TensorBuffer) and levels.dtype.kind == "f":
             n = as_tensor(n, levels.dtype)
