@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same_as_numpy, sample
 
+import gputensor as gt
+from gputensor.core import numpy_release
+
 
 def integers(*shapes):
     return [sample(shape, "i4", seed) for seed, shape in enumerate(shapes)]
@@ -128,3 +131,8 @@ def test_einsum_of_any_subscripts(native, data):
 )
 def test_einsum_options(native, call):
     assert_same_as_numpy(call, *integers((2, 3, 3), (3, 3)))
+
+
+def test_an_optimised_einsum_in_another_dtype(native):
+    gt.config.fallback = "raise" if numpy_release.is_at_least("2.4") else "allow"
+    assert_same_as_numpy(lambda b: np.einsum("ij,jk", b, b, dtype="f8", optimize=True), *integers((3, 3)))

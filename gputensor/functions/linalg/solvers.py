@@ -15,7 +15,7 @@ from gputensor.autograd.rules import differentiable
 from gputensor.core.dtypes import real_dtype
 from gputensor.dispatch.operands import ArrayLike, Out, as_tensor, home_of, own, scalar_if_0d
 from gputensor.dispatch.registry import implements
-from gputensor.engine import graph, hosted
+from gputensor.engine import graph
 from gputensor.engine.layout import broadcast_shapes
 from gputensor.engine.storage import View
 from gputensor.functions.linalg import products
@@ -112,6 +112,16 @@ def of_cholesky(g: Any, result: Any) -> Any:
     return lower_gradient(solve(upper, adjoint(solve(upper, lower_half(upper @ np.tril(g))))))
 
 
+@cache
+def _checks_without_columns() -> bool:
+    """Whether this release of NumPy refuses a singular matrix even with nothing to solve for."""
+    try:
+        np.linalg.solve(np.zeros((1, 1)), np.zeros((1, 0)))
+    except LinAlgError:
+        return True
+    return False
+
+
 @implements(np.linalg.solve)
 def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
     """The solution of `a @ x == b`, for each of a stack of systems."""
@@ -125,9 +135,8 @@ def solve(a: ArrayLike, b: ArrayLike) -> TensorBuffer:
         )
     batch = broadcast_shapes(a.shape[:-2], right.shape[:-2])
     operands = [view.broadcast_to(batch + view.shape[-2:]) for view in (a._view, right)]
-    if not right.shape[-1] and operands[0].size:
-        # With nothing to solve for, NumPy's releases differ on whether a singular matrix is an error.
-        hosted.run(np.linalg.solve, (untracked(a), np.empty(right.shape, dtype)), {})
+    if not right.shape[-1] and operands[0].size and _checks_without_columns():
+        inv(a)
     x = _solve(*operands)
     return own(x._view.strided(x.shape[:-1], x._view.layout.strides[:-1])) if b.ndim == 1 else x
 
