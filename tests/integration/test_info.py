@@ -39,7 +39,8 @@ def failing(message):
 def test_it_lists_the_devices_and_the_default(tmp_path):
     command = [sys.executable, "-m", "gputensor", "--info"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert all(f"{each!s:<10}{each.name}" in printed for each in gt.devices())
+    for each in gt.devices():
+        assert f"{each!s:<10}{each.name}" in printed
     assert f"Default: {gt.default_device()} " in printed
 
 
