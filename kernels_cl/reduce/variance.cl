@@ -2,7 +2,8 @@
 //
 // Blocks, and then summaries, join by the update of Chan, Golub and LeVeque, "Algorithms for computing
 // the sample variance" (1983). The mean is kept as `origin + mean`, where `origin` is the first value
-// seen, so that data far from zero loses no digits.
+// seen, so that data far from zero loses no digits. A value that is not finite makes the count NaN, which
+// tells it from an overflow.
 
 typedef struct { T count, origin, mean, squares; } R(Summary);
 typedef struct { R(Summary) all; T lost, count, sum, squares; bool started; } R(State);
@@ -15,7 +16,8 @@ INLINE R(State) R(start)(void) {
 INLINE void R(add)(R(State) *s, T value, idx_t count, T_INDEX index) {
     if (!s->started) s->all.origin = value;
     s->started = true;
-    T deviation = (value - s->all.origin) - s->all.mean, one = (S)1;
+    T deviation = (value - s->all.origin) - s->all.mean;
+    T one = mad(value, (T)0, (T)1);  // NaN unless the value is finite
     if (count < WIDTH) {
         deviation = F(select)(T_LANES < count, deviation, (T)0);
         one = F(select)(T_LANES < count, one, (T)0);
@@ -54,7 +56,9 @@ INLINE R1(Summary) R(first)(R(Summary) s) {
     return (R1(Summary)){F(first)(s.count), F(first)(s.origin), F(first)(s.mean), F(first)(s.squares)};
 }
 
-// An infinite value makes the variance NaN; squares that merely overflow make it infinite.
+// As in NumPy, an infinite value makes the variance NaN, and an overflow makes it infinite, even one in the sum.
 INLINE T R(finish)(R(Summary) s, S divisor) {
-    return isfinite(s.mean) ? (s.squares < (S)0 ? (T)0 : s.squares) / divisor : (T)NAN;
+    T_MASK fits = isfinite((s.origin + s.mean) * s.count) && isfinite(s.squares);
+    T squares = fits ? (s.squares < (S)0 ? (T)0 : s.squares) : (T)INFINITY;
+    return isnan(s.count) ? (T)NAN : squares / divisor;
 }

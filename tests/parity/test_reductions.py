@@ -238,3 +238,13 @@ def test_a_sum_that_starts_from_minus_zero(native, dtype):
         return [*sums, *(np.signbit(part) for each in sums for part in (each.real, each.imag))]
 
     assert assert_same_as_numpy(body, a, np.array(zero)).launches
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [2, 37, 5000])
+def test_a_variance_overflows_where_numpys_does(cl_device, dtype, length):
+    largest = np.finfo(dtype).max
+    firsts_and_others = [(largest, largest), (1, -largest), (largest, 1), (np.inf, 1), (1, -np.inf), (2, 2)]
+    a = np.array([[first] + [other] * (length - 1) for first, other in firsts_and_others], dtype)
+    a = np.vstack([a, [[largest, -largest] + [0] * (length - 2)]], dtype=dtype)
+    assert_same_as_numpy(lambda x: (np.var(x, 1), np.std(x.T.copy(), 0), [np.var(row) for row in x]), a)
