@@ -63,6 +63,8 @@ def test_with_nothing_installed_one_line_says_what_to_do():
 def test_with_the_engine_not_compiled_one_line_says_what_to_do(installed, tmp_path):
     ignore = shutil.ignore_patterns("storage.*.so", "storage.*.pyd")
     shutil.copytree(installed / "gputensor", tmp_path / "gputensor", ignore=ignore)
+    # A checkout has the engine's sources, which a plain install lacks.
+    shutil.copy(ROOT / "gputensor/engine/storage.pyx", tmp_path / "gputensor/engine")
     done = python("-P", "-m", "gputensor", "--info", path=[tmp_path])
     (line,) = done.stderr.splitlines()
     assert done.returncode and "make engine" in line
