@@ -1,7 +1,9 @@
 """What the tests share: devices, NumPy as the oracle, and Hypothesis strategies."""
 
 import dataclasses
+import importlib
 import math
+import shutil
 import warnings
 from functools import cache
 
@@ -73,6 +75,14 @@ def make_device(variant):
 
         enforce_limits(device._backend)
     return device
+
+
+def copy_package(folder):
+    """Lay gputensor out in a folder as pip does, whether or not its install is editable."""
+    ignore = shutil.ignore_patterns("__pycache__")
+    for name in ("gputensor", "gputensor.backends", "gputensor.kernels_cl"):
+        source = importlib.import_module(name).__path__[0]
+        shutil.copytree(source, folder / name.replace(".", "/"), ignore=ignore, dirs_exist_ok=True)
 
 
 def assert_equal(got, want, rtol=0.0, atol=0.0):

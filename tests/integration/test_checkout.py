@@ -1,6 +1,5 @@
 """Running in a checkout, whose `gputensor/` Python finds ahead of the package that pip installed from it."""
 
-import importlib
 import os
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import copy_package
 
 ROOT = Path(__file__).parents[2]
 WHERE = "import gputensor as gt; print(gt.__file__, gt.ones(2, device='host').sum())"
@@ -17,10 +17,7 @@ WHERE = "import gputensor as gt; print(gt.__file__, gt.ones(2, device='host').su
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """A folder with the package as pip lays it out."""
-    folder, ignore = tmp_path_factory.mktemp("site-packages"), shutil.ignore_patterns("__pycache__")
-    for name in ("gputensor", "gputensor.backends", "gputensor.kernels_cl"):
-        source = importlib.import_module(name).__path__[0]
-        shutil.copytree(source, folder / name.replace(".", "/"), ignore=ignore, dirs_exist_ok=True)
+    copy_package(folder := tmp_path_factory.mktemp("site-packages"))
     return folder
 
 

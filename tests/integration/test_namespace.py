@@ -6,14 +6,12 @@ import functools
 import importlib
 import io
 import pickle
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_equal
+from support import assert_equal, copy_package
 
 import gputensor as gt
 from gputensor.core import numpy_release
@@ -75,9 +73,7 @@ np.cumsum(1, no_such_keyword=2)
 
 
 def test_mypy_sees_the_names(tmp_path):
-    for package in (gt, gt.backends, importlib.import_module("gputensor.kernels_cl")):
-        installed = tmp_path.joinpath(*package.__name__.split("."))
-        shutil.copytree(Path(package.__file__).parent, installed, dirs_exist_ok=True)
+    copy_package(tmp_path)
     (tmp_path / "user.py").write_text(TYPED)
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "--no-implicit-reexport", "user.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
