@@ -6,6 +6,7 @@ import numpy as np
 from support import kernels_run
 
 import gputensor as gt
+from gputensor.core import numpy_release
 from gputensor.core.dtypes import DTYPES, real_dtype
 from gputensor.core.ops import UFUNCS
 
@@ -107,11 +108,13 @@ def expected(ufunc, operands):
         # With the scalar exponent 0.5 NumPy takes a root, which differs from a power at -0 and -inf.
         is_root = ufunc is np.power and not operands[1].ndim and operands[1] == 0.5
         return np.where(np.isfinite(want) & (want != 0), precise, want) if is_root else precise
-    return _as_in_c17(ufunc, operands[0], want) if operands[0].dtype.kind == "c" else want
+    if operands[0].dtype.kind == "c" and not numpy_release.is_at_least("2.3"):
+        return _as_in_c17(ufunc, operands[0], want)
+    return want
 
 
 def _as_in_c17(ufunc, z, want):
-    """Three results that depend on how NumPy was built. Ours are C17's, with glibc's choice of sign."""
+    """Three results that NumPy's wheels give otherwise before 2.3. Later ones follow C17, as we do."""
     if ufunc is np.arccosh:
         want.imag[(z.real == 0) & np.isnan(z.imag)] = np.pi / 2
     elif ufunc is np.arcsin:

@@ -11,6 +11,7 @@ from support import assert_equal, put
 import gputensor as gt
 from benchmarks import kernels, programs, rows
 from benchmarks.libraries import check, flatten
+from gputensor.core import numpy_release
 
 FACTORISATIONS = {"qr", "eigh"}
 
@@ -19,7 +20,8 @@ FACTORISATIONS = {"qr", "eigh"}
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_reported_fault(device, case):
     with np.errstate():  # which restores the size
-        np.setbufsize(1 << 22)  # before 2.3, NumPy's sums are pairwise only within a buffer
+        if not numpy_release.is_at_least("2.3"):  # earlier sums are pairwise only within a buffer
+            np.setbufsize(1 << 22)
         got, want = case(partial(gt.asarray, device=device)), case(np.array)
     assert_equal(got, want, rtol=getattr(case, "rtol", 0.0))
 
